@@ -1,0 +1,16 @@
+import { hash } from 'node:crypto';
+
+function sortKeys(_key: string, value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** Sixteen hex digits that are equal for equal JSON, whatever the order of its keys. */
+export function digest(value: unknown): string {
+  return hash('sha256', JSON.stringify(value, sortKeys)).slice(0, 16);
+}
+
+/** A steady number in [0, 1), to spread things out without chance. */
+export function fraction(seed: string): number {
+  return Number.parseInt(hash('sha256', seed).slice(0, 8), 16) / 2 ** 32;
+}

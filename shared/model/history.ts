@@ -1,0 +1,19 @@
+import { z } from 'zod';
+
+/** Something that happened, with references and no values. */
+export const historyEventSchema = z.object({
+  /** RFC 3339, UTC. */
+  at: z.string(),
+  /** `schedule`, `webhook:NAME`, or an AWS identity's ARN. */
+  actor: z.string(),
+  action: z.string(),
+  credential: z.string().optional(),
+  cluster: z.string().optional(),
+  delivery: z.string().optional(),
+  generation: z.string().optional(),
+  jti: z.string().optional(),
+  reason: z.string(),
+});
+export type HistoryEvent = z.infer<typeof historyEventSchema>;
+
+export const SCHEDULE_ACTOR = 'schedule';

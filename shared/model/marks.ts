@@ -1,0 +1,35 @@
+import type { KubeObject } from './kube.ts';
+import type { Deployment, Labels } from './names.ts';
+
+/** Keys of the labels, annotations and tags that say what is ours. They are stored, so they never change. */
+export const MARK = {
+  managedBy: 'app.kubernetes.io/managed-by',
+  owner: 'tokenwheel.dev/owner',
+  credential: 'tokenwheel.dev/credential',
+  cluster: 'tokenwheel.dev/cluster',
+  generation: 'tokenwheel.dev/generation',
+  fingerprint: 'tokenwheel.dev/fingerprint',
+  issuedAt: 'tokenwheel.dev/issued-at',
+  expiresBy: 'tokenwheel.dev/expires-by',
+  /** On a mirror: `paused` or `revoked`. */
+  paused: 'tokenwheel.dev/paused',
+  /** On a mirror: a digest of the readers and replicas that it was given. */
+  sharing: 'tokenwheel.dev/sharing',
+  /** On a registered cluster's secret: `managed` when tokenwheel renews it. */
+  access: 'tokenwheel.dev/access',
+} as const;
+
+/** A registered cluster's labels are tags with this prefix. */
+export const LABEL_TAG_PREFIX = 'label:';
+
+export function ownerLabels({ owner }: Deployment): Labels {
+  return { [MARK.managedBy]: 'tokenwheel', [MARK.owner]: owner };
+}
+
+export function ownerSelector({ owner }: Deployment): string {
+  return `${MARK.owner}=${owner}`;
+}
+
+export function isOurs(object: KubeObject, { owner }: Deployment): boolean {
+  return object.metadata.labels?.[MARK.owner] === owner;
+}

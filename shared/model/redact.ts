@@ -1,0 +1,18 @@
+const SECRET_SHAPES: readonly RegExp[] = [
+  /\beyJ[\w-]{8,}(\.[\w-]*){0,2}/g,
+  /k8s-aws-v1\.[\w-]+/g,
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
+  /(?<=\bBearer )[\w.~+/=-]{16,}/g,
+  /(?<=:\/\/)[^/\s:@]{1,256}:[^/\s@]{1,256}(?=@)/g,
+];
+const MASK = '[redacted]';
+/** Masking anything shorter would blot out ordinary words. */
+const SHORTEST_SECRET = 6;
+
+/** Servers can echo what they were sent. Masks the given values, and whatever has the shape of a credential. */
+export function redact(text: string, secrets: readonly (string | undefined)[] = []): string {
+  const masked = secrets
+    .filter((secret): secret is string => secret !== undefined && secret.length >= SHORTEST_SECRET)
+    .reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
+  return SECRET_SHAPES.reduce((rest, shape) => rest.replace(shape, MASK), masked);
+}

@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { InputError } from './errors.ts';
+
+/** Something wrong in the configuration, at a path of keys. The message holds the cause and the fix. */
+export interface Problem {
+  path: PropertyKey[];
+  message: string;
+  /** Worth saying, but no reason to refuse. */
+  warning?: boolean;
+}
+
+/** A zod check that reports what one of our parsers has to say about a text. */
+export function parsedBy(parse: (text: string) => unknown): z.core.CheckFn<string> {
+  return (payload) => {
+    try {
+      parse(payload.value);
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      payload.issues.push({ code: 'custom', message: error.message, input: payload.value });
+    }
+  };
+}
+
+/** Parses data from outside. The error names the keys at fault and never their values, which may be secret. */
+export function parseAs<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const faults = result.error.issues.slice(0, 3).map((issue) => `${issue.path.join('.') || 'top'}: ${issue.message}`);
+  throw new Error(`${what} is malformed (${faults.join('; ')})`);
+}
+
+/** The value of a JSON text, or undefined if it is not JSON. `JSON.parse` would quote the text in its error. */
+export function jsonOf(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export const stringMap: z.ZodRecord<z.ZodString, z.ZodString> = z.record(z.string(), z.string());

@@ -1,0 +1,67 @@
+export const CURRENT_STAGE = 'AWSCURRENT';
+/** Ours alone: AWSPENDING would block Secrets Manager's own rotation. */
+export const STAGED_STAGE = 'TOKENWHEEL_STAGED';
+export const MAX_SECRET_BYTES = 65_536;
+
+export interface Replica {
+  region: string;
+  kmsKeyId?: string | undefined;
+}
+
+/** All that is known of a secret without reading its value. */
+export interface SecretHead {
+  arn: string;
+  name: string;
+  tags: Readonly<Record<string, string>>;
+  kmsKeyId?: string | undefined;
+  /** The holder of AWSCURRENT. Undefined for an empty secret. */
+  currentVersion?: string | undefined;
+  /** Every version that has a label. */
+  versions: readonly string[];
+  /** Scheduled for deletion: unreadable, and its name is taken. */
+  deleted: boolean;
+  /** From `describe` only. */
+  replicas?: readonly (Replica & { failure?: string | undefined })[] | undefined;
+}
+
+export interface SecretValue {
+  arn: string;
+  versionId: string;
+  bytes: Uint8Array;
+}
+
+export interface NewSecret {
+  name: string;
+  text: string;
+  versionId: string;
+  tags: Readonly<Record<string, string>>;
+  kmsKeyId?: string | undefined;
+}
+
+/** Secrets Manager. Any read may be stale for a while, and a listing for longer. `id` is a name or an ARN. */
+export interface SecretStore {
+  /** The same store, with every call ended by this signal. */
+  until(signal: AbortSignal): SecretStore;
+  /** Secrets not scheduled for deletion, with exactly these tags and this start to their name. */
+  list(filter: { prefix?: string; tags?: Readonly<Record<string, string>> }): Promise<SecretHead[]>;
+  describe(id: string): Promise<SecretHead | undefined>;
+  /** The current version unless one is named. Undefined if the secret or that version is missing or deleted. */
+  read(id: string, versionId?: string): Promise<SecretValue | undefined>;
+  /** Gives the ARN. Fails if the name is taken. */
+  create(secret: NewSecret): Promise<string>;
+  /** Adds a version under this label. An empty secret's first version becomes current whatever the label. */
+  put(id: string, version: { text: string; versionId: string; stage: string }): Promise<void>;
+  /** Compare-and-swap: moves AWSCURRENT, and fails unless `from` holds it. */
+  promote(id: string, versionId: string, from: string): Promise<void>;
+  tag(id: string, tags: Readonly<Record<string, string>>): Promise<void>;
+  untag(id: string, keys: readonly string[]): Promise<void>;
+  setKmsKey(id: string, kmsKeyId: string): Promise<void>;
+  getPolicy(id: string): Promise<string | undefined>;
+  /** Replaces the whole resource policy; undefined deletes it. */
+  setPolicy(id: string, policy: string | undefined): Promise<void>;
+  addReplicas(id: string, replicas: readonly Replica[]): Promise<void>;
+  removeReplicas(id: string, regions: readonly string[]): Promise<void>;
+  /** Schedules deletion, with a recovery window. Fails while there are replicas. */
+  remove(id: string): Promise<void>;
+  restore(id: string): Promise<void>;
+}

@@ -1,0 +1,28 @@
+import type { Cluster, Connection, Eks, Endpoint, Login } from './cluster.ts';
+import type { Settings } from './config.ts';
+import type { Http } from './http.ts';
+import type { Kube } from './kube.ts';
+import type { Deployment, Labels } from './names.ts';
+import type { SecretStore } from './secrets.ts';
+
+/** What a source, delivery or finder is given to work in one cluster during one pass. */
+export interface Site {
+  readonly deployment: Deployment;
+  readonly settings: Settings;
+  readonly cluster: { name: string; labels: Labels };
+  /** These three throw under `@aws`, which has no API server. */
+  readonly kube: Kube;
+  readonly endpoint: Endpoint;
+  /** Where consumers reach the cluster. */
+  readonly published: Endpoint;
+  readonly secrets: Pick<SecretStore, 'read' | 'describe'>;
+  readonly eks: Eks;
+  readonly http: Http;
+  now(): number;
+  /** Opens a login as it is. Whoever read it from a cluster checks it first. */
+  dial(login: Login): Promise<Kube>;
+  /** Connects to another cluster of the fleet. */
+  reach(cluster: Cluster): Promise<Connection>;
+  /** Shares one read, such as a listing, among all that ask for this key during the pass. */
+  once<T>(key: string, read: () => Promise<T>): Promise<T>;
+}

@@ -1,0 +1,87 @@
+import { z } from 'zod';
+import { stringMap } from './schema.ts';
+
+export const stateSchema = z.enum(['ready', 'pending', 'failing', 'offline', 'paused', 'removing']);
+export type State = z.infer<typeof stateSchema>;
+
+const standing = { state: stateSchema, reason: z.string().optional() };
+
+export const clusterStatusSchema = z.object({
+  name: z.string(),
+  labels: stringMap,
+  origin: z.string().optional(),
+  ...standing,
+  accessExpiresAt: z.string().optional(),
+  /** Set when our access will soon lapse. */
+  warning: z.string().optional(),
+});
+export type ClusterStatus = z.infer<typeof clusterStatusSchema>;
+
+export const slotStatusSchema = z.object({
+  credential: z.string(),
+  cluster: z.string(),
+  ...standing,
+  mirror: z.string().optional(),
+  generation: z.string().optional(),
+  jti: z.string().optional(),
+  issuedAt: z.string().optional(),
+  expiresAt: z.string().optional(),
+  renewAt: z.string().optional(),
+  /** Past renewal and near expiry. */
+  atRisk: z.boolean().optional(),
+  /** Earlier generations that may still work, oldest first. */
+  earlier: z
+    .array(
+      z.object({
+        generation: z.string(),
+        issuedAt: z.string(),
+        expiresAt: z.string().optional(),
+        revokeAt: z.string().optional(),
+      }),
+    )
+    .optional(),
+  /** The deliveries that hold up their revocation. */
+  heldBy: z.array(z.string()).optional(),
+});
+export type SlotStatus = z.infer<typeof slotStatusSchema>;
+
+export const deliveryStatusSchema = z.object({
+  name: z.string(),
+  cluster: z.string(),
+  ...standing,
+  section: z.string(),
+  /** `namespace/name`. */
+  id: z.string().optional(),
+  credential: z.string().optional(),
+  sourceCluster: z.string().optional(),
+  generation: z.string().optional(),
+});
+export type DeliveryStatus = z.infer<typeof deliveryStatusSchema>;
+
+export const findingStatusSchema = z.object({
+  kind: z.string(),
+  cluster: z.string(),
+  namespace: z.string(),
+  name: z.string(),
+  ...standing,
+  expiresAt: z.string().optional(),
+  details: z.record(z.string(), z.json()).optional(),
+});
+export type FindingStatus = z.infer<typeof findingStatusSchema>;
+
+export const statusSchema = z.object({
+  clusters: z.array(clusterStatusSchema),
+  slots: z.array(slotStatusSchema),
+  deliveries: z.array(deliveryStatusSchema),
+  findings: z.array(findingStatusSchema),
+  /** Removals that wait for `sweep --confirm`. */
+  heldRemovals: z.number(),
+});
+export type Status = z.infer<typeof statusSchema>;
+
+/** Whether anything calls for a person: the meaning of exit code 1. */
+export function needsAttention({ clusters, slots, deliveries, findings, heldRemovals }: Status): boolean {
+  return (
+    heldRemovals > 0 || [...clusters, ...slots, ...deliveries, ...findings].some(({ state }) => state === 'failing')
+  );
+}
