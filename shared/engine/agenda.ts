@@ -1,0 +1,71 @@
+import { ACCESS_CREDENTIAL } from '../model/names.ts';
+import type { Request } from '../model/records.ts';
+import type { StoredRequest } from './store/requests.ts';
+
+function looksOnly({ action }: Request): boolean {
+  return action === 'sync' || action === 'sweep';
+}
+
+/** The requests that a pass found at its start, and how far it has served them. Later ones wait for the next pass. */
+export class Agenda {
+  readonly stored: readonly StoredRequest[];
+  private readonly served = new Map<Request, Set<string>>();
+  private readonly refusals = new Map<Request, Record<string, string>>();
+  private readonly named = new Map<Request, Set<string>>();
+
+  constructor(stored: readonly StoredRequest[]) {
+    this.stored = stored;
+    for (const { request } of stored) {
+      this.served.set(request, new Set());
+      if (request.credentials) this.named.set(request, new Set(request.credentials));
+    }
+  }
+
+  get requests(): Request[] {
+    return this.stored.map(({ request }) => request);
+  }
+
+  get asksResync(): boolean {
+    return this.requests.some(looksOnly);
+  }
+
+  get sweeping(): boolean {
+    return this.requests.some(({ action }) => action === 'sweep');
+  }
+
+  /** What is still asked of one slot, oldest first. Our own access is acted on only when it is named. */
+  of(credential: string): Request[] {
+    return this.requests.filter(
+      (request) =>
+        !this.served.get(request)?.has(credential) &&
+        (this.named.get(request)?.has(credential) ?? (credential !== ACCESS_CREDENTIAL || looksOnly(request))),
+    );
+  }
+
+  serve(request: Request, credential: string): void {
+    this.served.get(request)?.add(credential);
+  }
+
+  /** Looking is all that a sync or a sweep asks, whatever is then seen. */
+  serveLooks(credential: string): void {
+    for (const request of this.of(credential).filter(looksOnly)) this.serve(request, credential);
+  }
+
+  refuse(request: Request, credential: string, reason: string): void {
+    this.serve(request, credential);
+    this.refusals.set(request, { ...this.refusals.get(request), [credential]: reason });
+  }
+
+  /** What to keep of a request, given the slots that exist and whether the cluster answered. */
+  leftOf(request: Request, slots: readonly string[], reached: boolean): Request | undefined {
+    if (request.action === 'remove') return undefined;
+    if (!reached && (looksOnly(request) || (!request.credentials && this.served.get(request)?.size === 0))) {
+      return { ...request, tried: true };
+    }
+    const credentials = slots.filter((credential) => this.of(credential).includes(request));
+    const refused = this.refusals.has(request)
+      ? { ...request.refused, ...this.refusals.get(request) }
+      : request.refused;
+    return credentials.length > 0 || refused ? { ...request, credentials, refused, tried: true } : undefined;
+  }
+}

@@ -1,0 +1,107 @@
+import type { Cluster } from '../model/cluster.ts';
+import type { Config } from '../model/config.ts';
+import { AWS_CLUSTER } from '../model/names.ts';
+import { appliedSchema, inventorySchema, type Applied, type Inventory } from '../model/records.ts';
+import type { Matcher } from '../model/selector.ts';
+import type { Table } from '../model/table.ts';
+import type { Books } from '../model/world.ts';
+import { documentHeads, DocumentMoved, readDocument, type DocumentType } from './store/documents.ts';
+
+export const CONFIGURATION: DocumentType<Applied> = { name: 'configuration', schema: appliedSchema };
+export const INVENTORY: DocumentType<Inventory> = { name: 'inventory', schema: inventorySchema };
+export const EMPTY_INVENTORY: Inventory = { discovered: {} };
+
+const AWS_HOST = { name: AWS_CLUSTER, labels: {} };
+
+/** The configuration and the clusters at one moment. It never changes, so what follows from it is worked out once. */
+export class Fleet {
+  readonly config: Config;
+  /** Undefined while no configuration has been applied. */
+  readonly applied: Applied | undefined;
+  readonly inventory: Inventory;
+  readonly clusters = new Map<string, Cluster>();
+  /** Discovered clusters that lost their name to another, with the host that found each. */
+  readonly shadowed: { host: string; cluster: Cluster }[] = [];
+  private readonly known = new Map<unknown, unknown>();
+
+  constructor(config: Config, applied: Applied | undefined, inventory: Inventory) {
+    this.config = config;
+    this.applied = applied;
+    this.inventory = inventory;
+    for (const cluster of [...(inventory.registered ?? []), ...config.clusters])
+      this.clusters.set(cluster.name, cluster);
+    this.addDiscovered();
+  }
+
+  /** False while some list of clusters has never been read whole. Nothing is then known to be absent. */
+  get complete(): boolean {
+    return this.once(
+      'complete',
+      () =>
+        this.inventory.registered !== undefined &&
+        this.discoveries().every(({ key }) => Object.hasOwn(this.inventory.discovered, key)),
+    );
+  }
+
+  /** Every name that has passes. */
+  get names(): string[] {
+    return [AWS_CLUSTER, ...this.clusters.keys()];
+  }
+
+  /** The clusters that a selector picks, less those that are leaving. */
+  picked(picks: Matcher): readonly Cluster[] {
+    return this.once(picks, () => [...this.clusters.values()].filter((cluster) => !cluster.leaving && picks(cluster)));
+  }
+
+  once<T>(key: unknown, compute: () => T): T {
+    if (!this.known.has(key)) this.known.set(key, compute());
+    return this.known.get(key) as T;
+  }
+
+  private discoveries(): { host: string; key: string }[] {
+    // Only declared clusters host discovery: a discovered one could otherwise vouch for more of its own.
+    const hosts = [...this.clusters.values()].filter(({ origin, leaving }) => origin !== 'discovered' && !leaving);
+    return this.config.finders
+      .filter(({ finder }) => finder.section === 'discover')
+      .flatMap(({ id, picks }) =>
+        [AWS_HOST, ...hosts].filter(picks).map(({ name }) => ({ host: name, key: discoveryKey(name, id) })),
+      );
+  }
+
+  private addDiscovered(): void {
+    for (const { host, key } of this.discoveries()) {
+      for (const cluster of this.inventory.discovered[key] ?? []) {
+        if (this.clusters.has(cluster.name)) this.shadowed.push({ host, cluster });
+        else this.clusters.set(cluster.name, cluster);
+      }
+    }
+  }
+}
+
+export function discoveryKey(host: string, finderId: string): string {
+  return `${host}#${finderId}`;
+}
+
+const lastLoaded = new WeakMap<Table, { revisions: string; fleet: Fleet }>();
+const MAX_READS = 5;
+
+/** One small read while nothing has changed, however large the fleet. */
+export async function loadFleet(books: Books): Promise<Fleet> {
+  for (let reads = 1; ; reads++) {
+    const heads = await documentHeads(books);
+    const revisions = heads.map(({ revision }) => revision).join();
+    const last = lastLoaded.get(books.table);
+    if (last?.revisions === revisions) return last.fleet;
+    try {
+      const [applied, inventory] = await Promise.all([
+        readDocument(books, CONFIGURATION, heads),
+        readDocument(books, INVENTORY, heads),
+      ]);
+      const fleet = new Fleet(books.compile(applied?.document), applied, inventory ?? EMPTY_INVENTORY);
+      lastLoaded.set(books.table, { revisions, fleet });
+      return fleet;
+    } catch (error) {
+      if (!(error instanceof DocumentMoved) || reads === MAX_READS) throw error;
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import { MINUTE, SECOND } from '../model/duration.ts';
+import { PassLost, reasonOf, Throttled } from '../model/errors.ts';
+import { SCHEDULE_ACTOR, type HistoryEvent } from '../model/history.ts';
+import type { Progress } from '../model/records.ts';
+import type { Pass } from './pass.ts';
+
+const FIRST_RETRY = 30 * SECOND;
+const LONGEST_RETRY = 10 * MINUTE;
+const BRISK_POLLING = 20 * SECOND;
+
+/** How one pass went for a slot or a delivery. */
+export interface Attempt {
+  failed?: string | undefined;
+  /** Without `until`, it is looked at again soon, and less often as time goes by. */
+  waiting?: { reason: string; until?: number | undefined } | undefined;
+  /** Nothing is wrong, but there will be something to do then. */
+  nextAt?: number | undefined;
+}
+
+export function backoff(failures: number): number {
+  return Math.min(FIRST_RETRY * 2 ** (failures - 1), LONGEST_RETRY);
+}
+
+export function earliest(times: Iterable<number | undefined>): number | undefined {
+  let first: number | undefined;
+  for (const time of times) if (time !== undefined && (first === undefined || time < first)) first = time;
+  return first;
+}
+
+/** Runs a step, keeping its trouble to the one thing that it was for. True if it went through. */
+export async function tryStep(pass: Pass, attempt: Attempt, step: () => Promise<unknown>): Promise<boolean> {
+  try {
+    await step();
+    return true;
+  } catch (error) {
+    if (error instanceof PassLost) throw error;
+    if (pass.signal.aborted) postpone(pass, attempt);
+    else if (error instanceof Throttled) attempt.waiting = { reason: reasonOf(error) };
+    else attempt.failed ??= reasonOf(error);
+    return false;
+  }
+}
+
+/** Leaves the work due for the next pass. */
+export function postpone(pass: Pass, attempt: Attempt): void {
+  pass.cutShort = true;
+  attempt.waiting = { reason: 'waiting for its turn', until: pass.now() };
+}
+
+/** Whether a record's last failure still bids us stay away. A changed declaration may be the fix, so it does not. */
+export function isBackingOff(record: Progress | undefined, declared: string | undefined, now: number): boolean {
+  return record?.failure !== undefined && record.declared === declared && record.failure.retryAt > now;
+}
+
+/** When a record next needs a pass for the sake of work under way. */
+export function nextAttemptAt({ failure, pendingAt }: Progress): number | undefined {
+  return failure ? failure.retryAt : pendingAt;
+}
+
+/** Settles, in one place, what an attempt means for a record; and notes when it starts or stops failing. */
+export function progressAfter(
+  pass: Pass,
+  before: Progress,
+  attempt: Attempt,
+  subject: Pick<HistoryEvent, 'credential' | 'delivery'>,
+): Pick<Progress, 'failure' | 'waiting' | 'pendingAt'> {
+  const now = pass.now();
+  if (attempt.failed !== undefined) {
+    const count = (before.failure?.count ?? 0) + 1;
+    if (count === 1) pass.note({ ...subject, actor: SCHEDULE_ACTOR, action: 'failing', reason: attempt.failed });
+    // Waiting that ended in failure keeps its start, so that a time limit is not granted anew.
+    const failure = { reason: attempt.failed, count, retryAt: now + backoff(count) };
+    return { failure, waiting: before.waiting, pendingAt: undefined };
+  }
+  if (before.failure && !pass.cutShort) {
+    pass.note({ ...subject, actor: SCHEDULE_ACTOR, action: 'recovered', reason: `was: ${before.failure.reason}` });
+  }
+  if (!attempt.waiting) return { failure: undefined, waiting: undefined, pendingAt: attempt.nextAt };
+  const since = before.waiting?.since ?? now;
+  const poll = now - since < BRISK_POLLING ? SECOND : Math.min((now - since) / 2, MINUTE);
+  return {
+    failure: undefined,
+    waiting: { reason: attempt.waiting.reason, since },
+    pendingAt: earliest([attempt.waiting.until ?? Math.round(now + poll), attempt.nextAt]),
+  };
+}

@@ -1,0 +1,181 @@
+import { z } from 'zod';
+import { sourceOf } from '../../model/config.ts';
+import { Throttled } from '../../model/errors.ts';
+import { decodeMirror, sameFields, type Fields } from '../../model/fields.ts';
+import { digest } from '../../model/hash.ts';
+import { MARK } from '../../model/marks.ts';
+import type { Generation, SlotRecord } from '../../model/records.ts';
+import { jsonOf } from '../../model/schema.ts';
+import type { SecretHead } from '../../model/secrets.ts';
+import type { Origin } from '../../model/slot.ts';
+import { isMinter, type Reader } from '../../model/source.ts';
+import { decodeText } from '../../model/text.ts';
+import { parseVersionId, versionIdOf, type Version } from '../../model/version.ts';
+import { namesMirror, type WantedSlot } from '../expand.ts';
+import type { Pass } from '../pass.ts';
+import { holderOf, isMirrorOf, readPublication } from './mirror.ts';
+import { newSlotRecord, withCurrent, withDeclaration } from './record.ts';
+import type { ListedMark, MirrorState, SlotView } from './view.ts';
+
+const NOT_YET_READABLE = 'waiting for Secrets Manager to show the current version';
+
+export async function listMarks(pass: Pass, credential: string, { kind, spec }: Origin): Promise<ListedMark[]> {
+  const source = sourceOf(pass.world.kinds, kind);
+  if (!isMinter(source)) return [];
+  const ref = { credential, spec: source.schema.parse(spec) };
+  return (await source.list(pass.site, ref)).map((mark) => ({ ...mark, source, ref }));
+}
+
+/** The cluster's mirrors, in one listing. It lags, so it is trusted only to say that nothing has changed. */
+export function listMirrors(pass: Pass): Promise<ReadonlyMap<string, SecretHead>> {
+  return pass.site.once('mirrors', async () => {
+    const tags = { [MARK.owner]: pass.world.deployment.owner, [MARK.cluster]: pass.name };
+    return new Map((await pass.world.secrets.list({ tags })).map((head) => [head.name, head]));
+  });
+}
+
+function fingerprintOf(pass: Pass, { declaration, source }: WantedSlot): string {
+  const address = isMinter(source) && pass.connection ? pass.site.published : undefined;
+  return digest([declaration.source, declaration.ttl, declaration.endsAt, declaration.mirror?.field, address]);
+}
+
+/** The source's side of the slot. It is read before the mirror, so that no mark is newer than what we know of it. */
+export async function observeSource(pass: Pass, slot: WantedSlot): Promise<SlotView> {
+  const { credential, source, declaration } = slot;
+  const stored = pass.state.slots.get(credential);
+  const own = await listMarks(pass, credential, declaration.source);
+  const record = withDeclaration(stored ?? newSlotRecord(slot.mirror, pass.now(), own), slot, pass.now());
+  // A place that the slot has left may be out of reach by now, which must not stop it from working in the new one.
+  const former = await Promise.allSettled(record.origins.slice(1).map((origin) => listMarks(pass, credential, origin)));
+  const marks = [...former.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])), ...own];
+  return {
+    slot,
+    record,
+    requests: pass.agenda.of(credential),
+    head: undefined,
+    mirror: 'missing',
+    fingerprint: fingerprintOf(pass, slot),
+    marks: [...new Map(marks.map((mark) => [mark.handle.uid ?? mark.handle.id, mark])).values()],
+    partlyListed: former.some(({ status }) => status === 'rejected'),
+    drift: isMinter(source) ? await source.support?.drift(pass.site, slot) : undefined,
+  };
+}
+
+function mayTakeOver(pass: Pass, slot: WantedSlot, head: SecretHead): boolean {
+  const holder = holderOf(head, pass.world.deployment);
+  if (holder) return !namesMirror(pass.world, pass.fleet, holder, head.name);
+  if (head.tags[MARK.owner] !== undefined) return false;
+  return slot.declaration.mirror?.import === true || (head.currentVersion === undefined && !head.deleted);
+}
+
+function mirrorState(
+  pass: Pass,
+  { slot, record: { current, retired } }: SlotView,
+  head: SecretHead | undefined,
+): MirrorState {
+  const renamed = retired?.some(({ since }) => current && since >= current.seenAt);
+  const mayLag = current !== undefined && !renamed && pass.now() < current.seenAt + pass.settings.settle;
+  if (!head) return mayLag ? 'lagging' : 'missing';
+  const ours = isMirrorOf(head, pass.world.deployment, slot);
+  if (!ours && !mayTakeOver(pass, slot, head)) return 'foreign';
+  if (head.deleted) return 'deleted';
+  const version = parseVersionId(head.currentVersion);
+  const same = current?.arn === head.arn;
+  if (same && head.currentVersion === versionIdOf(current)) return 'inForce';
+  if (same && mayLag && (!ours || !head.currentVersion || (version && version.number < current.number)))
+    return 'lagging';
+  if (!ours) return 'unclaimed';
+  return !version || (same && version.number < current.number) ? 'overwritten' : 'inForce';
+}
+
+/** A publication that the record does not know: the table was lost, or the mirror was handed to this slot. */
+async function learn(pass: Pass, view: SlotView, arn: string, version: Version): Promise<Generation> {
+  const value = await pass.world.secrets.read(arn, versionIdOf(version));
+  if (!value) throw new Throttled(NOT_YET_READABLE);
+  const text = decodeText(value.bytes);
+  const whole = z.object({ generation: z.literal(version.generation), expiresAt: z.iso.datetime().optional() });
+  const stated = whole.safeParse(jsonOf(text)).data;
+  const field = stated ? undefined : (view.slot.declaration.mirror?.field ?? 'value');
+  const mark = view.marks.find(({ generation }) => generation === version.generation);
+  const verdict = await mark?.source.verify(pass.site, mark.ref, decodeMirror(text, field));
+  if (verdict?.accepted === false) view.rejected = verdict.reason;
+  const granted = verdict?.accepted ? verdict : undefined;
+  return {
+    ...version,
+    field,
+    issuedAt: mark?.issuedAt ?? pass.now(),
+    expiresAt: stated?.expiresAt ? Date.parse(stated.expiresAt) : (granted?.expiresAt ?? mark?.expiresBy),
+    jti: granted?.jti,
+    fingerprint: mark?.fingerprint,
+  };
+}
+
+/** Takes a publication into the record, and into history if it is one that we meant to make. */
+export function acceptPublication(pass: Pass, view: SlotView, arn: string, seen: Generation): void {
+  const { intent } = view.record;
+  if (intent?.generation === seen.generation && intent.number === seen.number) {
+    const { actor, action, reason, generation, jti } = intent;
+    pass.note({ actor, action, reason, generation, jti, credential: view.slot.credential });
+  }
+  view.record = withCurrent(view.record, arn, seen, pass.now());
+  view.mirror = 'inForce';
+}
+
+function withPauseFrom(record: SlotRecord, head: SecretHead): SlotRecord {
+  const paused = z.enum(['paused', 'revoked']).safeParse(head.tags[MARK.paused]).data;
+  return paused && !record.current ? { ...record, paused: record.paused ?? paused } : record;
+}
+
+/** Sets the mirror's side of the view. */
+export async function observeMirror(pass: Pass, view: SlotView, head: SecretHead | undefined): Promise<void> {
+  view.head = head;
+  view.mirror = mirrorState(pass, view, head);
+  if (!head) return;
+  if (view.mirror === 'foreign' && !view.record.current) {
+    // The name is taken, so the creation that an intent announced can never succeed.
+    view.record = { ...view.record, intent: undefined };
+  }
+  if (isMirrorOf(head, pass.world.deployment, view.slot)) view.record = withPauseFrom(view.record, head);
+  const version = parseVersionId(head.currentVersion);
+  const { current, intent } = view.record;
+  if (view.mirror !== 'inForce' || !version) return;
+  if (current?.arn === head.arn && versionIdOf(current) === head.currentVersion) return;
+  const intended = intent && versionIdOf(intent) === head.currentVersion;
+  acceptPublication(pass, view, head.arn, intended ? intent : await learn(pass, view, head.arn, version));
+}
+
+async function currentValue(pass: Pass, current: NonNullable<SlotRecord['current']>): Promise<Fields> {
+  const fields = await readPublication(pass.world.secrets, current.arn, current);
+  if (!fields) throw new Throttled(NOT_YET_READABLE);
+  return fields;
+}
+
+async function observeReading(pass: Pass, view: SlotView, source: Reader): Promise<void> {
+  const { current } = view.record;
+  const reading = await source.read(pass.site, view.slot);
+  if (view.mirror === 'inForce' && current) {
+    if (current.revision === reading.revision) return;
+    const { field } = current;
+    const kept = field === undefined ? reading.fields : { [field]: reading.fields[field] ?? '' };
+    if (sameFields(kept, await currentValue(pass, current))) {
+      view.record = { ...view.record, current: { ...current, revision: reading.revision } };
+      return;
+    }
+  }
+  // One read may be stale, and publishing it would take every consumer back to an earlier value.
+  const second = await source.read(pass.site, view.slot);
+  if (!sameFields(reading.fields, second.fields)) throw new Throttled('waiting for the source to stop changing');
+  view.changed = second;
+}
+
+/** Reads a read source. For a minted one, only the sweep tries the value in force. */
+export async function observeValue(pass: Pass, view: SlotView): Promise<void> {
+  const { source } = view.slot;
+  const { current, paused } = view.record;
+  if (paused) return;
+  if (!isMinter(source)) return observeReading(pass, view, source);
+  const mark = view.marks.find(({ generation }) => generation === current?.generation);
+  if (!current || !mark || view.mirror !== 'inForce' || !view.requests.some(({ action }) => action === 'sweep')) return;
+  const verdict = await mark.source.verify(pass.site, mark.ref, await currentValue(pass, current));
+  if (!verdict.accepted) view.rejected = verdict.reason;
+}

@@ -1,0 +1,54 @@
+import { reasonOf } from '../../model/errors.ts';
+import { MARK } from '../../model/marks.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import type { Request, SlotRecord } from '../../model/records.ts';
+import type { WantedSlot } from '../expand.ts';
+import type { Pass } from '../pass.ts';
+import { isMirrorOf } from './mirror.ts';
+import { newSlotRecord } from './record.ts';
+
+const ACTIONS = { pause: 'paused', revoke: 'paused', resume: 'resumed' } as const;
+
+function after(record: SlotRecord, { action, actor, reason }: Request): SlotRecord {
+  // Due at once, so that the slot is looked at as soon as its cluster can be reached.
+  const due = { ...record, pendingAt: 0, failure: undefined };
+  if (action === 'resume') return { ...due, paused: undefined, repairs: undefined, purge: undefined };
+  if (action === 'revoke') return { ...due, paused: 'revoked', purge: { actor, reason }, minting: undefined };
+  return { ...due, paused: record.paused ?? 'paused' };
+}
+
+/** The pause is kept on the mirror too, where it outlives the table. */
+async function markMirror(pass: Pass, slot: WantedSlot, { paused }: SlotRecord): Promise<void> {
+  const { secrets, deployment } = pass.world;
+  const head = await secrets.describe(slot.mirror);
+  if (!head || head.deleted || !isMirrorOf(head, deployment, slot)) return;
+  if (paused) await secrets.tag(head.arn, { [MARK.paused]: paused });
+  else await secrets.untag(head.arn, [MARK.paused]);
+}
+
+/** Pauses and resumes need no cluster, so they take effect even while it is out of reach. */
+export async function applyPauses(pass: Pass): Promise<void> {
+  await pass.each(pass.wanted.slots.values(), async (slot) => {
+    const { credential } = slot;
+    for (const request of pass.agenda.of(credential)) {
+      const { action, actor, reason } = request;
+      if (action !== 'pause' && action !== 'resume' && action !== 'revoke') continue;
+      if (credential === ACCESS_CREDENTIAL) {
+        pass.agenda.refuse(request, credential, 'that would lock tokenwheel out. Use `tokenwheel clusters rotate`.');
+        continue;
+      }
+      const record = after(pass.state.slots.get(credential) ?? newSlotRecord(slot.mirror, pass.now()), request);
+      pass.state.slots.set(credential, record);
+      pass.agenda.serve(request, credential);
+      pass.note({ action: ACTIONS[action], credential, actor, reason });
+      // The record holds the pause from here on, and the next look at the mirror mends its tag.
+      await markMirror(pass, slot, record).catch((error: unknown) => {
+        pass.world.log.warn('the pause is not on the mirror yet', {
+          credential,
+          cluster: pass.name,
+          reason: reasonOf(error),
+        });
+      });
+    }
+  });
+}

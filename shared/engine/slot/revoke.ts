@@ -1,0 +1,116 @@
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import type { Condemned, Receipt } from '../../model/records.ts';
+import { isMinter } from '../../model/source.ts';
+import { targetsOf } from '../expand.ts';
+import type { Pass } from '../pass.ts';
+import { postpone, tryStep } from '../progress.ts';
+import { loadReceipts } from '../store/receipts.ts';
+import { decideRevocations, isSettled, type Revocations } from './decide-revocations.ts';
+import { hasEnded } from './decide.ts';
+import { commitJobs, momentOf, type SlotJob } from './job.ts';
+import { readPublication } from './mirror.ts';
+import { withoutGeneration } from './record.ts';
+import type { ListedMark, SlotView } from './view.ts';
+
+const MAX_HOLDERS_SHOWN = 5;
+
+/** The deliveries that are not known to hold the slot's current publication. */
+export async function holdersOfEarlier(pass: Pass, { slot, record: { current } }: SlotView): Promise<string[]> {
+  const configured = targetsOf(pass.fleet, slot);
+  const spreads = pass.fleet.config.deliveries.some(({ spec, picks }) => spec.from === slot.credential && picks);
+  if (spreads && !pass.fleet.complete) return ['clusters that have not been listed yet'];
+  const here = [...pass.wanted.deliveries.values()]
+    .filter(({ from }) => from?.credential === slot.credential && from.cluster === slot.cluster)
+    .map(({ name }) => ({ name, cluster: pass.name }));
+  const receipts = await loadReceipts(pass.world, slot);
+  const label = ({ name, cluster }: Pick<Receipt, 'name' | 'cluster'>): string => `${name} in ${cluster}`;
+  const received = new Set(receipts.map(label));
+  const behind = receipts.filter(({ holds }) => holds?.arn !== current?.arn || holds?.number !== current?.number);
+  const silent = [...configured, ...here].filter((target) => !received.has(label(target)));
+  return [...new Set([...behind, ...silent].map(label))];
+}
+
+/** Whether an order to revoke one generation has been taken into the record, or has nothing left to revoke. */
+function serveOrders(pass: Pass, view: SlotView): void {
+  const { record, slot } = view;
+  for (const request of view.requests.filter(({ action }) => action === 'revokeGeneration')) {
+    const isCurrent = request.generation === record.current?.generation;
+    if (record.paused === 'revoked' || (!isCurrent && isSettled(view))) pass.agenda.serve(request, slot.credential);
+    else if (record.paused) {
+      const reason =
+        'the slot is paused, so it cannot be replaced first. Run `tokenwheel resume`, or `tokenwheel revoke`.';
+      pass.agenda.refuse(request, slot.credential, reason);
+    }
+  }
+}
+
+async function condemn(pass: Pass, view: SlotView, revocations: Revocations): Promise<void> {
+  const holders = revocations.onceMoved.length > 0 ? await holdersOfEarlier(pass, view) : [];
+  const added = [...revocations.now, ...(holders.length === 0 ? revocations.onceMoved : [])];
+  const record = added.reduce((rest, { generation }) => withoutGeneration(rest, generation), view.record);
+  const purged = !view.partlyListed && (record.paused === 'revoked' || isSettled(view));
+  view.record = {
+    ...record,
+    condemned: [...record.condemned, ...added],
+    purge: purged ? undefined : record.purge,
+    heldBy: holders.length > 0 ? holders.slice(0, MAX_HOLDERS_SHOWN) : undefined,
+  };
+  serveOrders(pass, view);
+}
+
+/** A source may go on accepting a revoked value for a while: an API server caches its answer for ten seconds. */
+async function isStillAccepted(pass: Pass, view: SlotView, { generation, number, field }: Condemned): Promise<boolean> {
+  const { source } = view.slot;
+  if (number === undefined || !view.head || !isMinter(source)) return false;
+  const fields = await readPublication(pass.world.secrets, view.head.arn, { generation, number, field });
+  return fields !== undefined && (await source.verify(pass.site, view.slot, fields)).accepted;
+}
+
+async function execute(pass: Pass, { view, attempt }: SlotJob, condemned: Condemned): Promise<void> {
+  const { generation, jti, actor, reason, confirm } = condemned;
+  const marks = view.marks.filter((mark) => mark.generation === generation);
+  for (const mark of marks) await mark.source.revoke(pass.site, mark.ref, mark);
+  if (marks.length > 0)
+    pass.note({ action: 'revoked', credential: view.slot.credential, generation, jti, actor, reason });
+  else if (view.partlyListed)
+    throw new Error(`generation ${generation} cannot be revoked: its former source cannot be listed`);
+  if (confirm && (await isStillAccepted(pass, view, condemned))) {
+    attempt.waiting = { reason: 'waiting for the source to refuse what was revoked' };
+  } else {
+    view.record = withoutGeneration(view.record, generation);
+  }
+}
+
+async function deleteExpired(pass: Pass, view: SlotView, mark: ListedMark): Promise<void> {
+  const { generation } = mark;
+  await mark.source.revoke(pass.site, mark.ref, mark);
+  view.record = withoutGeneration(view.record, generation);
+  pass.note({
+    actor: SCHEDULE_ACTOR,
+    action: 'swept',
+    credential: view.slot.credential,
+    generation,
+    reason: 'it had expired',
+  });
+}
+
+/** The marks were listed before; now the condemned go on record, and only then are they deleted. */
+export async function revokeEarlier(pass: Pass, jobs: readonly SlotJob[]): Promise<void> {
+  const expired = new Map<SlotJob, ListedMark[]>();
+  await pass.each(jobs, async (job) => {
+    const revocations = decideRevocations(job.view, momentOf(pass));
+    job.attempt.nextAt = revocations.nextAt;
+    await tryStep(pass, job.attempt, () => condemn(pass, job.view, revocations));
+    if (revocations.expired.length + job.view.record.condemned.length > 0) expired.set(job, revocations.expired);
+  });
+  await commitJobs(pass, [...expired.keys()]);
+  await pass.each(expired, async ([job, marks]) => {
+    if (!pass.hasTime()) return postpone(pass, job.attempt);
+    const { record } = job.view;
+    const spared = record.paused === 'revoked' || hasEnded(job.view, pass.now()) ? undefined : record.current;
+    for (const condemned of record.condemned.filter(({ generation }) => generation !== spared?.generation)) {
+      await tryStep(pass, job.attempt, () => execute(pass, job, condemned));
+    }
+    for (const mark of marks) await tryStep(pass, job.attempt, () => deleteExpired(pass, job.view, mark));
+  });
+}

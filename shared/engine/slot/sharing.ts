@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { Throttled } from '../../model/errors.ts';
+import { digest } from '../../model/hash.ts';
+import { MARK } from '../../model/marks.ts';
+import { jsonOf, parseAs } from '../../model/schema.ts';
+import type { Replica, SecretHead, SecretStore } from '../../model/secrets.ts';
+import type { WantedSlot } from '../expand.ts';
+import { sharingDigest } from './mirror.ts';
+
+const READERS_SID = 'TokenwheelReaders';
+const statementSchema = z.looseObject({
+  Sid: z.string().optional(),
+  Principal: z.unknown().optional(),
+});
+const policySchema = z.looseObject({ Statement: z.union([z.array(statementSchema), statementSchema]) });
+
+async function setReaders(secrets: SecretStore, arn: string, readers: readonly string[]): Promise<void> {
+  const text = await secrets.getPolicy(arn);
+  const policy = text ? parseAs(policySchema, jsonOf(text), "the mirror's resource policy") : undefined;
+  const statements = [policy?.Statement ?? []].flat();
+  const ours = {
+    Sid: READERS_SID,
+    Effect: 'Allow',
+    Principal: { AWS: readers.length === 1 ? readers[0] : [...readers].sort() },
+    Action: ['secretsmanager:DescribeSecret', 'secretsmanager:GetSecretValue'],
+    Resource: '*',
+  };
+  const wanted = readers.length > 0 ? [ours] : [];
+  if (digest(statements.filter(({ Sid }) => Sid === READERS_SID)) === digest(wanted)) return;
+  const Statement = [...statements.filter(({ Sid }) => Sid !== READERS_SID), ...wanted];
+  await secrets.setPolicy(
+    arn,
+    Statement.length > 0 ? JSON.stringify({ Version: '2012-10-17', ...policy, Statement }) : undefined,
+  );
+}
+
+async function setReplicas(secrets: SecretStore, head: SecretHead, wanted: readonly Replica[]): Promise<void> {
+  const present = head.replicas ?? [];
+  const unwanted = present.filter(({ region }) => !wanted.some((replica) => replica.region === region));
+  const missing = wanted.filter(({ region }) => !present.some((replica) => replica.region === region));
+  if (unwanted.length > 0)
+    await secrets.removeReplicas(
+      head.arn,
+      unwanted.map(({ region }) => region),
+    );
+  if (missing.length > 0) await secrets.addReplicas(head.arn, missing);
+  // A replica that could not be made is a status, not an error.
+  const after = missing.length > 0 ? ((await secrets.describe(head.arn))?.replicas ?? []) : present;
+  const failed = after.find(
+    ({ failure, region }) => failure !== undefined && !unwanted.some((gone) => gone.region === region),
+  );
+  if (failed) throw new Error(`the replica in ${failed.region} failed: ${failed.failure ?? ''}`);
+}
+
+/** Gives the mirror its readers and replicas. Other people's statements in its policy stay. */
+export async function share(secrets: SecretStore, slot: WantedSlot): Promise<void> {
+  const head = await secrets.describe(slot.mirror);
+  if (!head) throw new Throttled('waiting for Secrets Manager to show the mirror');
+  const { readers = [], replicas = [] } = slot.declaration.mirror ?? {};
+  const wanted = sharingDigest(slot);
+  const marked = head.tags[MARK.sharing];
+  // Marked before anything is shared, so that an attempt that stops halfway is still undone if the wish is dropped.
+  if (marked === undefined) await secrets.tag(head.arn, { [MARK.sharing]: 'pending' });
+  await setReaders(secrets, head.arn, readers);
+  await setReplicas(secrets, head, replicas);
+  if (wanted === undefined) await secrets.untag(head.arn, [MARK.sharing]);
+  else if (marked !== wanted) await secrets.tag(head.arn, { [MARK.sharing]: wanted });
+}

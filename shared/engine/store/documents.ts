@@ -1,0 +1,80 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { z } from 'zod';
+import { jsonOf, parseAs } from '../../model/schema.ts';
+import type { Row } from '../../model/table.ts';
+import type { Books } from '../../model/world.ts';
+import { decodeRow, newRow, unchanged, untilWritten } from './rows.ts';
+
+// A document can outgrow a row, so it is kept in chunks that never change, behind one small head that is swapped.
+
+const HEADS = 'documents';
+const CHUNKS = 'chunks';
+const CHUNK_LENGTH = 300_000;
+const headSchema = z.object({ id: z.string(), chunks: z.number() });
+
+export interface DocumentType<T> {
+  name: string;
+  schema: z.ZodType<T>;
+}
+
+/** Its head was swapped while it was being read. */
+export class DocumentMoved extends Error {}
+
+/** One cheap read that tells whether any document has changed. */
+export function documentHeads(books: Books): Promise<Row[]> {
+  return books.table.query(HEADS);
+}
+
+function chunkKeys(head: Row): { partition: string; key: string }[] {
+  const { id, chunks } = decodeRow(head, headSchema);
+  return Array.from({ length: chunks }, (_, index) => ({ partition: CHUNKS, key: `${head.key}#${id}#${index}` }));
+}
+
+export async function readDocument<T>(books: Books, type: DocumentType<T>, heads: Row[]): Promise<T | undefined> {
+  const head = heads.find(({ key }) => key === type.name);
+  if (!head) return undefined;
+  const rows = await Promise.all(chunkKeys(head).map((key) => books.table.get(key)));
+  const packed = rows.map((row) => {
+    if (!row) throw new DocumentMoved(`the stored ${type.name} changed while it was being read`);
+    return decodeRow(row, z.string());
+  });
+  const text = gunzipSync(Buffer.from(packed.join(''), 'base64')).toString();
+  return parseAs(type.schema, jsonOf(text), `the stored ${type.name}`);
+}
+
+async function swap(books: Books, name: string, text: string, old: Row | undefined): Promise<boolean> {
+  const packed = gzipSync(text).toString('base64');
+  const chunks = Math.ceil(packed.length / CHUNK_LENGTH);
+  const head = newRow(books, { partition: HEADS, key: name }, { id: books.newId(), chunks });
+  for (const [index, key] of chunkKeys(head).entries()) {
+    await books.table.put(newRow(books, key, packed.slice(index * CHUNK_LENGTH, (index + 1) * CHUNK_LENGTH)));
+  }
+  const swapped = await books.table.put(head, unchanged(old));
+  // A refusal may follow our own write, if its reply was lost. Either way the head in force is not that one.
+  const unused = swapped ? old : head;
+  for (const key of unused ? chunkKeys(unused) : []) await books.table.delete(key);
+  return swapped;
+}
+
+/** Changes a document by compare-and-swap. False if `change` left it as it was. */
+export async function modifyDocument<T>(
+  books: Books,
+  type: DocumentType<T>,
+  change: (value: T | undefined) => T,
+): Promise<boolean> {
+  let changed = false;
+  await untilWritten(books, `the ${type.name}`, async () => {
+    const heads = await documentHeads(books);
+    try {
+      const value = await readDocument(books, type, heads);
+      const text = JSON.stringify(type.schema.parse(change(value)));
+      changed = text !== JSON.stringify(value);
+      const head = heads.find(({ key }) => key === type.name);
+      return !changed || (await swap(books, type.name, text, head));
+    } catch (error) {
+      if (error instanceof DocumentMoved) return false;
+      throw error;
+    }
+  });
+  return changed;
+}

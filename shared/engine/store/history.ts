@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import { DAY, timestamp } from '../../model/duration.ts';
+import { historyEventSchema, type HistoryEvent } from '../../model/history.ts';
+import type { Books } from '../../model/world.ts';
+import { decodeRow, newRow } from './rows.ts';
+
+const PARTITION = 'history';
+export const HISTORY_KEPT = 90 * DAY;
+const EVENTS_PER_ROW = 100;
+const rowSchema = z.array(historyEventSchema);
+
+/** Keeps the order of rows that one process writes within a millisecond. */
+let rowsWritten = 0;
+
+export function eventAt(time: number, event: Omit<HistoryEvent, 'at'>): HistoryEvent {
+  return { at: timestamp(time), ...event };
+}
+
+export async function appendHistory(books: Books, events: readonly HistoryEvent[]): Promise<void> {
+  for (let start = 0; start < events.length; start += EVENTS_PER_ROW) {
+    const now = books.clock.now();
+    const key = `${new Date(now).toISOString()}#${String(rowsWritten++).padStart(9, '0')}#${books.newId()}`;
+    const batch = events.slice(start, start + EVENTS_PER_ROW);
+    await books.table.put(newRow(books, { partition: PARTITION, key }, batch, { discardAt: now + HISTORY_KEPT }));
+  }
+}
+
+/** Oldest first. */
+export async function loadHistory(books: Books, since: number): Promise<HistoryEvent[]> {
+  const from = Math.max(since, books.clock.now() - HISTORY_KEPT, 0);
+  const rows = await books.table.query(PARTITION, { from: new Date(from).toISOString() });
+  return rows
+    .flatMap((row) => decodeRow(row, rowSchema))
+    .filter((event) => Date.parse(event.at) >= from)
+    .sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+}

@@ -1,0 +1,89 @@
+import pMap from 'p-map';
+import { scheduleSchema, type Schedule } from '../../model/records.ts';
+import type { Books } from '../../model/world.ts';
+import { decodeRow, loadRow, modifyRow } from './rows.ts';
+
+const PARTITION = 'schedule';
+
+export type Lease = Schedule & { lease: NonNullable<Schedule['lease']> };
+
+function modify(
+  books: Books,
+  cluster: string,
+  change: (schedule: Schedule | undefined) => Schedule | undefined,
+): Promise<Schedule | undefined> {
+  return modifyRow(books, { partition: PARTITION, key: cluster }, scheduleSchema, change, ({ dueAt }) => ({ dueAt }));
+}
+
+export function isLeased(schedule: Schedule | undefined, now: number): boolean {
+  return schedule?.lease !== undefined && schedule.lease.until > now;
+}
+
+export function loadSchedule(books: Books, cluster: string): Promise<Schedule | undefined> {
+  return loadRow(books, { partition: PARTITION, key: cluster }, scheduleSchema);
+}
+
+export async function loadSchedules(books: Books): Promise<Map<string, Schedule>> {
+  const rows = await books.table.query(PARTITION);
+  return new Map(rows.map((row) => [row.key, decodeRow(row, scheduleSchema)]));
+}
+
+/** Makes clusters due now. One that is in mid-pass gets another pass afterwards. */
+export async function markDue(books: Books, clusters: Iterable<string>): Promise<void> {
+  const wakeOne = (cluster: string): Promise<unknown> =>
+    modify(books, cluster, (schedule) => {
+      if (schedule?.woken) return undefined;
+      const dueAt = schedule?.lease ? schedule.dueAt : Math.min(schedule?.dueAt ?? Infinity, books.clock.now());
+      return { resyncAt: 0, failures: 0, ...schedule, dueAt, woken: true };
+    });
+  await pMap(clusters, wakeOne, { concurrency: 16 });
+}
+
+/** Makes clusters due, and tells the workers without waiting for the next tick. */
+export async function wake(books: Books, clusters: Iterable<string>): Promise<void> {
+  const names = [...new Set(clusters)];
+  await markDue(books, names);
+  if (names.length > 0) await books.queue?.send(names, books.newId());
+}
+
+/** Takes the lease, unless the cluster is not due or another worker holds it. It is due again when the lease lapses. */
+export async function claim(books: Books, cluster: string, until: number): Promise<Lease | undefined> {
+  const lease = { id: books.newId(), until };
+  let held: Lease | undefined;
+  await modify(books, cluster, (schedule) => {
+    const now = books.clock.now();
+    const ours = schedule?.lease?.id === lease.id;
+    const free = schedule && !isLeased(schedule, now) && (schedule.woken || schedule.dueAt <= now);
+    // A lease that was never released means a pass that died, and only a resync finds what it left half done.
+    const resyncAt = schedule?.lease && !ours ? 0 : schedule?.resyncAt;
+    held =
+      schedule && (ours || free)
+        ? { ...schedule, lease, dueAt: until, woken: false, resyncAt: resyncAt ?? 0 }
+        : undefined;
+    return ours ? undefined : held;
+  });
+  return held;
+}
+
+/** Gives up the lease. The result is undefined if it had passed to another worker. */
+export function release(
+  books: Books,
+  cluster: string,
+  { lease }: Lease,
+  next: Omit<Schedule, 'lease'>,
+): Promise<Schedule | undefined> {
+  return modify(books, cluster, (schedule) => {
+    if (schedule?.lease?.id !== lease.id) return undefined;
+    const woken = schedule.woken || next.woken;
+    return { ...next, woken, dueAt: woken ? books.clock.now() : next.dueAt };
+  });
+}
+
+/** Takes a cluster off the schedule, unless it was woken during this lease. */
+export async function unschedule(books: Books, cluster: string, { lease }: Lease): Promise<boolean> {
+  const row = await books.table.get({ partition: PARTITION, key: cluster });
+  const schedule = row && decodeRow(row, scheduleSchema);
+  return (
+    row !== undefined && schedule?.lease?.id === lease.id && !schedule.woken && books.table.delete(row, row.revision)
+  );
+}

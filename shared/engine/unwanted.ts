@@ -1,0 +1,88 @@
+import { SCHEDULE_ACTOR } from '../model/history.ts';
+import { ACCESS_CREDENTIAL } from '../model/names.ts';
+import type { Progress } from '../model/records.ts';
+import type { Wanted } from './expand.ts';
+import type { Fleet } from './fleet.ts';
+import type { Pass } from './pass.ts';
+import { holderOf } from './slot/mirror.ts';
+import { listMirrors } from './slot/observe.ts';
+import { newSlotRecord } from './slot/record.ts';
+import type { Ledger } from './store/ledger.ts';
+import type { ClusterState } from './store/state.ts';
+
+/** Whether absence from `wanted` means anything. With no configuration, or a list that was never read, it does not. */
+export function knowsWhatIsWanted(fleet: Fleet, name: string, state: ClusterState, wanted: Wanted): boolean {
+  if (fleet.clusters.get(name)?.leaving) return true;
+  const looked = wanted.finders.every(({ id }) => state.record?.finders?.[id] === '');
+  return fleet.applied !== undefined && fleet.complete && looked;
+}
+
+function mark<T extends Progress>(
+  pass: Pass,
+  ledger: Ledger<T>,
+  wanted: ReadonlyMap<string, unknown>,
+  allowance: (key: string, record: T) => Progress['removal'],
+): void {
+  const known = knowsWhatIsWanted(pass.fleet, pass.name, pass.state, pass.wanted);
+  for (const [key, record] of ledger.entries()) {
+    if (wanted.has(key)) {
+      if (record.unwantedSince === undefined) continue;
+      ledger.set(key, { ...record, unwantedSince: undefined, removal: undefined, pendingAt: 0 });
+      continue;
+    }
+    const allowed = allowance(key, record);
+    if (!known && !allowed) continue;
+    const quiet =
+      record.unwantedSince === undefined || allowed
+        ? { failure: undefined, waiting: undefined, pendingAt: undefined }
+        : {};
+    ledger.set(key, {
+      ...record,
+      ...quiet,
+      unwantedSince: record.unwantedSince ?? pass.now(),
+      removal: allowed ?? record.removal,
+    });
+  }
+}
+
+/** Starts the clock on what is no longer wanted, stops it on what is wanted again, and notes what may now be removed. */
+export function markUnwanted(pass: Pass): void {
+  const { state, wanted } = pass;
+  const orders = pass.agenda.requests.filter(({ action }) => action === 'remove');
+  const ordered = (list: 'credentials' | 'deliveries' | 'mirrors', key: string): Progress['removal'] => {
+    const order = orders.find((request) => !request.credentials || request[list]?.includes(key));
+    return order && { actor: order.actor, reason: order.reason, keep: order.keep };
+  };
+  const deleted = state.found.values().filter(({ deleting }) => deleting);
+  const byDeletion = { actor: SCHEDULE_ACTOR, reason: 'the object that declared it was deleted' };
+
+  mark(pass, state.slots, wanted.slots, (credential, { removal }) =>
+    !removal && deleted.some((found) => found.credential?.name === credential)
+      ? byDeletion
+      : ordered('credentials', credential),
+  );
+  mark(pass, state.deliveries, wanted.deliveries, (key, { name, removal }) =>
+    !removal && deleted.some((found) => found.deliveries?.some((own) => own.name === name))
+      ? byDeletion
+      : ordered('deliveries', key),
+  );
+  for (const [credential, record] of orders.length > 0 ? state.slots.entries() : []) {
+    const retired = record.retired?.map((mirror) => ({
+      ...mirror,
+      removal: mirror.removal ?? ordered('mirrors', mirror.name),
+    }));
+    state.slots.set(credential, { ...record, retired });
+  }
+}
+
+/** Gives a record to each mirror that has none, as after a lost table, so that the sweep can count and remove it. */
+export async function adoptStrayMirrors(pass: Pass): Promise<void> {
+  if (!knowsWhatIsWanted(pass.fleet, pass.name, pass.state, pass.wanted)) return;
+  for (const listed of (await listMirrors(pass)).values()) {
+    const credential = holderOf(listed, pass.world.deployment)?.credential;
+    if (!credential || credential === ACCESS_CREDENTIAL || pass.wanted.slots.has(credential)) continue;
+    if (pass.state.slots.get(credential) || (await pass.world.secrets.describe(listed.arn))?.deleted !== false)
+      continue;
+    pass.state.slots.set(credential, newSlotRecord(listed.name, pass.now()));
+  }
+}
