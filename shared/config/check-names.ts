@@ -1,0 +1,97 @@
+import { deliveryKindOf, type Config, type Kinds } from '../model/config.ts';
+import { InputError } from '../model/errors.ts';
+import { AWS_CLUSTER, secretNameSchema, type Labels } from '../model/names.ts';
+import type { Problem } from '../model/schema.ts';
+import { render } from '../model/template.ts';
+
+interface Host {
+  name: string;
+  labels: Labels;
+}
+
+/** A label may be missing now and there later, so a name that cannot be rendered yet fails only its own slot. */
+function rendered<T>(renderName: () => T): T | undefined {
+  try {
+    return renderName();
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}
+
+function hostsOf(config: Config, credential: string, clusters: readonly Host[]): readonly Host[] {
+  const declaration = config.credentials.get(credential);
+  if (!declaration) return [];
+  return declaration.picks ? clusters.filter(declaration.picks) : [{ name: AWS_CLUSTER, labels: {} }];
+}
+
+/** Secrets that the configuration reads, and that a mirror must therefore never overwrite. */
+export function secretsRead(config: Config, kinds: Kinds): Map<string, string> {
+  const kubeconfigs = config.clusters.flatMap(({ name, access }) =>
+    'secret' in access ? [[access.secret, `the kubeconfig of ${name}`] as const] : [],
+  );
+  const keys = [...config.webhooks].map(([name, { secret }]) => [secret, `the key of the webhook ${name}`] as const);
+  const sources = [...config.credentials.values()].flatMap(({ name, source }) =>
+    (kinds.sources.find(({ kind }) => kind === source.kind)?.reads?.(source.spec) ?? []).map(
+      (id) => [id, `the source of ${name}`] as const,
+    ),
+  );
+  return new Map([...kubeconfigs, ...keys, ...sources]);
+}
+
+function checkMirrors(config: Config, kinds: Kinds, clusters: readonly Host[]): Problem[] {
+  const taken = secretsRead(config, kinds);
+  return [...config.credentials.values()].flatMap(({ name: credential, mirror }) => {
+    const template = mirror?.name;
+    if (template === undefined) return [];
+    const path = ['credentials', credential, 'mirror', 'name'];
+    if (!secretNameSchema.safeParse(template.replace(/\{\{[^{}]*\}\}/g, 'x')).success) {
+      return [
+        { path, message: `"${template}" is not a Secrets Manager name. Use ASCII letters, digits or any of /_+=.@-` },
+      ];
+    }
+    for (const { name: cluster, labels } of hostsOf(config, credential, clusters)) {
+      const name = rendered(() => render(template, { credential, cluster, labels }));
+      const holder = name === undefined ? undefined : taken.get(name);
+      if (holder)
+        return [
+          {
+            path,
+            message: `In ${cluster} this is "${name ?? ''}", which is also ${holder}. Give each its own name, with {{cluster}} for example.`,
+          },
+        ];
+      if (name !== undefined) taken.set(name, `the mirror of ${credential} in ${cluster}`);
+    }
+    return [];
+  });
+}
+
+function checkPlaces(config: Config, kinds: Kinds, clusters: readonly Host[]): Problem[] {
+  const taken = new Map<string, string>();
+  return config.deliveries.flatMap(({ section, name, spec, picks }) => {
+    for (const source of spec.from === undefined ? [undefined] : hostsOf(config, spec.from, clusters)) {
+      for (const host of picks ? clusters.filter(picks) : source ? [source] : []) {
+        const variables = {
+          credential: spec.from,
+          cluster: host.name,
+          labels: host.labels,
+          sourceCluster: source?.name,
+          sourceLabels: source?.labels,
+        };
+        const place = rendered(() => deliveryKindOf(kinds, section).locate(name, spec, variables));
+        if (!place) continue;
+        const key = `${host.name} ${section} ${place.key}`;
+        const holder = taken.get(key);
+        const message = `In ${host.name} this is ${place.namespace}/${place.name}, and so is ${holder ?? ''}. Give each its own name, with {{sourceCluster}} for example.`;
+        if (holder) return [{ path: [section, name], message }];
+        taken.set(key, source ? `"${name}" from ${source.name}` : `"${name}"`);
+      }
+    }
+    return [];
+  });
+}
+
+/** Two things that render one name, among these clusters. */
+export function checkNames(config: Config, kinds: Kinds, clusters: readonly Host[]): Problem[] {
+  return [...checkMirrors(config, kinds, clusters), ...checkPlaces(config, kinds, clusters)];
+}

@@ -1,0 +1,125 @@
+import { z } from 'zod';
+import type { Cluster } from '../model/cluster.ts';
+import type {
+  Config,
+  CredentialDeclaration,
+  DeliveryDeclaration,
+  FinderDeclaration,
+  Kinds,
+  Settings,
+} from '../model/config.ts';
+import type { DeliverySpec } from '../model/delivery.ts';
+import { parseDuration } from '../model/duration.ts';
+import { digest } from '../model/hash.ts';
+import { AWS_CLUSTER } from '../model/names.ts';
+import { parseAs } from '../model/schema.ts';
+import { matcherOf, type Matcher, type Selector } from '../model/selector.ts';
+import { isMinter, type Source } from '../model/source.ts';
+import { DEFAULT_RENEW_AT, DEFAULT_TTL, parseRenewAt } from './credential-schema.ts';
+import { configSchema, type ConfigDocument, type CredentialDocument } from './schema.ts';
+
+export function sourcesIn(credential: CredentialDocument, kinds: Kinds): Source[] {
+  return kinds.sources.filter(({ kind }) => credential[kind] !== undefined);
+}
+
+/** Fills in the defaults that depend on the source: a value that is only read has no lifetime of our choosing. */
+export function withSourceDefaults(document: ConfigDocument, kinds: Kinds): ConfigDocument {
+  const credentials = Object.entries(document.credentials).map(([name, credential]): [string, CredentialDocument] => {
+    const { ttl = DEFAULT_TTL, renewAt = DEFAULT_RENEW_AT } = credential;
+    return [name, sourcesIn(credential, kinds).some(isMinter) ? { ...credential, ttl, renewAt } : credential];
+  });
+  return { ...document, credentials: Object.fromEntries(credentials) };
+}
+
+export function compileSettings({ settings }: ConfigDocument): Settings {
+  return {
+    ...settings,
+    resync: parseDuration(settings.resync),
+    minInterval: parseDuration(settings.minInterval),
+    settle: parseDuration(settings.settle),
+    accessTtl: parseDuration(settings.accessTtl),
+    removeAfter: parseDuration(settings.removeAfter),
+    mayBeOffline: matcherOf(settings.mayBeOffline),
+  };
+}
+
+function compileCluster(
+  name: string,
+  { kubeconfigSecret, context, eks, labels, publish }: ConfigDocument['clusters'][string],
+): Cluster {
+  const access =
+    typeof kubeconfigSecret === 'object'
+      ? { hub: kubeconfigSecret, context }
+      : eks
+        ? { eks }
+        : { secret: kubeconfigSecret ?? '', context };
+  return { name, labels, origin: 'configured', access, publish };
+}
+
+function optional<T, R>(value: T | undefined, convert: (value: T) => R): R | undefined {
+  return value === undefined ? undefined : convert(value);
+}
+
+function compileCredential(name: string, credential: CredentialDocument, { kind }: Source): CredentialDeclaration {
+  return {
+    name,
+    source: { kind, spec: credential[kind] },
+    picks: optional(credential.clusters, matcherOf),
+    ttl: optional(credential.ttl, parseDuration),
+    renewAt: optional(credential.renewAt, parseRenewAt),
+    window: optional(credential.window, (window) => ({ ...window, duration: parseDuration(window.duration) })),
+    overlap: optional(credential.overlap, parseDuration),
+    mirror: credential.mirror,
+  };
+}
+
+function compileDeliveries(document: ConfigDocument, kinds: Kinds): DeliveryDeclaration[] {
+  return kinds.deliveries.flatMap(({ section }) =>
+    Object.entries(document[section] as Record<string, DeliverySpec>).map(([name, spec]) => ({
+      section,
+      name,
+      spec,
+      picks: optional(spec.clusters, matcherOf),
+    })),
+  );
+}
+
+/** `@aws` has no labels, so it would pass every selector that only excludes. It must be named. */
+function hostMatcher(hosts: Selector): Matcher {
+  const matches = matcherOf(hosts);
+  return (host) => (host.name !== AWS_CLUSTER || Array.isArray(hosts)) && matches(host);
+}
+
+const entriesSchema = z.array(z.looseObject({ kind: z.string() })).default([]);
+
+export function compileFinders(document: ConfigDocument, kinds: Kinds): (FinderDeclaration & { index: number })[] {
+  return kinds.finders.flatMap((finder) =>
+    entriesSchema
+      .parse(document[finder.section])
+      .flatMap((spec, index) =>
+        spec.kind === finder.kind
+          ? [{ id: digest([finder.section, spec]), finder, spec, index, picks: hostMatcher(finder.hosts(spec)) }]
+          : [],
+      ),
+  );
+}
+
+export function compileDocument(document: ConfigDocument, kinds: Kinds): Config {
+  const credentials = Object.entries(document.credentials).flatMap(([name, credential]) =>
+    sourcesIn(credential, kinds).map((source) => [name, compileCredential(name, credential, source)] as const),
+  );
+  return {
+    settings: compileSettings(document),
+    clusters: Object.entries(document.clusters).map(([name, cluster]) => compileCluster(name, cluster)),
+    credentials: new Map(credentials),
+    deliveries: compileDeliveries(document, kinds),
+    finders: compileFinders(document, kinds).sort((a, b) => a.index - b.index),
+    webhooks: new Map(Object.entries(document.webhooks)),
+  };
+}
+
+/** The engine's view of a stored configuration, or of the defaults when none has been applied. */
+export function compileStored(stored: unknown, kinds: Kinds): Config {
+  const document = parseAs(configSchema(kinds), stored ?? { version: 1 }, 'the stored configuration');
+  return compileDocument(withSourceDefaults(document, kinds), kinds);
+}

@@ -1,0 +1,138 @@
+import type { z } from 'zod';
+import type { Kinds } from '../model/config.ts';
+import { InputError, printable } from '../model/errors.ts';
+import type { Problem } from '../model/schema.ts';
+import { decodeText } from '../model/text.ts';
+import { checkDocument } from './check.ts';
+import { withSourceDefaults } from './compile.ts';
+import { explain, flatten, problemsOf } from './issues.ts';
+import { configSchema, type ConfigDocument } from './schema.ts';
+import { MAX_CONFIG_BYTES, parseYamlFile, type YamlFile } from './yaml.ts';
+
+/** A problem, placed in its file. */
+export interface ConfigProblem {
+  file: string;
+  line?: number | undefined;
+  key: string;
+  message: string;
+}
+
+export function formatProblem({ file, line, key, message }: ConfigProblem): string {
+  return printable(`${file}${line === undefined ? '' : `:${line}`}: ${key ? `${key}: ` : ''}${message}`);
+}
+
+/** Everything that is wrong with a configuration, at once. */
+export class ConfigError extends InputError {
+  override readonly name: string = 'ConfigError';
+  readonly problems: readonly ConfigProblem[];
+
+  constructor(problems: readonly ConfigProblem[]) {
+    super(problems.map(formatProblem).join('\n'));
+    this.problems = problems;
+  }
+}
+
+export interface LoadedConfig {
+  /** With its defaults filled in. */
+  document: ConfigDocument;
+  warnings: ConfigProblem[];
+  /** Places problems that only show beside something else, such as the registered clusters. */
+  locate(problems: readonly Problem[]): ConfigProblem[];
+}
+
+type Tree = Record<PropertyKey, unknown>;
+const CONTAINERS: readonly string[] = ['object', 'record', 'array'];
+
+function parentOf(root: unknown, path: readonly PropertyKey[]): Tree | undefined {
+  const parent = path.slice(0, -1).reduce<unknown>((node, key) => (node as Tree | undefined)?.[key], root);
+  return typeof parent === 'object' && parent !== null && path.length > 0 ? (parent as Tree) : undefined;
+}
+
+/** Reads as people mean it: an unquoted `1.30` is text where text is wanted, and an empty section is left out. */
+function mend(root: unknown, issue: z.core.$ZodIssue, file: Pick<YamlFile, 'spellingOf'> | undefined): boolean {
+  const parent = parentOf(root, issue.path);
+  const key = issue.path.at(-1) ?? '';
+  if (issue.code !== 'invalid_type' || !parent) return false;
+  const value = parent[key];
+  if (issue.expected === 'string' && (typeof value === 'number' || typeof value === 'boolean')) {
+    parent[key] = file?.spellingOf(issue.path) ?? String(value);
+    return true;
+  }
+  // A named entry with nothing under it is a slip, not an empty section: dropping it would remove what it declared.
+  const isEntry = issue.path.length === 2 && issue.path[0] !== 'settings';
+  return (
+    value === null &&
+    CONTAINERS.includes(issue.expected) &&
+    !Array.isArray(parent) &&
+    !isEntry &&
+    Reflect.deleteProperty(parent, key)
+  );
+}
+
+/** The configuration less the entries that could not be read, so that the rest can still be checked. */
+function withoutFaulty(root: Tree, problems: readonly Problem[]): Tree {
+  const rest = structuredClone(root);
+  for (const {
+    path: [section = '', entry],
+  } of problems) {
+    const container = rest[section];
+    if (entry === undefined || section === 'settings' || Array.isArray(container))
+      Reflect.deleteProperty(rest, section);
+    else if (typeof container === 'object' && container !== null) Reflect.deleteProperty(container, entry);
+  }
+  return { ...rest, version: 1 };
+}
+
+function keyText(path: readonly PropertyKey[]): string {
+  return path
+    .map((key, index) => (typeof key === 'number' ? `[${key}]` : `${index > 0 ? '.' : ''}${String(key)}`))
+    .join('');
+}
+
+/** Checks a configuration that is already a value, such as typed CDK props. Throws `ConfigError`. */
+export function checkConfig(given: unknown, name: string, kinds: Kinds, file?: YamlFile): LoadedConfig {
+  const schema = configSchema(kinds);
+  // A copy in which nothing is shared, since an alias may stand where text is wanted and where a number is.
+  const root = JSON.parse(JSON.stringify(given) ?? 'null') as Tree | null;
+  const issuesOf = (result: z.ZodSafeParseResult<ConfigDocument>): z.core.$ZodIssue[] =>
+    flatten(result.error?.issues ?? []);
+  let result = schema.safeParse(root, { error: explain });
+  while (issuesOf(result).filter((issue) => mend(root, issue, file)).length > 0)
+    result = schema.safeParse(root, { error: explain });
+
+  const problems = problemsOf(issuesOf(result), schema);
+  const readable =
+    result.data ??
+    (problems.every(({ path }) => path.length > 0)
+      ? schema.safeParse(withoutFaulty(root ?? {}, problems)).data
+      : undefined);
+  const document = readable && withSourceDefaults(readable, kinds);
+  if (document) {
+    const credentialNames = Object.keys(root?.credentials ?? {});
+    const settingsKnown = !problems.some(({ path }) => path[0] === 'settings');
+    problems.push(...checkDocument({ document, kinds, credentialNames, settingsKnown }));
+  }
+
+  const locate = (found: readonly Problem[]): ConfigProblem[] =>
+    found
+      .map(({ path, message }) => ({ file: name, line: file?.lineOf(path), key: keyText(path), message }))
+      .sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
+  const errors = problems.filter(({ warning }) => !warning);
+  if (!document || errors.length > 0) throw new ConfigError(locate(errors));
+  return { document, warnings: locate(problems), locate };
+}
+
+/** Reads a YAML or JSON configuration. Throws `ConfigError`. */
+export function loadConfig(bytes: Uint8Array, name: string, kinds: Kinds): LoadedConfig {
+  const file =
+    bytes.length > MAX_CONFIG_BYTES
+      ? [
+          {
+            line: 1,
+            message: `The file is over ${MAX_CONFIG_BYTES / 2 ** 20} MiB. Use selectors and anchors to say less.`,
+          },
+        ]
+      : parseYamlFile(decodeText(bytes));
+  if (Array.isArray(file)) throw new ConfigError(file.map((fault) => ({ file: name, key: '', ...fault })));
+  return checkConfig(file.value, name, kinds, file);
+}

@@ -1,0 +1,155 @@
+import { z } from 'zod';
+import type { Kinds } from '../model/config.ts';
+import { durationSchema } from '../model/duration.ts';
+import {
+  labelsSchema,
+  nameSchema,
+  namespaceSchema,
+  objectNameSchema,
+  regionSchema,
+  roleArnSchema,
+  secretIdSchema,
+  secretKeySchema,
+  serverSchema,
+} from '../model/names.ts';
+import { selectorSchema } from '../model/selector.ts';
+import { urlPatternSchema } from '../model/url-pattern.ts';
+import { webhookSchema } from '../model/webhook.ts';
+import { credentialKeys } from './credential-schema.ts';
+
+const settingsSchema = z.strictObject({
+  resync: durationSchema.default('10m').describe('How often each cluster is checked for drift.'),
+  minInterval: durationSchema
+    .default('15m')
+    .describe("The least time between a slot's scheduled or webhook rotations. More than `settle`."),
+  settle: durationSchema
+    .default('10m')
+    .describe('How late a write may land or show. Nothing is revoked sooner after a publication.'),
+  accessTtl: durationSchema.default('30d').describe("The lifetime asked for tokenwheel's own access."),
+  removeAfter: durationSchema.default('1h').describe('How long something no longer wanted is left alone.'),
+  maxRemovals: z.int().min(0).default(10).describe('More removals than this, fleet-wide, wait for `sweep --confirm`.'),
+  allowedServers: z
+    .array(urlPatternSchema)
+    .default([])
+    .describe('URL patterns open to discovered, adopted and joining input.'),
+  join: z.boolean().default(false).describe('Open `POST /v1/join`.'),
+  mayBeOffline: selectorSchema.default([]).describe('Clusters that are `offline`, not `failing`, when out of reach.'),
+});
+
+const hubSecretSchema = z.strictObject({
+  cluster: nameSchema.describe('The cluster that holds the Secret.'),
+  namespace: namespaceSchema.describe("The Secret's namespace."),
+  name: objectNameSchema.describe("The Secret's name."),
+  key: secretKeySchema.optional().describe("Omitted: `value` or `value.yaml`, or Argo CD's keys."),
+});
+
+const clusterSchema = z
+  .strictObject({
+    kubeconfigSecret: z
+      .union([secretIdSchema, hubSecretSchema])
+      .optional()
+      .describe('A Secrets Manager name or ARN, or a Secret in another cluster.'),
+    context: z.string().optional().describe("The kubeconfig's context. Omitted: its current one."),
+    eks: z
+      .strictObject({
+        name: z
+          .string()
+          .regex(/^[A-Za-z0-9][\w-]{0,99}$/)
+          .describe("The EKS cluster's name."),
+        region: regionSchema.describe('Its region.'),
+        roleArn: roleArnSchema.optional().describe('A role to assume first.'),
+      })
+      .optional()
+      .describe('Reach an EKS cluster by IAM, with no secret.'),
+    labels: labelsSchema.default({}).describe('What selectors match.'),
+    publish: z
+      .strictObject({
+        server: serverSchema.describe('The address in minted kubeconfigs.'),
+        caCert: z
+          .string()
+          .optional()
+          .describe("PEM, if that address has another authority. Empty: the system's roots."),
+        tlsServerName: z.string().optional().describe('The name to expect in its certificate.'),
+      })
+      .optional()
+      .describe('Where consumers reach the cluster, if not where tokenwheel does.'),
+  })
+  .refine(({ kubeconfigSecret, eks }) => (kubeconfigSecret === undefined) !== (eks === undefined), {
+    error: 'A cluster needs one way in. Give either kubeconfigSecret or eks.',
+  });
+
+const credentialSchema = z.strictObject(credentialKeys);
+
+const fixedKeys = {
+  $schema: z.string().optional().describe('For editors.'),
+  version: z
+    .literal(1, { error: 'This tokenwheel reads version 1. Write "version: 1".' })
+    .describe("The file's format."),
+  settings: settingsSchema.prefault({}).describe('What holds for the whole deployment.'),
+  clusters: z
+    .record(nameSchema, clusterSchema)
+    .default({})
+    .describe('Clusters, by name. `clusters add` registers more.'),
+  webhooks: z.record(nameSchema, webhookSchema).default({}).describe('Signed HTTP routes, by name.'),
+};
+
+/** A credential's own keys, beside the one that holds its source. */
+export type CredentialDocument = z.infer<typeof credentialSchema> & Record<string, unknown>;
+
+/** A valid configuration with its defaults filled in. The sections that kinds bring are known only to them. */
+export type ConfigDocument = z.infer<z.ZodObject<typeof fixedKeys>> & {
+  credentials: Record<string, CredentialDocument>;
+} & Record<string, unknown>;
+
+export type ConfigInput = z.input<z.ZodObject<typeof fixedKeys>>;
+export type CredentialInput = z.input<typeof credentialSchema>;
+
+function finderSections({ finders }: Kinds): Record<string, z.ZodType> {
+  const descriptions = {
+    discover: 'Where to find more clusters.',
+    adopt: 'Objects that people create in the clusters themselves.',
+  };
+  return Object.fromEntries(
+    (['discover', 'adopt'] as const).flatMap((section) => {
+      const [first, ...rest] = finders.filter((finder) => finder.section === section).map(({ schema }) => schema);
+      return first
+        ? [
+            [
+              section,
+              z
+                .array(z.discriminatedUnion('kind', [first, ...rest]))
+                .default([])
+                .describe(descriptions[section]),
+            ],
+          ]
+        : [];
+    }),
+  );
+}
+
+const schemas = new WeakMap<Kinds, z.ZodType<ConfigDocument>>();
+
+/** The one schema, put together from the kinds. A section that no kind provides is an unknown key. */
+export function configSchema(kinds: Kinds): z.ZodType<ConfigDocument> {
+  const known = schemas.get(kinds);
+  if (known) return known;
+  const sources = kinds.sources
+    .filter(({ foundOnly }) => !foundOnly)
+    .map(({ kind, schema }) => [kind, schema.optional()] as const);
+  const deliveries = kinds.deliveries.map(
+    ({ section, schema }) => [section, z.record(nameSchema, schema).default({})] as const,
+  );
+  const { webhooks, ...leading } = fixedKeys;
+  const schema: z.ZodType<ConfigDocument> = z.strictObject({
+    ...leading,
+    credentials: z
+      .record(nameSchema, z.strictObject({ ...credentialKeys, ...(Object.fromEntries(sources) as object) }))
+      .default({})
+      .describe('What to keep fresh, by name. Each has one source.'),
+    ...Object.fromEntries(deliveries),
+    ...finderSections(kinds),
+    webhooks,
+  });
+  schemas.set(kinds, schema);
+  return schema;
+}

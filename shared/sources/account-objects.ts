@@ -1,0 +1,110 @@
+import { z } from 'zod';
+import { isRefused } from '../model/errors.ts';
+import { digest } from '../model/hash.ts';
+import {
+  CLUSTER_ROLE,
+  CLUSTER_ROLE_BINDING,
+  refText,
+  ROLE_BINDING,
+  SERVICE_ACCOUNT,
+  type KubeObject,
+  type ObjectRef,
+  type Resource,
+} from '../model/kube.ts';
+import { isOurs, ownerLabels, ownerSelector } from '../model/marks.ts';
+import type { Site } from '../model/site.ts';
+import { listedAccount, type Account } from './anchors.ts';
+
+/** An account, and what tokenwheel is asked to make for it. */
+export interface AccountSetup extends Account {
+  create: boolean;
+  bindings: { clusterRole: string; namespaces?: string[] | undefined; clusterWide?: boolean | undefined }[];
+}
+
+interface Binding extends ObjectRef {
+  resource: Resource;
+  clusterRole: string;
+}
+
+const subjectsSchema = z.tuple([
+  z.object({ kind: z.literal(SERVICE_ACCOUNT.kind), namespace: z.string(), name: z.string() }),
+]);
+
+/** Named for what they grant and not for the credential, so that they pass to whichever declaration still wants them. */
+function bindingsOf(site: Site, account: AccountSetup): Binding[] {
+  return account.bindings.flatMap(({ clusterRole, namespaces }) => {
+    const suffix = digest([site.deployment.owner, site.cluster.name, refText(account), clusterRole]);
+    const name = `tokenwheel-${account.name.slice(0, 40)}-${suffix}`;
+    if (!namespaces) return [{ resource: CLUSTER_ROLE_BINDING, name, clusterRole }];
+    return namespaces.map((namespace) => ({ resource: ROLE_BINDING, namespace, name, clusterRole }));
+  });
+}
+
+async function listedBinding(site: Site, { resource, namespace, name }: Binding): Promise<KubeObject | undefined> {
+  const bindings = await site.once(`${resource.plural} ${namespace ?? ''}`, async () => {
+    const listed = await site.kube.list(resource, { namespace, labelSelector: ownerSelector(site.deployment) });
+    return new Map(listed.map((binding) => [binding.metadata.name, binding]));
+  });
+  return bindings.get(name);
+}
+
+async function brokenBindings(site: Site, account: AccountSetup): Promise<Binding[]> {
+  const broken: Binding[] = [];
+  for (const binding of bindingsOf(site, account)) {
+    const [subject] = subjectsSchema.safeParse((await listedBinding(site, binding))?.subjects).data ?? [];
+    if (!subject || refText(subject) !== refText(account)) broken.push(binding);
+  }
+  return broken;
+}
+
+async function isAccountToMake(site: Site, account: AccountSetup): Promise<boolean> {
+  return account.create && !(await listedAccount(site, account));
+}
+
+export async function accountDrift(site: Site, account: AccountSetup): Promise<string | undefined> {
+  if (await isAccountToMake(site, account)) return `the service account ${refText(account)} is missing`;
+  const [binding] = await brokenBindings(site, account);
+  return (
+    binding &&
+    `the binding to ${binding.clusterRole}${binding.namespace ? ` in ${binding.namespace}` : ''} is missing or altered`
+  );
+}
+
+function explainMissingNamespace(namespace: string | undefined): (error: unknown) => never {
+  return (error) => {
+    if (!isRefused(error, 404)) throw error;
+    throw new Error(`the namespace ${namespace ?? ''} does not exist. Create it, or name another.`, { cause: error });
+  };
+}
+
+export async function repairAccount(site: Site, account: AccountSetup): Promise<void> {
+  const { namespace, name } = account;
+  const labels = ownerLabels(site.deployment);
+  if (await isAccountToMake(site, account)) {
+    // Created, not applied: an account that someone else has just made must not become ours.
+    await site.kube.create(SERVICE_ACCOUNT, { metadata: { namespace, name, labels } }).catch((error: unknown) => {
+      if (!isRefused(error, 409)) explainMissingNamespace(namespace)(error);
+    });
+  }
+  for (const { resource, clusterRole, ...ref } of await brokenBindings(site, account)) {
+    const manifest = {
+      metadata: { ...ref, labels },
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: CLUSTER_ROLE.kind, name: clusterRole },
+      subjects: [{ kind: SERVICE_ACCOUNT.kind, namespace, name }],
+    };
+    await site.kube.apply(resource, manifest).catch(explainMissingNamespace(ref.namespace));
+  }
+}
+
+export async function releaseAccount(site: Site, account: AccountSetup, kept: readonly AccountSetup[]): Promise<void> {
+  const needed = new Set(kept.flatMap((other) => bindingsOf(site, other)).map(refText));
+  const doomed: (ObjectRef & { resource: Resource })[] = bindingsOf(site, account).filter(
+    (binding) => !needed.has(refText(binding)),
+  );
+  if (account.create && !kept.some((other) => refText(other) === refText(account)))
+    doomed.push({ ...account, resource: SERVICE_ACCOUNT });
+  for (const { resource, namespace, name } of doomed) {
+    const object = await site.kube.get(resource, { namespace, name });
+    if (object && isOurs(object, site.deployment)) await site.kube.delete(resource, object.metadata);
+  }
+}

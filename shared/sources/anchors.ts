@@ -1,0 +1,158 @@
+import { z } from 'zod';
+import { SECOND, timestamp } from '../model/duration.ts';
+import { isRefused } from '../model/errors.ts';
+import { textField, type Fields } from '../model/fields.ts';
+import { claimsOf } from '../model/jwt.ts';
+import { refText, SECRET, SELF_REVIEW, SERVICE_ACCOUNT, TOKEN_REVIEW, type KubeObject } from '../model/kube.ts';
+import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
+import { parseAs } from '../model/schema.ts';
+import type { Site } from '../model/site.ts';
+import type { Identity, Mark, Minted, MintOrder, Verdict } from '../model/source.ts';
+
+// A service-account token cannot be listed or revoked, so each is bound to an empty Secret, its anchor, which can.
+
+export interface Account {
+  namespace: string;
+  name: string;
+}
+
+const ANCHOR_TYPE = 'tokenwheel.dev/anchor';
+const ANCHOR_PREFIX = 'tokenwheel-';
+/** The API server refuses to issue for less. */
+export const SHORTEST_TOKEN = 600 * SECOND;
+
+const tokenReplySchema = z.object({
+  status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime({ offset: true }) }),
+});
+const reviewReplySchema = z.object({ status: z.object({ authenticated: z.boolean().optional() }) });
+const selfReplySchema = z.object({ status: z.object({ userInfo: z.object({ username: z.string() }) }) });
+
+function accountsIn(site: Site, namespace: string): Promise<Map<string, KubeObject>> {
+  return site.once(`accounts ${namespace}`, async () => {
+    const accounts = await site.kube.list(SERVICE_ACCOUNT, { namespace });
+    return new Map(accounts.map((account) => [account.metadata.name, account]));
+  });
+}
+
+/** The account as it was at the start of the pass. */
+export async function listedAccount(site: Site, { namespace, name }: Account): Promise<KubeObject | undefined> {
+  return (await accountsIn(site, namespace)).get(name);
+}
+
+function anchorsIn(site: Site, namespace: string): Promise<Map<string, KubeObject[]>> {
+  return site.once(`anchors ${namespace}`, async () => {
+    const options = { namespace, labelSelector: ownerSelector(site.deployment), fieldSelector: `type=${ANCHOR_TYPE}` };
+    const byCredential = new Map<string, KubeObject[]>();
+    for (const anchor of await site.kube.list(SECRET, options)) {
+      const { [MARK.credential]: credential = '', [MARK.cluster]: cluster } = anchor.metadata.annotations ?? {};
+      if (cluster === site.cluster.name)
+        byCredential.set(credential, [...(byCredential.get(credential) ?? []), anchor]);
+    }
+    return byCredential;
+  });
+}
+
+export async function listAnchors(site: Site, credential: string, account: Account): Promise<Mark[]> {
+  const [anchors, present] = await Promise.all([anchorsIn(site, account.namespace), listedAccount(site, account)]);
+  return (anchors.get(credential) ?? []).flatMap(({ metadata }): Mark[] => {
+    const annotations = metadata.annotations ?? {};
+    const owner = metadata.ownerReferences?.find(({ kind }) => kind === SERVICE_ACCOUNT.kind);
+    // The name, unlike an annotation, cannot be edited.
+    const generation = metadata.name.slice(ANCHOR_PREFIX.length);
+    if (!/^[\da-f]{16}$/.test(generation) || (owner && owner.name !== account.name)) return [];
+    const orphaned = !present || (owner && owner.uid !== present.metadata.uid);
+    return [
+      {
+        generation,
+        issuedAt: Date.parse(annotations[MARK.issuedAt] ?? '') || 0,
+        expiresBy: Date.parse(annotations[MARK.expiresBy] ?? '') || Number.MAX_SAFE_INTEGER,
+        fingerprint: annotations[MARK.fingerprint]?.slice(0, 16),
+        dead: orphaned
+          ? 'its account was deleted'
+          : metadata.deletionTimestamp
+            ? 'its anchor is being deleted'
+            : undefined,
+        handle: { id: metadata.name, uid: metadata.uid },
+      },
+    ];
+  });
+}
+
+export async function mintToken(
+  site: Site,
+  credential: string,
+  account: Account & { audiences?: string[] },
+  { generation, fingerprint, ttl = SHORTEST_TOKEN }: MintOrder,
+): Promise<Omit<Minted, 'fields'> & { token: string }> {
+  const { namespace, name, audiences = [] } = account;
+  const owner = (await listedAccount(site, account)) ?? (await site.kube.get(SERVICE_ACCOUNT, account));
+  if (!owner)
+    throw new Error(`the service account ${refText(account)} does not exist. Create it, or set create: true.`);
+  const now = site.now();
+  const anchor = await site.kube.create(SECRET, {
+    type: ANCHOR_TYPE,
+    immutable: true,
+    metadata: {
+      namespace,
+      name: `${ANCHOR_PREFIX}${generation}`,
+      labels: ownerLabels(site.deployment),
+      annotations: {
+        [MARK.credential]: credential,
+        [MARK.cluster]: site.cluster.name,
+        [MARK.generation]: generation,
+        [MARK.fingerprint]: fingerprint,
+        [MARK.issuedAt]: timestamp(now),
+        [MARK.expiresBy]: timestamp(now + ttl),
+      },
+      ownerReferences: [{ apiVersion: 'v1', kind: SERVICE_ACCOUNT.kind, name, uid: owner.metadata.uid }],
+    },
+  });
+  const boundObjectRef = { apiVersion: 'v1', kind: SECRET.kind, name: anchor.metadata.name, uid: anchor.metadata.uid };
+  const request = {
+    apiVersion: TOKEN_REVIEW.apiVersion,
+    kind: 'TokenRequest',
+    spec: { audiences, expirationSeconds: Math.ceil(ttl / SECOND), boundObjectRef },
+  };
+  const reply = await site.kube.ask(SERVICE_ACCOUNT, request, { namespace, name, subresource: 'token' });
+  const { token, expirationTimestamp } = parseAs(tokenReplySchema, reply, 'the reply to a TokenRequest').status;
+  return { token, expiresAt: Date.parse(expirationTimestamp), jti: claimsOf(token).jti };
+}
+
+export function revokeAnchor(site: Site, { namespace }: Account, { handle }: Mark): Promise<void> {
+  return site.kube.delete(SECRET, { namespace, name: handle.id, uid: handle.uid ?? '' });
+}
+
+/** The first service-account token in a text: bare, or inside a kubeconfig or a mirror. */
+export function tokenIn(text: string): string | undefined {
+  return /\beyJ[\w-]+\.[\w-]+\.[\w-]+/.exec(text)?.[0];
+}
+
+export async function verifyToken(site: Site, fields: Fields, audiences: readonly string[]): Promise<Verdict> {
+  const token = textField(fields, 'token') ?? tokenIn(Object.values(fields).join('\n'));
+  if (!token) return { accepted: false, reason: 'the mirror holds no token' };
+  const { expiresAt, jti } = claimsOf(token);
+  // The API server does not take a token for another audience as a login, but it will vouch for one.
+  if (audiences.length > 0) {
+    const reply = await site.kube.ask(TOKEN_REVIEW, { spec: { token, audiences } });
+    const { authenticated } = parseAs(reviewReplySchema, reply, 'the reply to a TokenReview').status;
+    return authenticated
+      ? { accepted: true, expiresAt, jti }
+      : { accepted: false, reason: 'the cluster does not vouch for it' };
+  }
+  try {
+    const reply = await site.kube.as(token).ask(SELF_REVIEW, {});
+    const { username } = parseAs(selfReplySchema, reply, 'the reply to a SelfSubjectReview').status.userInfo;
+    if (username.startsWith('system:serviceaccount:')) return { accepted: true, expiresAt, jti };
+    return { accepted: false, reason: 'the cluster takes it for someone else, so a proxy may be replacing it' };
+  } catch (error) {
+    if (isRefused(error, 401)) return { accepted: false, reason: 'the cluster rejects it (401)' };
+    throw error;
+  }
+}
+
+export function identifyToken(text: string): Identity | undefined {
+  const token = tokenIn(text);
+  const { boundSecret, jti } = claimsOf(token ?? '');
+  if (!token || !boundSecret?.startsWith(ANCHOR_PREFIX)) return undefined;
+  return { fields: { token }, generation: boundSecret.slice(ANCHOR_PREFIX.length), jti };
+}

@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import { permission, SECRET, SERVICE_ACCOUNT } from '../model/kube.ts';
+import { formatKubeconfig } from '../model/kubeconfig.ts';
+import { accessAccount } from '../model/names.ts';
+import type { Minter } from '../model/source.ts';
+import { identifyToken, listAnchors, mintToken, revokeAnchor, verifyToken } from './anchors.ts';
+
+/** tokenwheel's own way into a cluster. Its kubeconfig holds the address that we use, not the one that consumers get. */
+export const ownAccess: Minter<object> = {
+  kind: 'ownAccess',
+  schema: z.object({}),
+  fields: ['kubeconfig'],
+  secretFields: ['kubeconfig'],
+
+  permissions(_spec, deployment) {
+    const { namespace, name } = accessAccount(deployment);
+    return [
+      permission(SECRET, ['list', 'create', 'delete'], { namespace }),
+      permission(SERVICE_ACCOUNT, ['get', 'list'], { namespace }),
+      permission(SERVICE_ACCOUNT, ['create'], { namespace, subresource: 'token', resourceNames: [name] }),
+    ];
+  },
+
+  async mint(site, { credential }, order) {
+    const { token, ...granted } = await mintToken(site, credential, accessAccount(site.deployment), order);
+    return {
+      ...granted,
+      fields: { kubeconfig: formatKubeconfig(site.cluster.name, { endpoint: site.endpoint, token }) },
+    };
+  },
+
+  list: (site, { credential }) => listAnchors(site, credential, accessAccount(site.deployment)),
+  verify: (site, _slot, fields) => verifyToken(site, fields, []),
+  revoke: (site, _slot, mark) => revokeAnchor(site, accessAccount(site.deployment), mark),
+  identify: identifyToken,
+};

@@ -1,0 +1,91 @@
+import { z } from 'zod';
+import {
+  CLUSTER_ROLE,
+  CLUSTER_ROLE_BINDING,
+  permission,
+  ROLE_BINDING,
+  SECRET,
+  SERVICE_ACCOUNT,
+  TOKEN_REVIEW,
+  type Permission,
+} from '../model/kube.ts';
+import { formatKubeconfig } from '../model/kubeconfig.ts';
+import { namespaceSchema, objectNameSchema } from '../model/names.ts';
+import type { Minter } from '../model/source.ts';
+import { accountDrift, releaseAccount, repairAccount } from './account-objects.ts';
+import { identifyToken, listAnchors, mintToken, revokeAnchor, SHORTEST_TOKEN, verifyToken } from './anchors.ts';
+
+const bindingSchema = z
+  .strictObject({
+    clusterRole: z.string().min(1).max(253).describe('The ClusterRole to grant.'),
+    namespaces: z.array(namespaceSchema).min(1).optional().describe('Where to grant it.'),
+    clusterWide: z.boolean().optional().describe('Grant it in every namespace, instead.'),
+  })
+  .refine(({ namespaces, clusterWide }) => (namespaces !== undefined) !== (clusterWide === true), {
+    error: 'A binding needs its reach. Give either namespaces or clusterWide: true.',
+  });
+
+const schema = z
+  .strictObject({
+    namespace: namespaceSchema.describe("The account's namespace."),
+    name: objectNameSchema.describe("The account's name."),
+    create: z.boolean().default(false).describe('Create the account if it is missing.'),
+    bindings: z.array(bindingSchema).default([]).describe('Roles to bind the account to.'),
+    audiences: z.array(z.string().min(1)).default([]).describe("Whom the token is for. Empty: the API server's own."),
+  })
+  .describe('Mints tokens for a service account, each of which can be revoked alone.');
+type Spec = z.infer<typeof schema>;
+
+function bindingPermissions({ bindings }: Spec): Permission[] {
+  const verbs = ['get', 'list', 'create', 'patch', 'delete'];
+  return bindings.flatMap(({ clusterRole, namespaces = [undefined] }) =>
+    namespaces.flatMap((namespace) => [
+      permission(namespace ? ROLE_BINDING : CLUSTER_ROLE_BINDING, verbs, { namespace }),
+      permission(CLUSTER_ROLE, ['bind'], { namespace, resourceNames: [clusterRole] }),
+    ]),
+  );
+}
+
+export const serviceAccountToken: Minter<Spec> = {
+  kind: 'serviceAccountToken',
+  schema,
+  fields: ['token', 'server', 'caCert', 'kubeconfig'],
+  secretFields: ['token', 'kubeconfig'],
+
+  check: (_spec, { ttl }) =>
+    ttl < SHORTEST_TOKEN
+      ? [{ path: ['ttl'], message: 'Kubernetes issues no token for less than 10m. Use 10m or more.' }]
+      : [],
+
+  permissions: (spec) => [
+    permission(SECRET, ['list', 'create', 'delete'], { namespace: spec.namespace }),
+    permission(SERVICE_ACCOUNT, ['get', 'list', ...(spec.create ? ['create', 'delete'] : [])], {
+      namespace: spec.namespace,
+    }),
+    permission(SERVICE_ACCOUNT, ['create'], {
+      namespace: spec.namespace,
+      subresource: 'token',
+      resourceNames: [spec.name],
+    }),
+    ...(spec.audiences.length > 0 ? [permission(TOKEN_REVIEW, ['create'])] : []),
+    ...bindingPermissions(spec),
+  ],
+
+  async mint(site, { credential, spec }, order) {
+    const { token, ...granted } = await mintToken(site, credential, spec, order);
+    const endpoint = site.published;
+    const kubeconfig = formatKubeconfig(site.cluster.name, { endpoint, token }, spec.namespace);
+    return { ...granted, fields: { token, server: endpoint.server, caCert: endpoint.caCert ?? '', kubeconfig } };
+  },
+
+  list: (site, { credential, spec }) => listAnchors(site, credential, spec),
+  verify: (site, { spec }, fields) => verifyToken(site, fields, spec.audiences),
+  revoke: (site, { spec }, mark) => revokeAnchor(site, spec, mark),
+  identify: identifyToken,
+
+  support: {
+    drift: (site, { spec }) => accountDrift(site, spec),
+    repair: (site, { spec }) => repairAccount(site, spec),
+    release: (site, { spec }, kept) => releaseAccount(site, spec, kept),
+  },
+};
