@@ -1,0 +1,123 @@
+import { z } from 'zod';
+import { SECOND, timestamp } from '../../shared/model/duration.ts';
+import { Refused, Unreachable } from '../../shared/model/errors.ts';
+import {
+  NAMESPACE,
+  SECRET,
+  SELF_REVIEW,
+  SERVICE_ACCOUNT,
+  TOKEN_REVIEW,
+  type Kube,
+  type ObjectRef,
+} from '../../shared/model/kube.ts';
+import { formatKubeconfig } from '../../shared/model/kubeconfig.ts';
+import type { Clock } from '../../shared/model/world.ts';
+import { ObjectStore } from './objects.ts';
+
+const tokenRequestSchema = z.object({
+  spec: z.object({
+    audiences: z.array(z.string()).default([]),
+    expirationSeconds: z.number().default(3600),
+    boundObjectRef: z.object({ name: z.string(), uid: z.string() }).optional(),
+  }),
+});
+const reviewSchema = z.object({ spec: z.object({ token: z.string(), audiences: z.array(z.string()).default([]) }) });
+
+export interface IssuedToken {
+  account: ObjectRef & { uid: string };
+  anchor?: { name: string; uid: string } | undefined;
+  audiences: string[];
+  expiresAt: number;
+}
+
+/** The twin of an API server, as the Kubernetes adapter shows it. It has no RBAC: whoever is known may do anything. */
+export class MemoryCluster {
+  readonly name: string;
+  readonly server: string;
+  readonly adminToken: string;
+  readonly objects: ObjectStore;
+  readonly tokens = new Map<string, IssuedToken>();
+  longestToken = Infinity;
+  down = false;
+  private readonly clock: Clock;
+  private readonly newId: () => string;
+
+  constructor(name: string, clock: Clock, newId: () => string) {
+    this.name = name;
+    this.server = `https://${name}.invalid`;
+    this.adminToken = `admin-${newId()}`;
+    this.clock = clock;
+    this.newId = newId;
+    this.objects = new ObjectStore(clock, newId);
+    for (const namespace of ['kube-system', 'default'])
+      this.objects.create(NAMESPACE, { metadata: { name: namespace } });
+  }
+
+  get kubeconfig(): string {
+    return formatKubeconfig(this.name, { endpoint: { server: this.server }, token: this.adminToken });
+  }
+
+  /** Who a token is, if the cluster accepts it for one of these audiences, or for its own. */
+  userOf(token: string, audiences: readonly string[] = []): string | undefined {
+    if (token === this.adminToken) return 'admin';
+    const issued = this.tokens.get(token);
+    if (!issued || issued.expiresAt <= this.clock.now()) return undefined;
+    const { account, anchor } = issued;
+    const meant =
+      audiences.length > 0
+        ? audiences.some((audience) => issued.audiences.includes(audience))
+        : issued.audiences.length === 0;
+    const anchored =
+      !anchor ||
+      this.objects.peek(SECRET, { namespace: account.namespace, name: anchor.name })?.metadata.uid === anchor.uid;
+    const alive = meant && anchored && this.objects.peek(SERVICE_ACCOUNT, account)?.metadata.uid === account.uid;
+    return alive ? `system:serviceaccount:${account.namespace ?? ''}:${account.name}` : undefined;
+  }
+
+  kube(token: string): Kube {
+    const call = async <T>(answer: (user: string) => T): Promise<T> => {
+      if (this.down) throw new Unreachable(`${this.server} refused the connection`);
+      const user = this.userOf(token);
+      if (user === undefined) throw new Refused(401, 'Unauthorized');
+      return answer(user);
+    };
+    const { objects } = this;
+    return {
+      get: (resource, ref) => call(() => objects.get(resource, ref)),
+      list: (resource, options) => call(() => objects.list(resource, options)),
+      create: (resource, manifest) => call(() => objects.create(resource, manifest)),
+      apply: (resource, manifest) => call(() => objects.apply(resource, manifest)),
+      patch: (resource, ref, patch) => call(() => objects.patch(resource, ref, patch)),
+      delete: (resource, ref, unchangedSince) =>
+        call(() => objects.delete(resource, { ...ref, resourceVersion: unchangedSince })),
+      ask: (resource, body, on) =>
+        call((username) => {
+          if (on?.subresource === 'token') return this.issue(on, body);
+          if (resource.plural === SELF_REVIEW.plural) return { status: { userInfo: { username } } };
+          if (resource.plural !== TOKEN_REVIEW.plural) throw new Refused(404, `${resource.plural} is not served`);
+          const { spec } = reviewSchema.parse(body);
+          return { status: { authenticated: this.userOf(spec.token, spec.audiences) !== undefined } };
+        }),
+      as: (other) => this.kube(other),
+      portForward: (pod) => () => Promise.reject(new Unreachable(`nothing listens in ${pod.name}`)),
+    };
+  }
+
+  private issue(ref: ObjectRef, body: object): object {
+    const { audiences, expirationSeconds, boundObjectRef: anchor } = tokenRequestSchema.parse(body).spec;
+    const account = this.objects.peek(SERVICE_ACCOUNT, ref)?.metadata;
+    const bound = anchor && this.objects.peek(SECRET, { namespace: ref.namespace, name: anchor.name });
+    if (!account || (anchor && !bound)) throw new Refused(404, 'the account or the bound Secret was not found');
+    if (bound && bound.metadata.uid !== anchor.uid) throw new Refused(409, 'the bound Secret has another UID');
+    if (expirationSeconds < 600) throw new Refused(422, 'may not specify a duration less than 10 minutes');
+    const exp = Math.floor(this.clock.now() / SECOND) + Math.min(expirationSeconds, this.longestToken / SECOND);
+    const parts = [
+      { alg: 'none', typ: 'JWT' },
+      { exp, jti: this.newId(), 'kubernetes.io': { secret: anchor } },
+      this.newId(),
+    ];
+    const token = parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
+    this.tokens.set(token, { account, anchor, audiences, expiresAt: exp * SECOND });
+    return { status: { token, expirationTimestamp: timestamp(exp * SECOND) } };
+  }
+}

@@ -1,0 +1,169 @@
+import { Refused } from '../../shared/model/errors.ts';
+import {
+  NAMESPACE,
+  refText,
+  type KubeObject,
+  type ListOptions,
+  type Manifest,
+  type ObjectRef,
+  type Resource,
+} from '../../shared/model/kube.ts';
+import { matcherOf } from '../../shared/model/selector.ts';
+import type { Clock } from '../../shared/model/world.ts';
+
+type Tree = Record<string, unknown>;
+
+function isTree(value: unknown): value is Tree {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function copy<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value)) as T;
+}
+
+/** RFC 7386. */
+function merged(target: unknown, patch: unknown): unknown {
+  if (!isTree(patch)) return patch;
+  const result: Tree = isTree(target) ? { ...target } : {};
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) Reflect.deleteProperty(result, key);
+    else result[key] = merged(result[key], value);
+  }
+  return result;
+}
+
+/** The merge patch that takes out what was applied before and is not now. */
+function dropped(before: unknown, now: unknown): Tree {
+  return Object.fromEntries(
+    Object.entries(isTree(before) ? before : {}).flatMap(([key, value]): [string, unknown][] => {
+      const kept = isTree(now) ? now[key] : undefined;
+      if (isTree(value)) return [[key, dropped(value, kept)]];
+      return kept === undefined ? [[key, null]] : [];
+    }),
+  );
+}
+
+/** An API server's storage: versions, preconditions, finalizers and owners, with one field manager. */
+export class ObjectStore {
+  private readonly byResource = new Map<string, Map<string, KubeObject>>();
+  private readonly applied = new Map<string, unknown>();
+  private readonly clock: Clock;
+  private readonly newId: () => string;
+  private version = 0;
+
+  constructor(clock: Clock, newId: () => string) {
+    this.clock = clock;
+    this.newId = newId;
+  }
+
+  /** The stored object itself, to look at and not to change. */
+  peek(resource: Resource, ref: ObjectRef): KubeObject | undefined {
+    return this.shelf(resource).get(refText(ref));
+  }
+
+  get(resource: Resource, ref: ObjectRef): KubeObject | undefined {
+    const object = this.peek(resource, ref);
+    return object && copy(object);
+  }
+
+  list(resource: Resource, { namespace, labelSelector = '*', fieldSelector }: ListOptions = {}): KubeObject[] {
+    const matches = matcherOf(labelSelector);
+    const [field = '', wanted] = fieldSelector?.split('=') ?? [];
+    const valueOf = (object: unknown): unknown =>
+      field.split('.').reduce((node, key) => (isTree(node) ? node[key] : undefined), object);
+    return [...this.shelf(resource).values()]
+      .filter(
+        ({ metadata }) =>
+          (namespace ?? metadata.namespace) === metadata.namespace &&
+          matches({ name: '', labels: metadata.labels ?? {} }),
+      )
+      .filter((object) => !fieldSelector || valueOf(object) === wanted)
+      .map(copy);
+  }
+
+  create(resource: Resource, manifest: Manifest): KubeObject {
+    const { namespace, generateName } = manifest.metadata;
+    const name = manifest.metadata.name ?? `${String(generateName)}${this.newId().slice(-5)}`;
+    if (namespace !== undefined && !this.peek(NAMESPACE, { name: namespace }))
+      throw new Refused(404, `namespaces "${namespace}" not found`);
+    if (this.peek(resource, { namespace, name })) throw new Refused(409, `${resource.plural} "${name}" already exists`);
+    const creationTimestamp = new Date(this.clock.now()).toISOString().replace(/\.\d+/, '');
+    const metadata = {
+      ...manifest.metadata,
+      name,
+      uid: this.newId(),
+      resourceVersion: '',
+      generation: 1,
+      creationTimestamp,
+    };
+    return this.save(resource, copy({ ...manifest, apiVersion: resource.apiVersion, kind: resource.kind, metadata }));
+  }
+
+  apply(resource: Resource, manifest: Manifest & { metadata: ObjectRef }): KubeObject {
+    const stored = this.peek(resource, manifest.metadata);
+    if (!stored && manifest.metadata.uid) throw new Refused(409, 'uid mismatch: no existing object was found');
+    const own = copy({ ...manifest, metadata: { ...manifest.metadata, uid: undefined, resourceVersion: undefined } });
+    const object = stored
+      ? this.patch(
+          resource,
+          manifest.metadata,
+          merged(dropped(this.applied.get(stored.metadata.uid), own), copy(manifest)) as Tree,
+        )
+      : this.create(resource, manifest);
+    this.applied.set(object.metadata.uid, own);
+    return object;
+  }
+
+  patch(resource: Resource, ref: ObjectRef, patch: object): KubeObject {
+    const stored = this.peek(resource, ref);
+    if (!stored) throw new Refused(404, `${resource.plural} "${ref.name}" not found`);
+    const next = merged(stored, copy(patch)) as KubeObject;
+    const differs = (key: string): boolean => JSON.stringify(next[key]) !== JSON.stringify(stored[key]);
+    if (
+      next.metadata.resourceVersion !== stored.metadata.resourceVersion ||
+      next.metadata.uid !== stored.metadata.uid
+    ) {
+      throw new Refused(409, 'the object has been modified');
+    }
+    if (differs('type') || (stored.immutable === true && (differs('data') || differs('immutable'))))
+      throw new Refused(422, 'field is immutable');
+    if (JSON.stringify(next) === JSON.stringify(stored)) return copy(stored);
+    const generation = (stored.metadata.generation ?? 0) + (differs('spec') ? 1 : 0);
+    const saved = this.save(resource, { ...next, metadata: { ...next.metadata, generation } });
+    if (saved.metadata.deletionTimestamp) this.delete(resource, saved.metadata);
+    return saved;
+  }
+
+  delete(resource: Resource, ref: ObjectRef & { uid?: string; resourceVersion?: string | undefined }): void {
+    const stored = this.peek(resource, ref);
+    if (!stored || (ref.uid ?? stored.metadata.uid) !== stored.metadata.uid) return;
+    if ((ref.resourceVersion ?? stored.metadata.resourceVersion) !== stored.metadata.resourceVersion)
+      throw new Refused(409, 'the object has been modified');
+    if (stored.metadata.finalizers?.length) {
+      const deletionTimestamp = stored.metadata.deletionTimestamp ?? new Date(this.clock.now()).toISOString();
+      if (!stored.metadata.deletionTimestamp)
+        this.save(resource, { ...stored, metadata: { ...stored.metadata, deletionTimestamp } });
+      return;
+    }
+    this.shelf(resource).delete(refText(ref));
+    for (const [plural, shelf] of this.byResource) {
+      for (const { metadata } of [...shelf.values()]) {
+        const inside = resource.plural === NAMESPACE.plural && metadata.namespace === ref.name;
+        if (inside || metadata.ownerReferences?.some(({ uid }) => uid === stored.metadata.uid))
+          this.delete({ ...resource, plural }, metadata);
+      }
+    }
+  }
+
+  private shelf({ plural }: Resource): Map<string, KubeObject> {
+    const shelf = this.byResource.get(plural) ?? new Map<string, KubeObject>();
+    this.byResource.set(plural, shelf);
+    return shelf;
+  }
+
+  private save(resource: Resource, object: KubeObject): KubeObject {
+    const stored = { ...object, metadata: { ...object.metadata, resourceVersion: String(++this.version) } };
+    this.shelf(resource).set(refText(object.metadata), stored);
+    return copy(stored);
+  }
+}

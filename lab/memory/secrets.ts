@@ -1,0 +1,169 @@
+import {
+  CURRENT_STAGE,
+  MAX_SECRET_BYTES,
+  type NewSecret,
+  type Replica,
+  type SecretHead,
+  type SecretStore,
+  type SecretValue,
+} from '../../shared/model/secrets.ts';
+
+export interface StoredSecret {
+  arn: string;
+  name: string;
+  tags: Record<string, string>;
+  kmsKeyId?: string | undefined;
+  values: Map<string, string>;
+  /** From label to version. */
+  stages: Map<string, string>;
+  policy?: string | undefined;
+  replicas: Replica[];
+  deleted: boolean;
+}
+
+/** The twin of the Secrets Manager adapter. */
+export class MemorySecrets implements SecretStore {
+  readonly secrets = new Map<string, StoredSecret>();
+  private created = 0;
+
+  until(): SecretStore {
+    return this;
+  }
+
+  async list({ prefix = '', tags = {} }: Parameters<SecretStore['list']>[0]): Promise<SecretHead[]> {
+    return [...this.secrets.values()]
+      .filter(
+        (secret) =>
+          !secret.deleted &&
+          secret.name.startsWith(prefix) &&
+          Object.entries(tags).every(([key, value]) => secret.tags[key] === value),
+      )
+      .map((secret) => ({ ...headOf(secret), replicas: undefined }));
+  }
+
+  async describe(id: string): Promise<SecretHead | undefined> {
+    const secret = this.find(id);
+    return secret && headOf(secret);
+  }
+
+  async read(id: string, version?: string): Promise<SecretValue | undefined> {
+    const secret = this.find(id);
+    const versionId = version ?? secret?.stages.get(CURRENT_STAGE) ?? '';
+    const text = secret?.values.get(versionId);
+    return secret && !secret.deleted && text !== undefined
+      ? { arn: secret.arn, versionId, bytes: Buffer.from(text) }
+      : undefined;
+  }
+
+  async create({ name, text, versionId, tags, kmsKeyId }: NewSecret): Promise<string> {
+    if (this.secrets.has(name)) throw new Error(`the secret ${name} already exists`);
+    const arn = `arn:aws:secretsmanager:us-east-1:123456789012:secret:${name}-${String(this.created++).padStart(6, '0')}`;
+    const secret: StoredSecret = {
+      arn,
+      name,
+      tags: { ...tags },
+      kmsKeyId,
+      values: new Map(),
+      stages: new Map(),
+      replicas: [],
+      deleted: false,
+    };
+    addVersion(secret, text, versionId, CURRENT_STAGE);
+    this.secrets.set(name, secret);
+    return arn;
+  }
+
+  async put(id: string, { text, versionId, stage }: { text: string; versionId: string; stage: string }): Promise<void> {
+    addVersion(this.live(id), text, versionId, stage);
+  }
+
+  async promote(id: string, versionId: string, from: string): Promise<void> {
+    const secret = this.live(id);
+    if (secret.stages.get(CURRENT_STAGE) !== from) throw new Error(`AWSCURRENT is not on version ${from}`);
+    if (!secret.values.has(versionId)) throw new Error(`there is no version ${versionId}`);
+    label(secret, CURRENT_STAGE, versionId);
+  }
+
+  async tag(id: string, tags: Readonly<Record<string, string>>): Promise<void> {
+    Object.assign(this.live(id).tags, tags);
+  }
+
+  async untag(id: string, keys: readonly string[]): Promise<void> {
+    for (const key of keys) Reflect.deleteProperty(this.live(id).tags, key);
+  }
+
+  async setKmsKey(id: string, kmsKeyId: string): Promise<void> {
+    this.live(id).kmsKeyId = kmsKeyId;
+  }
+
+  async getPolicy(id: string): Promise<string | undefined> {
+    return this.live(id).policy;
+  }
+
+  async setPolicy(id: string, policy: string | undefined): Promise<void> {
+    this.live(id).policy = policy;
+  }
+
+  async addReplicas(id: string, replicas: readonly Replica[]): Promise<void> {
+    this.live(id).replicas.push(...replicas);
+  }
+
+  async removeReplicas(id: string, regions: readonly string[]): Promise<void> {
+    const secret = this.live(id);
+    secret.replicas = secret.replicas.filter(({ region }) => !regions.includes(region));
+  }
+
+  async remove(id: string): Promise<void> {
+    const secret = this.live(id);
+    if (secret.replicas.length > 0) throw new Error(`the secret ${id} still has replicas`);
+    secret.deleted = true;
+  }
+
+  async restore(id: string): Promise<void> {
+    const secret = this.find(id);
+    if (!secret) throw new Error(`there is no secret ${id}`);
+    secret.deleted = false;
+  }
+
+  private find(id: string): StoredSecret | undefined {
+    if (!id.startsWith('arn:')) return this.secrets.get(id);
+    const secret = this.secrets.get(id.slice(id.lastIndexOf(':') + 1, -7));
+    return secret?.arn === id ? secret : undefined;
+  }
+
+  private live(id: string): StoredSecret {
+    const secret = this.find(id);
+    if (!secret || secret.deleted) throw new Error(`the secret ${id} is missing or marked for deletion`);
+    return secret;
+  }
+}
+
+function label(secret: StoredSecret, stage: string, versionId: string): void {
+  const holder = secret.stages.get(stage);
+  if (stage === CURRENT_STAGE && holder !== undefined && holder !== versionId) secret.stages.set('AWSPREVIOUS', holder);
+  secret.stages.set(stage, versionId);
+}
+
+function addVersion(secret: StoredSecret, text: string, versionId: string, stage: string): void {
+  if (text === '' || Buffer.byteLength(text) > MAX_SECRET_BYTES) throw new Error('the value must be 1 to 65536 bytes');
+  if ((secret.values.get(versionId) ?? text) !== text)
+    throw new Error(`version ${versionId} already holds another value`);
+  if (secret.values.has(versionId)) return;
+  secret.values.set(versionId, text);
+  label(secret, stage, versionId);
+  if (!secret.stages.has(CURRENT_STAGE)) label(secret, CURRENT_STAGE, versionId);
+}
+
+function headOf({ arn, name, tags, kmsKeyId, stages, deleted, replicas }: StoredSecret): SecretHead {
+  const versions = [...new Set(stages.values())];
+  return {
+    arn,
+    name,
+    tags: { ...tags },
+    kmsKeyId,
+    currentVersion: stages.get(CURRENT_STAGE),
+    versions,
+    deleted,
+    replicas: [...replicas],
+  };
+}

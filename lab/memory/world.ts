@@ -1,0 +1,51 @@
+import { compileStored } from '../../shared/config/compile.ts';
+import type { Eks } from '../../shared/model/cluster.ts';
+import type { Kinds } from '../../shared/model/config.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
+import { digest } from '../../shared/model/hash.ts';
+import type { Http } from '../../shared/model/http.ts';
+import { deploymentOf } from '../../shared/model/names.ts';
+import type { World } from '../../shared/model/world.ts';
+import { kinds as allKinds } from '../../shared/wire/kinds.ts';
+import { VirtualClock } from './clock.ts';
+import { MemoryCluster } from './cluster.ts';
+import { MemorySecrets } from './secrets.ts';
+import { MemoryTable } from './table.ts';
+
+const unreachable = (): Promise<never> => Promise.reject(new Unreachable('the in-memory world has no such service'));
+
+/** A whole deployment in memory, the same for the same seed. */
+export class MemoryWorld implements World {
+  readonly deployment = deploymentOf('tokenwheel', '123456789012', 'us-east-1');
+  readonly clock = new VirtualClock();
+  readonly secrets = new MemorySecrets();
+  readonly log = { info: (): void => undefined, warn: (): void => undefined };
+  /** By server. */
+  readonly clusters = new Map<string, MemoryCluster>();
+  readonly kinds: Kinds;
+  readonly newId: () => string;
+  table = new MemoryTable();
+  eks: Eks = { list: unreachable, describe: unreachable, token: unreachable };
+  http: Http = unreachable;
+
+  constructor({ seed = 0, kinds = allKinds }: { seed?: number; kinds?: Kinds } = {}) {
+    let drawn = 0;
+    this.kinds = kinds;
+    this.newId = () => digest([seed, drawn++]);
+  }
+
+  readonly compile: World['compile'] = (document) => compileStored(document, this.kinds);
+
+  readonly dial: World['dial'] = async ({ endpoint, token = '' }) => {
+    const cluster = this.clusters.get(endpoint.server);
+    if (!cluster) throw new Unreachable(`${endpoint.server} is not known`);
+    return cluster.kube(token);
+  };
+
+  /** Makes a cluster, or rebuilds one. Registering it is up to the caller. */
+  addCluster(name: string): MemoryCluster {
+    const cluster = new MemoryCluster(name, this.clock, this.newId);
+    this.clusters.set(cluster.server, cluster);
+    return cluster;
+  }
+}

@@ -1,0 +1,23 @@
+import { loadHistory } from '../engine/store/history.ts';
+import type { HistoryEvent } from '../model/history.ts';
+import type { Books } from '../model/world.ts';
+
+export interface HistoryFilter {
+  since?: number | undefined;
+  until?: number | undefined;
+  credential?: string | undefined;
+  cluster?: string | undefined;
+}
+
+/** Oldest first. Names are not checked, since history outlives what it is about. */
+export async function history(
+  books: Books,
+  { since = 0, until = Infinity, credential, cluster }: HistoryFilter = {},
+): Promise<HistoryEvent[]> {
+  return (await loadHistory(books, since)).filter(
+    (event) =>
+      Date.parse(event.at) <= until &&
+      (credential ?? event.credential) === event.credential &&
+      (cluster ?? event.cluster) === event.cluster,
+  );
+}

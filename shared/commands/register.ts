@@ -1,0 +1,178 @@
+import { loadFleet } from '../engine/fleet.ts';
+import { describeRegistered, recordRegistered } from '../engine/inventory.ts';
+import { connectWith } from '../engine/reach.ts';
+import { appendHistory, eventAt } from '../engine/store/history.ts';
+import { wake } from '../engine/store/schedule.ts';
+import type { Cluster, Login } from '../model/cluster.ts';
+import { SECOND } from '../model/duration.ts';
+import { InputError, isRefused, reasonOf } from '../model/errors.ts';
+import { SELF_REVIEW } from '../model/kube.ts';
+import { formatKubeconfig } from '../model/kubeconfig.ts';
+import { LABEL_TAG_PREFIX, MARK } from '../model/marks.ts';
+import {
+  ACCESS_CREDENTIAL,
+  clusterSecretName,
+  labelKeySchema,
+  labelValueSchema,
+  nameSchema,
+  type Labels,
+} from '../model/names.ts';
+import { CURRENT_STAGE, MAX_SECRET_BYTES } from '../model/secrets.ts';
+import { decodeText } from '../model/text.ts';
+import type { World } from '../model/world.ts';
+import type { CommandContext } from './context.ts';
+import { clusterNamed } from './select.ts';
+
+/** Secrets Manager allows 50 tags, with keys of 127 characters, and some are ours. */
+const MAX_LABELS = 40;
+const MAX_LABEL_KEY = 127 - LABEL_TAG_PREFIX.length;
+
+export function checkLabels(labels: Labels): void {
+  for (const [key, value] of Object.entries(labels)) {
+    const fault = labelKeySchema.safeParse(key).error ?? labelValueSchema.safeParse(value).error;
+    if (fault) throw new InputError(fault.issues[0]?.message);
+    if (key.length > MAX_LABEL_KEY)
+      throw new InputError(`"${key}" is too long for a tag. Use ${MAX_LABEL_KEY} characters or fewer.`);
+  }
+  if (Object.keys(labels).length > MAX_LABELS)
+    throw new InputError(`a cluster has room for ${MAX_LABELS} labels. Use fewer.`);
+}
+
+/** Refuses a name that is not valid, or that the configuration or discovery already gives to a cluster. */
+export async function checkRegistrable(world: World, name: string, labels: Labels): Promise<void> {
+  const fault = nameSchema.safeParse(name).error;
+  if (fault) throw new InputError(fault.issues[0]?.message);
+  const existing = (await loadFleet(world)).clusters.get(name);
+  if (existing && existing.origin !== 'registered') {
+    throw new InputError(
+      `"${name}" is a ${existing.origin} cluster. Change it in the configuration, or choose another name.`,
+    );
+  }
+  checkLabels({ ...existing?.labels, ...labels });
+}
+
+function labelTags(labels: Labels): Record<string, string> {
+  return Object.fromEntries(Object.entries(labels).map(([key, value]) => [`${LABEL_TAG_PREFIX}${key}`, value]));
+}
+
+export interface Registration {
+  name: string;
+  /** Added to those that it has. */
+  labels: Labels;
+  kubeconfig: string;
+  /** Given when tokenwheel minted this identity and is to renew it: the version id of that publication. */
+  versionId?: string | undefined;
+}
+
+/** Stores a cluster's kubeconfig secret, new or not, and puts the cluster in the fleet. */
+export async function storeRegistration(
+  { world, actor }: CommandContext,
+  { name, labels, kubeconfig: text, versionId: own }: Registration,
+): Promise<Cluster> {
+  const { secrets } = world;
+  if (Buffer.byteLength(text) > MAX_SECRET_BYTES)
+    throw new InputError('the kubeconfig is over the 64 KiB that Secrets Manager holds. Trim its certificates.');
+  const secret = clusterSecretName(world.deployment.name, name);
+  const versionId = own ?? `${world.newId()}${world.newId()}`;
+  const marks = {
+    [MARK.access]: 'managed',
+    [MARK.owner]: world.deployment.owner,
+    [MARK.credential]: ACCESS_CREDENTIAL,
+    [MARK.cluster]: name,
+  };
+  const tags = { ...labelTags(labels), ...(own !== undefined && marks) };
+  const head = await secrets.describe(secret);
+  if (head) {
+    if (head.deleted) await secrets.restore(head.arn);
+    const stored = await secrets.read(head.arn);
+    if (!stored || decodeText(stored.bytes) !== text)
+      await secrets.put(head.arn, { text, versionId, stage: CURRENT_STAGE });
+    // A cluster that was removed starts afresh: labels attract secrets.
+    const stale = Object.keys(head.tags).filter(
+      (key) => !(key in tags) && (key in marks || (head.deleted && key.startsWith(LABEL_TAG_PREFIX))),
+    );
+    if (stale.length > 0) await secrets.untag(head.arn, stale);
+    if (Object.keys(tags).length > 0) await secrets.tag(head.arn, tags);
+  } else {
+    await secrets.create({ name: secret, text, versionId, tags });
+  }
+  const before = head && !head.deleted ? (await loadFleet(world)).clusters.get(name)?.labels : undefined;
+  const cluster: Cluster = {
+    name,
+    labels: { ...before, ...labels },
+    origin: 'registered',
+    access: { secret },
+    managed: own === undefined ? undefined : true,
+    leaving: undefined,
+  };
+  await recordRegistered(world, new Map([[name, cluster]]));
+  await wake(world, [name]);
+  const reason = own === undefined ? 'with the identity that was given' : "with tokenwheel's own access";
+  await appendHistory(world, [eventAt(world.clock.now(), { actor, action: 'registered', cluster: name, reason })]);
+  return cluster;
+}
+
+/** Registers a cluster with the identity that was given. One that does not answer is registered all the same, with a warning. */
+export async function addClusterAsIs(
+  context: CommandContext,
+  name: string,
+  login: Login,
+  labels: Labels,
+): Promise<{ cluster: Cluster; warning?: string | undefined }> {
+  const { world } = context;
+  await checkRegistrable(world, name, labels);
+  const { kube } = await connectWith(world, login, world.clock.timeout(5 * SECOND));
+  const warning = await kube.ask(SELF_REVIEW, {}).then(
+    () => undefined,
+    (error: unknown) => {
+      if (isRefused(error, 401))
+        throw new InputError('the cluster rejects this kubeconfig (401). Renew it, and try it with kubectl.');
+      return `it could not be tried from here: ${reasonOf(error)}`;
+    },
+  );
+  return {
+    cluster: await storeRegistration(context, { name, labels, kubeconfig: formatKubeconfig(name, login) }),
+    warning,
+  };
+}
+
+/** A cluster that the command line, and not the configuration, is in charge of. */
+export async function registeredCluster(world: World, name: string): Promise<Cluster> {
+  const fleet = await loadFleet(world);
+  const known = fleet.clusters.get(name);
+  const fresh =
+    nameSchema.safeParse(name).success && !known ? (await describeRegistered(world, [name])).get(name) : undefined;
+  const cluster = fresh ?? clusterNamed(fleet, name);
+  if (cluster.origin === 'registered') return cluster;
+  throw new InputError(
+    `"${name}" is a ${cluster.origin} cluster. Change it in the configuration, or where it was found.`,
+  );
+}
+
+export async function labelCluster(
+  { world, actor }: CommandContext,
+  name: string,
+  set: Labels,
+  unset: readonly string[],
+): Promise<Cluster> {
+  const before = await registeredCluster(world, name);
+  const labels = Object.fromEntries(
+    Object.entries({ ...before.labels, ...set }).filter(([key]) => !unset.includes(key)),
+  );
+  checkLabels(labels);
+  const secret = clusterSecretName(world.deployment.name, name);
+  if (Object.keys(set).length > 0) await world.secrets.tag(secret, labelTags(set));
+  if (unset.length > 0)
+    await world.secrets.untag(
+      secret,
+      unset.map((key) => `${LABEL_TAG_PREFIX}${key}`),
+    );
+  const cluster = { ...before, labels };
+  await recordRegistered(world, new Map([[name, cluster]]));
+  const reason = [
+    ...Object.entries(set).map(([key, value]) => `${key}=${value}`),
+    ...unset.map((key) => `${key}-`),
+  ].join(' ');
+  await appendHistory(world, [eventAt(world.clock.now(), { actor, action: 'labelled', cluster: name, reason })]);
+  return cluster;
+}

@@ -1,0 +1,26 @@
+import { loadFleet } from '../engine/fleet.ts';
+import { refreshRegistered } from '../engine/inventory.ts';
+import { submitRequests } from '../engine/store/requests.ts';
+import { loadSchedules, wake } from '../engine/store/schedule.ts';
+import { readStatus } from '../engine/survey.ts';
+import type { Request } from '../model/records.ts';
+import type { Status } from '../model/status.ts';
+import { work, type CommandContext } from './context.ts';
+
+/** Does all that is due, and what comes due within half a minute. `resync` makes everything due, backoff or not. */
+export async function run(context: CommandContext, { resync }: { resync?: boolean | undefined } = {}): Promise<Status> {
+  const { world, actor } = context;
+  await refreshRegistered(world);
+  const [{ names }, scheduled] = await Promise.all([loadFleet(world), loadSchedules(world)]);
+  if (resync) {
+    const request: Request = { id: 'resync', at: world.clock.now(), actor, reason: 'asked to resync', action: 'sync' };
+    await submitRequests(world, new Map([...names, ...scheduled.keys()].map((cluster) => [cluster, request])));
+  } else {
+    await wake(
+      world,
+      names.filter((name) => !scheduled.has(name)),
+    );
+  }
+  await work(context);
+  return readStatus(world);
+}

@@ -1,0 +1,76 @@
+import type { Ticket } from '../engine/ask.ts';
+import { expand, hostsOf, type WantedSlot } from '../engine/expand.ts';
+import { loadFleet, type Fleet } from '../engine/fleet.ts';
+import { loadStates } from '../engine/survey.ts';
+import type { Cluster } from '../model/cluster.ts';
+import { InputError, suggest } from '../model/errors.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../model/names.ts';
+import type { SlotRecord } from '../model/records.ts';
+import type { Books } from '../model/world.ts';
+
+export interface SlotFilter {
+  /** Omitted: every credential. */
+  credential?: string | undefined;
+  cluster?: string | undefined;
+}
+
+export type SelectedSlot = WantedSlot & { record: SlotRecord | undefined };
+
+export function clusterNamed(fleet: Fleet, name: string): Cluster {
+  const cluster = fleet.clusters.get(name);
+  if (cluster) return cluster;
+  throw new InputError(`there is no cluster "${name}". ${suggest(name, [...fleet.clusters.keys()])}`);
+}
+
+/** The wanted slots that a command names, with their records. Naming none is bad input. */
+export async function selectSlots(books: Books, { credential, cluster }: SlotFilter): Promise<SelectedSlot[]> {
+  const fleet = await loadFleet(books);
+  if (credential === ACCESS_CREDENTIAL)
+    throw new InputError("that is tokenwheel's own access. Use `tokenwheel clusters rotate`.");
+  if (cluster !== undefined && cluster !== AWS_CLUSTER) clusterNamed(fleet, cluster);
+  const configured = credential !== undefined && fleet.config.credentials.has(credential);
+  const hosts = configured ? hostsOf(fleet, credential).map(({ name }) => name) : fleet.names;
+  const names = cluster === undefined ? hosts : [cluster];
+  const states = await loadStates(books, names);
+  const all = names.flatMap((name) =>
+    [...expand(books, fleet, name, states.get(name)?.found.values()).slots.values()]
+      .filter((slot) => slot.credential !== ACCESS_CREDENTIAL)
+      .map((slot) => ({ ...slot, record: states.get(name)?.slots.get(slot.credential) })),
+  );
+  const slots = all.filter((slot) => (credential ?? slot.credential) === slot.credential);
+  if (slots.length > 0) return slots;
+  if (!fleet.applied) throw new InputError('no configuration has been applied. Run `tokenwheel apply FILE`.');
+  if (credential === undefined) throw new InputError('there are no slots there. See `tokenwheel status`.');
+  if (!configured) {
+    const known = new Set([...fleet.config.credentials.keys(), ...all.map((slot) => slot.credential)]);
+    throw new InputError(`there is no credential "${credential}". ${suggest(credential, [...known])}`);
+  }
+  if (cluster === undefined)
+    throw new InputError(
+      `"${credential}" selects no cluster. Check its selector against \`tokenwheel clusters list\`.`,
+    );
+  throw new InputError(`"${credential}" has no slot in ${cluster}. ${suggest(cluster, hosts)}`);
+}
+
+/** The one slot that a command names. `--cluster` may be left out when there is only one. */
+export async function selectSlot(books: Books, filter: SlotFilter & { credential: string }): Promise<SelectedSlot> {
+  const slots = await selectSlots(books, filter);
+  const [slot] = slots;
+  if (slot && slots.length === 1) return slot;
+  throw new InputError(
+    `"${filter.credential}" is in several clusters, so add --cluster. ${suggest(
+      '',
+      slots.map(({ cluster }) => cluster),
+    )}`,
+  );
+}
+
+export function scopeOf(slots: readonly { cluster: string; credential: string }[]): Ticket['scope'] {
+  const byCluster = new Map<string, string[]>();
+  for (const { cluster, credential } of slots) {
+    const credentials = byCluster.get(cluster) ?? [];
+    credentials.push(credential);
+    byCluster.set(cluster, credentials);
+  }
+  return [...byCluster];
+}

@@ -1,0 +1,61 @@
+import type { Answer } from '../engine/ask.ts';
+import { InputError } from '../model/errors.ts';
+import { isMinter } from '../model/source.ts';
+import { carryOut, type CommandContext } from './context.ts';
+import { scopeOf, selectSlot, selectSlots, type SlotFilter } from './select.ts';
+
+type Named = SlotFilter & { credential: string };
+
+/** The reason goes into history. */
+interface Reasoned {
+  reason?: string | undefined;
+}
+
+export async function rotate(
+  context: CommandContext,
+  options: Named & Reasoned & { revokeNow?: boolean | undefined },
+): Promise<Answer> {
+  const slots = await selectSlots(context.world, options);
+  if (slots.every(({ record }) => record?.paused)) {
+    throw new InputError(`"${options.credential}" is paused. Run \`tokenwheel resume ${options.credential}\` first.`);
+  }
+  const { revokeNow, reason = revokeNow ? 'asked to rotate and revoke' : 'asked to rotate' } = options;
+  return carryOut(context, scopeOf(slots), { action: 'rotate', urgent: true, revokeNow, reason });
+}
+
+/** Puts the previous generation back in force, as a new publication, if it still works. */
+export async function rollback(context: CommandContext, options: Named & Reasoned): Promise<Answer> {
+  const slot = await selectSlot(context.world, options);
+  const generation = slot.record?.replaced.at(-1)?.generation;
+  if (generation === undefined) {
+    throw new InputError(
+      `"${slot.credential}" in ${slot.cluster} has no earlier generation left. Use \`tokenwheel rotate\` for a new one.`,
+    );
+  }
+  return carryOut(context, scopeOf([slot]), {
+    action: 'rollback',
+    generation,
+    reason: options.reason ?? 'asked to roll back',
+  });
+}
+
+/** Revokes every generation, the current one too, and leaves the slot paused. */
+export async function revoke(context: CommandContext, options: Named & Reasoned): Promise<Answer> {
+  const slots = await selectSlots(context.world, options);
+  if (!slots.every(({ source }) => isMinter(source))) {
+    throw new InputError(
+      `"${options.credential}" is read, not minted, so tokenwheel cannot revoke it. Revoke it where it was made.`,
+    );
+  }
+  return carryOut(context, scopeOf(slots), { action: 'revoke', reason: options.reason ?? 'asked to revoke' });
+}
+
+export async function pause(context: CommandContext, options: SlotFilter & Reasoned): Promise<Answer> {
+  const slots = await selectSlots(context.world, options);
+  return carryOut(context, scopeOf(slots), { action: 'pause', reason: options.reason ?? 'asked to pause' });
+}
+
+export async function resume(context: CommandContext, options: SlotFilter & Reasoned): Promise<Answer> {
+  const slots = await selectSlots(context.world, options);
+  return carryOut(context, scopeOf(slots), { action: 'resume', reason: options.reason ?? 'asked to resume' });
+}

@@ -1,0 +1,38 @@
+import { MemoryWorld } from '../../lab/memory/world.ts';
+import { apply } from '../../shared/commands/apply.ts';
+import { getValue } from '../../shared/commands/get.ts';
+import { addClusterAsIs } from '../../shared/commands/register.ts';
+import { run } from '../../shared/commands/run.ts';
+import { checkConfig } from '../../shared/config/load.ts';
+import { parseDuration } from '../../shared/model/duration.ts';
+import { SECRET } from '../../shared/model/kube.ts';
+import { parseKubeconfig } from '../../shared/model/kubeconfig.ts';
+
+export function deployer(overrides = {}) {
+  return { clusters: '*', serviceAccountToken: { namespace: 'default', name: 'deployer', create: true }, ...overrides };
+}
+
+/** An in-memory deployment with these clusters registered and this configuration applied. */
+export async function inMemory(config, { names = ['a'], kinds = undefined } = {}) {
+  const world = new MemoryWorld({ kinds });
+  const context = { world, actor: 'test' };
+  const clusters = Object.fromEntries(names.map((name) => [name, world.addCluster(name)]));
+  for (const name of names) await addClusterAsIs(context, name, parseKubeconfig(clusters[name].kubeconfig), {});
+  const configure = (next) => apply(context, checkConfig({ version: 1, ...next }, 'test', world.kinds).document);
+  await configure(config);
+  return {
+    world,
+    context,
+    clusters,
+    configure,
+    run: (options = {}) => run(context, options),
+    /** Moves the clock, then runs. */
+    after(duration, options = {}) {
+      world.clock.advance(parseDuration(duration));
+      return run(context, options);
+    },
+    mirror: async (credential = 'deployer', cluster = 'a') => (await getValue(world, { credential, cluster })).stored,
+    works: (token, cluster = 'a') => clusters[cluster].userOf(token) !== undefined,
+    anchors: (cluster = 'a') => clusters[cluster].objects.list(SECRET, { fieldSelector: 'type=tokenwheel.dev/anchor' }),
+  };
+}

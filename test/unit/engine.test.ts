@@ -1,0 +1,123 @@
+import { expect, test } from '@jest/globals';
+import { MemoryTable } from '../../lab/memory/table.ts';
+import { history } from '../../shared/commands/history.ts';
+import { plan } from '../../shared/commands/plan.ts';
+import { pause, resume, revoke, rollback, rotate } from '../../shared/commands/slots.ts';
+import { sweep } from '../../shared/commands/sweep.ts';
+import { HOUR } from '../../shared/model/duration.ts';
+import { SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { deployer, inMemory } from '../support/memory.ts';
+
+const credential = 'deployer';
+
+test('plans, mints once, and renews at two thirds of what was granted', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer({ ttl: '48h' }) } });
+  fleet.clusters.a.longestToken = HOUR;
+  expect((await plan(fleet.world)).steps.map(({ action }) => action)).toEqual(['repair', 'publish']);
+  expect((await fleet.run()).slots).toMatchObject([{ credential, cluster: 'a', state: 'ready' }]);
+  const first = await fleet.mirror();
+  expect((await plan(fleet.world)).steps).toEqual([]);
+  await fleet.after('36m');
+  expect(await fleet.mirror()).toEqual(first);
+  await fleet.after('4m');
+  const second = await fleet.mirror();
+  expect(second.generation).not.toBe(first.generation);
+  expect([fleet.works(first.token), fleet.works(second.token)]).toEqual([true, true]);
+});
+
+test('an earlier generation lives through the overlap and no longer', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer({ overlap: '1h' }) } });
+  await fleet.run();
+  const first = await fleet.mirror();
+  expect((await rotate(fleet.context, { credential })).state).toBe('done');
+  await fleet.after('59m');
+  expect(fleet.works(first.token)).toBe(true);
+  await fleet.after('1m');
+  expect([fleet.works(first.token), fleet.works((await fleet.mirror()).token)]).toEqual([false, true]);
+  expect((await history(fleet.world, { credential })).map(({ action }) => action)).toEqual([
+    'minted',
+    'rotated',
+    'revoked',
+  ]);
+});
+
+test('revoke-now kills every earlier generation; revoke kills all until resume', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer() } });
+  await fleet.run();
+  await rotate(fleet.context, { credential });
+  expect((await rotate(fleet.context, { credential, revokeNow: true })).state).toBe('done');
+  expect(fleet.anchors()).toHaveLength(1);
+  expect(await revoke(fleet.context, { credential })).toMatchObject({ state: 'done', slots: [{ state: 'paused' }] });
+  await fleet.after('2d');
+  expect(fleet.anchors()).toEqual([]);
+  expect(await resume(fleet.context, { credential })).toMatchObject({ state: 'done', slots: [{ state: 'ready' }] });
+  expect(fleet.works((await fleet.mirror()).token)).toBe(true);
+});
+
+test('rollback puts the earlier value back, and refuses one that is dead', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer() } });
+  await fleet.run();
+  const first = await fleet.mirror();
+  await rotate(fleet.context, { credential });
+  const second = await fleet.mirror();
+  expect((await rollback(fleet.context, { credential })).state).toBe('done');
+  expect(await fleet.mirror()).toEqual(first);
+  fleet.clusters.a.objects.delete(SECRET, { namespace: 'default', name: `tokenwheel-${second.generation}` });
+  expect(await rollback(fleet.context, { credential })).toMatchObject({
+    state: 'failing',
+    slots: [{ reason: expect.stringContaining('revoked') }],
+  });
+  expect(await fleet.mirror()).toEqual(first);
+});
+
+test('a lost table mints and revokes nothing, and keeps a pause', async () => {
+  const config = {
+    credentials: { deployer: deployer({ overlap: '1h' }), other: deployer({ mirror: { field: 'kubeconfig' } }) },
+  };
+  const fleet = await inMemory(config);
+  await fleet.run();
+  await rotate(fleet.context, { credential });
+  await pause(fleet.context, { credential: 'other' });
+  const [anchors, { slots }] = [fleet.anchors(), await fleet.run()];
+  fleet.world.table = new MemoryTable();
+  await fleet.configure(config);
+  await fleet.run();
+  const after = await fleet.after('3h');
+  expect(fleet.anchors()).toEqual(anchors);
+  const facts = ({ state, generation, expiresAt, jti }) => ({ state, generation, expiresAt, jti });
+  expect(after.slots.map(facts)).toEqual(slots.map(facts));
+});
+
+test('the brake holds a large removal until it is confirmed', async () => {
+  const settings = { maxRemovals: 2 };
+  const fleet = await inMemory({ settings, credentials: { deployer: deployer() } }, { names: ['a', 'b', 'c'] });
+  await fleet.run();
+  await fleet.configure({ settings });
+  expect(await sweep(fleet.context, { confirm: true })).toMatchObject({
+    removed: [],
+    held: [],
+    waiting: { length: 3 },
+  });
+  await fleet.after('1h');
+  expect(await sweep(fleet.context)).toMatchObject({ removed: [], status: { heldRemovals: 3 } });
+  expect(fleet.anchors()).toHaveLength(1);
+  expect(await sweep(fleet.context, { confirm: true })).toMatchObject({ status: { slots: [], heldRemovals: 0 } });
+  expect([fleet.anchors(), fleet.clusters.a.objects.list(SERVICE_ACCOUNT)]).toEqual([[], []]);
+  expect(await fleet.world.secrets.describe('tokenwheel/credentials/deployer/a')).toMatchObject({ deleted: true });
+});
+
+test('a request to a cluster that is down fails, and is finished when it returns', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer() } }, { names: ['a', 'b'] });
+  await fleet.run();
+  const first = await fleet.mirror();
+  fleet.clusters.a.down = true;
+  const answer = await rotate(fleet.context, { credential, revokeNow: true });
+  expect(answer).toMatchObject({
+    state: 'failing',
+    slots: [{ state: 'failing' }, { state: 'ready' }],
+    unreached: [{ cluster: 'a' }],
+  });
+  fleet.clusters.a.down = false;
+  await fleet.after('1m');
+  expect([fleet.works(first.token), fleet.works((await fleet.mirror()).token)]).toEqual([false, true]);
+});
