@@ -1,0 +1,133 @@
+import { createHmac } from 'node:crypto';
+import { z } from 'zod';
+import { stampSchema, type Content, type Parcel } from '../model/delivery.ts';
+import { digest } from '../model/hash.ts';
+import { refText, type KubeObject } from '../model/kube.ts';
+import { ownerLabels } from '../model/marks.ts';
+import type { Deployment } from '../model/names.ts';
+import { parseAs, stringMap } from '../model/schema.ts';
+import { keysOf, metadataDrift, ownKeysSchema, pickKeys, renderMetadata, type Metadata } from './metadata.ts';
+import { noteOn, slotMarks } from './objects.ts';
+import { formatLabels, recipeOf, renderData, renderMap, type SecretData } from './secret-data.ts';
+import { OPAQUE, WRITE_ONLY_MAPS, type SecretSpec } from './secret-schema.ts';
+
+// What a delivered Secret should be, and the note on it by which a listing shows whether it still is. All pure.
+
+const STATE_ANNOTATION = 'tokenwheel.dev/delivery';
+
+const writeOnlySchema = z.object({ revision: z.number(), keys: z.array(z.string()) }).optional();
+const stateSchema = ownKeysSchema.extend({
+  owner: z.string(),
+  holds: stampSchema.optional(),
+  /** Our keys, but for the write-only ones, and a seal of their values. */
+  keys: z.array(z.string()),
+  seal: z.string(),
+  dataWo: writeOnlySchema,
+  binaryDataWo: writeOnlySchema,
+  /** A seal of the declaration. */
+  recipe: z.string(),
+  /** Changes when workloads must restart. */
+  value: z.string(),
+});
+export type SecretState = z.infer<typeof stateSchema>;
+
+/** Our share of a Secret. */
+export interface SecretContent extends Metadata {
+  type: string;
+  immutable: boolean;
+  data: SecretData;
+}
+
+const bodySchema = z.object({
+  type: z.string().default(OPAQUE),
+  immutable: z.boolean().default(false),
+  data: stringMap.default({}),
+});
+
+export function contentOf(secret: KubeObject): SecretContent {
+  const { labels = {}, annotations = {} } = secret.metadata;
+  return { ...parseAs(bodySchema, secret, `Secret ${refText(secret.metadata)}`), labels, annotations };
+}
+
+export function stateOf(secret: KubeObject | undefined): SecretState | undefined {
+  return noteOn(secret, STATE_ANNOTATION, stateSchema);
+}
+
+export function dataKeysOf(state: SecretState | undefined): string[] {
+  return [state, state?.dataWo, state?.binaryDataWo].flatMap((part) => part?.keys ?? []);
+}
+
+/** A plain digest would let anyone who sees metadata test guesses at a password. */
+function seal({ sealKey = '' }: Parcel & { sealKey?: string | undefined }, value: unknown): string {
+  return createHmac('sha256', sealKey).update(digest(value)).digest('hex').slice(0, 16);
+}
+
+function declaredMetadata(deployment: Deployment, parcel: Parcel<SecretSpec>, generation?: string): Metadata {
+  const { labels, annotations } = renderMetadata(parcel.spec.metadata, { ...parcel.variables, generation });
+  return { labels: { ...labels, ...formatLabels(parcel.spec), ...ownerLabels(deployment) }, annotations };
+}
+
+export function driftOf(deployment: Deployment, parcel: Parcel<SecretSpec>, secret: KubeObject): string | undefined {
+  const { spec } = parcel;
+  const [state, { type, immutable, data }] = [stateOf(secret), contentOf(secret)];
+  if (secret.metadata.deletionTimestamp) return 'it is being deleted';
+  if (type !== spec.type) return `its type is ${type}, so it must be replaced`;
+  if (!state) return 'it is to be taken over';
+  if (immutable !== spec.immutable)
+    return immutable ? 'it is immutable, so it must be replaced' : 'it is not immutable';
+  if (state.recipe !== seal(parcel, recipeOf(parcel))) return 'its declaration changed';
+  const sealed = pickKeys(data, (key) => state.keys.includes(key));
+  if (state.seal !== seal(parcel, sealed)) return 'its data was edited';
+  if (spec.from !== undefined && !state.holds) return 'it has no value yet';
+  return metadataDrift(secret, state, declaredMetadata(deployment, parcel, state.holds?.generation));
+}
+
+/** What we are to put in the Secret, given the one that is there. */
+export function wantedContent(
+  deployment: Deployment,
+  parcel: Parcel<SecretSpec>,
+  content: Content | undefined,
+  secret: KubeObject | undefined,
+): SecretContent {
+  const { spec, variables } = parcel;
+  const [before, present] = [stateOf(secret), secret ? contentOf(secret).data : {}];
+  const plain = renderData(parcel, content);
+  const writeOnly: Pick<SecretState, (typeof WRITE_ONLY_MAPS)[number]> = {};
+  let data = plain;
+  for (const map of WRITE_ONLY_MAPS) {
+    const [revision, written] = [spec[`${map}Revision`], before?.[map]];
+    if (revision === undefined) continue;
+    const values =
+      written?.revision === revision
+        ? pickKeys(present, (key) => written.keys.includes(key))
+        : renderMap(parcel, map, content);
+    writeOnly[map] = { revision, keys: Object.keys(values) };
+    data = { ...values, ...data };
+  }
+
+  // The second test is for a repair, the first for when the key of the seals was lost with the table.
+  const sameValue =
+    (before?.holds?.number === content?.stamp.number &&
+      digest(data) === digest(pickKeys(present, (key) => dataKeysOf(before).includes(key)))) ||
+    (before?.seal === seal(parcel, plain) &&
+      WRITE_ONLY_MAPS.every((map) => before[map]?.revision === writeOnly[map]?.revision));
+  const declared = declaredMetadata(deployment, parcel, content?.stamp.generation);
+  const annotations = { ...declared.annotations, ...slotMarks(variables, content) };
+  const state: SecretState = {
+    owner: deployment.owner,
+    holds: content?.stamp,
+    keys: Object.keys(plain),
+    seal: seal(parcel, plain),
+    ...writeOnly,
+    ...keysOf(declared),
+    recipe: seal(parcel, recipeOf(parcel)),
+    value: before && sameValue ? before.value : seal(parcel, [data, content?.stamp.number]),
+  };
+  return {
+    type: spec.type,
+    immutable: spec.immutable,
+    data,
+    labels: declared.labels,
+    annotations: { ...annotations, [STATE_ANNOTATION]: JSON.stringify(state) },
+  };
+}
