@@ -43,7 +43,7 @@ export async function storeConfiguration(
 export interface ApplyOptions {
   force?: boolean | undefined;
   /** Throws if the configuration does not fit the fleet that it would have. */
-  vet?: ((fleet: Fleet) => Promise<void>) | undefined;
+  vet?: ((fleet: Fleet) => void) | undefined;
 }
 
 export async function apply(
@@ -52,7 +52,7 @@ export async function apply(
   { force, vet }: ApplyOptions = {},
 ): Promise<{ changed: boolean }> {
   const fleet = await fleetUnder(world, document);
-  await vet?.(fleet);
+  vet?.(fleet);
   const changed = await storeConfiguration(world, { document, by: 'cli' }, actor, force);
   const registered = await surveyRegistered(world, (await loadFleet(world)).inventory);
   await changeInventory(world, (inventory) => withRegistrations(inventory, registered));

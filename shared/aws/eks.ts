@@ -1,0 +1,75 @@
+import { Sha256 } from '@aws-crypto/sha256-js';
+import { DescribeClusterCommand, EKSClient, paginateListClusters } from '@aws-sdk/client-eks';
+import { STSClient } from '@aws-sdk/client-sts';
+import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
+import { SignatureV4 } from '@smithy/signature-v4';
+import type { Eks, EksRef } from '../model/cluster.ts';
+import type { Clock } from '../model/world.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from './client.ts';
+
+/** The `Eks` port. */
+export function eksService(clock: Clock, aws?: AwsOptions): Eks {
+  const clients = new Map<string, EKSClient>();
+  const clientFor = ({ region, roleArn }: Omit<EksRef, 'name'>): EKSClient => {
+    const config = { ...clientConfig(aws), region };
+    const key = `${region} ${roleArn ?? ''}`;
+    const credentials = roleArn
+      ? fromTemporaryCredentials({
+          masterCredentials: aws?.credentials,
+          clientConfig: config,
+          params: { RoleArn: roleArn, RoleSessionName: 'tokenwheel' },
+        })
+      : aws?.credentials;
+    const client = clients.get(key) ?? new EKSClient({ ...config, credentials });
+    clients.set(key, client);
+    return client;
+  };
+
+  return {
+    async list(where) {
+      const names: string[] = [];
+      try {
+        for await (const page of paginateListClusters({ client: clientFor(where) }, {}))
+          names.push(...(page.clusters ?? []));
+      } catch (error) {
+        throw awsError(error, `ListClusters in ${where.region}`);
+      }
+      return names;
+    },
+
+    async describe(ref) {
+      const reply = await clientFor(ref)
+        .send(new DescribeClusterCommand({ name: ref.name }))
+        .catch((error: unknown) => {
+          if (!isAwsError(error, 'ResourceNotFoundException')) throw awsError(error, `DescribeCluster on ${ref.name}`);
+        });
+      if (!reply?.cluster) return undefined;
+      const { status = '', tags = {}, endpoint: server, certificateAuthority } = reply.cluster;
+      const caCert = Buffer.from(certificateAuthority?.data ?? '', 'base64').toString();
+      return { name: ref.name, status, tags, endpoint: server && caCert ? { server, caCert } : undefined };
+    },
+
+    async token(ref) {
+      const { region } = ref;
+      const { hostname } = new STSClient({ region }).config.endpointProvider({ Region: region }).url;
+      const signer = new SignatureV4({
+        service: 'sts',
+        region,
+        sha256: Sha256,
+        credentials: clientFor(ref).config.credentials,
+      });
+      const query = { Action: 'GetCallerIdentity', Version: '2011-06-15' };
+      const request = {
+        method: 'GET',
+        protocol: 'https:',
+        hostname,
+        path: '/',
+        query,
+        headers: { host: hostname, 'x-k8s-aws-id': ref.name },
+      };
+      const signed = await signer.presign(request, { expiresIn: 60, signingDate: new Date(clock.now()) });
+      const url = `https://${hostname}/?${new URLSearchParams(signed.query as Record<string, string>).toString()}`;
+      return `k8s-aws-v1.${Buffer.from(url).toString('base64url')}`;
+    },
+  };
+}

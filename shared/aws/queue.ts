@@ -1,0 +1,43 @@
+import { SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
+import pMap from 'p-map';
+import { digest } from '../model/hash.ts';
+import type { Queue } from '../model/world.ts';
+import { awsError, clientConfig, type AwsOptions } from './client.ts';
+
+const BATCH_SIZE = 10;
+const ATTEMPTS = 3;
+
+/** The `Queue` port, on a FIFO queue with one group for each cluster. A message names its cluster and nothing else. */
+export function sqsQueue(QueueUrl: string, aws?: AwsOptions): Queue {
+  const client = new SQSClient(clientConfig(aws));
+
+  async function sendBatch(clusters: readonly string[], cause: string, attempt: number = 1): Promise<void> {
+    const Entries = clusters.map((cluster, index) => ({
+      Id: String(index),
+      MessageBody: JSON.stringify({ cluster }),
+      MessageGroupId: cluster,
+      MessageDeduplicationId: digest([cluster, cause]),
+    }));
+    const { Failed = [] } = await client
+      .send(new SendMessageBatchCommand({ QueueUrl, Entries }))
+      .catch((error: unknown) => {
+        throw awsError(error, 'SendMessageBatch');
+      });
+    // A batch can fail in part and still answer 200.
+    if (Failed.length === 0) return;
+    if (attempt === ATTEMPTS)
+      throw new Error(`the queue refused ${Failed.length} messages: ${Failed[0]?.Code ?? 'no reason given'}`);
+    await sendBatch(
+      clusters.filter((_cluster, index) => Failed.some(({ Id }) => Id === String(index))),
+      cause,
+      attempt + 1,
+    );
+  }
+
+  return {
+    async send(clusters, cause) {
+      const starts = Array.from({ length: Math.ceil(clusters.length / BATCH_SIZE) }, (_, index) => index * BATCH_SIZE);
+      await pMap(starts, (start) => sendBatch(clusters.slice(start, start + BATCH_SIZE), cause), { concurrency: 8 });
+    },
+  };
+}

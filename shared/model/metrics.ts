@@ -1,0 +1,14 @@
+export const METRIC_NAMESPACE = 'Tokenwheel';
+
+/** All counts. Their one dimension is `service`, the deployment's name, so their number does not grow with the fleet. */
+export type MetricName =
+  | 'Ticks'
+  | 'ClustersDue'
+  | 'Passes'
+  | 'Rotations'
+  | 'Revocations'
+  | 'FailingClusters'
+  | 'Failures'
+  | 'AtRisk'
+  | 'AccessExpiring'
+  | 'HeldRemovals';

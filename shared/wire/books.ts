@@ -1,0 +1,47 @@
+import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { AwsOptions } from '../aws/client.ts';
+import { dynamoTable } from '../aws/table.ts';
+import { compileStored } from '../config/compile.ts';
+import type { Kinds } from '../model/config.ts';
+import type { Deployment } from '../model/names.ts';
+import type { Books, Clock, Log, Queue } from '../model/world.ts';
+import { kinds as allKinds } from './kinds.ts';
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  sleep: (milliseconds) => sleep(milliseconds),
+  timeout(milliseconds) {
+    const signal = AbortSignal.timeout(Math.ceil(milliseconds));
+    // Every call of a pass listens to it.
+    setMaxListeners(0, signal);
+    return signal;
+  },
+};
+
+const silent: Log = { info: () => undefined, warn: () => undefined };
+
+export interface BooksOptions {
+  aws?: AwsOptions | undefined;
+  kinds?: Kinds | undefined;
+  log?: Log | undefined;
+  queue?: Queue | undefined;
+}
+
+/** The table and the clock, and nothing that reaches a secret or a cluster. */
+export function openBooks(
+  deployment: Deployment,
+  { aws, kinds = allKinds, log = silent, queue }: BooksOptions = {},
+): Books {
+  return {
+    deployment,
+    clock: systemClock,
+    newId: () => randomBytes(8).toString('hex'),
+    table: dynamoTable(deployment.name, aws),
+    queue,
+    log,
+    kinds,
+    compile: (document) => compileStored(document, kinds),
+  };
+}

@@ -1,0 +1,20 @@
+import { z } from 'zod';
+import { sqsQueue } from '../aws/queue.ts';
+import { deploymentOf } from '../model/names.ts';
+import { parseAs } from '../model/schema.ts';
+import type { Books, Log } from '../model/world.ts';
+import { openBooks } from './books.ts';
+
+const environmentSchema = z.object({
+  TOKENWHEEL_NAME: z.string(),
+  TOKENWHEEL_ACCOUNT: z.string(),
+  TOKENWHEEL_QUEUE_URL: z.string(),
+  AWS_REGION: z.string(),
+});
+
+/** What every function starts from, by the environment that the construct gives it. */
+export function functionBooks(log: Log): Books {
+  const environment = parseAs(environmentSchema, process.env, "the function's environment");
+  const deployment = deploymentOf(environment.TOKENWHEEL_NAME, environment.TOKENWHEEL_ACCOUNT, environment.AWS_REGION);
+  return openBooks(deployment, { log, queue: sqsQueue(environment.TOKENWHEEL_QUEUE_URL) });
+}
