@@ -1,0 +1,18 @@
+import { z } from 'zod';
+import { dispatch } from '../shared/engine/dispatch.ts';
+import type { Books } from '../shared/model/world.ts';
+import { functionBooks } from '../shared/wire/function.ts';
+import { lambda, type FunctionDefinition } from './stack.ts';
+
+/** Every minute: sends each cluster that is due to the queue. */
+export const definition: FunctionDefinition<Books, object, { due: number }> = {
+  event: z.object({}),
+  async work(_event, { ports, count }) {
+    const { length: due } = await dispatch(ports);
+    count('Ticks', 1);
+    count('ClustersDue', due);
+    return { due };
+  },
+};
+
+export const handler = lambda(definition, functionBooks);

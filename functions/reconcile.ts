@@ -1,0 +1,53 @@
+import type { SQSBatchResponse } from 'aws-lambda';
+import { z } from 'zod';
+import type { PassResult } from '../shared/engine/close.ts';
+import { CLOSING_TIME, reconcile } from '../shared/engine/reconcile.ts';
+import { SECOND } from '../shared/model/duration.ts';
+import { reasonOf } from '../shared/model/errors.ts';
+import { jsonOf, parseAs } from '../shared/model/schema.ts';
+import type { World } from '../shared/model/world.ts';
+import { withAdapters } from '../shared/wire/adapters.ts';
+import { functionBooks } from '../shared/wire/function.ts';
+import { lambda, type FunctionDefinition, type Invocation } from './stack.ts';
+
+const eventSchema = z.object({ Records: z.array(z.object({ messageId: z.string(), body: z.string() })) });
+const messageSchema = z.object({ cluster: z.string().min(1) });
+
+function measure({ events, status }: PassResult, count: Invocation<World>['count']): void {
+  const { clusters, slots, deliveries, findings } = status;
+  const did = (...actions: string[]): number => events.filter(({ action }) => actions.includes(action)).length;
+  count('Passes', 1);
+  count('Rotations', did('minted', 'rotated', 'rolledBack'));
+  count('Revocations', did('revoked'));
+  count('FailingClusters', clusters.filter(({ state }) => state === 'failing').length);
+  count('Failures', [...slots, ...deliveries, ...findings].filter(({ state }) => state === 'failing').length);
+  count('AtRisk', slots.filter(({ atRisk, state }) => atRisk && state !== 'offline').length);
+  count('AccessExpiring', clusters.filter(({ warning }) => warning).length);
+}
+
+/** From the queue: one pass for each cluster in the batch, side by side so that a silent one delays no other. */
+export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, SQSBatchResponse> = {
+  event: eventSchema,
+  async work({ Records }, { ports: world, remaining, count }) {
+    const deadline = world.clock.now() + remaining() - CLOSING_TIME - SECOND;
+    const failed = new Set<string>();
+    const handle = async (body: string): Promise<void> => {
+      try {
+        const result = await reconcile(world, parseAs(messageSchema, jsonOf(body), 'the message').cluster, deadline);
+        if (result) measure(result, count);
+      } catch (error) {
+        world.log.warn('a pass broke off', { reason: reasonOf(error) });
+        failed.add(body);
+      }
+    };
+    // Messages for one cluster are alike, so they share a pass and a fate, which keeps their group in order.
+    await Promise.all([...new Set(Records.map(({ body }) => body))].map(handle));
+    return {
+      batchItemFailures: Records.filter(({ body }) => failed.has(body)).map(({ messageId }) => ({
+        itemIdentifier: messageId,
+      })),
+    };
+  },
+};
+
+export const handler = lambda(definition, (log) => withAdapters(functionBooks(log)));

@@ -1,0 +1,19 @@
+import { z } from 'zod';
+import { startSweep } from '../shared/engine/sweep.ts';
+import { SCHEDULE_ACTOR } from '../shared/model/history.ts';
+import type { Books } from '../shared/model/world.ts';
+import { functionBooks } from '../shared/wire/function.ts';
+import { lambda, type FunctionDefinition } from './stack.ts';
+
+/** Every hour: decides what may be removed, and has each cluster try its values and clear what has expired. */
+export const definition: FunctionDefinition<Books, object, { removing: number; held: number }> = {
+  event: z.object({}),
+  async work(_event, { ports, count }) {
+    const { remove, held } = await startSweep(ports, { actor: SCHEDULE_ACTOR, confirm: false });
+    if (held.length > 0) ports.log.warn('removals wait for `tokenwheel sweep --confirm`', { held: held.length });
+    count('HeldRemovals', held.length);
+    return { removing: remove.length, held: held.length };
+  },
+};
+
+export const handler = lambda(definition, functionBooks);
