@@ -54,9 +54,8 @@ export default defineConfig(
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }] } },
   layer('model', []),
-  ...['engine', 'sources', 'deliveries', 'finders', 'kube', 'aws', 'http', 'config'].map((name) =>
-    layer(name, ['model']),
-  ),
+  ...['engine', 'sources', 'deliveries', 'finders', 'aws', 'http', 'config'].map((name) => layer(name, ['model'])),
+  layer('kube', ['http', 'model']),
   layer('commands', ['engine', 'model']),
   layer('wire', LAYERS),
   forbid(['cli/**'], ['infra', 'lab', 'test'], 'The command line imports shared/, and functions/ to serve them.'),

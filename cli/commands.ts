@@ -1,0 +1,22 @@
+import type { Command } from 'commander';
+
+type Entry = [name: string, summary: string, load: () => Promise<{ define: (command: Command) => void }>];
+
+/** A new command is one file, and one line here. */
+export const commands: readonly Entry[] = [
+  ['init', 'create the table, for use without the stack', () => import('./init.ts')],
+  ['clusters', 'register, list, label and remove clusters', () => import('./clusters.ts')],
+  ['validate', 'check a configuration file, offline', () => import('./validate.ts')],
+  ['plan', 'show what would change, and change nothing', () => import('./plan.ts')],
+  ['apply', 'make a file the configuration', () => import('./apply.ts')],
+  ['run', 'do all that is due', () => import('./run.ts')],
+  ['status', 'show how every cluster, slot and delivery stands', () => import('./status.ts')],
+  ['history', 'show what happened, who asked, and why', () => import('./history.ts')],
+  ['get', "print a credential's value", () => import('./get.ts')],
+  ['rotate', 'replace a credential now', () => import('./rotate.ts')],
+  ['rollback', 'put the previous generation back in force', () => import('./rollback.ts')],
+  ['revoke', 'revoke every generation of a credential, and pause it', () => import('./revoke.ts')],
+  ['pause', 'stop renewing and revoking', () => import('./pause.ts')],
+  ['resume', 'undo pause or revoke', () => import('./resume.ts')],
+  ['sweep', 'try every value, and remove what has expired or is no longer wanted', () => import('./sweep.ts')],
+];

@@ -1,0 +1,47 @@
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { checkNames } from '../shared/config/check-names.ts';
+import { ConfigError, formatProblem, loadConfig, type LoadedConfig } from '../shared/config/load.ts';
+import { MAX_CONFIG_BYTES } from '../shared/config/yaml.ts';
+import type { Fleet } from '../shared/engine/fleet.ts';
+import { InputError, messageOf } from '../shared/model/errors.ts';
+import type { Labels } from '../shared/model/names.ts';
+import { kinds } from '../shared/wire/kinds.ts';
+import type { Invocation } from './invocation.ts';
+
+/** A file's bytes, or standard input's for `-`. A file is read just far enough to show that it is too large. */
+export function readInput(file: string): Promise<Uint8Array> {
+  return buffer(file === '-' ? process.stdin : createReadStream(file, { end: MAX_CONFIG_BYTES })).catch(
+    (error: unknown) => {
+      throw new InputError(`${file} cannot be read (${messageOf(error).replace(/,.*/, '')}). Check the path.`);
+    },
+  );
+}
+
+/** A valid configuration. Its warnings go to stderr. */
+export async function readConfig({ progress }: Invocation, file: string): Promise<LoadedConfig> {
+  const loaded = loadConfig(await readInput(file), file, kinds);
+  for (const warning of loaded.warnings) progress.warn(formatProblem(warning));
+  return loaded;
+}
+
+/** Refuses a configuration in which two things render one name once the registered clusters are counted too. */
+export function checkAgainstFleet(loaded: LoadedConfig, fleet: Fleet): void {
+  const problems = checkNames(fleet.config, kinds, [...fleet.clusters.values()]);
+  if (problems.length > 0) throw new ConfigError(loaded.locate(problems));
+}
+
+/** For an option that may be given several times. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function parseLabels(pairs: readonly string[] = []): Labels {
+  return Object.fromEntries(
+    pairs.map((pair) => {
+      const equals = pair.indexOf('=');
+      if (equals < 1) throw new InputError(`"${pair}" is not a label. Write KEY=VALUE.`);
+      return [pair.slice(0, equals), pair.slice(equals + 1)];
+    }),
+  );
+}

@@ -1,0 +1,77 @@
+import type { Command } from 'commander';
+import { z } from 'zod';
+import type { CommandContext } from '../shared/commands/context.ts';
+import { ConfigError } from '../shared/config/load.ts';
+import { InputError, messageOf, printable } from '../shared/model/errors.ts';
+import { redact } from '../shared/model/redact.ts';
+import { Progress } from './output/progress.ts';
+import { paint } from './output/style.ts';
+
+const FAILING = 1;
+const BAD_INPUT = 2;
+const globalsSchema = z.object({ name: z.string().optional(), json: z.boolean().default(false) });
+
+/** What a command has to say: the same result for programs and for people. */
+export interface Result {
+  json: unknown;
+  /** Lines, or bytes to print exactly as they are. */
+  text: string[] | Uint8Array;
+  /** Exit with 1. */
+  failing?: boolean;
+}
+
+/** One use of the command line. */
+export interface Invocation {
+  globals: z.infer<typeof globalsSchema>;
+  /** Connects to the deployment. Nothing reaches AWS before this. */
+  open: () => Promise<CommandContext>;
+  progress: Progress;
+}
+
+function print({ json, text }: Result, asJson: boolean): void {
+  if (asJson) process.stdout.write(`${JSON.stringify(json, undefined, 2)}\n`);
+  else process.stdout.write(Array.isArray(text) ? text.map((line) => `${line}\n`).join('') : text);
+}
+
+function report(error: unknown, asJson: boolean): void {
+  const lines = redact(messageOf(error)).split('\n').map(printable);
+  for (const line of lines) process.stderr.write(`${paint('red', 'error:', process.stderr)} ${line}\n`);
+  if (asJson)
+    print(
+      {
+        json: { error: lines.join('\n'), problems: error instanceof ConfigError ? error.problems : undefined },
+        text: [],
+      },
+      true,
+    );
+  process.exitCode = error instanceof InputError ? BAD_INPUT : FAILING;
+}
+
+/** Turns a command's work into a commander action, which prints its result and sets the exit code. */
+export function action<Args extends unknown[]>(
+  work: (invocation: Invocation, ...args: Args) => Promise<Result>,
+): (this: Command, ...args: unknown[]) => Promise<void> {
+  return async function (...args) {
+    const globals = globalsSchema.parse(this.optsWithGlobals());
+    const progress = new Progress();
+    const open = async (): Promise<CommandContext> => {
+      const { openWorld } = await import('../shared/wire/world.ts');
+      return {
+        ...(await openWorld({ name: globals.name })),
+        onPass: (result, waiting) => progress.pass(result, waiting),
+      };
+    };
+    try {
+      const result = await work({ globals, open, progress }, ...(args as Args)).finally(() => progress.clear());
+      print(result, globals.json);
+      if (result.failing) process.exitCode = FAILING;
+    } catch (error) {
+      report(error, globals.json);
+    }
+  };
+}
+
+/** Help text: `command.addHelpText('after', examples(...))`. */
+export function examples(...lines: string[]): string {
+  return `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}

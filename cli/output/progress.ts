@@ -1,0 +1,49 @@
+import type { PassResult } from '../../shared/engine/close.ts';
+import { printable } from '../../shared/model/errors.ts';
+import { paint } from './style.ts';
+
+const BAR_WIDTH = 24;
+/** More of one action than this in one pass is told as a count. */
+const MOST_TOLD = 5;
+
+/** What is going on, on stderr: a line for each thing done, and on a terminal a bar beneath them. */
+export class Progress {
+  private passes = 0;
+  private showing = false;
+
+  say(line: string): void {
+    this.clear();
+    process.stderr.write(`${printable(line)}\n`);
+  }
+
+  warn(line: string): void {
+    this.clear();
+    process.stderr.write(`${paint('yellow', 'warning:', process.stderr)} ${printable(line)}\n`);
+  }
+
+  pass({ cluster, events }: PassResult, waiting: number): void {
+    for (const action of new Set(events.map((event) => event.action))) {
+      const alike = events.filter((event) => event.action === action);
+      if (alike.length > MOST_TOLD) this.say(`${cluster}: ${action} ${alike.length}`);
+      for (const { credential, delivery, reason } of alike.length > MOST_TOLD ? [] : alike) {
+        this.say(`${cluster}: ${[action, delivery ?? credential].join(' ').trim()}: ${reason}`);
+      }
+    }
+    this.bar(++this.passes, this.passes + waiting, 'passes');
+  }
+
+  bar(done: number, total: number, what: string): void {
+    if (!process.stderr.isTTY) return;
+    const filled = Math.round((BAR_WIDTH * done) / Math.max(total, 1));
+    this.clear();
+    process.stderr.write(`[${'#'.repeat(filled).padEnd(BAR_WIDTH, '.')}] ${done}/${total} ${what}`);
+    this.showing = true;
+  }
+
+  clear(): void {
+    if (!this.showing) return;
+    process.stderr.cursorTo(0);
+    process.stderr.clearLine(0);
+    this.showing = false;
+  }
+}

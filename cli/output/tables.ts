@@ -1,0 +1,120 @@
+import type { Answer } from '../../shared/engine/ask.ts';
+import { printable } from '../../shared/model/errors.ts';
+import {
+  needsAttention,
+  type ClusterStatus,
+  type DeliveryStatus,
+  type SlotStatus,
+  type Status,
+} from '../../shared/model/status.ts';
+import { count } from '../../shared/model/text.ts';
+import type { Result } from '../invocation.ts';
+import { labelsText, paragraphs, table, when } from './style.ts';
+
+export function clusterTable(clusters: readonly ClusterStatus[]): string[] {
+  return table(clusters, {
+    CLUSTER: ({ name }) => name,
+    STATE: ({ state }) => state,
+    LABELS: ({ labels }) => labelsText(labels),
+    'ACCESS ENDS': ({ accessExpiresAt }) => when(accessExpiresAt),
+    REASON: ({ reason, warning }) => reason ?? warning,
+  });
+}
+
+export function slotTable(slots: readonly SlotStatus[]): string[] {
+  return table(slots, {
+    CREDENTIAL: ({ credential }) => credential,
+    CLUSTER: ({ cluster }) => cluster,
+    STATE: ({ state }) => state,
+    GENERATION: ({ generation }) => generation,
+    RENEWS: ({ renewAt, state }) => (state === 'paused' || state === 'removing' ? undefined : when(renewAt)),
+    EXPIRES: ({ expiresAt }) => when(expiresAt),
+    REASON: ({ reason }) => reason,
+  });
+}
+
+export function deliveryTable(deliveries: readonly DeliveryStatus[]): string[] {
+  return table(deliveries, {
+    DELIVERY: ({ name }) => name,
+    CLUSTER: ({ cluster }) => cluster,
+    STATE: ({ state }) => state,
+    OBJECT: ({ id }) => id,
+    GENERATION: ({ generation }) => generation,
+    REASON: ({ reason }) => reason,
+  });
+}
+
+export function heldNotice(held: number): string[] {
+  return held === 0
+    ? []
+    : [
+        `${count(held, 'removal')} held, as more than maxRemovals. Check \`tokenwheel plan\`, then run \`tokenwheel sweep --confirm\`.`,
+      ];
+}
+
+function statusTables({ clusters, slots, deliveries, findings, heldRemovals }: Status): string[] {
+  const watched = table(findings, {
+    FOUND: ({ kind }) => kind,
+    CLUSTER: ({ cluster }) => cluster,
+    STATE: ({ state }) => state,
+    OBJECT: ({ namespace, name }) => (namespace ? `${namespace}/${name}` : name),
+    EXPIRES: ({ expiresAt }) => when(expiresAt),
+    DETAILS: ({ details = {} }) =>
+      Object.entries(details)
+        .map(([key, value]) => `${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`)
+        .join(' '),
+    REASON: ({ reason }) => reason,
+  });
+  return paragraphs(
+    clusterTable(clusters),
+    slotTable(slots),
+    deliveryTable(deliveries),
+    watched,
+    heldNotice(heldRemovals),
+  );
+}
+
+export function statusResult(status: Status): Result {
+  const empty =
+    status.clusters.length === 0 ? ['There are no clusters yet. Add one with `tokenwheel clusters add`.'] : [];
+  return { json: status, text: paragraphs(statusTables(status), empty), failing: needsAttention(status) };
+}
+
+/** A count of what is ready, and the tables of all that is not. */
+export function summaryOf(status: Status): string[] {
+  const lists = [
+    [status.clusters, 'cluster', 'clusters'],
+    [status.slots, 'slot', 'slots'],
+    [status.deliveries, 'delivery', 'deliveries'],
+  ] as const;
+  const counts = lists
+    .filter(([list], index) => index < 2 || list.length > 0)
+    .map(
+      ([list, one, many]) =>
+        `${list.filter(({ state }) => state === 'ready').length} of ${count(list.length, one, many)}`,
+    );
+  const unready = <T extends { state: string; warning?: string | undefined }>(list: T[]): T[] =>
+    list.filter(({ state, warning }) => state !== 'ready' || warning);
+  const rest = {
+    clusters: unready(status.clusters),
+    slots: unready(status.slots),
+    deliveries: unready(status.deliveries),
+    findings: unready(status.findings),
+  };
+  return paragraphs(statusTables({ ...status, ...rest }), [`Ready: ${counts.join(', ')}.`]);
+}
+
+export function answerResult(answer: Answer): Result {
+  const later = answer.unreached.map(({ cluster }) =>
+    printable(`${cluster} is out of reach. This will be finished when it returns.`),
+  );
+  const going =
+    answer.state === 'pending'
+      ? ['Not all of it is done yet. It goes on in later passes: see `tokenwheel status`.']
+      : [];
+  return {
+    json: answer,
+    text: paragraphs(slotTable(answer.slots), deliveryTable(answer.deliveries), later, going),
+    failing: answer.state !== 'done',
+  };
+}

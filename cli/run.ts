@@ -1,0 +1,17 @@
+import type { Command } from 'commander';
+import { run } from '../shared/commands/run.ts';
+import { needsAttention } from '../shared/model/status.ts';
+import { action, examples } from './invocation.ts';
+import { summaryOf } from './output/tables.ts';
+
+export function define(command: Command): void {
+  command
+    .option('--resync', 'check every cluster for drift now, backoff or not')
+    .addHelpText('after', examples('tokenwheel run --resync'))
+    .action(
+      action(async ({ open }, options: { resync?: boolean }) => {
+        const status = await run(await open(), options);
+        return { json: status, text: summaryOf(status), failing: needsAttention(status) };
+      }),
+    );
+}

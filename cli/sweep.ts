@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import { sweep } from '../shared/commands/sweep.ts';
+import { needsAttention } from '../shared/model/status.ts';
+import { action, examples } from './invocation.ts';
+import { paragraphs, table } from './output/style.ts';
+import { summaryOf } from './output/tables.ts';
+
+export function define(command: Command): void {
+  command
+    .option('--confirm', 'remove even more than maxRemovals; removeAfter still holds')
+    .addHelpText('after', examples('tokenwheel sweep --confirm'))
+    .action(
+      action(async ({ open }, options: { confirm?: boolean }) => {
+        const { status, ...removals } = await sweep(await open(), options);
+        const rows = [
+          ...removals.removed.map((removal) => ({ ...removal, outcome: 'removed' })),
+          ...removals.held.map((removal) => ({ ...removal, outcome: 'held' })),
+          ...removals.waiting.map((removal) => ({ ...removal, outcome: 'waits for removeAfter' })),
+        ];
+        const unwanted = table(rows, {
+          UNWANTED: ({ kind }) => kind,
+          NAME: ({ name }) => name,
+          CLUSTER: ({ cluster }) => cluster,
+          OUTCOME: ({ outcome }) => outcome,
+        });
+        return {
+          json: { ...removals, ...status },
+          text: paragraphs(unwanted, summaryOf(status)),
+          failing: needsAttention(status),
+        };
+      }),
+    );
+}
