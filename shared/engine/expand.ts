@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { Cluster } from '../model/cluster.ts';
 import { deliveryKindOf, sourceOf, type DeliveryDeclaration, type FinderDeclaration } from '../model/config.ts';
 import type { DeliveryKind, DeliverySpec, Parcel, Place } from '../model/delivery.ts';
@@ -110,6 +111,7 @@ function deliveryOf(
   { section, name, spec }: Omit<DeliveryDeclaration, 'picks'>,
   host: Host,
   source: Host | undefined,
+  fault?: string,
 ): WantedDelivery {
   const kind = deliveryKindOf(context.kinds, section);
   const from = source && spec.from !== undefined ? { cluster: source.name, credential: spec.from } : undefined;
@@ -123,6 +125,7 @@ function deliveryOf(
   let place: Place;
   let problem: string | undefined;
   try {
+    if (fault !== undefined) throw new Error(fault);
     place = kind.locate(name, spec, variables);
   } catch (error) {
     place = { key: `?${name}/${source?.name ?? ''}`, namespace: '', name: '', keep: true };
@@ -130,6 +133,18 @@ function deliveryOf(
   }
   const declared = digest([name, spec, variables]);
   return { key: `${section}/${place.key}`, kind, name, spec, place, variables, from, declared, problem };
+}
+
+/** A found credential's name is not one that the configuration could hold, so `from` is kept out of the schema's way. */
+function foundDeliveryOf(
+  context: Context,
+  found: NonNullable<FoundRecord['deliveries']>[number],
+  host: Host,
+): WantedDelivery {
+  const { from, ...rest } = z.looseObject({ from: z.string().optional() }).catch({}).parse(found.spec);
+  const { data, error } = deliveryKindOf(context.kinds, found.section).schema.safeParse(rest);
+  const fault = error?.issues.map(({ path, message }) => `${path.join('.')}: ${message}`)[0];
+  return deliveryOf(context, { ...found, spec: { ...data, from } }, host, from === undefined ? undefined : host, fault);
 }
 
 function sourcesFor(fleet: Fleet, { spec, picks }: DeliveryDeclaration, host: Cluster): readonly (Host | undefined)[] {
@@ -177,10 +192,7 @@ export function expand(context: Context, fleet: Fleet, name: string, found: read
   const active = new Set(wanted.finders.map(({ id }) => id));
   for (const object of found.filter(({ finder, deleting }) => active.has(finder) && !deleting)) {
     if (object.credential) addSlot(object.credential);
-    for (const delivery of object.deliveries ?? []) {
-      const spec = deliveryKindOf(context.kinds, delivery.section).schema.parse(delivery.spec);
-      addDelivery(wanted, deliveryOf(context, { ...delivery, spec }, host, spec.from === undefined ? undefined : host));
-    }
+    for (const delivery of object.deliveries ?? []) addDelivery(wanted, foundDeliveryOf(context, delivery, host));
   }
   return wanted;
 }

@@ -115,8 +115,11 @@ async function forEachFound(
   }
 }
 
-/** Adds what was discovered to the fleet, and lets finders lay claim to what they adopt. */
-export async function takeUp(pass: Pass, answered: Answered): Promise<void> {
+/**
+ * Adds what was discovered to the fleet, and lets finders lay claim to what they adopt. Gives the credentials that
+ * must not be started yet: without its claim, an object's deletion would go unseen.
+ */
+export async function takeUp(pass: Pass, answered: Answered): Promise<Set<string>> {
   const discovered = discoveries(pass, answered);
   if (Object.keys(discovered).length > 0) {
     await pass.state.found.commit();
@@ -129,7 +132,12 @@ export async function takeUp(pass: Pass, answered: Answered): Promise<void> {
     });
     for (const name of woken) pass.toWake.add(name);
   }
-  await forEachFound(pass, answered, async ({ finder, spec }, found) => finder.claim?.(pass.site, spec, found));
+  const unclaimed = new Set(pass.state.found.values().flatMap(({ credential }) => credential?.name ?? []));
+  await forEachFound(pass, answered, async ({ finder, spec }, found) => {
+    await finder.claim?.(pass.site, spec, found);
+    unclaimed.delete(found.credential?.name ?? '');
+  });
+  return new Set([...unclaimed].filter((credential) => !pass.state.slots.get(credential)));
 }
 
 /** Tells each found object how it stands. In a sweep, removes those that their finder says are done with. */

@@ -57,12 +57,12 @@ async function serve(pass: Pass): Promise<void> {
   if (pass.name === AWS_CLUSTER && pass.resync) await keepRoster(pass);
   const access = await renewAccess(pass);
   const answered = await look(pass);
-  await takeUp(pass, answered);
+  const unclaimed = await takeUp(pass, answered);
   if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
   markUnwanted(pass);
   const slots = await renewSlots(
     pass,
-    [...pass.wanted.slots.values()].filter((slot) => !isAccess(slot)),
+    [...pass.wanted.slots.values()].filter((slot) => !isAccess(slot) && !unclaimed.has(slot.credential)),
   );
   await tendDeliveries(pass);
   await finishSlots(pass, [...access, ...slots]);

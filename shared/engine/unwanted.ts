@@ -1,12 +1,12 @@
 import { SCHEDULE_ACTOR } from '../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../model/names.ts';
-import type { Progress } from '../model/records.ts';
-import type { Wanted } from './expand.ts';
+import type { FoundRecord, Progress } from '../model/records.ts';
+import { expand, type Wanted } from './expand.ts';
 import type { Fleet } from './fleet.ts';
 import type { Pass } from './pass.ts';
 import { holderOf } from './slot/mirror.ts';
 import { listMirrors } from './slot/observe.ts';
-import { newSlotRecord } from './slot/record.ts';
+import { newSlotRecord, withDeclaration } from './slot/record.ts';
 import type { Ledger } from './store/ledger.ts';
 import type { ClusterState } from './store/state.ts';
 
@@ -45,6 +45,25 @@ function mark<T extends Progress>(
   }
 }
 
+/** After a lost table, an object that is being deleted has no records, and its removal would seem to be done. */
+function recordDeleted(pass: Pass, deleted: readonly FoundRecord[]): void {
+  const { slots, deliveries } = pass.state;
+  const declared = expand(
+    pass.world,
+    pass.fleet,
+    pass.name,
+    deleted.map((found) => ({ ...found, deleting: false })),
+  );
+  for (const [credential, slot] of declared.slots) {
+    if (pass.wanted.slots.has(credential) || slots.get(credential)) continue;
+    slots.set(credential, withDeclaration(newSlotRecord(slot.mirror, pass.now()), slot, pass.now()));
+  }
+  for (const [key, { kind, name, place, from }] of declared.deliveries) {
+    if (!pass.wanted.deliveries.has(key) && !deliveries.get(key))
+      deliveries.set(key, { section: kind.section, name, place, from });
+  }
+}
+
 /** Starts the clock on what is no longer wanted, stops it on what is wanted again, and notes what may now be removed. */
 export function markUnwanted(pass: Pass): void {
   const { state, wanted } = pass;
@@ -54,6 +73,7 @@ export function markUnwanted(pass: Pass): void {
     return order && { actor: order.actor, reason: order.reason, keep: order.keep };
   };
   const deleted = state.found.values().filter(({ deleting }) => deleting);
+  if (deleted.length > 0) recordDeleted(pass, deleted);
   const byDeletion = { actor: SCHEDULE_ACTOR, reason: 'the object that declared it was deleted' };
 
   mark(pass, state.slots, wanted.slots, (credential, { removal }) =>

@@ -42,6 +42,8 @@ export interface Parcel<Spec = unknown> {
   place: Place;
   /** All but `generation` and `fields`. */
   variables: Variables;
+  /** Random, and kept in the table alone: the key for any digest of a value that is left on an object. */
+  sealKey?: string | undefined;
 }
 
 export interface Content {

@@ -94,6 +94,7 @@ export const deliveryRecordSchema = z.object({
   section: z.string(),
   name: z.string(),
   place: placeSchema,
+  sealKey: z.string().optional(),
   id: z.string().optional(),
   from: slotKeySchema.optional(),
   /** Slots that filled it before, whose receipts go once it holds the new one's value. */

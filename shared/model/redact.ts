@@ -1,5 +1,6 @@
 const SECRET_SHAPES: readonly RegExp[] = [
   /\beyJ[\w-]{8,}(\.[\w-]*){0,2}/g,
+  /(?<=\b[\da-f]{24}\.)[\w-]{32,}/g,
   /k8s-aws-v1\.[\w-]+/g,
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g,
   /(?<=\bBearer )[\w.~+/=-]{16,}/g,

@@ -37,8 +37,9 @@ export async function examineDelivery(pass: Pass, delivery: WantedDelivery): Pro
   if (delivery.problem) throw new Error(delivery.problem);
   const source = await sourceRecord(pass, delivery.from);
   if (delivery.from && !source?.current) return undefined;
-  const inspection = await delivery.kind.inspect(pass.site, delivery);
-  const view = { delivery, source, inspection, record: pass.state.deliveries.get(delivery.key) };
+  const record = pass.state.deliveries.get(delivery.key);
+  const inspection = await delivery.kind.inspect(pass.site, { ...delivery, sealKey: record?.sealKey });
+  const view = { delivery, source, inspection, record };
   return { ...view, step: decideDelivery(view, { now: pass.now(), settle: pass.settings.settle }) };
 }
 
@@ -54,6 +55,7 @@ function recordOf(pass: Pass, { key, kind, name, place, from }: WantedDelivery):
     name,
     place,
     from,
+    sealKey: stored?.sealKey ?? `${pass.world.newId()}${pass.world.newId()}`,
     formerly: slots.size > 0 ? [...slots.values()] : undefined,
   };
 }
@@ -100,7 +102,7 @@ async function act(pass: Pass, job: DeliveryJob, attempt: Attempt): Promise<void
     if (from && record.holds?.arn !== content?.stamp.arn) {
       await saveReceipt(pass.world, from, { name, cluster: pass.name, delivery: key });
     }
-    inspection = await kind.write(pass.site, delivery, inspection.seen, content);
+    inspection = await kind.write(pass.site, { ...delivery, sealKey: record.sealKey }, inspection.seen, content);
     const about = { delivery: name, credential: from?.credential, generation: content?.stamp.generation };
     pass.note({ ...about, actor: SCHEDULE_ACTOR, action: 'delivered', reason: step.reason });
   }
@@ -121,12 +123,13 @@ export async function tendDeliveries(pass: Pass): Promise<void> {
     if (!isDue(pass, delivery, source) || !pass.hasTime()) return;
     const attempt: Attempt = {};
     attempts.set(delivery, attempt);
+    let pendingAt = deliveries.get(delivery.key)?.pendingAt;
     await tryStep(pass, attempt, async () => {
       const job = await examineDelivery(pass, delivery);
       if (job) jobs.push([job, attempt]);
+      // Due until its outcome is saved, so that a pass that dies in the write is taken up again.
+      if (job?.step.do === 'write') pendingAt = pass.now();
     });
-    // Due until its outcome is saved, so that a pass that dies here is taken up again.
-    const pendingAt = jobs.at(-1)?.[0].step.do === 'write' ? 0 : deliveries.get(delivery.key)?.pendingAt;
     deliveries.set(delivery.key, { ...recordOf(pass, delivery), tried: stampOf(source), pendingAt });
   });
 

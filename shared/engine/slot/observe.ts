@@ -154,11 +154,16 @@ async function observeReading(pass: Pass, view: SlotView, source: Reader): Promi
   const { current } = view.record;
   const reading = await source.read(pass.site, view.slot);
   if (view.mirror === 'inForce' && current) {
-    if (current.revision === reading.revision) return;
+    if (current.revision === reading.revision && current.expiresAt === reading.expiresAt) return;
     const { field } = current;
     const kept = field === undefined ? reading.fields : { [field]: reading.fields[field] ?? '' };
-    if (sameFields(kept, await currentValue(pass, current))) {
-      view.record = { ...view.record, current: { ...current, revision: reading.revision } };
+    // A mirror that keeps one field states no expiry, so a new one needs no new version.
+    const sameExpiry = field !== undefined || reading.expiresAt === current.expiresAt;
+    if (sameExpiry && sameFields(kept, await currentValue(pass, current))) {
+      view.record = {
+        ...view.record,
+        current: { ...current, revision: reading.revision, expiresAt: reading.expiresAt },
+      };
       return;
     }
   }
