@@ -1,0 +1,7 @@
+import { fileURLToPath } from 'node:url';
+import { outputOf } from './process.ts';
+
+/** Brings `dist/` up to date with the source. */
+export async function build(): Promise<void> {
+  await outputOf('npm', ['run', '--silent', 'build'], { cwd: fileURLToPath(new URL('../..', import.meta.url)) });
+}

@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { startAws } from './aws.ts';
+import { installTools, SERVERS } from './install.ts';
+import { clusterAccessSchema, startCluster, startEtcd, type RunningCluster } from './kubernetes.ts';
+import { scratchFolder } from './process.ts';
+
+/** All that another process needs in order to use a running lab. */
+export const labStateSchema = z.object({
+  /** The folder of kubectl, garage and the other programs. */
+  bin: z.string(),
+  /** Removed when the lab stops. */
+  folder: z.string(),
+  /** moto's address. */
+  aws: z.string(),
+  clusters: z.object({ hub: clusterAccessSchema, edge: clusterAccessSchema, capped: clusterAccessSchema }),
+});
+export type LabState = z.infer<typeof labStateSchema>;
+export type ClusterName = keyof LabState['clusters'];
+export const CLUSTER_NAMES: readonly ClusterName[] = ['hub', 'edge', 'capped'];
+
+export interface Lab {
+  state: LabState;
+  stop: () => Promise<void>;
+}
+
+/** Starts three clusters and moto, installing them first if need be. */
+export async function startLab(
+  say?: (line: string) => void,
+): Promise<Lab & { clusters: Record<ClusterName, RunningCluster> }> {
+  const bin = await installTools(SERVERS, say);
+  const folder = scratchFolder();
+  const ground = { bin, folder: folder.path };
+  const starting: Promise<{ stop: () => Promise<void> }>[] = [];
+  const keep = <T extends { stop: () => Promise<void> }>(server: Promise<T>): Promise<T> => {
+    starting.push(server);
+    return server;
+  };
+  const stop = async (): Promise<void> => {
+    await Promise.allSettled(starting.map(async (server) => (await server).stop()));
+    folder.remove();
+  };
+  try {
+    const etcd = await keep(startEtcd(ground));
+    const [aws, hub, edge, capped] = await Promise.all([
+      keep(startAws(ground)),
+      keep(startCluster(ground, etcd.url, 'hub')),
+      keep(startCluster(ground, etcd.url, 'edge')),
+      keep(startCluster(ground, etcd.url, 'capped', { 'service-account-max-token-expiration': '1h' })),
+    ]);
+    const clusters = { hub: hub.access, edge: edge.access, capped: capped.access };
+    return { state: { ...ground, aws: aws.url, clusters }, clusters: { hub, edge, capped }, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+/** Shares a running lab's clusters. moto slows as it fills, so that is started afresh. */
+export async function attachLab(shared: LabState): Promise<Lab> {
+  const folder = scratchFolder();
+  const aws = await startAws({ bin: shared.bin, folder: folder.path });
+  return {
+    state: { ...shared, folder: folder.path, aws: aws.url },
+    stop: () => aws.stop().then(folder.remove),
+  };
+}

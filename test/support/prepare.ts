@@ -1,0 +1,46 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { awsSettings, leadsElsewhere } from '../../lab/servers/aws.ts';
+import { build } from '../../lab/servers/build.ts';
+import { NotInstallable } from '../../lab/servers/install.ts';
+import { attachLab, labStateSchema, startLab } from '../../lab/servers/lab.ts';
+
+function selectedTests({ rootDir, testPathPatterns, findRelatedTests, watch, watchAll }) {
+  const all = readdirSync(join(rootDir, 'test'), { recursive: true })
+    .map((path) => join(rootDir, 'test', path))
+    .filter((path) => path.endsWith('.test.ts'));
+  const patterns = testPathPatterns.toExecutor({ rootDir });
+  return findRelatedTests || watch || watchAll ? all : all.filter((path) => patterns.isMatch(path));
+}
+
+function testsMatching(paths, pattern) {
+  return paths.filter((path) => pattern.test(readFileSync(path, 'utf8')));
+}
+
+function openLab() {
+  const shared = process.env.TOKENWHEEL_LAB;
+  return shared ? attachLab(labStateSchema.parse(JSON.parse(readFileSync(shared, 'utf8')))) : startLab();
+}
+
+/** Builds, and starts a lab, if the selected tests need it. Gives what is to be done after them. */
+export async function prepare(config) {
+  const selected = selectedTests(config);
+  const needingLab = testsMatching(selected, /\bdescribeLab\b/);
+  const needsBuild = testsMatching(selected, /\b(cli|dist|BUILT_CLI)\b/).length > 0;
+  let lab;
+  try {
+    [lab] = await Promise.all([needingLab.length > 0 ? openLab() : undefined, needsBuild && build()]);
+  } catch (error) {
+    if (!(error instanceof NotInstallable) || process.env.CI === 'true') throw error;
+    if (needsBuild) await build();
+    const rule = '!'.repeat(100);
+    const files = needingLab.map((path) => `  ${path.slice(config.rootDir.length + 1)}`);
+    return () => console.error([rule, 'SKIPPED: the tests on real servers, in', ...files, error.message, rule].join('\n'));
+  } finally {
+    // No test may find the developer's own AWS account or clusters.
+    for (const variable of Object.keys(process.env).filter(leadsElsewhere)) Reflect.deleteProperty(process.env, variable);
+    const { AWS_ENDPOINT_URL, ...harmless } = awsSettings(lab?.state.aws ?? '', 'LAB');
+    Object.assign(process.env, harmless, lab && { AWS_ENDPOINT_URL, TOKENWHEEL_LAB_STATE: JSON.stringify(lab.state) });
+  }
+  return () => lab?.stop();
+}
