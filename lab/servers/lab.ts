@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { startAws } from './aws.ts';
 import { installTools, SERVERS } from './install.ts';
@@ -63,4 +64,10 @@ export async function attachLab(shared: LabState): Promise<Lab> {
     state: { ...shared, folder: folder.path, aws: aws.url },
     stop: () => aws.stop().then(folder.remove),
   };
+}
+
+/** A lab of our own, or the running one whose state file `TOKENWHEEL_LAB` names. */
+export function openLab(): Promise<Lab> {
+  const file = process.env.TOKENWHEEL_LAB;
+  return file ? attachLab(labStateSchema.parse(JSON.parse(readFileSync(file, 'utf8')))) : startLab();
 }

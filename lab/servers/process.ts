@@ -92,7 +92,9 @@ export async function startServer(program: string, args: readonly string[], opti
   while (options.ready && !(await options.ready().catch(() => false))) {
     if (child.exitCode !== null || child.signalCode !== null || Date.now() > deadline) {
       await stop();
-      throw new Error(`${basename(program)} did not start. Its log ends:\n${readFileSync(logFile, 'utf8').slice(-2000)}`);
+      throw new Error(
+        `${basename(program)} did not start. Its log ends:\n${readFileSync(logFile, 'utf8').slice(-2000)}`,
+      );
     }
     await sleep(150);
   }
@@ -127,6 +129,7 @@ export function runProgram(program: string, args: readonly string[], options: Ru
 /** Gives a program's output, or throws if it fails. */
 export async function outputOf(program: string, args: readonly string[], options: RunOptions = {}): Promise<string> {
   const { code, stdout, stderr } = await runProgram(program, args, options);
-  if (code !== 0) throw new Error(`${basename(program)} exited with ${code}: ${(stderr || stdout).trim().slice(-2000)}`);
+  if (code !== 0)
+    throw new Error(`${basename(program)} exited with ${code}: ${(stderr || stdout).trim().slice(-2000)}`);
   return stdout;
 }

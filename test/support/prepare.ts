@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { awsSettings, leadsElsewhere } from '../../lab/servers/aws.ts';
 import { build } from '../../lab/servers/build.ts';
 import { NotInstallable } from '../../lab/servers/install.ts';
-import { attachLab, labStateSchema, startLab } from '../../lab/servers/lab.ts';
+import { openLab } from '../../lab/servers/lab.ts';
 
 function selectedTests({ rootDir, testPathPatterns, findRelatedTests, watch, watchAll }) {
   const all = readdirSync(join(rootDir, 'test'), { recursive: true })
@@ -15,11 +15,6 @@ function selectedTests({ rootDir, testPathPatterns, findRelatedTests, watch, wat
 
 function testsMatching(paths, pattern) {
   return paths.filter((path) => pattern.test(readFileSync(path, 'utf8')));
-}
-
-function openLab() {
-  const shared = process.env.TOKENWHEEL_LAB;
-  return shared ? attachLab(labStateSchema.parse(JSON.parse(readFileSync(shared, 'utf8')))) : startLab();
 }
 
 /** Builds, and starts a lab, if the selected tests need it. Gives what is to be done after them. */
@@ -35,10 +30,12 @@ export async function prepare(config) {
     if (needsBuild) await build();
     const rule = '!'.repeat(100);
     const files = needingLab.map((path) => `  ${path.slice(config.rootDir.length + 1)}`);
-    return () => console.error([rule, 'SKIPPED: the tests on real servers, in', ...files, error.message, rule].join('\n'));
+    return () =>
+      console.error([rule, 'SKIPPED: the tests on real servers, in', ...files, error.message, rule].join('\n'));
   } finally {
     // No test may find the developer's own AWS account or clusters.
-    for (const variable of Object.keys(process.env).filter(leadsElsewhere)) Reflect.deleteProperty(process.env, variable);
+    for (const variable of Object.keys(process.env).filter(leadsElsewhere))
+      Reflect.deleteProperty(process.env, variable);
     const { AWS_ENDPOINT_URL, ...harmless } = awsSettings(lab?.state.aws ?? '', 'LAB');
     Object.assign(process.env, harmless, lab && { AWS_ENDPOINT_URL, TOKENWHEEL_LAB_STATE: JSON.stringify(lab.state) });
   }
