@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { createTable } from '../../shared/aws/create-table.ts';
 import { apply } from '../../shared/commands/apply.ts';
 import type { CommandContext } from '../../shared/commands/context.ts';
@@ -29,13 +28,13 @@ import {
   type AwsCall,
   type AwsClientConfig,
 } from './aws.ts';
+import { BUILT_CLI } from './build.ts';
 import { issueCertificate } from './certificates.ts';
 import type { ClusterAccess } from './kubernetes.ts';
 import type { ClusterName, LabState } from './lab.ts';
 import { outputOf, runProgram, type Outcome, type RunOptions } from './process.ts';
 import { startProxy, type CuttableProxy, type ProxyMode } from './proxy.ts';
 
-export const BUILT_CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const QUICK_SETTINGS = { settle: '1s', minInterval: '2s' };
 const forever = (): AbortSignal => new AbortController().signal;
 
