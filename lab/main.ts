@@ -1,5 +1,69 @@
-import { writeFileSync } from 'node:fs';
-import { startLab } from './servers/lab.ts';
-const lab = await startLab();
-writeFileSync(process.argv[3] ?? '', JSON.stringify(lab.state), { mode: 0o600 });
-console.log('ready', process.pid);
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { createTable } from '../shared/aws/create-table.ts';
+import { messageOf } from '../shared/model/errors.ts';
+import { awsClientConfig, awsSettings, leadsElsewhere } from './servers/aws.ts';
+import { BUILT_CLI } from './servers/build.ts';
+import { CLUSTER_NAMES, startLab, type LabState } from './servers/lab.ts';
+
+const NAME = 'tokenwheel';
+const ACCESS_KEY = 'LAB';
+
+function quoted(text: string): string {
+  return /^[\w./:=-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** For a POSIX shell: puts `tokenwheel` and `kubectl` on PATH, and points both at the lab. */
+function environment({ aws, bin, clusters, folder }: LabState): string {
+  const launcher = (name: string, ...command: string[]): void =>
+    writeFileSync(join(folder, name), `#!/bin/sh\nexec ${command.map(quoted).join(' ')} "$@"\n`, { mode: 0o700 });
+  launcher('tokenwheel', process.execPath, BUILT_CLI);
+  launcher('kubectl', join(bin, 'kubectl'));
+  const variables = {
+    ...awsSettings(aws, ACCESS_KEY),
+    TOKENWHEEL_NAME: NAME,
+    KUBECONFIG: CLUSTER_NAMES.map((name) => clusters[name].kubeconfigFile).join(':'),
+    LAB: folder,
+  };
+  const inherited = Object.keys(process.env).filter((name) => leadsElsewhere(name) && !(name in variables));
+  return [
+    `unset ${[...new Set(['AWS_PROFILE', 'AWS_SESSION_TOKEN', ...inherited])].join(' ')}`,
+    ...Object.entries(variables).map(([name, value]) => `export ${name}=${quoted(value)}`),
+    'export PATH="$LAB:$PATH"',
+    '',
+  ].join('\n');
+}
+
+async function serve({ state: stateFile }: { state?: string }): Promise<void> {
+  const { state, stop } = await startLab();
+  await createTable(NAME, awsClientConfig(state.aws, ACCESS_KEY));
+  const settings = environment(state);
+  const settingsFile = join(state.folder, 'env');
+  writeFileSync(settingsFile, settings);
+  if (stateFile) writeFileSync(stateFile, JSON.stringify(state), { mode: 0o600 });
+  const stopped = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve).on('SIGHUP', resolve));
+  console.log(settings);
+  console.error(`The lab is up: ${CLUSTER_NAMES.join(', ')} (tokens last an hour at most), and moto in place of AWS.
+In another terminal, paste the lines above, or run the first of these:
+
+  . ${quoted(settingsFile)}
+  kubectl --context edge get namespaces
+  tokenwheel clusters add edge --kubeconfig "$LAB/edge/kubeconfig" --label env=prod
+  tokenwheel status
+
+Ctrl-C stops the lab and removes its data.`);
+  await stopped;
+  if (stateFile) rmSync(stateFile, { force: true });
+  await stop();
+}
+
+await new Command('npm run lab --')
+  .description('Runs three kube-apiservers and moto on loopback, until it is stopped.')
+  .option('--state <file>', 'write what TOKENWHEEL_LAB=<file> needs, so that tests and benches share these clusters')
+  .action(serve)
+  .parseAsync()
+  .catch((error: unknown) => {
+    console.error(`error: ${messageOf(error)}`);
+    process.exit(1);
+  });

@@ -17,7 +17,7 @@ import {
 } from './minting.ts';
 
 const VAULT = { name: 'vault', packages: ['vault=2.0.1'] };
-const AWS_CLI = { name: 'awscli', packages: ['awscli=2'] };
+const AWS_CLI = { name: 'awscli', packages: ['awscli=2.36'] };
 
 const ONE_TOKEN = `set -e
 kubectl -n "$NAMESPACE" create secret generic "anchor-$SLOT"

@@ -20,8 +20,8 @@ function testsMatching(paths, pattern) {
 /** Builds, and starts a lab, if the selected tests need it. Gives what is to be done after them. */
 export async function prepare(config) {
   const selected = selectedTests(config);
-  const needingLab = testsMatching(selected, /\bdescribeLab\b/);
-  const needsBuild = testsMatching(selected, /\b(cli|dist|BUILT_CLI)\b/).length > 0;
+  const needingLab = testsMatching(selected, /\bdescribeLab\b|support\/contract/);
+  const needsBuild = needingLab.length > 0 || testsMatching(selected, /\b(dist|BUILT_CLI)\b/).length > 0;
   let lab;
   try {
     [lab] = await Promise.all([needingLab.length > 0 ? openLab() : undefined, needsBuild && build()]);
@@ -37,6 +37,7 @@ export async function prepare(config) {
     for (const variable of Object.keys(process.env).filter(leadsElsewhere))
       Reflect.deleteProperty(process.env, variable);
     const { AWS_ENDPOINT_URL, ...harmless } = awsSettings(lab?.state.aws ?? '', 'LAB');
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
     Object.assign(process.env, harmless, lab && { AWS_ENDPOINT_URL, TOKENWHEEL_LAB_STATE: JSON.stringify(lab.state) });
   }
   return () => lab?.stop();
