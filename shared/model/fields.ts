@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { timestamp } from './duration.ts';
-import { jsonOf, parseAs, stringMap } from './schema.ts';
+import { jsonOf, parseAs, dataMap } from './schema.ts';
 
 /** A value's parts. Bytes that are valid UTF-8 are always held as text. */
 export type Fields = Readonly<Record<string, string | Uint8Array>>;
@@ -49,7 +49,7 @@ export function encodeMirror(
 
 export function decodeMirror(text: string, field?: string): Fields {
   if (field !== undefined) return { [field]: text };
-  const stored = Object.entries(parseAs(stringMap, jsonOf(text), "the mirror's value"));
+  const stored = Object.entries(parseAs(dataMap, jsonOf(text), "the mirror's value"));
   return Object.fromEntries(
     stored
       .filter(([key]) => key !== 'generation' && key !== 'expiresAt')

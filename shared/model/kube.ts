@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { fieldOf, type Fields } from './fields.ts';
 import type { Http } from './http.ts';
-import { parseAs, stringMap } from './schema.ts';
+import { dataMap, parseAs, stringMap } from './schema.ts';
 
 export interface Resource {
   apiVersion: string;
@@ -113,6 +113,6 @@ export function refText({ namespace, name }: ObjectRef): string {
 }
 
 export function secretFields(secret: KubeObject): Fields {
-  const data = parseAs(stringMap, secret.data ?? {}, `Secret ${refText(secret.metadata)}`);
+  const data = parseAs(dataMap, secret.data ?? {}, `Secret ${refText(secret.metadata)}`);
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, fieldOf(Buffer.from(value, 'base64'))]));
 }

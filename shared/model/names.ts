@@ -33,7 +33,11 @@ export function slotId(cluster: string, credential: string): string {
 }
 
 function matching(pattern: RegExp, what: string, rule: string): z.ZodString {
-  return z.string().regex(pattern, { error: (issue) => `"${String(issue.input)}" is not ${what}. Use ${rule}.` });
+  // An accent is one character or two, depending on the keyboard.
+  return z
+    .string()
+    .normalize()
+    .regex(pattern, { error: (issue) => `"${String(issue.input)}" is not ${what}. Use ${rule}.` });
 }
 
 const WORD = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';

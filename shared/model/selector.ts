@@ -20,7 +20,7 @@ interface Requirement {
 }
 
 export const selectorSchema = z.union([
-  z.string().max(4096).check(parsedBy(parseSelector)),
+  z.string().normalize().max(4096).check(parsedBy(parseSelector)),
   z.array(nameSchema),
   z
     .strictObject({ matchLabels: labelsSchema.optional(), matchExpressions: z.array(requirementSchema).optional() })
@@ -55,17 +55,20 @@ function parseClause(clause: string): Requirement | undefined {
 function parseSelector(text: string): Requirement[] {
   if (text.trim() === '*') return [];
   // Commas inside parentheses separate values, not clauses.
-  return text.split(/,(?![^()]*\))/).map((clause) => {
-    const requirement = parseClause(clause);
-    const valid =
-      requirement &&
-      labelKeySchema.safeParse(requirement.key).success &&
-      (requirement.values ?? []).every((value) => labelValueSchema.safeParse(value).success);
-    if (valid) return requirement;
-    throw new InputError(
-      `"${text}" is not a selector: "${clause.trim()}" cannot be read. Write key=value, key!=value, key in (a,b), key or !key, joined by commas; or "*".`,
-    );
-  });
+  return text
+    .normalize()
+    .split(/,(?![^()]*\))/)
+    .map((clause) => {
+      const requirement = parseClause(clause);
+      const valid =
+        requirement &&
+        labelKeySchema.safeParse(requirement.key).success &&
+        (requirement.values ?? []).every((value) => labelValueSchema.safeParse(value).success);
+      if (valid) return requirement;
+      throw new InputError(
+        `"${text}" is not a selector: "${clause.trim()}" cannot be read. Write key=value, key!=value, key in (a,b), key or !key, joined by commas; or "*".`,
+      );
+    });
 }
 
 function satisfies(labels: Labels, { key, operator, values = [] }: Requirement): boolean {

@@ -6,9 +6,11 @@ const PATTERN = /^(?<scheme>https?):\/\/(?<host>\[[\da-f:]+\]|[\w*.-]+)(?::(?<po
 const DEFAULT_PORTS: Readonly<Record<string, string>> = { http: '80', https: '443' };
 
 function hostMatcher(host: string): RegExp {
-  // A leading `*.` stands for any subdomain; any other `*` stays within one label.
+  // A leading `*.` stands for any subdomain; any other `*` stays within one label, or one number of an address.
   const anySubdomain = host.startsWith('*.');
-  const rest = (anySubdomain ? host.slice(2) : host).replace(/[.[\]]/g, '\\$&').replace(/\*+/g, '[^.]*');
+  const rest = (anySubdomain ? host.slice(2) : host)
+    .replace(/[.[\]]/g, '\\$&')
+    .replace(/\*+/g, /^[\d.*]+$/.test(host) && /\d/.test(host) ? '\\d*' : '[^.]*');
   return new RegExp(`^${anySubdomain ? '(?:[^.]+\\.)+' : ''}${rest}$`, 'i');
 }
 
@@ -35,7 +37,7 @@ export const urlPatternSchema: z.ZodString = z.string().max(2048).check(parsedBy
 export function isAllowed(address: string, patterns: readonly string[]): boolean {
   if (!URL.canParse(address)) return false;
   const url = new URL(address);
-  if (url.username || url.password || url.search || url.hash) return false;
+  if (url.username || url.password || url.search || url.hash || /%(2f|5c)/i.test(url.pathname)) return false;
   return patterns.some((pattern) => compile(pattern)(url));
 }
 

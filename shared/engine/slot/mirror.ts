@@ -4,7 +4,6 @@ import { MARK } from '../../model/marks.ts';
 import type { Deployment } from '../../model/names.ts';
 import type { Generation, SlotKey, SlotRecord } from '../../model/records.ts';
 import type { SecretHead, SecretStore } from '../../model/secrets.ts';
-import { decodeText } from '../../model/text.ts';
 import { parseVersionId, versionIdOf } from '../../model/version.ts';
 import type { WantedSlot } from '../expand.ts';
 import type { SlotView } from './view.ts';
@@ -57,5 +56,5 @@ export async function readPublication(
   publication: Pick<Generation, 'number' | 'generation' | 'field'>,
 ): Promise<Fields | undefined> {
   const value = await secrets.read(arn, versionIdOf(publication));
-  return value && decodeMirror(decodeText(value.bytes), publication.field);
+  return value && decodeMirror(Buffer.from(value.bytes).toString(), publication.field);
 }

@@ -9,7 +9,6 @@ import { jsonOf } from '../../model/schema.ts';
 import type { SecretHead } from '../../model/secrets.ts';
 import type { Origin } from '../../model/slot.ts';
 import { isMinter, type Reader } from '../../model/source.ts';
-import { decodeText } from '../../model/text.ts';
 import { parseVersionId, versionIdOf, type Version } from '../../model/version.ts';
 import { namesMirror, type WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
@@ -92,7 +91,7 @@ function mirrorState(
 async function learn(pass: Pass, view: SlotView, arn: string, version: Version): Promise<Generation> {
   const value = await pass.world.secrets.read(arn, versionIdOf(version));
   if (!value) throw new Throttled(NOT_YET_READABLE);
-  const text = decodeText(value.bytes);
+  const text = Buffer.from(value.bytes).toString();
   const whole = z.object({ generation: z.literal(version.generation), expiresAt: z.iso.datetime().optional() });
   const stated = whole.safeParse(jsonOf(text)).data;
   const field = stated ? undefined : (view.slot.declaration.mirror?.field ?? 'value');
