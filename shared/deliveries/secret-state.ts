@@ -58,7 +58,7 @@ export function dataKeysOf(state: SecretState | undefined): string[] {
 }
 
 /** A plain digest would let anyone who sees metadata test guesses at a password. */
-function seal({ sealKey = '' }: Parcel & { sealKey?: string | undefined }, value: unknown): string {
+function seal({ sealKey = '' }: Parcel, value: unknown): string {
   return createHmac('sha256', sealKey).update(digest(value)).digest('hex').slice(0, 16);
 }
 
