@@ -12,6 +12,7 @@ export const commands: readonly Entry[] = [
   ['run', 'do all that is due', () => import('./run.ts')],
   ['status', 'show how every cluster, slot and delivery stands', () => import('./status.ts')],
   ['history', 'show what happened, who asked, and why', () => import('./history.ts')],
+  ['report', 'write the status as one self-contained HTML page', () => import('./report.ts')],
   ['get', "print a credential's value", () => import('./get.ts')],
   ['rotate', 'replace a credential now', () => import('./rotate.ts')],
   ['rollback', 'put the previous generation back in force', () => import('./rollback.ts')],
@@ -19,4 +20,5 @@ export const commands: readonly Entry[] = [
   ['pause', 'stop renewing and revoking', () => import('./pause.ts')],
   ['resume', 'undo pause or revoke', () => import('./resume.ts')],
   ['sweep', 'try every value, and remove what has expired or is no longer wanted', () => import('./sweep.ts')],
+  ['completion', 'print a shell completion script', () => import('./completion.ts')],
 ];

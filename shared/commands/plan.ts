@@ -16,6 +16,7 @@ import { reasonOf, Unreachable } from '../model/errors.ts';
 import { slotId } from '../model/names.ts';
 import type { World } from '../model/world.ts';
 import { fleetUnder } from './apply.ts';
+import { estimateCost, type Cost } from './cost.ts';
 import { removalOf } from './sweep.ts';
 
 export interface PlanStep {
@@ -32,6 +33,7 @@ export interface Plan {
   steps: PlanStep[];
   /** The size of the fleet under the planned configuration. */
   totals: { clusters: number; slots: number; deliveries: number };
+  cost: Cost;
 }
 
 type Step = Omit<PlanStep, 'cluster'>;
@@ -168,6 +170,7 @@ export async function plan(world: World, document?: unknown): Promise<Plan> {
     steps: visits.flatMap((seen) =>
       [...seen.steps, ...followingDeliveries(seen, publishing)].map((step) => ({ cluster: seen.pass.name, ...step })),
     ),
+    cost: estimateCost(fleet),
     totals: {
       clusters: fleet.clusters.size,
       slots: sum(({ wanted }) => wanted.slots.size),
