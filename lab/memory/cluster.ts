@@ -95,12 +95,19 @@ export class MemoryCluster {
           if (on?.subresource === 'token') return this.issue(on, body);
           if (resource.plural === SELF_REVIEW.plural) return { status: { userInfo: { username } } };
           if (resource.plural !== TOKEN_REVIEW.plural) throw new Refused(404, `${resource.plural} is not served`);
-          const { spec } = reviewSchema.parse(body);
-          return { status: { authenticated: this.userOf(spec.token, spec.audiences) !== undefined } };
+          return { status: this.review(body) };
         }),
       as: (other) => this.kube(other),
       portForward: (pod) => () => Promise.reject(new Unreachable(`nothing listens in ${pod.name}`)),
     };
+  }
+
+  private review(body: object): object {
+    const { token, audiences } = reviewSchema.parse(body).spec;
+    const username = this.userOf(token, audiences);
+    if (username === undefined) return { user: {}, error: 'invalid bearer token' };
+    const granted = this.tokens.get(token)?.audiences ?? [];
+    return { authenticated: true, user: { username }, audiences: audiences.filter((each) => granted.includes(each)) };
   }
 
   private issue(ref: ObjectRef, body: object): object {

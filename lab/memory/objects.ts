@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Refused } from '../../shared/model/errors.ts';
 import {
   NAMESPACE,
   refText,
+  SECRET,
   type KubeObject,
   type ListOptions,
   type Manifest,
@@ -10,6 +12,7 @@ import {
 } from '../../shared/model/kube.ts';
 import { matcherOf } from '../../shared/model/selector.ts';
 import type { Clock } from '../../shared/model/world.ts';
+import { validate } from './validate.ts';
 
 type Tree = Record<string, unknown>;
 
@@ -43,6 +46,27 @@ function dropped(before: unknown, now: unknown): Tree {
   );
 }
 
+function matchesFields(object: KubeObject, selector: string): boolean {
+  return selector.split(',').every((term) => {
+    const [field = '', operator, wanted] = term.split(/(!=|==?)/);
+    const value = field.split('.').reduce<unknown>((node, key) => (isTree(node) ? node[key] : undefined), object);
+    return ((value ?? '') === wanted) === (operator !== '!=');
+  });
+}
+
+/** An API server leaves out an empty map or list. */
+function withoutEmpty<T extends Tree>(tree: T, keys: readonly string[]): T {
+  const isEmpty = (key: string): boolean => keys.includes(key) && Object.keys(tree[key] ?? {}).length === 0;
+  return Object.fromEntries(Object.entries(tree).filter(([key]) => !isEmpty(key))) as T;
+}
+
+/** An object as an API server would keep it. */
+function normalized(resource: Resource, object: KubeObject): KubeObject {
+  const metadata = withoutEmpty(object.metadata, ['labels', 'annotations', 'finalizers', 'ownerReferences']);
+  if (resource.plural !== SECRET.plural) return { ...object, metadata };
+  return withoutEmpty({ ...object, metadata, type: object.type ?? 'Opaque' }, ['data']);
+}
+
 /** An API server's storage: versions, preconditions, finalizers and owners, with one field manager. */
 export class ObjectStore {
   private readonly byResource = new Map<string, Map<string, KubeObject>>();
@@ -68,16 +92,14 @@ export class ObjectStore {
 
   list(resource: Resource, { namespace, labelSelector = '*', fieldSelector }: ListOptions = {}): KubeObject[] {
     const matches = matcherOf(labelSelector);
-    const [field = '', wanted] = fieldSelector?.split('=') ?? [];
-    const valueOf = (object: unknown): unknown =>
-      field.split('.').reduce((node, key) => (isTree(node) ? node[key] : undefined), object);
     return [...this.shelf(resource).values()]
       .filter(
         ({ metadata }) =>
           (namespace ?? metadata.namespace) === metadata.namespace &&
           matches({ name: '', labels: metadata.labels ?? {} }),
       )
-      .filter((object) => !fieldSelector || valueOf(object) === wanted)
+      .filter((object) => !fieldSelector || matchesFields(object, fieldSelector))
+      .sort((a, b) => (refText(a.metadata) < refText(b.metadata) ? -1 : 1))
       .map(copy);
   }
 
@@ -96,7 +118,12 @@ export class ObjectStore {
       generation: 1,
       creationTimestamp,
     };
-    return this.save(resource, copy({ ...manifest, apiVersion: resource.apiVersion, kind: resource.kind, metadata }));
+    const object = normalized(
+      resource,
+      copy({ ...manifest, apiVersion: resource.apiVersion, kind: resource.kind, metadata }),
+    );
+    validate(resource, object);
+    return this.save(resource, object);
   }
 
   apply(resource: Resource, manifest: Manifest & { metadata: ObjectRef }): KubeObject {
@@ -117,17 +144,25 @@ export class ObjectStore {
   patch(resource: Resource, ref: ObjectRef, patch: object): KubeObject {
     const stored = this.peek(resource, ref);
     if (!stored) throw new Refused(404, `${resource.plural} "${ref.name}" not found`);
-    const next = merged(stored, copy(patch)) as KubeObject;
-    const differs = (key: string): boolean => JSON.stringify(next[key]) !== JSON.stringify(stored[key]);
+    const next = normalized(resource, merged(stored, copy(patch)) as KubeObject);
+    const differs = (key: string): boolean => !isDeepStrictEqual(next[key], stored[key]);
     if (
       next.metadata.resourceVersion !== stored.metadata.resourceVersion ||
       next.metadata.uid !== stored.metadata.uid
     ) {
       throw new Refused(409, 'the object has been modified');
     }
-    if (differs('type') || (stored.immutable === true && (differs('data') || differs('immutable'))))
+    if (
+      differs('type') ||
+      differs('roleRef') ||
+      (stored.immutable === true && (differs('data') || differs('immutable')))
+    )
       throw new Refused(422, 'field is immutable');
-    if (JSON.stringify(next) === JSON.stringify(stored)) return copy(stored);
+    const { deletionTimestamp, finalizers = [] } = stored.metadata;
+    if (deletionTimestamp && next.metadata.finalizers?.some((finalizer) => !finalizers.includes(finalizer)))
+      throw new Refused(422, 'no new finalizers can be added if the object is being deleted');
+    if (isDeepStrictEqual(next, stored)) return copy(stored);
+    validate(resource, next);
     const generation = (stored.metadata.generation ?? 0) + (differs('spec') ? 1 : 0);
     const saved = this.save(resource, { ...next, metadata: { ...next.metadata, generation } });
     if (saved.metadata.deletionTimestamp) this.delete(resource, saved.metadata);

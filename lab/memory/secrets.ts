@@ -1,12 +1,12 @@
 import {
   CURRENT_STAGE,
-  MAX_SECRET_BYTES,
   type NewSecret,
   type Replica,
   type SecretHead,
   type SecretStore,
   type SecretValue,
 } from '../../shared/model/secrets.ts';
+import { checkName, checkPolicy, checkTags, checkVersion } from './secret-limits.ts';
 
 export interface StoredSecret {
   arn: string;
@@ -56,7 +56,11 @@ export class MemorySecrets implements SecretStore {
   }
 
   async create({ name, text, versionId, tags, kmsKeyId }: NewSecret): Promise<string> {
-    if (this.secrets.has(name)) throw new Error(`the secret ${name} already exists`);
+    checkName(name);
+    checkTags(tags);
+    const taken = this.secrets.get(name);
+    if (taken && !taken.deleted && taken.values.get(versionId) === text) return taken.arn;
+    if (taken) throw new Error(`the secret ${name} already exists`);
     const arn = `arn:aws:secretsmanager:us-east-1:123456789012:secret:${name}-${String(this.created++).padStart(6, '0')}`;
     const secret: StoredSecret = {
       arn,
@@ -85,7 +89,9 @@ export class MemorySecrets implements SecretStore {
   }
 
   async tag(id: string, tags: Readonly<Record<string, string>>): Promise<void> {
-    Object.assign(this.live(id).tags, tags);
+    const secret = this.live(id);
+    checkTags({ ...secret.tags, ...tags });
+    Object.assign(secret.tags, tags);
   }
 
   async untag(id: string, keys: readonly string[]): Promise<void> {
@@ -101,6 +107,7 @@ export class MemorySecrets implements SecretStore {
   }
 
   async setPolicy(id: string, policy: string | undefined): Promise<void> {
+    if (policy !== undefined) checkPolicy(policy);
     this.live(id).policy = policy;
   }
 
@@ -145,7 +152,7 @@ function label(secret: StoredSecret, stage: string, versionId: string): void {
 }
 
 function addVersion(secret: StoredSecret, text: string, versionId: string, stage: string): void {
-  if (text === '' || Buffer.byteLength(text) > MAX_SECRET_BYTES) throw new Error('the value must be 1 to 65536 bytes');
+  checkVersion(versionId, text);
   if ((secret.values.get(versionId) ?? text) !== text)
     throw new Error(`version ${versionId} already holds another value`);
   if (secret.values.has(versionId)) return;

@@ -17,7 +17,7 @@ const unreachable = (): Promise<never> => Promise.reject(new Unreachable('the in
 /** A whole deployment in memory, the same for the same seed. */
 export class MemoryWorld implements World {
   readonly deployment = deploymentOf('tokenwheel', '123456789012', 'us-east-1');
-  readonly clock = new VirtualClock();
+  readonly clock: VirtualClock;
   readonly secrets = new MemorySecrets();
   readonly log = { info: (): void => undefined, warn: (): void => undefined };
   /** By server. */
@@ -28,8 +28,9 @@ export class MemoryWorld implements World {
   eks: Eks = { list: unreachable, describe: unreachable, token: unreachable };
   http: Http = unreachable;
 
-  constructor({ seed = 0, kinds = allKinds }: { seed?: number; kinds?: Kinds } = {}) {
+  constructor({ seed = 0, kinds = allKinds, start }: { seed?: number; kinds?: Kinds; start?: number } = {}) {
     let drawn = 0;
+    this.clock = new VirtualClock(start);
     this.kinds = kinds;
     this.newId = () => digest([seed, drawn++]);
   }

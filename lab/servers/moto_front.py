@@ -31,16 +31,26 @@ def require(condition, error, message):
         raise JsonRESTError(error, message)
 
 
-def mend(method):
+def mend(method, name=None):
     """Puts a function in place of the Secrets Manager method of the same name, which it is handed first."""
-    original = getattr(SecretsManagerBackend, method.__name__)
-    setattr(SecretsManagerBackend, method.__name__, lambda *args, **named: method(original, *args, **named))
+    name = name or method.__name__
+    original = getattr(SecretsManagerBackend, name)
+    setattr(SecretsManagerBackend, name, lambda *args, **named: method(original, *args, **named))
 
 
 def require_not_deleted(backend, secret_id):
     secret = backend.secrets.get(secret_id)
     require(not (secret and secret.is_deleted()), "InvalidRequestException", "The secret is marked for deletion.")
     return secret
+
+
+def unless_deleted(original, backend, secret_id, *args, **named):
+    require_not_deleted(backend, secret_id)
+    return original(backend, secret_id, *args, **named)
+
+
+for write in ("tag_resource", "untag_resource", "put_resource_policy", "replicate_secret_to_regions"):
+    mend(unless_deleted, write)
 
 
 @mend
