@@ -7,6 +7,8 @@ import { awsClientConfig, awsSettings, leadsElsewhere } from './servers/aws.ts';
 import { BUILT_CLI } from './servers/build.ts';
 import { CLUSTER_NAMES, startLab, type LabState } from './servers/lab.ts';
 
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+
 const NAME = 'tokenwheel';
 const ACCESS_KEY = 'LAB';
 

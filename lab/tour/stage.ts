@@ -1,0 +1,66 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { createTable } from '../../shared/aws/create-table.ts';
+import type { Login } from '../../shared/model/cluster.ts';
+import { HOUR } from '../../shared/model/duration.ts';
+import { SELF_REVIEW } from '../../shared/model/kube.ts';
+import { parseKubeconfig } from '../../shared/model/kubeconfig.ts';
+import type { World } from '../../shared/model/world.ts';
+import { openWorld } from '../../shared/wire/world.ts';
+import { MemoryWorld } from '../memory/world.ts';
+import { awsClientConfig } from '../servers/aws.ts';
+import { startLab, type ClusterName } from '../servers/lab.ts';
+import { runProgram } from '../servers/process.ts';
+
+const selfReviewSchema = z.object({ status: z.object({ userInfo: z.object({ username: z.string() }) }) });
+
+/** Where the tour takes place. */
+export interface Stage {
+  description: string;
+  world: World;
+  /** A cluster's administrator. */
+  login: (cluster: ClusterName) => Login;
+  /** Missing where there is no server for it to call. Gives all that it prints. */
+  kubectl?: (kubeconfig: string, args: readonly string[]) => Promise<string>;
+  close: () => Promise<void>;
+}
+
+export async function realStage(): Promise<Stage> {
+  const { state, stop } = await startLab();
+  const aws = awsClientConfig(state.aws, 'TOUR');
+  await createTable('tour', aws);
+  return {
+    description: 'Three real Kubernetes API servers are running on loopback, with moto standing in for AWS.',
+    world: (await openWorld({ name: 'tour', aws })).world,
+    login(cluster) {
+      const { server, caCert, token } = state.clusters[cluster];
+      return { endpoint: { server, caCert }, token };
+    },
+    async kubectl(kubeconfig, args) {
+      const env = { HOME: state.folder, KUBECONFIG: join(state.folder, 'deployer.yaml') };
+      writeFileSync(env.KUBECONFIG, kubeconfig);
+      const { stdout, stderr } = await runProgram(join(state.bin, 'kubectl'), args, { env });
+      return `${stdout}${stderr}`.trim();
+    },
+    close: stop,
+  };
+}
+
+export function memoryStage(reason: string): Stage {
+  const world = new MemoryWorld({ start: Date.now() });
+  const clusters = { hub: world.addCluster('hub'), edge: world.addCluster('edge'), capped: world.addCluster('capped') };
+  clusters.capped.longestToken = HOUR;
+  return {
+    description: `This tour runs IN MEMORY: the engine is the real one, and the clusters and AWS are stand-ins.\nThe reason: ${reason}\nThen run \`npm start\` again for the tour on real API servers.`,
+    world,
+    login: (cluster) => parseKubeconfig(clusters[cluster].kubeconfig),
+    close: async () => undefined,
+  };
+}
+
+/** Who the cluster takes this kubeconfig for. Throws `Refused` if it rejects it. */
+export async function userOf({ world }: Stage, kubeconfig: string): Promise<string> {
+  const kube = await world.dial(parseKubeconfig(kubeconfig), new AbortController().signal);
+  return selfReviewSchema.parse(await kube.ask(SELF_REVIEW, {})).status.userInfo.username;
+}

@@ -1,0 +1,182 @@
+import { paint, table } from '../../cli/output/style.ts';
+import { slotTable, summaryOf } from '../../cli/output/tables.ts';
+import { apply } from '../../shared/commands/apply.ts';
+import type { CommandContext } from '../../shared/commands/context.ts';
+import { fieldIn, getValue } from '../../shared/commands/get.ts';
+import { history } from '../../shared/commands/history.ts';
+import { plan } from '../../shared/commands/plan.ts';
+import { addClusterAsIs } from '../../shared/commands/register.ts';
+import { run } from '../../shared/commands/run.ts';
+import { rotate } from '../../shared/commands/slots.ts';
+import { sweep } from '../../shared/commands/sweep.ts';
+import { loadConfig } from '../../shared/config/load.ts';
+import { MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { isRefused } from '../../shared/model/errors.ts';
+import { needsAttention, type Status } from '../../shared/model/status.ts';
+import { userOf, type Stage } from './stage.ts';
+
+const FLEET = [
+  ['hub', 'ops'],
+  ['edge', 'prod'],
+  ['capped', 'prod'],
+] as const;
+
+const LASTING = `version: 1
+settings: { settle: 1s, minInterval: 2s, removeAfter: 1s } # hurried, for the tour
+credentials:
+  deployer:
+    clusters: env=prod
+    serviceAccountToken:
+      namespace: default
+      name: deployer
+      create: true
+      bindings: [{ clusterRole: edit, namespaces: [default] }]
+    ttl: 24h
+    overlap: 5s
+`;
+const RETIRED = `  reporter:
+    clusters: [hub]
+    serviceAccountToken: { namespace: default, name: reporter, create: true }
+`;
+
+interface Tour extends Stage {
+  context: CommandContext;
+}
+
+function say(text: string): void {
+  console.log(`${text}\n`);
+}
+
+function show(command: string, output: readonly string[] = []): void {
+  say([paint('green', `$ ${command}`), ...output].map((line) => `    ${line}`.trimEnd()).join('\n'));
+}
+
+function documentOf({ world }: Tour, text: string): unknown {
+  return loadConfig(Buffer.from(text), 'tokenwheel.yaml', world.kinds).document;
+}
+
+function healthy(status: Status): Status {
+  if (needsAttention(status)) throw new Error(summaryOf(status).join('\n'));
+  return status;
+}
+
+async function kubeconfigOf({ world }: Tour, credential: string, cluster: string): Promise<string> {
+  return String(fieldIn(await getValue(world, { credential, cluster }), 'kubeconfig'));
+}
+
+/** Waits for the 401, and gives the seconds that it took. */
+async function awaitRejection(tour: Tour, kubeconfig: string): Promise<number> {
+  const { clock } = tour.world;
+  const start = clock.now();
+  while (clock.now() - start < MINUTE) {
+    try {
+      await userOf(tour, kubeconfig);
+    } catch (error) {
+      if (!isRefused(error, 401)) throw error;
+      return Math.round((clock.now() - start) / SECOND);
+    }
+    await clock.sleep(SECOND / 2);
+  }
+  throw new Error('a revoked token still works after a minute');
+}
+
+async function registerClusters({ context, login }: Tour): Promise<void> {
+  say('A cluster is a name, labels, and a kubeconfig in Secrets Manager. Nothing is installed in it.');
+  for (const [name, env] of FLEET) {
+    await addClusterAsIs(context, name, login(name), { env });
+    show(`tokenwheel clusters add ${name} --kubeconfig ${name}.yaml --label env=${env} --as-is`);
+  }
+}
+
+async function declareAndPlan(tour: Tour): Promise<void> {
+  say('One declaration covers every cluster that its selector picks, now and later.');
+  show('cat tokenwheel.yaml', `${LASTING}${RETIRED}`.trimEnd().split('\n'));
+  const { steps } = await plan(tour.world, documentOf(tour, LASTING + RETIRED));
+  show(
+    'tokenwheel plan tokenwheel.yaml',
+    table(steps, {
+      CLUSTER: ({ cluster }) => cluster,
+      CREDENTIAL: ({ credential }) => credential,
+      STEP: ({ action }) => action,
+      REASON: ({ reason }) => reason,
+    }),
+  );
+}
+
+async function mint(tour: Tour): Promise<void> {
+  say('Each token is tried against its cluster before it is mirrored into Secrets Manager.');
+  await apply(tour.context, documentOf(tour, LASTING + RETIRED));
+  const { slots } = healthy(await run(tour.context));
+  show('tokenwheel apply tokenwheel.yaml && tokenwheel run && tokenwheel status', slotTable(slots));
+  say('"capped" granted one hour of the 24 asked for. Renewal follows what was granted.');
+}
+
+async function useKubeconfig(tour: Tour): Promise<void> {
+  const kubeconfig = await kubeconfigOf(tour, 'deployer', 'edge');
+  show('tokenwheel get deployer --cluster edge --field kubeconfig > deployer.yaml');
+  say(`The cluster knows it as ${await userOf(tour, kubeconfig)}.`);
+  if (!tour.kubectl) return;
+  for (const args of ['auth can-i create deployments', 'auth can-i list secrets -n kube-system'])
+    show(`kubectl --kubeconfig deployer.yaml ${args}`, [await tour.kubectl(kubeconfig, args.split(' '))]);
+}
+
+async function rotateAndRevoke(tour: Tour): Promise<void> {
+  const old = await kubeconfigOf(tour, 'deployer', 'edge');
+  const { slots } = await rotate(tour.context, { credential: 'deployer', cluster: 'edge' });
+  show('tokenwheel rotate deployer --cluster edge', slotTable(slots));
+  const current = await kubeconfigOf(tour, 'deployer', 'edge');
+  await Promise.all([userOf(tour, old), userOf(tour, current)]);
+  say('During the overlap both tokens work. The pass that follows it revokes the old one.');
+  show('tokenwheel run', summaryOf(healthy(await run(tour.context))));
+  say('An API server remembers a token for up to 10 s, so we keep asking.');
+  const seconds = await awaitRejection(tour, old);
+  await userOf(tour, current);
+  say(`After ${seconds} s the old token gets 401 Unauthorized, and the new one works.`);
+}
+
+async function retire(tour: Tour): Promise<void> {
+  say('We take "reporter" out of the file. Only the sweep removes things, and only after removeAfter.');
+  await apply(tour.context, documentOf(tour, LASTING));
+  const { slots } = healthy(await run(tour.context));
+  show('tokenwheel apply tokenwheel.yaml && tokenwheel run && tokenwheel status', slotTable(slots));
+  await tour.world.clock.sleep(2 * SECOND);
+  const { removed, status } = await sweep(tour.context);
+  const lines = removed.map(({ kind, name, cluster }) => `Removed the ${kind} ${name} in ${cluster}.`);
+  show('tokenwheel sweep', [...lines, ...summaryOf(healthy(status))]);
+}
+
+async function lookBack({ world }: Tour): Promise<void> {
+  show(
+    'tokenwheel history --credential deployer --cluster edge',
+    table(await history(world, { credential: 'deployer', cluster: 'edge' }), {
+      ACTION: ({ action }) => action,
+      GENERATION: ({ generation }) => generation,
+      REASON: ({ reason }) => reason,
+    }),
+  );
+}
+
+const CHAPTERS = {
+  'Register three clusters': registerClusters,
+  'Declare credentials, and plan': declareAndPlan,
+  Mint: mint,
+  'Use a mirrored kubeconfig': useKubeconfig,
+  'Rotate, and see the old token die': rotateAndRevoke,
+  Sweep: retire,
+  'Look back': lookBack,
+};
+
+/** Tells the tour, and throws where something does not go as it says. */
+export async function tell(stage: Stage): Promise<void> {
+  const tour = { ...stage, context: { world: stage.world, actor: 'tour' } };
+  say(`${stage.description}\nEach step calls the code behind the command that it shows.`);
+  for (const [index, [title, chapter]] of Object.entries(CHAPTERS).entries()) {
+    say(paint('bold', `${index + 1}. ${title}`));
+    await chapter(tour);
+  }
+  say(
+    stage.kubectl
+      ? 'That is the tour. `npm run lab` leaves such a fleet running for you; docs/ has the rest.'
+      : stage.description,
+  );
+}
