@@ -15,7 +15,7 @@ const LAYERS = [
   'config',
   'wire',
 ];
-const OUTSIDE = ['cli', 'functions', 'infra', 'lab', 'scripts', 'test'];
+const OUTSIDE = ['cli', 'functions', 'infra', 'library', 'lab', 'scripts', 'test'];
 
 function forbid(files, folders, message) {
   const patterns = [{ regex: `^(\\.\\./)+(shared/)?(${folders.join('|')})/`, message }];
@@ -61,4 +61,5 @@ export default defineConfig(
   forbid(['cli/**'], ['infra', 'lab', 'test'], 'The command line imports shared/, and functions/ to serve them.'),
   forbid(['functions/**'], ['cli', 'infra', 'lab', 'test'], 'A function imports shared/ only.'),
   forbid(['infra/**'], ['cli', 'functions', 'lab', 'test'], 'The construct imports shared/ only.'),
+  forbid(['library/**'], ['cli', 'functions', 'infra', 'lab', 'test'], 'The library imports shared/ only.'),
 );

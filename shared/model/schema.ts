@@ -41,7 +41,7 @@ export function jsonOf(text: string): unknown {
 export const stringMap: z.ZodRecord<z.ZodString, z.ZodString> = z.record(z.string(), z.string());
 
 /** For a secret's keys. `stringMap` would silently drop one named `__proto__`, which Kubernetes allows. */
-export const dataMap: z.ZodType<Record<string, string>> = z.custom(
+export const dataMap: z.ZodType<Record<string, string>> = z.custom<Record<string, string>>(
   (value) =>
     stringMap.safeParse(value).success && Object.values(value as object).every((item) => typeof item === 'string'),
   'expected a map of strings',
