@@ -8,6 +8,7 @@ import type { WantedSlot } from '../expand.ts';
 import { sharingDigest } from './mirror.ts';
 
 const READERS_SID = 'TokenwheelReaders';
+const REPLICA_TAG = 'tokenwheel.dev/replica.';
 const statementSchema = z.looseObject({
   Sid: z.string().optional(),
   Principal: z.unknown().optional(),
@@ -34,21 +35,30 @@ async function setReaders(secrets: SecretStore, arn: string, readers: readonly s
   );
 }
 
+/** Replicas that other people added stay. Ours each have a tag, whose value stands for the key that was asked for. */
 async function setReplicas(secrets: SecretStore, head: SecretHead, wanted: readonly Replica[]): Promise<void> {
-  const present = head.replicas ?? [];
-  const unwanted = present.filter(({ region }) => !wanted.some((replica) => replica.region === region));
-  const missing = wanted.filter(({ region }) => !present.some((replica) => replica.region === region));
-  if (unwanted.length > 0)
-    await secrets.removeReplicas(
-      head.arn,
-      unwanted.map(({ region }) => region),
-    );
-  if (missing.length > 0) await secrets.addReplicas(head.arn, missing);
+  const { arn, tags, replicas: present = [] } = head;
+  const marks = new Map(wanted.map(({ region, kmsKeyId = '' }) => [REPLICA_TAG + region, digest(kmsKeyId)]));
+  const marked = Object.keys(tags).filter((key) => key.startsWith(REPLICA_TAG));
+  // Neither a key nor a failure can be mended in place, so such a replica is made anew.
+  const outdated = present
+    .filter(({ region, failure }) => {
+      const key = REPLICA_TAG + region;
+      return marked.includes(key) && (tags[key] !== marks.get(key) || failure !== undefined);
+    })
+    .map(({ region }) => region);
+  const kept = present.filter(({ region }) => !outdated.includes(region));
+  const missing = wanted.filter(({ region }) => !kept.some((replica) => replica.region === region));
+  const unmarked = [...marks].filter(([key, value]) => tags[key] !== value);
+  const stale = marked.filter((key) => !marks.has(key));
+
+  if (outdated.length > 0) await secrets.removeReplicas(arn, outdated);
+  if (stale.length > 0) await secrets.untag(arn, stale);
+  if (unmarked.length > 0) await secrets.tag(arn, Object.fromEntries(unmarked));
+  if (missing.length > 0) await secrets.addReplicas(arn, missing);
   // A replica that could not be made is a status, not an error.
-  const after = missing.length > 0 ? ((await secrets.describe(head.arn))?.replicas ?? []) : present;
-  const failed = after.find(
-    ({ failure, region }) => failure !== undefined && !unwanted.some((gone) => gone.region === region),
-  );
+  const after = missing.length > 0 ? ((await secrets.describe(arn))?.replicas ?? []) : kept;
+  const failed = after.find(({ failure, region }) => failure !== undefined && marks.has(REPLICA_TAG + region));
   if (failed) throw new Error(`the replica in ${failed.region} failed: ${failed.failure ?? ''}`);
 }
 
