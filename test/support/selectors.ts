@@ -11,7 +11,7 @@ export const requirements = fc.array(
     fc.record({
       key: keys,
       operator: fc.constantFrom('In', 'NotIn'),
-      values: fc.array(values, { minLength: 1, maxLength: 3 }),
+      values: fc.uniqueArray(values, { minLength: 1, maxLength: 3 }),
     }),
   ),
   { minLength: 1, maxLength: 3 },
