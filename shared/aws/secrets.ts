@@ -224,6 +224,13 @@ function storeOn(clientFor: (id: string) => SecretsManagerClient, abortSignal?: 
       );
     },
 
+    async destroy(SecretId) {
+      const command = new DeleteSecretCommand({ SecretId, ForceDeleteWithoutRecovery: true });
+      await call('DeleteSecret', SecretId, (client) => client.send(command, options), {
+        absent: ['ResourceNotFoundException'],
+      });
+    },
+
     async restore(SecretId) {
       await call('RestoreSecret', SecretId, (client) => client.send(new RestoreSecretCommand({ SecretId }), options));
     },

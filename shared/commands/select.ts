@@ -65,9 +65,13 @@ export async function selectSlot(books: Books, filter: SlotFilter & { credential
   );
 }
 
-export function scopeOf(slots: readonly { cluster: string; credential: string }[]): Ticket['scope'] {
+/** Clusters are woken in this order: the one with the value nearest expiry first. */
+export function scopeOf(
+  slots: readonly { cluster: string; credential: string; record?: SlotRecord | undefined }[],
+): Ticket['scope'] {
+  const expiry = ({ record }: (typeof slots)[number]): number => record?.current?.expiresAt ?? Number.MAX_SAFE_INTEGER;
   const byCluster = new Map<string, string[]>();
-  for (const { cluster, credential } of slots) {
+  for (const { cluster, credential } of slots.toSorted((a, b) => expiry(a) - expiry(b))) {
     const credentials = byCluster.get(cluster) ?? [];
     credentials.push(credential);
     byCluster.set(cluster, credentials);

@@ -1,7 +1,20 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, visit, type Document } from 'yaml';
+import {
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  parseAllDocuments,
+  visit,
+  type Document,
+} from 'yaml';
 import { messageOf } from '../model/errors.ts';
 
-export const MAX_CONFIG_BYTES = 8 * 1024 * 1024;
+export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
+/** What bounds the parser's memory: about 8,000 credentials with a mirror each. */
+export const MAX_TOKENS = 600_000;
 export const MAX_DEPTH = 32;
 /** Values after every alias has been written out. */
 export const MAX_VALUES = 1_000_000;
@@ -19,10 +32,11 @@ export interface YamlFile {
   spellingOf(path: readonly PropertyKey[]): string | undefined;
 }
 
+const TOO_DEEP = `It is nested too deeply, or an alias holds itself. The limit is ${MAX_DEPTH} levels.`;
 const FIXES: Readonly<Record<string, string>> = {
   TAB_AS_INDENT: 'Indent with spaces.',
   BAD_ALIAS: 'Put "*" in quotes.',
-  RESOURCE_EXHAUSTION: `It is nested too deeply: the limit is ${MAX_DEPTH} levels.`,
+  RESOURCE_EXHAUSTION: TOO_DEEP,
 };
 
 function childOf(document: Document, parent: unknown, key: PropertyKey): { key: unknown; value: unknown } | undefined {
@@ -42,8 +56,7 @@ function childOf(document: Document, parent: unknown, key: PropertyKey): { key: 
 
 /** Throws once a value has proved too deep or too large, without ever writing it out. */
 function measure(value: unknown, depth: number, budget: { values: number }): void {
-  if (depth > MAX_DEPTH)
-    throw new RangeError(`It is nested too deeply, or an alias holds itself. The limit is ${MAX_DEPTH} levels.`);
+  if (depth > MAX_DEPTH) throw new RangeError(TOO_DEEP);
   if (--budget.values < 0)
     throw new RangeError(`With its aliases written out it has over ${MAX_VALUES} values. Use fewer.`);
   if (typeof value === 'object' && value !== null)
@@ -73,8 +86,28 @@ function checkKeys(document: Document, lineAt: (node: unknown) => number): YamlF
   return faults;
 }
 
+/** Looks before parsing, since the parser holds all that it reads and recurses as deep as it is led. */
+function checkBulk(text: string): YamlFault | undefined {
+  let [tokens, depth, line] = [0, 0, 1];
+  for (const token of new Lexer().lex(text)) {
+    if (token === '[' || token === '{') depth++;
+    else if (token === ']' || token === '}') depth--;
+    else if (token.endsWith('\n')) line++;
+    if (depth > MAX_DEPTH) return { line, message: TOO_DEEP };
+    if (token.trim() !== '' && ++tokens > MAX_TOKENS) {
+      return {
+        line,
+        message: `The file has more than ${MAX_TOKENS} YAML tokens. Use selectors and anchors to say less.`,
+      };
+    }
+  }
+  return undefined;
+}
+
 /** Reads YAML, and so JSON too. */
 export function parseYamlFile(text: string): YamlFile | YamlFault[] {
+  const bulk = checkBulk(text);
+  if (bulk) return [bulk];
   const lines = new LineCounter();
   const lineAt = (node: unknown): number => lines.linePos(isNode(node) ? (node.range?.[0] ?? 0) : 0).line || 1;
   const options = {

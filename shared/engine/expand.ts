@@ -176,7 +176,7 @@ export function expand(context: Context, fleet: Fleet, name: string, found: read
   };
 
   if (cluster?.managed) addSlot(accessDeclaration(context, fleet, name));
-  if (cluster?.leaving) return wanted;
+  if (fleet.isLeaving(name)) return wanted;
   for (const declaration of fleet.config.credentials.values()) {
     if (cluster ? declaration.picks?.(cluster) : !declaration.picks) addSlot(declaration);
   }

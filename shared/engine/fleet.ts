@@ -31,6 +31,13 @@ export class Fleet {
     for (const cluster of [...(inventory.registered ?? []), ...config.clusters])
       this.clusters.set(cluster.name, cluster);
     this.addDiscovered();
+    for (const [name, cluster] of inventory.closing ? this.clusters : [])
+      this.clusters.set(name, { ...cluster, leaving: true });
+  }
+
+  /** Whether nothing is wanted under this name any more but our own access. */
+  isLeaving(name: string): boolean {
+    return this.inventory.closing === true || this.clusters.get(name)?.leaving === true;
   }
 
   /** False while some list of clusters has never been read whole. Nothing is then known to be absent. */

@@ -33,7 +33,12 @@ async function arrive(pass: Pass): Promise<void> {
     pass.note({ actor: SCHEDULE_ACTOR, action: 'rebuilt', reason: 'kube-system has a new UID' });
   }
   if (before?.failure) pass.resync = true;
-  state.update({ uid: uid ?? before?.uid, accessExpiresAt: pass.connection?.expiresAt, failure: undefined });
+  state.update({
+    uid: uid ?? before?.uid,
+    server: pass.connection?.endpoint.server,
+    accessExpiresAt: pass.connection?.expiresAt,
+    failure: undefined,
+  });
 }
 
 /** Our own access comes first, and the rest of the pass uses what it has just published. */

@@ -12,7 +12,7 @@ import type { ClusterState } from './store/state.ts';
 
 /** Whether absence from `wanted` means anything. With no configuration, or a list that was never read, it does not. */
 export function knowsWhatIsWanted(fleet: Fleet, name: string, state: ClusterState, wanted: Wanted): boolean {
-  if (fleet.clusters.get(name)?.leaving) return true;
+  if (fleet.isLeaving(name)) return true;
   const looked = wanted.finders.every(({ id }) => state.record?.finders?.[id] === '');
   return fleet.applied !== undefined && fleet.complete && looked;
 }
@@ -97,7 +97,10 @@ export function markUnwanted(pass: Pass): void {
 
 /** Gives a record to each mirror that has none, as after a lost table, so that the sweep can count and remove it. */
 export async function adoptStrayMirrors(pass: Pass): Promise<void> {
-  if (!knowsWhatIsWanted(pass.fleet, pass.name, pass.state, pass.wanted)) return;
+  const { fleet, name } = pass;
+  // A cluster that leaves may have been told to keep its mirrors.
+  if (fleet.isLeaving(name) || !fleet.names.includes(name) || !knowsWhatIsWanted(fleet, name, pass.state, pass.wanted))
+    return;
   for (const listed of (await listMirrors(pass)).values()) {
     const credential = holderOf(listed, pass.world.deployment)?.credential;
     if (!credential || credential === ACCESS_CREDENTIAL || pass.wanted.slots.has(credential)) continue;

@@ -59,6 +59,8 @@ export interface Finder<Spec = unknown> {
   find(site: Site, spec: Spec): Promise<Found[]>;
   /** Runs before anything is minted for the object: the place to add a finalizer. Writes only on change. */
   claim?(site: Site, spec: Spec, found: Found): Promise<void>;
+  /** Lets go of every object that `claim` has marked, when the cluster leaves. Safe to repeat. */
+  release?(site: Site, spec: Spec): Promise<void>;
   /** Writes the object's status, and lets go of a deleted one. Writes only on change. */
   report?(site: Site, spec: Spec, found: Found, outcome: Outcome): Promise<void>;
   /** Called by the sweep alone, for what this very pass found with `sweep`. */

@@ -122,6 +122,8 @@ export const clusterRecordSchema = z.object({
   cluster: clusterSchema.optional(),
   /** The UID of kube-system. */
   uid: z.string().optional(),
+  /** Where it last answered. */
+  server: z.string().optional(),
   accessExpiresAt: z.number().optional(),
   failure: z.object({ reason: z.string(), since: z.number(), unreachable: z.boolean() }).optional(),
   /** By finder id: why its last look failed, or "" if it did not. */
@@ -171,6 +173,8 @@ export const inventorySchema = z.object({
   registered: z.array(clusterSchema).optional(),
   /** By `HOST#FINDER`. A finder that has never had a whole answer has no entry. */
   discovered: z.record(z.string(), z.array(clusterSchema)),
+  /** An uninstall is under way: every cluster is leaving. */
+  closing: z.boolean().optional(),
 });
 export type Inventory = z.infer<typeof inventorySchema>;
 

@@ -64,4 +64,6 @@ export interface SecretStore {
   /** Schedules deletion, with a recovery window. Fails while there are replicas. */
   remove(id: string): Promise<void>;
   restore(id: string): Promise<void>;
+  /** Deletes with no recovery window. Safe to repeat. */
+  destroy(id: string): Promise<void>;
 }

@@ -5,6 +5,7 @@ import { plan } from '../../shared/commands/plan.ts';
 import { pause, resume, revoke, rollback, rotate } from '../../shared/commands/slots.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
 import { HOUR } from '../../shared/model/duration.ts';
+import { Throttled } from '../../shared/model/errors.ts';
 import { SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
@@ -120,4 +121,60 @@ test('a request to a cluster that is down fails, and is finished when it returns
   fleet.clusters.a.down = false;
   await fleet.after('1m');
   expect([fleet.works(first.token), fleet.works((await fleet.mirror()).token)]).toEqual([false, true]);
+});
+
+test('throttling is waited out: nothing fails, and nothing is minted twice', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer() } });
+  const { secrets, clock } = fleet.world;
+  for (const name of ['create', 'put', 'promote']) {
+    const write = secrets[name].bind(secrets);
+    let until;
+    secrets[name] = (...args) =>
+      clock.now() < (until ??= clock.now() + 10_000) ? Promise.reject(new Throttled(name)) : write(...args);
+  }
+  await fleet.run();
+  expect((await rotate(fleet.context, { credential })).state).toBe('done');
+  expect((await history(fleet.world, { credential })).map(({ action }) => action)).toEqual(['minted', 'rotated']);
+  expect(fleet.anchors()).toHaveLength(2);
+});
+
+test('a renamed credential takes over its mirror before the old one is revoked', async () => {
+  const settings = { removeAfter: '0s' };
+  const mirror = { name: 'shared/{{cluster}}' };
+  const fleet = await inMemory({ settings, credentials: { deployer: deployer({ mirror }) } });
+  await fleet.run();
+  const old = await fleet.mirror();
+  await fleet.configure({ settings, credentials: { renamed: deployer({ mirror }) } });
+  await fleet.run();
+  expect((await sweep(fleet.context)).status.slots).toMatchObject([{ credential: 'renamed', state: 'ready' }]);
+  expect([fleet.works(old.token), fleet.works((await fleet.mirror('renamed')).token)]).toEqual([false, true]);
+});
+
+test('what a changed declaration leaves behind goes in a later sweep', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer({ overlap: '0s' }) } });
+  await fleet.run();
+  const serviceAccountToken = { namespace: 'kube-system', name: 'moved', create: true };
+  await fleet.configure({
+    credentials: { deployer: deployer({ overlap: '0s', serviceAccountToken, mirror: { name: 'moved' } }) },
+  });
+  await fleet.run();
+  await sweep(fleet.context);
+  const accounts = () => fleet.clusters.a.objects.list(SERVICE_ACCOUNT).map(({ metadata }) => metadata.name);
+  expect(accounts()).toEqual(['deployer', 'moved']);
+  await fleet.after('1h');
+  await sweep(fleet.context);
+  expect([accounts(), fleet.anchors().length]).toEqual([['moved'], 1]);
+  expect(await fleet.world.secrets.describe('tokenwheel/credentials/deployer/a')).toMatchObject({ deleted: true });
+});
+
+test('a value that keeps dying is replaced with backoff', async () => {
+  const fleet = await inMemory({ credentials: { deployer: deployer() } });
+  await fleet.run();
+  const times = [];
+  for (let round = 0; round < 5; round++) {
+    fleet.clusters.a.objects.delete(SECRET, fleet.anchors()[0].metadata);
+    times.push((await fleet.run({ resync: true })).slots[0].state);
+  }
+  expect(times).toEqual(['ready', 'ready', 'ready', 'ready', 'pending']);
+  expect((await fleet.after('1m')).slots[0].state).toBe('ready');
 });

@@ -8,6 +8,7 @@ import { versionIdOf } from '../../model/version.ts';
 import { targetsOf } from '../expand.ts';
 import type { Pass } from '../pass.ts';
 import { tryStep } from '../progress.ts';
+import { insistently, whenThereIsRoom } from '../throttling.ts';
 import type { PublishStep } from './decide.ts';
 import { commitJobs, type SlotJob } from './job.ts';
 import { nextNumber, readPublication, wantedTags } from './mirror.ts';
@@ -121,8 +122,10 @@ async function prepare(pass: Pass, job: SlotJob, step: PublishStep): Promise<Pub
     reason: (purging ?? step).reason,
     revokeNow: purging && true,
   };
-  if (view.head?.currentVersion) {
-    await pass.world.secrets.put(view.head.arn, { text, versionId: versionIdOf(intent), stage: STAGED_STAGE });
+  const { head } = view;
+  if (head?.currentVersion) {
+    const version = { text, versionId: versionIdOf(intent), stage: STAGED_STAGE };
+    await whenThereIsRoom(pass, () => pass.world.secrets.put(head.arn, version));
   }
   return { job, step, intent, fields, text };
 }
@@ -160,7 +163,7 @@ async function promote(pass: Pass, publication: Publication): Promise<void> {
   const { job, intent, step } = publication;
   const { view } = job;
   const expected = view.head;
-  const [outcome] = await Promise.allSettled([writeCurrent(pass, publication)]);
+  const [outcome] = await Promise.allSettled([insistently(pass, () => writeCurrent(pass, publication))]);
   let arn = outcome.status === 'fulfilled' ? outcome.value : undefined;
   if (arn === undefined) {
     // A lost race has no error of its own, and a lost reply looks the same: only the mirror can tell.

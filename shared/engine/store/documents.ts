@@ -78,3 +78,8 @@ export async function modifyDocument<T>(
   });
   return changed;
 }
+
+export async function deleteDocument(books: Books, { name }: DocumentType<unknown>): Promise<void> {
+  const head = (await documentHeads(books)).find(({ key }) => key === name);
+  for (const key of head ? [head, ...chunkKeys(head)] : []) await books.table.delete(key);
+}
