@@ -1,0 +1,43 @@
+import { parentPort, workerData } from 'node:worker_threads';
+import { generate } from './generate.ts';
+import type { History } from './history.ts';
+import { play, type Outcome } from './play.ts';
+import { shrink } from './shrink.ts';
+
+// The entry point of the bundle: a thread plays its share of the seeds, and `main` may also import it.
+
+export { generate, play, shrink };
+
+export interface Share {
+  first: number;
+  stride: number;
+  /** It stops at this seed or this time, whichever comes first. */
+  end: number;
+  deadline: number;
+}
+
+export interface Failure extends NonNullable<Outcome['violation']> {
+  history: History;
+}
+
+export interface Tally {
+  histories: number;
+  passes: number;
+  calls: number;
+  faults: number;
+  failures: Failure[];
+}
+
+export async function playShare({ first, stride, end, deadline }: Share, mostFailures: number = Infinity): Promise<Tally> {
+  const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, failures: [] };
+  for (let seed = first; seed < end && Date.now() < deadline && tally.failures.length < mostFailures; seed += stride) {
+    const history = generate(seed);
+    const { violation, totals } = await play(history);
+    tally.histories++;
+    for (const key of ['passes', 'calls', 'faults'] as const) tally[key] += totals[key];
+    if (violation) tally.failures.push({ ...violation, history });
+  }
+  return tally;
+}
+
+if (parentPort && workerData?.share) parentPort.postMessage(await playShare(workerData.share));

@@ -1,0 +1,28 @@
+import type { Document } from './history.ts';
+
+/** One run of a function or a command. */
+export interface Worker {
+  name: string;
+  startedAt: number;
+  /** How far its clock is ahead. */
+  skew: number;
+  state: 'running' | 'crashed' | 'ended';
+  /** All the time that it has spent frozen, and when it last thaws. */
+  frozenFor: number;
+  thawsAt: number;
+  /** What it was started for, where the checker must know. */
+  applies?: Document | undefined;
+  sweeps?: { confirm: boolean } | undefined;
+}
+
+/** One call from the product to the world. */
+export interface Call {
+  worker: Worker;
+  /** Such as `secrets.promote`. */
+  name: string;
+  args: readonly unknown[];
+  writes: boolean;
+  cluster?: string | undefined;
+  /** The bearer token that it carries. */
+  token?: string | undefined;
+}

@@ -1,0 +1,109 @@
+import type { Status } from '../../../shared/model/status.ts';
+import { MAX_SKEW } from '../history.ts';
+import { Violation, type Facts, type Value } from './facts.ts';
+import type { SlotWish } from './wishes.ts';
+
+// What must come true, in time, once the faults have stopped.
+
+export interface Calm {
+  since: number;
+  /** The slots that `status` says are paused. */
+  paused: ReadonlySet<string>;
+  down: string | undefined;
+}
+
+/** An order counts unless the table took it along, or its slot was not wanted at some time since. */
+function standingOrders(facts: Facts, slot: string, action: string): Facts['orders'] {
+  return facts
+    .ordersFor(slot, action)
+    .filter(({ at }) => at > facts.configuredAt && facts.wishesSince(at).every(({ slots }) => slots.has(slot)));
+}
+
+function mustStay(facts: Facts, slot: string, action: 'pause' | 'revoke'): boolean {
+  const resumes = facts.ordersFor(slot, 'resume');
+  return standingOrders(facts, slot, action).some(({ at }) => resumes.every((resume) => resume.at < at - 2 * MAX_SKEW));
+}
+
+function* slotFaults(facts: Facts, slot: SlotWish, { paused }: Calm): Generator<Violation> {
+  const { id } = slot;
+  if (paused.has(id)) {
+    if (facts.ordersFor(id, 'pause', 'revoke', 'rollback').length === 0) yield new Violation('3: paused unasked', id);
+    return;
+  }
+  if (mustStay(facts, id, 'pause') || mustStay(facts, id, 'revoke')) yield new Violation('3: a pause was lost', id);
+  const value = facts.inForce(slot);
+  if (!value?.works()) yield new Violation('1: no working value is in force', id);
+  if (!slot.minted && value !== facts.values.findLast((read) => read.slot === id))
+    yield new Violation('1: the mirror is behind its source', id);
+}
+
+/** Why a working value that is not in force should be dead by now, if it should. */
+function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
+  const { wishes, tableLostAt, publications } = facts;
+  const slot = wishes.slots.get(value.slot);
+  const inherited = (value.mintedAt ?? 0) <= tableLostAt;
+  if (!slot) return inherited ? undefined : '5: a removed slot left a working value';
+  if (inherited) {
+    // The table held where earlier declarations had minted, and what is left of them waits for a publication.
+    const declared = facts.wishesSince(0).slice(1).map(({ slots }) => slots.get(slot.id)?.declaration.serviceAccountToken);
+    if (declared.some((source) => JSON.stringify(source) !== JSON.stringify(slot.declaration.serviceAccountToken))) return undefined;
+  }
+  if (mustStay(facts, slot.id, 'revoke')) return '3: a revoked slot kept a working value';
+  if (calm.paused.has(slot.id) || facts.inForce(slot) === value) return undefined;
+  const undisputed = facts.ordersFor(slot.id, 'pause', 'revoke', 'rollback').length === 0;
+  const cut = standingOrders(facts, slot.id, 'rotate').some(({ revokeNow, at }) => revokeNow && at > (value.publishedAt ?? Infinity));
+  if (cut && undisputed) return '3: revokeNow left a working value';
+  if (value.publishedAt === undefined && !inherited) {
+    // With the mirror tampered with, nobody can tell whether a promotion had landed.
+    if (!facts.wasDisturbed(slot.id, 0)) return '3: what was never published was never revoked';
+  }
+  
+  const republished = publications.get(slot.id)?.some(({ value: { mintedAt = 0 } }) => mintedAt > tableLostAt);
+  const everHeld = calm.down !== undefined && facts.wishesSince(0).some(({ objects }) => [...objects.values()].some((object) => object.slot.id === slot.id && object.cluster === calm.down));
+  if (slot.overlap === undefined || everHeld || (inherited && !republished)) return undefined;
+  return (value.mintedAt ?? 0) < calm.since ? '3: an earlier generation outlived its overlap' : undefined;
+}
+
+function* leftovers(facts: Facts, { down }: Calm): Generator<Violation> {
+  const { wishes, ground, tableLostAt } = facts;
+  for (const { id, cluster, writtenAt } of facts.delivered.values()) {
+    if (!wishes.objects.has(id) && cluster !== down && writtenAt > tableLostAt)
+      yield new Violation('5: an unwanted delivery was never removed', id);
+  }
+  const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
+  for (const { name, deleted, tags } of ground.secrets.secrets.values()) {
+    const ours = tags['tokenwheel.dev/owner'] === ground.owner && tags['tokenwheel.dev/cluster'] !== down;
+    if (ours && !deleted && !wanted.has(name)) yield new Violation('5: an unwanted mirror was never removed', name);
+  }
+}
+
+export function* shortcomings(facts: Facts, calm: Calm): Generator<Violation> {
+  const { slots, objects } = facts.wishes;
+  for (const slot of slots.values()) if (slot.cluster !== calm.down) yield* slotFaults(facts, slot, calm);
+  for (const object of objects.values()) {
+    if ([object.cluster, object.slot.cluster].includes(calm.down ?? '') || calm.paused.has(object.slot.id)) continue;
+    if (facts.valueOf(facts.objectAt(object)) !== facts.inForce(object.slot))
+      yield new Violation('3: a delivery does not hold the current value', object.id);
+  }
+  for (const value of facts.values) {
+    if (value.mintedAt === undefined || value.slot.startsWith(`${calm.down ?? ''}/`) || !value.works()) continue;
+    const leak = leakOf(facts, value, calm);
+    if (leak) yield new Violation(leak, value.name);
+  }
+  yield* leftovers(facts, calm);
+  for (const { row, action, cluster, closedAt } of facts.orders) {
+    if (closedAt === Infinity && cluster !== calm.down && action !== 'sweep') yield new Violation('3: a request was never served', `${action} ${row}`);
+  }
+}
+
+/** When all is well in the world, `status` must come to say so. */
+export function* complaints({ clusters, slots, deliveries }: Status, { paused, down }: Calm): Generator<Violation> {
+  const excused = deliveries.filter(
+    ({ sourceCluster, credential }) => (down && sourceCluster === down) || paused.has(`${sourceCluster}/${credential}`),
+  );
+  for (const entry of [...clusters, ...slots, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
+    const cluster = 'cluster' in entry ? entry.cluster : entry.name;
+    if (cluster !== down && entry.state !== 'ready' && entry.state !== 'paused')
+      yield new Violation('3: status never came right', JSON.stringify(entry));
+  }
+}

@@ -1,0 +1,149 @@
+import type { MemoryCluster } from '../../../lab/memory/cluster.ts';
+import type { MemorySecrets } from '../../../lab/memory/secrets.ts';
+import type { KubeObject } from '../../../shared/model/kube.ts';
+import type { ObjectWish, SlotWish, Wishes } from './wishes.ts';
+
+export const OWNER_MARK = 'tokenwheel.dev/owner';
+export const SPARE_PREFIX = 'tokenwheel-spare-';
+export const SECRETS = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
+
+/** A broken promise. `rule` names the kind of breach, which shrinking keeps the same. */
+export class Violation extends Error {
+  readonly rule: string;
+
+  constructor(rule: string, detail: string) {
+    super(detail);
+    this.rule = rule;
+  }
+}
+
+/** The world as it really is. */
+export interface Ground {
+  now(): number;
+  owner: string;
+  secrets: MemorySecrets;
+  clusters: ReadonlyMap<string, MemoryCluster>;
+}
+
+/** A secret value that a source has handed out or holds. */
+export interface Value {
+  name: string;
+  text: string;
+  slot: string;
+  /** When the worker that minted it started. Undefined for a value that is read. */
+  mintedAt: number | undefined;
+  expiresAt: number;
+  works(): boolean;
+  /** It was used against its source, and accepted. */
+  proven?: boolean;
+  /** When a mirror first had it in force. */
+  publishedAt?: number;
+  endedBy?: 'schedule' | 'order' | 'outsider';
+}
+
+export interface Publication {
+  at: number;
+  value: Value;
+  arn: string;
+}
+
+/** A request that reached the table. */
+export interface Order {
+  row: string;
+  action: string;
+  cluster: string;
+  credentials: string[] | undefined;
+  revokeNow: boolean;
+  at: number;
+  /** When it left the table. */
+  closedAt: number;
+}
+
+/** An object that the product has filled. */
+export interface Delivered extends Pick<ObjectWish, 'id' | 'cluster' | 'namespace' | 'name'> {
+  /** The earliest publication that it can be holding. */
+  holds: Publication | undefined;
+  /** When the worker that last wrote it started. */
+  writtenAt: number;
+}
+
+/** All that has been seen to happen, from the world's side. */
+export class Facts {
+  readonly ground: Ground;
+  readonly values: Value[] = [];
+  /** By slot, oldest first. */
+  readonly publications = new Map<string, Publication[]>();
+  readonly orders: Order[] = [];
+  readonly delivered = new Map<string, Delivered>();
+  /** Every configuration that has been in force, oldest first. */
+  readonly reigns: { from: number; wishes: Wishes }[] = [];
+  /** By the id of a slot or an object: when someone else last changed it. */
+  readonly disturbedAt = new Map<string, number>();
+  /** The slots for which the product has made something, by when the last worker to do so started. */
+  readonly servedAt = new Map<string, number>();
+  /** By object: the value that its workload's pods read when they last started. */
+  readonly running = new Map<string, Value | undefined>();
+  tableLostAt = 0;
+  /** When the table in use first held a configuration. */
+  configuredAt = Infinity;
+  lastWriteAt = 0;
+
+  constructor(ground: Ground) {
+    this.ground = ground;
+  }
+
+  get wishes(): Wishes {
+    return (this.reigns.at(-1) as { wishes: Wishes }).wishes;
+  }
+
+  /** Every configuration that a worker which started then may have read. */
+  wishesSince(time: number): Wishes[] {
+    return this.reigns.filter((_, index) => (this.reigns[index + 1]?.from ?? Infinity) >= time).map(({ wishes }) => wishes);
+  }
+
+  valueIn(text: string | undefined, slot?: string): Value | undefined {
+    return text ? this.values.find((value) => (slot ?? value.slot) === value.slot && text.includes(value.text)) : undefined;
+  }
+
+  valueOf(object: KubeObject | undefined): Value | undefined {
+    return this.valueIn(Object.values(object?.data ?? {}).map(atob).join());
+  }
+
+  inForce({ mirror, id }: SlotWish): Value | undefined {
+    const secret = this.ground.secrets.secrets.get(mirror);
+    return secret?.deleted === false ? this.valueIn(secret.values.get(secret.stages.get('AWSCURRENT') ?? ''), id) : undefined;
+  }
+
+  objectAt({ cluster, namespace, name }: Omit<Delivered, 'holds' | 'writtenAt'>): KubeObject | undefined {
+    return this.ground.clusters.get(cluster)?.objects.peek(SECRETS, { namespace, name });
+  }
+
+  spares(cluster: string): KubeObject[] {
+    return this.ground.clusters.get(cluster)?.objects.list(SECRETS).filter(({ metadata }) => metadata.name.startsWith(SPARE_PREFIX)) ?? [];
+  }
+
+  isOurs(object: KubeObject | undefined): boolean {
+    return object?.metadata.labels?.[OWNER_MARK] === this.ground.owner;
+  }
+
+  ordersFor(slot: string, ...actions: string[]): Order[] {
+    return this.orders.filter(
+      ({ action, cluster, credentials }) =>
+        actions.includes(action) &&
+        (credentials?.some((credential) => slot === `${cluster}/${credential}`) ??
+          (slot.startsWith(`${cluster}/`) && !slot.endsWith('@access'))),
+    );
+  }
+
+  wasDisturbed(id: string, since: number): boolean {
+    return (this.disturbedAt.get(id) ?? -1) >= since;
+  }
+
+  
+  holdersOf(value: Value): Delivered[] {
+    return [...this.delivered.values()].filter((delivered) => {
+      const object = this.objectAt(delivered);
+      return this.isOurs(object) && this.valueOf(object) === value;
+    });
+  }
+}

@@ -1,0 +1,69 @@
+import type { Worker } from '../call.ts';
+import { MAX_SKEW, SETTLE } from '../history.ts';
+import { Violation, type Facts, type Value } from './facts.ts';
+import type { Removals } from './removals.ts';
+import type { Wishes } from './wishes.ts';
+
+// Promise 2: was the product entitled to end this value just now?
+
+/** Two workers' clocks may differ by this much, and so may any time that they measure between them. */
+const SLACK = 2 * MAX_SKEW;
+
+/** `revoke` stands until a later `resume` has been served, or for good if the table went with the mirror still marked. */
+function isSlotRevoked(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
+  return facts.ordersFor(slot, 'revoke').some(({ at }) => {
+    const resumed = facts.ordersFor(slot, 'resume').find((order) => order.at > at + SLACK);
+    return mintedAt <= (resumed?.closedAt ?? Infinity) || facts.tableLostAt > at;
+  });
+}
+
+function isCutShort(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
+  return facts.ordersFor(slot, 'rotate').some(({ revokeNow, closedAt }) => revokeNow && mintedAt <= closedAt);
+}
+
+function requireReplaced(facts: Facts, value: Value, { startedAt }: Worker): void {
+  const slots = facts.wishesSince(startedAt).map(({ slots: wanted }) => wanted.get(value.slot));
+  const mirrored = slots.every((slot) => slot && facts.inForce(slot) === value);
+  if (mirrored || facts.publications.get(value.slot)?.at(-1)?.value === value)
+    throw new Violation('2: the current generation was revoked', value.name);
+}
+
+function requireMoved(facts: Facts, value: Value): void {
+  for (const [id, running] of facts.running) {
+    const restarts = ({ objects }: Wishes): unknown => objects.get(id)?.slot.id === value.slot && objects.get(id)?.restart.length;
+    if (running === value && facts.wishesSince(value.mintedAt ?? 0).every(restarts) && !facts.wasDisturbed(id, value.mintedAt ?? 0))
+      throw new Violation('2: revoked while pods still used it', `${value.name} from ${id}`);
+  }
+  for (const { id, writtenAt } of facts.holdersOf(value)) {
+    // Once someone has deleted an object, nothing can stop a late worker from making it anew with what it had read.
+    if (facts.wasDisturbed(id, writtenAt)) continue;
+    // A lost table takes along all knowledge of deliveries that are no longer wanted.
+ const wanted = facts.wishesSince(facts.tableLostAt).every(({ objects }) => objects.get(id)?.slot.id === value.slot);
+    if (wanted || writtenAt > facts.tableLostAt)
+      throw new Violation('2: revoked while a delivery held it', `${value.name} in ${id}`);
+  }
+}
+
+function requireWaited(facts: Facts, value: Value): void {
+  const now = facts.ground.now();
+  if (now < (value.mintedAt ?? 0) + SETTLE - SLACK) throw new Violation('2: revoked within settle of its minting', value.name);
+  const publications = facts.publications.get(value.slot) ?? [];
+  const last = publications.findLastIndex((publication) => publication.value === value);
+  if (last < 0) return;
+  const since = publications.slice(last + 1).map(({ at }) => at);
+  const [replacedAt = now] = since;
+  // It may have been condemned in a quiet spell, and be deleted only after another publication.
+  if (!since.some((at, index) => (since[index + 1] ?? now) - at >= SETTLE - SLACK))
+    throw new Violation('2: revoked within settle of a publication', value.name);
+  const overlaps = facts.wishesSince(value.mintedAt ?? 0).map(({ slots }) => slots.get(value.slot)?.overlap ?? Infinity);
+  if (now < replacedAt + Math.min(...overlaps) - SLACK) throw new Violation('2: revoked within its overlap', value.name);
+}
+
+export function judgeRevocation(facts: Facts, removals: Removals, value: Value, worker: Worker): Value['endedBy'] {
+  if (isSlotRevoked(facts, value) || removals.allows(value.slot, worker)) return 'order';
+  requireReplaced(facts, value, worker);
+  if (isCutShort(facts, value)) return 'schedule';
+  requireMoved(facts, value);
+  requireWaited(facts, value);
+  return 'schedule';
+}

@@ -1,0 +1,201 @@
+import type { KubeObject, ObjectRef, Resource } from '../../../shared/model/kube.ts';
+import type { Row } from '../../../shared/model/table.ts';
+import type { Call, Worker } from '../call.ts';
+import type { Document, Member } from '../history.ts';
+import { secretNameOf } from '../stale-secrets.ts';
+import { Facts, OWNER_MARK, SECRETS, SPARE_PREFIX, Violation, type Ground, type Value } from './facts.ts';
+import { Removals } from './removals.ts';
+import { judgeRevocation } from './revocations.ts';
+import { wishesOf } from './wishes.ts';
+
+/** Judges a call once it has landed. */
+type Verdict = (result: unknown) => void;
+
+const NOTHING: Document = { maxRemovals: 0, credentials: {}, secrets: {} };
+
+/** Sees every call that the product makes, and judges the world after each. It knows nothing of how the engine decides. */
+export class Watch {
+  readonly facts: Facts;
+  readonly removals: Removals;
+  private readonly members: readonly Member[];
+
+  constructor(ground: Ground, members: readonly Member[]) {
+    this.members = members;
+    this.facts = new Facts(ground);
+    this.removals = new Removals(this.facts);
+    this.facts.reigns.push({ from: 0, wishes: wishesOf(NOTHING, members) });
+  }
+
+  /** Call this just before a call lands, and what it gives once the call has succeeded. */
+  observe(call: Call): Verdict | undefined {
+    if (call.worker.sweeps) this.removals.sweeping(call.worker.sweeps);
+    if (call.name === 'kube.ask') return (reply) => this.asked(call, reply);
+    if (!call.writes) return undefined;
+    if (call.name.startsWith('table.')) return (written) => written && this.recorded(call);
+    if (call.name.startsWith('secrets.')) return this.secretWrite(call);
+    if (call.name.startsWith('kube.')) return this.clusterWrite(call);
+    return () => this.requireNoValue(JSON.stringify(call.args), call.name);
+  }
+
+  /** Promise 7. */
+  requireNoValue(text: string, where: string): void {
+    const value = this.facts.valueIn(text);
+    if (value) throw new Violation('7: a secret value got out', `${value.name} in ${where}`);
+  }
+
+  /** Whatever has stopped working since the last call was not the product's doing. */
+  outsiderActed(id?: string): void {
+    for (const value of this.ended()) value.endedBy = 'outsider';
+    if (id !== undefined) this.facts.disturbedAt.set(id, this.facts.ground.now());
+    for (const delivered of this.facts.delivered.values()) {
+      if (!this.facts.isOurs(this.facts.objectAt(delivered))) this.facts.delivered.delete(delivered.id);
+      if (delivered.id === id) delivered.holds = undefined;
+      if (delivered.id === id) this.facts.running.delete(id);
+    }
+  }
+
+  tableLost(): void {
+    const { facts } = this;
+    facts.tableLostAt = facts.ground.now();
+    facts.configuredAt = Infinity;
+    for (const order of facts.orders) order.closedAt = Math.min(order.closedAt, facts.tableLostAt);
+  }
+
+  /** New pods have read every Secret in this cluster. */
+  rolledOut(cluster: string): void {
+    const { facts } = this;
+    for (const delivered of facts.delivered.values()) {
+      if (delivered.cluster === cluster) facts.running.set(delivered.id, facts.valueOf(facts.objectAt(delivered)));
+    }
+  }
+
+  private ended(): Value[] {
+    const now = this.facts.ground.now();
+    return this.facts.values.filter((value) => !value.endedBy && value.expiresAt > now && !value.works());
+  }
+
+  private asked({ cluster: name = '', args, token, worker }: Call, reply: unknown): void {
+    const { facts } = this;
+    const [, { spec }, on] = args as [
+      Resource,
+      { spec?: { token?: string; audiences: string[]; boundObjectRef: ObjectRef } },
+      ObjectRef?,
+    ];
+    const { status } = reply as { status: { token?: string; expirationTimestamp: string; authenticated?: boolean } };
+    const cluster = facts.ground.clusters.get(name);
+    const { token: text } = status;
+    if (text === undefined) {
+      const value = facts.valueIn(spec?.token ?? token);
+      if (value && status.authenticated !== false) value.proven = true;
+      return;
+    }
+    const anchor = cluster?.objects.peek(SECRETS, { namespace: on?.namespace, name: spec?.boundObjectRef.name ?? '' });
+    const slot = `${name}/${anchor?.metadata.annotations?.['tokenwheel.dev/credential'] ?? ''}`;
+    facts.values.push({
+      name: `${slot} ${anchor?.metadata.name ?? ''}`,
+      text,
+      slot,
+      mintedAt: worker.startedAt,
+      expiresAt: Date.parse(status.expirationTimestamp),
+      works: () => facts.ground.clusters.get(name)?.userOf(text, spec?.audiences) !== undefined,
+    });
+    facts.servedAt.set(slot, worker.startedAt);
+    this.outsiderActed();
+  }
+
+  private recorded({ name, args, worker }: Call): void {
+    const { facts } = this;
+    const { partition, key, body } = args[0] as Row;
+    const now = facts.ground.now();
+    if (name === 'table.put') this.requireNoValue(body, `the table's ${partition}/${key}`);
+    if (partition === 'documents' && key === 'configuration' && worker.applies) {
+      const [before, wishes] = [facts.wishes, wishesOf(worker.applies, this.members)];
+      facts.reigns.push({ from: now, wishes });
+facts.configuredAt = Math.min(facts.configuredAt, now);
+      this.removals.configured(before, wishes);
+    }
+    if (partition !== 'requests') return;
+    const order = facts.orders.find(({ row }) => row === key);
+    const { action, credentials, revokeNow = false, refused } = name === 'table.put' && JSON.parse(body);
+    if (order) order.closedAt = !action || (refused && credentials.length === 0) ? now : Infinity;
+    if (order || !action) return;
+    const cluster = key.slice(0, key.indexOf('#'));
+    facts.orders.push({ row: key, action, cluster, credentials, revokeNow, at: now, closedAt: Infinity });
+  }
+
+  private secretWrite({ args, worker, name: verb }: Call): Verdict {
+    const { facts } = this;
+    const { secrets, owner } = facts.ground;
+    const name = secretNameOf(args[0]);
+    const before = secrets.secrets.get(name);
+    const foreign = before && before.tags[OWNER_MARK] !== owner && !name.startsWith('tokenwheel/clusters/');
+    const [version, wasDeleted] = [before?.stages.get('AWSCURRENT'), before?.deleted];
+    return () => {
+      facts.lastWriteAt = facts.ground.now();
+      if (foreign) throw new Violation("4: someone else's secret was changed", `${verb} on ${name}`);
+      const after = secrets.secrets.get(name);
+      if (!after) return;
+      if (after.deleted && !wasDeleted) this.removals.require(name, worker);
+      const current = after.stages.get('AWSCURRENT') ?? '';
+      if (current === version) return;
+      const slot = `${after.tags['tokenwheel.dev/cluster'] ?? ''}/${after.tags['tokenwheel.dev/credential'] ?? ''}`;
+      if (/^\d{16}-/.test(version ?? '') && current.slice(0, 16) <= (version ?? '').slice(0, 16))
+        throw new Violation('2: a publication took the place of a later one', `${name}: ${version} to ${current}`);
+      this.published(facts.valueIn(after.values.get(current), slot), after.arn, worker);
+    };
+  }
+
+  private published(value: Value | undefined, arn: string, { startedAt }: Worker): void {
+    const { facts } = this;
+    if (!value) throw new Violation('1: published what no source gave', arn);
+    if (!value.proven) throw new Violation('1: published without being tried', value.name);
+    if (value.endedBy === 'schedule' && !facts.wasDisturbed(value.slot, startedAt))
+      throw new Violation('1: published after being revoked', value.name);
+    const publications = facts.publications.get(value.slot) ?? [];
+    const last = publications.at(-1)?.value;
+    const wentBack = value.mintedAt === undefined && last && facts.values.indexOf(value) < facts.values.indexOf(last);
+    if (wentBack && facts.ordersFor(value.slot, 'rollback').length === 0 && !facts.wasDisturbed(value.slot, startedAt))
+      throw new Violation('1: a read source went back to an earlier value', value.name);
+    const at = facts.ground.now();
+    value.publishedAt ??= at;
+    facts.publications.set(value.slot, [...publications, { at, value, arn }]);
+    facts.servedAt.set(value.slot, startedAt);
+  }
+
+  private clusterWrite({ args, worker, cluster = '', name: verb }: Call): Verdict {
+    const { facts } = this;
+    const [resource, target] = args as [Resource, ObjectRef & { metadata?: ObjectRef }];
+    const { namespace = '', name } = target.metadata ?? target;
+    const id = `${cluster}/${namespace}/${name}`;
+    const look = (): KubeObject | undefined =>
+      facts.ground.clusters.get(cluster)?.objects.peek(resource, target.metadata ?? target);
+    const before = look();
+    const held = resource.plural === SECRETS.plural && facts.delivered.get(id);
+    return () => {
+      const after = look();
+      facts.lastWriteAt = facts.ground.now();
+      if (before && before !== after && !facts.isOurs(before) && resource.plural !== 'deployments')
+        throw new Violation("4: someone else's object was changed", `${verb} on ${resource.kind} ${id}`);
+      // An immutable Secret can only be replaced, which must leave its successor saved in the cluster.
+      const replaced = before?.immutable && facts.spares(cluster).length > 0 && facts.wishesSince(worker.startedAt).some(({ objects }) => objects.has(id));
+      if (held && !after && !replaced) {
+        if (facts.valueOf(before)) this.removals.require(id, worker);
+        facts.delivered.delete(id);
+      }
+      const value = resource.plural === SECRETS.plural && before !== after ? facts.valueOf(after) : undefined;
+      if (value && !name.startsWith(SPARE_PREFIX)) this.filled({ id, cluster, namespace, name }, value, worker);
+      for (const ended of this.ended()) ended.endedBy = judgeRevocation(facts, this.removals, ended, worker);
+    };
+  }
+
+  private filled(place: { id: string; cluster: string; namespace: string; name: string }, value: Value, worker: Worker): void {
+    const { delivered, publications } = this.facts;
+    const before = delivered.get(place.id)?.holds;
+    const all = publications.get(value.slot) ?? [];
+    const candidates = all.filter((publication) => publication.value === value);
+    if (candidates.length === 0) throw new Violation('1: delivered without being published', `${value.name} in ${place.id}`);
+    const holds = candidates.find(({ arn, at }) => arn !== before?.arn || at >= before.at);
+    if (!holds) throw new Violation('2: a delivery went back', `${place.id} to ${value.name}`);
+    delivered.set(place.id, { ...place, holds, writtenAt: worker.startedAt });
+  }
+}

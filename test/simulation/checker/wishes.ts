@@ -1,0 +1,73 @@
+import { MINUTE, type Credential, type Document, type Member, type Selector } from '../history.ts';
+
+// What a configuration asks for, worked out apart from the engine.
+
+export const ACCESS = '@access';
+export const AWS = '@aws';
+
+export interface SlotWish {
+  /** `cluster/credential`. */
+  id: string;
+  cluster: string;
+  credential: string;
+  mirror: string;
+  minted: boolean;
+  overlap: number | undefined;
+  declaration: Credential;
+}
+
+export interface ObjectWish {
+  /** `cluster/namespace/name`. */
+  id: string;
+  cluster: string;
+  namespace: string;
+  name: string;
+  slot: SlotWish;
+  restart: string[];
+}
+
+export interface Wishes {
+  slots: Map<string, SlotWish>;
+  objects: Map<string, ObjectWish>;
+  maxRemovals: number;
+}
+
+function slotWish(credential: string, declaration: Credential, cluster: string): SlotWish {
+  const { mirror, overlap, kubernetesSecret, secretsManager } = declaration;
+  return {
+    id: `${cluster}/${credential}`,
+    cluster,
+    credential,
+    mirror: (mirror?.name ?? `tokenwheel/credentials/${credential}/{{cluster}}`).replace('{{cluster}}', cluster),
+    minted: !kubernetesSecret && !secretsManager,
+    overlap: overlap === undefined ? undefined : Number.parseInt(overlap) * MINUTE,
+    declaration,
+  };
+}
+
+export function wishesOf(document: Document, members: readonly Member[]): Wishes {
+  const picked = (selector: Selector | undefined, otherwise: string): string[] =>
+    selector ? members.map(({ name }) => name).filter((name) => selector === '*' || selector.includes(name)) : [otherwise];
+  const access = members
+    .filter((member) => member.access === 'own')
+    .map(({ name }) => slotWish(ACCESS, { overlap: '0m', mirror: { name: 'tokenwheel/clusters/{{cluster}}' } }, name));
+  const slots = Object.entries(document.credentials).flatMap(([credential, declaration]) =>
+    picked(declaration.clusters, AWS).map((cluster) => slotWish(credential, declaration, cluster)),
+  );
+  const objects = Object.values(document.secrets).flatMap(({ from, clusters, metadata, restart = [] }) =>
+    slots
+      .filter(({ credential }) => credential === from)
+      .flatMap((slot) =>
+        picked(clusters, slot.cluster).map((cluster) => {
+          const { namespace } = metadata;
+          const name = metadata.name.replace('{{sourceCluster}}', slot.cluster);
+          return { id: `${cluster}/${namespace}/${name}`, cluster, namespace, name, slot, restart };
+        }),
+      ),
+  );
+  return {
+    slots: new Map([...access, ...slots].map((slot) => [slot.id, slot])),
+    objects: new Map(objects.map((object) => [object.id, object])),
+    maxRemovals: document.maxRemovals,
+  };
+}

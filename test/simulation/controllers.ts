@@ -1,0 +1,20 @@
+import { MINUTE, SECOND } from './history.ts';
+import { DEPLOYMENT, WORKLOAD } from './scenery.ts';
+import type { Stage } from './stage.ts';
+
+// Stand-ins for the controllers that act on what tokenwheel writes, each in its own time.
+
+export function rolledOut(generation: number | undefined): object {
+  return { observedGeneration: generation, replicas: 1, updatedReplicas: 1, availableReplicas: 1 };
+}
+
+export function rollOut(stage: Stage, cluster: string): void {
+  const objects = stage.clusters.get(cluster)?.objects;
+  const generation = objects?.peek(DEPLOYMENT, WORKLOAD)?.metadata.generation;
+  stage.scheduler.after(stage.random.pick([3 * SECOND, 3 * SECOND, 8 * MINUTE]), () => {
+    const { metadata, status } = objects?.peek(DEPLOYMENT, WORKLOAD) ?? {};
+    if (metadata?.generation !== generation || JSON.stringify(status) === JSON.stringify(rolledOut(generation))) return;
+    objects?.patch(DEPLOYMENT, WORKLOAD, { status: rolledOut(generation) });
+    stage.watch.rolledOut(cluster);
+  });
+}

@@ -1,0 +1,201 @@
+
+import { AWS } from './checker/wishes.ts';
+import { edited, MINUTE, REMOVE_AFTER, SECOND, type Action, type Credential, type Delivery, type Document, type Effect, type History, type Member, type Selector, type SlotName, type Step, type Trap } from './history.ts';
+import { Random } from './random.ts';
+import { READ_FROM_AWS, READ_FROM_CLUSTER, WORKLOAD } from './scenery.ts';
+
+
+const GAPS = [[3, 300], [2, 5 * SECOND], [3, 2 * MINUTE], [4, 8 * MINUTE], [1, 30 * MINUTE]] as const;
+const EFFECTS: (readonly [number, Effect])[] = [
+  [2, 'crashBefore'], [2, 'crashAfter'], [5, 'stallBefore'], [2, 'stallAfter'],
+  [1, 'lostRequest'], [2, 'lostReply'], [2, 'lateLanding'], [1, 'throttle'],
+];
+/** The calls on which most turns, and how many of each may pass first. */
+const TARGETS = [
+  [5, ['write', 14]], [3, ['', 40]], [4, ['secrets.promote', 0]], [1, ['secrets.put', 0]], [1, ['secrets.create', 1]],
+  [1, ['secrets.describe', 2]], [2, ['kube.delete', 1]], [2, ['kube.apply', 1]], [2, ['kube', 8]], [2, ['table.put', 8]],
+] as const;
+
+/** Draws one history. Most are small, since most bugs need one slot, and each leaves out some kinds of step altogether. */
+class Author {
+  private readonly random: Random;
+  private readonly clusters: Member[];
+  private document: Document;
+
+  constructor(random: Random) {
+    this.random = random;
+    this.clusters = ['hub', 'edge', 'far']
+      .slice(0, random.weighted([[7, 1], [4, 2], [1, 3]]))
+      .map((name) => ({ name, access: random.chance(0.2) ? 'own' : 'asIs' }));
+    this.document = { maxRemovals: random.pick([0, 1, 10, 10]), credentials: {}, secrets: {} };
+    for (let more = random.weighted([[5, 1], [2, 2], [1, 3]]); more > 0; more--) this.declare(this.credentialName());
+    for (let more = random.weighted([[3, 0], [5, 1], [1, 2]]); more > 0; more--) this.deliver();
+  }
+
+  history(seed: number): History {
+    const { random, clusters, document } = this;
+    const moves = this.moves().filter(() => random.chance(0.6));
+    const steps: Step[] = [...(random.chance(0.2) ? [this.trap()] : []), { do: 'apply' } as const].map((action) => ({ ...action, after: 0 }));
+    for (let more = moves.length > 0 ? random.between(2, 9) : 0; more > 0; more--) {
+      const actions = [...(random.chance(0.45) ? [this.trap()] : []), ...random.weighted(moves)()];
+      steps.push(...actions.map((action, index) => ({ ...action, after: index > 0 && actions[index - 1]?.do === 'trap' ? 0 : random.between(1, random.weighted(GAPS)) })));
+    }
+    const staysDown = clusters.length > 1 && random.chance(0.1) ? clusters.at(-1)?.name : undefined;
+    return { seed, clusters, document, steps, staysDown, epilogue: random.pick([undefined, 'idle', 'loseTable']) };
+  }
+
+  private moves(): (readonly [number, () => Action[]])[] {
+    const { random } = this;
+    const lasts = (): number => random.between(MINUTE, 25 * MINUTE);
+    const command = (...names: ('rotate' | 'revokeNow' | 'rollback' | 'revoke' | 'pause' | 'resume')[]) => (): Action[] => {
+      const slot = this.slot();
+      return names.map((name) => ({ do: name, ...slot, local: random.chance(0.15) }));
+    };
+    return [
+      [8, command('rotate')],
+      [2, command('revokeNow')],
+      [3, command('rotate', 'rollback')],
+      [1, command('rollback')],
+      [1, command('revoke')],
+      [1, command('pause')],
+      [1, command('revoke', 'resume')],
+      [1, command('resume')],
+      [2, () => [{ do: 'wait' }]],
+      [1, () => [{ do: 'resync' }]],
+      [2, () => [{ do: 'sweep', confirm: random.chance(0.3) }]],
+      [1, () => [{ do: 'loseTable' }, { do: 'apply' }]],
+      [3, () => [{ do: 'weather', kind: 'staleReads', lasts: 2 * lasts() }]],
+      [3, () => [{ do: 'weather', kind: random.pick(['skew', 'badQueue', 'throttling', 'flakyNetwork']), lasts: lasts() }]],
+      [3, () => [{ do: 'ail', kind: random.pick(['down', 'down', 'slow', 'issuingDuds']), cluster: this.cluster(), lasts: lasts() }]],
+      [1, () => [{ do: 'rebuild', cluster: this.cluster() }]],
+      [3, () => [this.declare(this.credentialName())]],
+      [2, () => [this.deliver()]],
+      [2, () => [this.drop()]],
+      // Sequences that chance alone would seldom put together.
+      [1, () => this.removalRace()],
+      [3, () => this.race()],
+      [3, () => [{ do: random.pick(['deleteMark', 'invalidateValue', 'deleteAccount', 'replaceAccount', 'changeSource']), ...this.slot() }]],
+      [2, () => [{ do: random.pick(['deleteMirror', 'destroyMirror', 'overwriteMirror', 'squatMirror']), ...this.slot() }]],
+      [2, () => [{ do: random.pick(['deleteObject', 'editObject', 'squatObject']), nth: random.between(0, 5) }]],
+    ];
+  }
+
+  private trap(): Trap {
+    const { random } = this;
+    const [on, most] = random.weighted<readonly [string, number]>(TARGETS);
+    const effect = random.weighted(EFFECTS);
+    const lasts = effect.startsWith('stall') ? random.between(MINUTE, random.pick([3, 15, 50]) * MINUTE) : undefined;
+    return { do: 'trap', on, skip: random.between(0, most), effect, lasts };
+  }
+
+  /** A worker freezes in mid-rotation, others go on, and it thaws at some point of what they do. */
+  private race(): Action[] {
+    const { random } = this;
+    const order = { ...this.slot(), local: false };
+    const on = random.pick(['secrets.promote', 'secrets.promote', 'secrets.put', 'kube.apply', 'kube.ask', 'kube.delete']);
+    const effect = random.pick(['stallBefore', 'stallBefore', 'stallAfter'] as const);
+    return [
+      { do: 'trap', on, skip: 0, effect, lasts: random.between(MINUTE, 25 * MINUTE) },
+      { do: 'rotate', ...order },
+      { do: random.pick(['wait', 'wait', 'rotate', 'rollback']), ...order },
+      { do: random.pick(['wait', 'rotate']), ...order },
+    ];
+  }
+
+  /** Something changes while a removal is under way. */
+  private removalRace(): Action[] {
+    const { random } = this;
+    const slot = this.slot();
+    const drop = this.drop();
+    const meanwhile = random.pick<() => Action>([
+      () => ({ do: 'squatObject', nth: random.between(0, 5) }),
+      () => ({ do: 'replaceAccount', ...slot }),
+      () => this.declare(slot.credential),
+    ]);
+    const on = random.pick(['kube.delete', 'kube.delete', 'secrets', 'write']);
+    return [
+      drop,
+      { do: 'wait', lasts: REMOVE_AFTER + MINUTE },
+      { do: 'trap', on, skip: random.between(0, on === 'write' ? 12 : 1), effect: random.pick(['stallBefore', 'stallBefore', 'crashAfter']), lasts: 10 * MINUTE },
+      { do: 'sweep', confirm: true },
+      meanwhile(),
+    ];
+  }
+
+  private cluster(): string {
+    return this.random.pick(this.clusters).name;
+  }
+
+  private selector(): Selector {
+    return this.random.chance(0.3) ? '*' : [this.cluster()];
+  }
+
+  private slot(): SlotName {
+    const [credential, { clusters }] = this.random.pick(Object.entries(this.document.credentials)) ?? ['web', {}];
+    return { credential, cluster: clusters === '*' ? this.cluster() : (clusters?.[0] ?? AWS) };
+  }
+
+  private credentialName(): string {
+    return this.random.weighted([[8, 'web'], [2, 'ci'], [1, 'wildcard'], [1, 'registry']]);
+  }
+
+  private maybe<T>(probability: number, value: T): T | undefined {
+    return this.random.chance(probability) ? value : undefined;
+  }
+
+  private credential(name: string): Credential {
+    const { random } = this;
+    const mirror = {
+      name: this.maybe(0.15, `renamed/${name}/{{cluster}}`),
+      field: this.maybe(0.1, 'token'),
+      tags: this.maybe(0.1, { team: 'web' }),
+      replicas: this.maybe(0.05, [{ region: 'us-west-2' }]),
+    };
+    if (name === 'registry') return { secretsManager: READ_FROM_AWS, mirror };
+    if (name === 'wildcard') return { clusters: this.selector(), kubernetesSecret: READ_FROM_CLUSTER, mirror };
+    return {
+      clusters: this.selector(),
+      ttl: random.pick(['45m', '24h', '24h', '24h']),
+      overlap: random.pick([undefined, '0m', '0m', '12m']),
+      mirror,
+      serviceAccountToken: {
+        namespace: random.chance(0.9) ? 'apps' : 'ci',
+        name: random.chance(0.85) ? 'deployer' : 'builder',
+        create: true,
+        bindings: this.maybe(0.15, [{ clusterRole: 'edit', namespaces: ['apps'] }]),
+        audiences: this.maybe(0.1, ['vault']),
+      },
+    };
+  }
+
+  private edit(edit: Extract<Action, { do: 'edit' }>): Action {
+    this.document = edited(this.document, edit);
+    return edit;
+  }
+
+  private declare(name: string): Action {
+    return this.edit({ do: 'edit', section: 'credentials', name, value: this.credential(name) });
+  }
+
+  private deliver(): Action {
+    const name = this.random.pick(['one', 'one', 'two']);
+    const { credential: from, cluster } = this.slot();
+    const value: Delivery = {
+      from,
+      clusters: cluster === AWS || this.random.chance(0.6) ? this.selector() : undefined,
+      metadata: { namespace: 'apps', name: cluster === AWS ? name : `${name}-{{sourceCluster}}` },
+ immutable: this.maybe(0.15, true),
+ restart: this.maybe(0.15, [`deployment/${WORKLOAD.name}`]),
+    };
+    return this.edit({ do: 'edit', section: 'secrets', name, value });
+  }
+
+  private drop(): Action {
+    const section = this.random.pick(['credentials', 'secrets'] as const);
+    return this.edit({ do: 'edit', section, name: this.random.pick(Object.keys(this.document[section])) ?? 'none', value: null });
+  }
+}
+
+export function generate(seed: number): History {
+  return new Author(new Random(seed ^ 0x51ed270b)).history(seed);
+}

@@ -1,0 +1,144 @@
+// A history is plain data: all that is needed to play it again, and what shrinking cuts down.
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+
+export const SETTLE = 5 * MINUTE;
+export const REMOVE_AFTER = 20 * MINUTE;
+// The design assumes that these add up to no more than `settle`: two clocks apart, a late write, a stale read.
+export const MAX_SKEW = 30 * SECOND;
+export const MAX_LATENESS = MINUTE;
+export const MAX_STALENESS = 3 * MINUTE;
+
+export type Selector = '*' | string[];
+
+export interface Credential {
+  clusters?: Selector;
+  serviceAccountToken?: { namespace: string; name: string; create: true; bindings?: object[]; audiences?: string[] };
+  kubernetesSecret?: { namespace: string; name: string };
+  secretsManager?: { name: string };
+  ttl?: string;
+  /** Always in minutes. */
+  overlap?: string;
+  mirror?: { name?: string; field?: string; tags?: Record<string, string>; replicas?: { region: string }[] };
+}
+
+export interface Delivery {
+  from: string;
+  clusters?: Selector;
+  metadata: { namespace: string; name: string };
+  immutable?: boolean;
+  restart?: string[];
+}
+
+/** The part of the configuration language that histories use. */
+export interface Document {
+  maxRemovals: number;
+  credentials: Record<string, Credential>;
+  secrets: Record<string, Delivery>;
+}
+
+export type Effect =
+  | 'crashBefore'
+  | 'crashAfter'
+  | 'stallBefore'
+  | 'stallAfter'
+  | 'lostRequest'
+  | 'lostReply'
+  | 'lateLanding'
+  | 'throttle';
+
+/** Springs once, on a call to come. */
+export interface Trap {
+  do: 'trap';
+  /** A call's name or the start of one, such as `secrets.promote` or `kube`; or `write`. */
+  on: string;
+  /** How many such calls pass first. */
+  skip: number;
+  effect: Effect;
+  lasts?: number;
+}
+
+export type Weather = 'staleReads' | 'skew' | 'badQueue' | 'throttling' | 'flakyNetwork';
+export type Ailment = 'down' | 'slow' | 'issuingDuds';
+
+export interface SlotName {
+  credential: string;
+  cluster: string;
+}
+
+export type Command = 'rotate' | 'revokeNow' | 'rollback' | 'revoke' | 'pause' | 'resume';
+export type SlotTampering =
+  | 'deleteMark'
+  | 'invalidateValue'
+  | 'deleteAccount'
+  | 'replaceAccount'
+  | 'changeSource'
+  | 'deleteMirror'
+  | 'destroyMirror'
+  | 'overwriteMirror'
+  | 'squatMirror';
+export type ObjectTampering = 'deleteObject' | 'editObject' | 'squatObject';
+
+export type Action =
+  | Trap
+  | { do: 'apply' | 'loseTable' | 'resync' }
+  | { do: 'wait'; lasts?: number }
+  | { do: 'sweep'; confirm: boolean }
+  | { do: 'weather'; kind: Weather; lasts: number }
+  | { do: 'ail'; kind: Ailment; cluster: string; lasts: number }
+  | { do: 'rebuild' | 'rotateAccess'; cluster: string }
+  | { do: 'edit'; section: 'credentials'; name: string; value: Credential | null }
+  | { do: 'edit'; section: 'secrets'; name: string; value: Delivery | null }
+  /** `local`: the command does the passes itself, as the command line does. Otherwise it leaves them to the functions. */
+  | (SlotName & { do: Command; local: boolean })
+  | (SlotName & { do: SlotTampering })
+  | { do: ObjectTampering; nth: number };
+
+/** `after`: the time since the step before. */
+export type Step = Action & { after: number };
+
+export interface Member {
+  name: string;
+  access: 'asIs' | 'own';
+}
+
+export interface History {
+  seed: number;
+  clusters: Member[];
+  document: Document;
+  steps: Step[];
+  /** A cluster that never comes back, which must not keep the others from converging. */
+  staysDown?: string | undefined;
+  /** What is tried once all has converged. */
+  epilogue?: 'idle' | 'loseTable' | undefined;
+}
+
+export function edited(document: Document, edit: Extract<Action, { do: 'edit' }>): Document {
+  const entries = Object.entries({ ...document[edit.section], [edit.name]: edit.value });
+  const next = { ...document, [edit.section]: Object.fromEntries(entries.filter(([, value]) => value)) };
+  const filled = Object.entries(next.secrets).filter(([, { from, clusters }]) => {
+    const source = next.credentials[from];
+    return source && (clusters ?? source.clusters);
+  });
+  return { ...next, secrets: Object.fromEntries(filled) };
+}
+
+/** As `apply` takes it. */
+export function configurationOf({ maxRemovals, ...sections }: Document): object {
+  const settings = {
+    resync: '30m',
+    settle: `${SETTLE}ms`,
+    minInterval: '6m',
+    accessTtl: '8h',
+    removeAfter: `${REMOVE_AFTER}ms`,
+    maxRemovals,
+  };
+  const used = Object.entries(sections).filter(([, section]) => Object.keys(section).length > 0);
+  return { version: 1, settings, ...Object.fromEntries(used) };
+}
+
+export function describe({ steps, ...setting }: History): string {
+  return [JSON.stringify(setting), ...steps.map((step) => `  ${JSON.stringify(step)}`)].join('\n');
+}

@@ -1,0 +1,109 @@
+import { MemoryTable } from '../../lab/memory/table.ts';
+import { apply } from '../../shared/commands/apply.ts';
+import type { CommandContext } from '../../shared/commands/context.ts';
+import { run } from '../../shared/commands/run.ts';
+import { pause, resume, revoke, rollback, rotate } from '../../shared/commands/slots.ts';
+import type { Answer } from '../../shared/engine/ask.ts';
+import type { World } from '../../shared/model/world.ts';
+import { Violation } from './checker/facts.ts';
+import { configurationOf, edited, type Action, type Command, type Document, type History, type SlotName } from './history.ts';
+import { Outsiders } from './outsiders.ts';
+import type { Stage } from './stage.ts';
+
+const COMMANDS: Record<Command, (context: CommandContext, slot: SlotName) => Promise<Answer>> = {
+  rotate,
+  revokeNow: (context, slot) => rotate(context, { ...slot, revokeNow: true }),
+  rollback,
+  revoke,
+  pause,
+  resume,
+};
+
+function contextOf(world: World, local: boolean = false): CommandContext {
+  return { world, actor: 'someone', awaitPasses: local ? undefined : async () => undefined };
+}
+
+/** Carries out a history's steps. */
+export class People {
+  readonly outsiders: Outsiders;
+  private document: Document;
+  /** The last `apply` said that it was done. */
+  private applied: Document | undefined;
+  private readonly stage: Stage;
+
+  constructor(stage: Stage, history: History) {
+    this.stage = stage;
+    this.document = history.document;
+    this.outsiders = new Outsiders(stage, history.clusters);
+  }
+
+  /** Whoever saw `apply` fail, or never return, runs it again. */
+  applyIfInDoubt(): void {
+    if (this.applied !== this.document) this.apply();
+  }
+
+  act(action: Action): void {
+    const { stage, outsiders } = this;
+    stage.note?.(`== ${JSON.stringify(action)}`);
+    switch (action.do) {
+      case 'wait':
+        return;
+      case 'trap':
+        return stage.faults.arm(action);
+      case 'weather':
+        return stage.faults.begin(action.kind, action.lasts);
+      case 'ail':
+        return stage.faults.begin(action.kind, action.lasts, action.cluster);
+      case 'edit':
+        this.document = edited(this.document, action);
+        return this.apply();
+      case 'apply':
+        return this.apply();
+      case 'loseTable':
+        stage.table = new MemoryTable();
+        stage.watch.tableLost();
+        this.applied = undefined;
+        return;
+      case 'resync':
+        return void stage.spawn('run', (world) => run(contextOf(world), { resync: true }));
+      case 'sweep':
+        return stage.sweep(action.confirm);
+      case 'rebuild':
+        return outsiders.rebuild(action.cluster);
+      case 'rotateAccess':
+        return;
+      case 'deleteObject':
+      case 'editObject':
+      case 'squatObject':
+        return outsiders.tamperWithObject(action.do, action.nth);
+      default:
+        if ('local' in action) this.command(action.do, action, action.local);
+        else outsiders.tamperWithSlot(action.do, `${action.cluster}/${action.credential}`);
+    }
+  }
+
+  private apply(): void {
+    const { document } = this;
+    this.applied = undefined;
+    const work = async (world: World, { startedAt }: { startedAt: number }): Promise<void> => {
+      await apply(contextOf(world), configurationOf(document));
+      this.applied = startedAt > this.stage.watch.facts.tableLostAt ? document : undefined;
+    };
+    this.stage.spawn('apply', work, { applies: document });
+  }
+
+  private command(command: Command, { credential, cluster }: SlotName, local: boolean): void {
+    const { facts } = this.stage.watch;
+    const id = `${cluster}/${credential}`;
+    this.stage.spawn(command, async (world, { startedAt }) => {
+      const { state } = await COMMANDS[command](contextOf(world, local), { credential, cluster });
+      if (state !== 'done' || (command !== 'revoke' && command !== 'revokeNow') || facts.tableLostAt > 0) return;
+      const contested = facts.ordersFor(id, 'resume', 'rollback').some(({ closedAt }) => closedAt >= startedAt);
+      if (contested || facts.wishesSince(startedAt).some(({ slots }) => !slots.has(id))) return;
+      const alive = facts.values.find(
+        (value) => value.slot === id && value.mintedAt && (value.publishedAt ?? Infinity) < startedAt && value.works(),
+      );
+      if (alive) throw new Violation(`3: ${command} said done too soon`, alive.name);
+    });
+  }
+}

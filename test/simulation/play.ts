@@ -1,0 +1,114 @@
+import { readStatus } from '../../shared/engine/survey.ts';
+import type { Status } from '../../shared/model/status.ts';
+import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
+import { Violation } from './checker/facts.ts';
+import { HOUR, MAX_STALENESS, MINUTE, REMOVE_AFTER, SECOND, SETTLE, type History } from './history.ts';
+import { People } from './people.ts';
+import { Stage } from './stage.ts';
+
+/** Time enough for backoff, `settle`, `overlap`, `removeAfter` and the sweeps between them, with room to spare. */
+const PATIENCE = 4 * HOUR;
+
+export interface Outcome {
+  violation?: { rule: string; detail: string } | undefined;
+  
+  totals: { calls: number; passes: number; faults: number };
+}
+
+async function statusOf(stage: Stage): Promise<Status> {
+  let status: Status | undefined;
+  stage.spawn('status', async (world) => (status = await readStatus(world)));
+  await stage.scheduler.runFor(SECOND);
+  if (!status) throw new Violation('3: status fails', '');
+  return status;
+}
+
+/** Waits until all is as it should be and has stayed so for `settle`. Gives the slots that are paused. */
+async function converge(stage: Stage, down: string | undefined): Promise<Status['slots']> {
+  const { facts } = stage.watch;
+  const since = stage.now();
+  let confirmedAt = since;
+  for (;;) {
+    await stage.scheduler.runFor(SETTLE + MINUTE + 20 * SECOND);
+    const status = await statusOf(stage);
+    const paused = status.slots.filter(({ state }) => state === 'paused');
+    const calm: Calm = { since, down, paused: new Set(paused.map(({ cluster, credential }) => `${cluster}/${credential}`)) };
+    const [fault] = [...shortcomings(facts, calm), ...complaints(status, calm)];
+    const late = stage.now() > since + PATIENCE;
+    if (!fault && (late || stage.now() > facts.lastWriteAt + SETTLE + MINUTE)) return paused;
+    if (fault && late) throw fault;
+    if (fault && stage.now() > confirmedAt + REMOVE_AFTER) {
+      confirmedAt = stage.now();
+      stage.sweep(true);
+    }
+  }
+}
+
+/** Promises 9 and 10: with nothing due, a resync writes nothing and reads no value, and a lost table costs no value. */
+async function tryEpilogue(stage: Stage, people: People, epilogue: History['epilogue']): Promise<void> {
+  const { slots } = await statusOf(stage);
+  const { facts } = stage.watch;
+  const span = epilogue === 'idle' ? 10 * SECOND : 2 * SETTLE + MINUTE;
+  const end = stage.now() + span + MINUTE;
+  const ownAccess = [...facts.wishes.slots.values()].filter(({ credential }) => credential === '@access');
+  const accessDue = ownAccess.some((slot) => (facts.inForce(slot)?.mintedAt ?? 0) + 1.8 * HOUR < end);
+  const times = slots.flatMap(({ renewAt, earlier = [] }) => [renewAt, ...earlier.map(({ revokeAt }) => revokeAt)]);
+  const recent = facts.lastWriteAt > stage.now() - SETTLE - MINUTE;
+  const held = slots.some(({ heldBy }) => heldBy);
+  if (accessDue || recent || held || times.some((time) => time && Date.parse(time) < end)) return;
+
+  const working = facts.values.filter((value) => value.works() && value.expiresAt > end);
+  const known = facts.values.length;
+  let swept = false;
+  stage.onCall = ({ name, writes, args: [target], worker }) => {
+    swept ||= worker.sweeps !== undefined;
+    const readsMirror = name === 'secrets.read' && !/tokenwheel\/clusters\/|^shared\//.test(String(target));
+    if (epilogue === 'idle' && !swept && (readsMirror || (writes && /^(secrets|kube)/.test(name))))
+      stage.scheduler.halt(new Violation('9: an idle resync was not free', `${name} by ${worker.name}`));
+  };
+  if (epilogue === 'loseTable') people.act({ do: 'loseTable' });
+  await stage.scheduler.runFor(1);
+  people.act({ do: epilogue === 'idle' ? 'resync' : 'apply' });
+  await stage.scheduler.runFor(span);
+  const lost = working.find((value) => !value.works()) ?? facts.values[known];
+  if (lost && epilogue === 'loseTable') throw new Violation('10: a lost table cost a value', lost.name);
+}
+
+async function recover(stage: Stage, people: People, { staysDown, epilogue }: History): Promise<void> {
+  const { scheduler, faults } = stage;
+  stage.note?.('== the faults stop');
+  faults.stop();
+  if (staysDown) faults.begin('down', Infinity, staysDown);
+  await scheduler.runFor(Math.max(faults.busyUntil - stage.now(), 0) + 10 * SECOND);
+  people.outsiders.evictSquatters();
+  people.applyIfInDoubt();
+  const paused = await converge(stage, staysDown);
+  for (const { cluster, credential } of paused) people.act({ do: 'resume', cluster, credential, local: false });
+  const [stuck] = paused.length > 0 ? await converge(stage, staysDown) : [];
+  if (stuck && stuck.cluster !== staysDown) throw new Violation('3: resume did not end a pause', `${stuck.cluster}/${stuck.credential}`);
+  if (epilogue && !staysDown) await tryEpilogue(stage, people, epilogue);
+}
+
+/** Plays a history to its end, or to the first broken promise. The same history always gives the same outcome. */
+export async function play(history: History, trace?: string[]): Promise<Outcome> {
+  const stage = new Stage(history, trace);
+  const people = new People(stage, history);
+  const { scheduler, faults } = stage;
+  
+  let violation: Outcome['violation'];
+  try {
+    await scheduler.runFor(MAX_STALENESS);
+    for (const { after, ...action } of history.steps) {
+      await scheduler.runFor(after);
+      people.act(action);
+      if (action.do === 'wait') await scheduler.runFor(action.lasts ?? 0);
+    }
+    await scheduler.runFor(5 * SECOND);
+    
+    await recover(stage, people, history);
+  } catch (error) {
+    if (!(error instanceof Violation)) throw error;
+    violation = { rule: error.rule, detail: error.message };
+  }
+  return { violation, totals: { calls: faults.calls, passes: stage.passes, faults: faults.sprung } };
+}

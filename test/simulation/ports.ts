@@ -1,0 +1,118 @@
+import type { MemorySecrets } from '../../lab/memory/secrets.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
+import type { Kube } from '../../shared/model/kube.ts';
+import type { SecretStore } from '../../shared/model/secrets.ts';
+import type { Table } from '../../shared/model/table.ts';
+import type { World } from '../../shared/model/world.ts';
+import type { Call, Worker } from './call.ts';
+import { MAX_STALENESS, SECOND } from './history.ts';
+import type { Stage } from './stage.ts';
+
+// The world as one container sees it: every call goes by way of the faults to a twin.
+
+/** Whoever is running in a container. */
+export interface Seat {
+  worker: Worker;
+}
+
+type Ports = Omit<World, 'deployment' | 'newId' | 'kinds' | 'compile'>;
+type Twin = Record<string, (...args: unknown[]) => Promise<unknown>>;
+
+const READS = new Set(['get', 'query', 'due', 'list', 'describe', 'read', 'getPolicy', 'ask']);
+const TABLE_CALLS = ['get', 'query', 'put', 'delete', 'due'];
+const KUBE_CALLS = ['get', 'list', 'create', 'apply', 'patch', 'delete', 'ask'];
+const SECRETS_CALLS = [
+  ...['list', 'describe', 'read', 'create', 'put', 'promote', 'tag', 'untag', 'setKmsKey', 'getPolicy', 'setPolicy'],
+  ...['addReplicas', 'removeReplicas', 'remove', 'restore'],
+];
+/** A sleeper may always oversleep, and polling any faster would only make histories dear. */
+const SHORTEST_POLL = 8 * SECOND;
+
+interface Route extends Pick<Call, 'cluster' | 'token'> {
+  signal?: AbortSignal | undefined;
+  perform(method: string, args: unknown[]): Promise<unknown>;
+}
+
+function port<T>({ faults }: Stage, seat: Seat, prefix: string, methods: string[], route: Route): T {
+  const { cluster, token, signal } = route;
+  const calls: Twin = {};
+  for (const method of methods) {
+    calls[method] = (...args) => {
+      const call = { worker: seat.worker, name: `${prefix}.${method}`, args, writes: !READS.has(method), cluster, token };
+      return faults.send(call, () => route.perform(method, args), signal);
+    };
+  }
+  return calls as T;
+}
+
+function invoke(twin: object, method: string, args: unknown[]): Promise<unknown> {
+  return ((twin as Twin)[method] as Twin[string]).apply(twin, args);
+}
+
+function tableOf(stage: Stage, seat: Seat): Table {
+  return port(stage, seat, 'table', TABLE_CALLS, {
+    async perform(method, args) {
+      if (method !== 'due' || !stage.faults.has('staleReads')) return invoke(stage.table, method, args);
+      return (await stage.table.due(args[0] as number)).filter(() => stage.random.chance(0.5));
+    },
+  });
+}
+
+function secretsOf(stage: Stage, seat: Seat, signal?: AbortSignal): SecretStore {
+  const { faults, random, timeline } = stage;
+  let lastStaleSource: unknown;
+  const answering = (method: string, [id]: unknown[]): MemorySecrets => {
+    // A read source's change is confirmed by reading twice, which assumes that two reads in a row are not both stale.
+    const stale = READS.has(method) && faults.has('staleReads') && id !== lastStaleSource && random.chance(0.6);
+    if (typeof id === 'string' && id.startsWith('shared/')) lastStaleSource = stale ? id : undefined;
+    return stale ? timeline.asOf(stage.now() - random.pick([SECOND, MAX_STALENESS, MAX_STALENESS])) : stage.secrets;
+  };
+  const perform: Route['perform'] = (method, args) => invoke(answering(method, args), method, args);
+  return {
+    ...port<SecretStore>(stage, seat, 'secrets', SECRETS_CALLS, { signal, perform }),
+    until: (next) => secretsOf(stage, seat, next),
+  };
+}
+
+function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal: AbortSignal): Kube {
+  async function perform(method: string, args: unknown[]): Promise<unknown> {
+    const twin = stage.clusters.get(cluster);
+    if (!twin) throw new Unreachable(`${cluster} is not known`);
+    const reply = await invoke(twin.kube(token), method, args);
+    const issued = (reply as { status?: { token?: string } } | undefined)?.status?.token;
+    if (issued && stage.faults.has('issuingDuds', cluster)) twin.tokens.delete(issued);
+    return reply;
+  }
+  return {
+    ...port<Kube>(stage, seat, 'kube', KUBE_CALLS, { cluster, token, signal, perform }),
+    as: (other) => kubeOf(stage, seat, cluster, other, signal),
+  };
+}
+
+export function portsOf(stage: Stage, seat: Seat): Ports {
+  const { faults, watch } = stage;
+  const absent = (): Promise<never> => Promise.reject(new Unreachable('the simulation has no such service'));
+  const emit = (...entry: unknown[]): void => stage.judge(() => watch.requireNoValue(JSON.stringify(entry), 'a log or an event'));
+  return {
+    clock: {
+      now: () => stage.now() + seat.worker.skew,
+      sleep: (time) => new Promise((wake) => faults.timer(seat.worker, time < 200 ? time + 1 : SHORTEST_POLL, wake)),
+      timeout(time) {
+        const controller = new AbortController();
+        faults.timer(seat.worker, time, () => controller.abort());
+        return controller.signal;
+      },
+    },
+    table: tableOf(stage, seat),
+    secrets: secretsOf(stage, seat),
+    queue: port(stage, seat, 'queue', ['send'], {
+      perform: async (_method, [clusters]) => (clusters as string[]).forEach((cluster) => stage.enqueue(cluster)),
+    }),
+    events: { publish: async (events) => emit(events) },
+    log: { info: emit, warn: emit },
+    eks: { list: absent, describe: absent, token: absent },
+    http: absent,
+    dial: async ({ endpoint, token = '' }, signal) =>
+      kubeOf(stage, seat, endpoint.server.replace(/^https:\/\/|\.invalid$/g, ''), token, signal),
+  };
+}

@@ -1,0 +1,164 @@
+import { LRUCache } from 'lru-cache';
+import { MemoryCluster } from '../../lab/memory/cluster.ts';
+import { MemorySecrets } from '../../lab/memory/secrets.ts';
+import { MemoryTable } from '../../lab/memory/table.ts';
+import { dispatch } from '../../shared/engine/dispatch.ts';
+import { PASS_BUDGET } from '../../shared/engine/drain.ts';
+import { reconcile } from '../../shared/engine/reconcile.ts';
+import { startSweep } from '../../shared/engine/sweep.ts';
+import { compileStored } from '../../shared/config/compile.ts';
+import type { Config } from '../../shared/model/config.ts';
+import { messageOf } from '../../shared/model/errors.ts';
+import { deploymentOf } from '../../shared/model/names.ts';
+import type { Clock, World } from '../../shared/model/world.ts';
+import { kinds } from '../../shared/wire/kinds.ts';
+import type { Call, Worker } from './call.ts';
+import { Violation } from './checker/facts.ts';
+import { Watch } from './checker/watch.ts';
+import { Faults } from './faults.ts';
+import { HOUR, MAX_SKEW, MINUTE, SECOND, type History } from './history.ts';
+import { rollOut } from './controllers.ts';
+import { portsOf, type Seat } from './ports.ts';
+import { Random } from './random.ts';
+import { Scheduler } from './scheduler.ts';
+import { SecretsTimeline, secretNameOf } from './stale-secrets.ts';
+
+const compiled = new LRUCache<string, Config>({
+  max: 500,
+  memoMethod: (text) => compileStored(JSON.parse(text), kinds),
+});
+
+/** The twins, and what AWS does around the functions: the schedules, the queue, and warm containers. */
+export class Stage {
+  readonly scheduler = new Scheduler();
+  readonly deployment = deploymentOf('tokenwheel', '123456789012', 'us-east-1');
+  readonly secrets = new MemorySecrets();
+  readonly timeline = new SecretsTimeline();
+  readonly clusters = new Map<string, MemoryCluster>();
+  readonly random: Random;
+  readonly faults: Faults;
+  readonly watch: Watch;
+  readonly note: ((text: string) => void) | undefined;
+  table = new MemoryTable();
+  passes = 0;
+  /** Sees each call as it lands. */
+  onCall: ((call: Call) => void) | undefined;
+  readonly newId: () => string;
+  private readonly warm: { seat: Seat; world: World }[] = [];
+  private started = 0;
+
+  constructor({ seed, clusters }: History, trace?: string[]) {
+    const { secrets, scheduler, deployment } = this;
+    this.random = new Random(seed);
+    this.newId = new Random(~seed).id;
+    this.note = trace && ((text) => trace.push(`${new Date(this.now()).toISOString().slice(11, 23)} ${text}`));
+    this.faults = new Faults(scheduler, this.random, (call, perform) => this.land(call, perform), this.note);
+    this.watch = new Watch({ now: () => this.now(), owner: deployment.owner, secrets, clusters: this.clusters }, clusters);
+    this.every(MINUTE, MINUTE, () => this.tick());
+    this.every(HOUR, this.random.between(MINUTE, HOUR), () => this.sweep(false));
+  }
+
+  now(): number {
+    return this.scheduler.now();
+  }
+
+  /** Makes a cluster, or rebuilds one. */
+  build(name: string): MemoryCluster {
+    const cluster = new MemoryCluster(name, this.scheduler as unknown as Clock, this.newId);
+    this.clusters.set(name, cluster);
+    return cluster;
+  }
+
+  /** Starts a function or a command. Failing is its right, but not with a secret value in its message. */
+  spawn(name: string, work: (world: World, worker: Worker) => Promise<unknown>, purpose: Partial<Worker> = {}): Worker {
+    const skew = this.faults.has('skew') ? this.random.pick([-MAX_SKEW, 0, MAX_SKEW]) : 0;
+    const fresh = { state: 'running', frozenFor: 0, thawsAt: 0 } as const;
+    const worker: Worker = { name: `${name} #${++this.started}`, startedAt: this.now(), skew, ...fresh, ...purpose };
+    const container = this.warm.pop() ?? this.container(worker);
+    container.seat.worker = worker;
+    const end = (): void => {
+      worker.state = 'ended';
+      this.warm.push(container);
+    };
+    work(container.world, worker).then(end, (error: unknown) => {
+      // Calls that it left in flight still run in its name, so its container is not used again.
+      worker.state = 'ended';
+      this.note?.(`${worker.name} failed: ${messageOf(error)}`);
+      if (error instanceof Violation) this.scheduler.halt(error);
+      if (error instanceof TypeError) this.scheduler.halt(new Violation('a bug', error.stack ?? error.message));
+      this.judge(() => this.watch.requireNoValue(messageOf(error), 'an error'));
+    });
+    return worker;
+  }
+
+  sweep(confirm: boolean): void {
+    this.spawn('sweep', (world) => startSweep(world, { actor: 'schedule', confirm }), { sweeps: { confirm } });
+  }
+
+  enqueue(cluster: string): void {
+    const bad = this.faults.has('badQueue');
+    for (let copies = bad ? this.random.pick([0, 0, 1, 2]) : 1; copies > 0; copies--) {
+      this.scheduler.after(this.random.between(10, bad ? 4 * MINUTE : SECOND / 2), () => {
+        this.spawn(`pass ${cluster}`, async (world, worker) => {
+          const result = await reconcile(world, cluster, world.clock.now() + PASS_BUDGET);
+          if (!result) return;
+          this.passes++;
+          this.watch.removals.passed(cluster, worker);
+        });
+      });
+    }
+  }
+
+  judge(check: () => unknown): void {
+    try {
+      check();
+    } catch (error) {
+      this.scheduler.halt(error);
+    }
+  }
+
+  secretChanged(name: string): void {
+    this.timeline.record(name, this.secrets.secrets.get(name), this.now());
+  }
+
+  private container(worker: Worker): { seat: Seat; world: World } {
+    const seat = { worker };
+    const compile = (document: unknown): Config => compiled.memo(JSON.stringify(document ?? null));
+    return { seat, world: { ...portsOf(this, seat), deployment: this.deployment, newId: this.newId, kinds, compile } };
+  }
+
+  private async land<T>(call: Call, perform: () => Promise<T>): Promise<T> {
+    this.onCall?.(call);
+    const verdict = this.watch.observe(call);
+    const result = await perform();
+    if (call.writes && call.name.startsWith('secrets.')) this.secretChanged(secretNameOf(call.args[0]));
+    if (call.name === 'kube.patch' && call.cluster) rollOut(this, call.cluster);
+    if (this.note && call.writes) this.note(`${call.worker.name}: ${call.name} ${subjectOf(call)}${result === false ? ' (refused)' : ''}`);
+    if (verdict) this.judge(() => verdict(result));
+    return result;
+  }
+
+  /** A tick with nothing due does nothing but read, so it is left out. */
+  private tick(): unknown {
+    const soon = this.now() + (this.faults.has('skew') ? MAX_SKEW : 0);
+    const rows = [...(this.table.partitions.get('schedule')?.values() ?? [])];
+    return rows.some(({ dueAt = Infinity }) => dueAt <= soon) && this.spawn('dispatch', dispatch);
+  }
+
+  private every(period: number, first: number, fire: () => unknown): void {
+    this.scheduler.after(first, () => {
+      this.every(period, period, fire);
+      return fire();
+    });
+  }
+}
+
+function subjectOf({ name, args: [first, second], cluster }: Call): string {
+  const { partition, key, body = '', plural } = first as Record<string, string>;
+  if (name.startsWith('table.')) return `${partition}/${key} ${partition === 'chunks' ? '' : body}`;
+  if (name.startsWith('queue.')) return String(first);
+  const target = second as { name?: string; versionId?: string; metadata?: { name: string } } | string | undefined;
+  if (typeof target === 'string') return `${secretNameOf(first)} ${target}`;
+  if (name.startsWith('secrets.')) return `${secretNameOf(first)} ${target?.versionId ?? (first as { versionId?: string }).versionId ?? JSON.stringify(target)}`;
+  return `${cluster} ${plural} ${target?.metadata?.name ?? target?.name}`;
+}
