@@ -66,7 +66,7 @@ class Author {
       [1, () => [{ do: 'loseTable' }, { do: 'apply' }]],
       [3, () => [{ do: 'weather', kind: 'staleReads', lasts: 2 * lasts() }]],
       [3, () => [{ do: 'weather', kind: random.pick(['skew', 'badQueue', 'throttling', 'flakyNetwork']), lasts: lasts() }]],
-      [3, () => [{ do: 'ail', kind: random.pick(['down', 'down', 'slow', 'issuingDuds']), cluster: this.cluster(), lasts: lasts() }]],
+      [3, () => [{ do: 'ail', kind: random.pick(['down', 'down', 'slow', 'issuingDuds', 'readOnly']), cluster: this.cluster(), lasts: lasts() }]],
       [1, () => [{ do: 'rebuild', cluster: this.cluster() }]],
       [3, () => [this.declare(this.credentialName())]],
       [2, () => [this.deliver()]],
@@ -74,6 +74,7 @@ class Author {
       // Sequences that chance alone would seldom put together.
       [1, () => this.removalRace()],
       [3, () => this.race()],
+[1, () => this.restoration()],
       [3, () => [{ do: random.pick(['deleteMark', 'invalidateValue', 'deleteAccount', 'replaceAccount', 'changeSource']), ...this.slot() }]],
       [2, () => [{ do: random.pick(['deleteMirror', 'destroyMirror', 'overwriteMirror', 'squatMirror']), ...this.slot() }]],
       [2, () => [{ do: random.pick(['deleteObject', 'editObject', 'squatObject']), nth: random.between(0, 5) }]],
@@ -92,13 +93,24 @@ class Author {
   private race(): Action[] {
     const { random } = this;
     const order = { ...this.slot(), local: false };
-    const on = random.pick(['secrets.promote', 'secrets.promote', 'secrets.put', 'kube.apply', 'kube.ask', 'kube.delete']);
+    const on = random.pick(['secrets.promote', 'secrets.promote', 'secrets.put', 'kube.apply', 'kube.ask', 'kube.list', 'table.put']);
     const effect = random.pick(['stallBefore', 'stallBefore', 'stallAfter'] as const);
     return [
-      { do: 'trap', on, skip: 0, effect, lasts: random.between(MINUTE, 25 * MINUTE) },
+      { do: 'trap', on, skip: random.between(0, { 'table.put': 5, 'kube.list': 3 }[on] ?? 0), effect, lasts: random.between(MINUTE, 25 * MINUTE) },
       { do: 'rotate', ...order },
       { do: random.pick(['wait', 'wait', 'rotate', 'rollback']), ...order },
       { do: random.pick(['wait', 'rotate']), ...order },
+    ];
+  }
+
+  /** A cluster is rebuilt just after a rotation, and takes no writes for a while. */
+  private restoration(): Action[] {
+    const cluster = this.cluster();
+    return [
+      { do: 'rotate', ...this.slot(), local: false },
+      { do: 'ail', kind: 'readOnly', cluster, lasts: 25 * MINUTE },
+      { do: 'rebuild', cluster },
+      { do: 'resync' },
     ];
   }
 

@@ -61,7 +61,7 @@ export interface Trap {
 }
 
 export type Weather = 'staleReads' | 'skew' | 'badQueue' | 'throttling' | 'flakyNetwork';
-export type Ailment = 'down' | 'slow' | 'issuingDuds';
+export type Ailment = 'down' | 'slow' | 'issuingDuds' | 'readOnly';
 
 export interface SlotName {
   credential: string;

@@ -1,5 +1,5 @@
 import type { MemorySecrets } from '../../lab/memory/secrets.ts';
-import { Unreachable } from '../../shared/model/errors.ts';
+import { Refused, Unreachable } from '../../shared/model/errors.ts';
 import type { Kube } from '../../shared/model/kube.ts';
 import type { SecretStore } from '../../shared/model/secrets.ts';
 import type { Table } from '../../shared/model/table.ts';
@@ -78,6 +78,7 @@ function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal
   async function perform(method: string, args: unknown[]): Promise<unknown> {
     const twin = stage.clusters.get(cluster);
     if (!twin) throw new Unreachable(`${cluster} is not known`);
+    if (!READS.has(method) && stage.faults.has('readOnly', cluster)) throw new Refused(500, 'an admission webhook is down');
     const reply = await invoke(twin.kube(token), method, args);
     const issued = (reply as { status?: { token?: string } } | undefined)?.status?.token;
     if (issued && stage.faults.has('issuingDuds', cluster)) twin.tokens.delete(issued);

@@ -103,7 +103,7 @@ export class Stage {
           const result = await reconcile(world, cluster, world.clock.now() + PASS_BUDGET);
           if (!result) return;
           this.passes++;
-          this.watch.removals.passed(cluster, worker);
+          this.watch.passed(cluster, worker);
         });
       });
     }

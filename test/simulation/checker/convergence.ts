@@ -31,6 +31,9 @@ function* slotFaults(facts: Facts, slot: SlotWish, { paused }: Calm): Generator<
     return;
   }
   if (mustStay(facts, id, 'pause') || mustStay(facts, id, 'revoke')) yield new Violation('3: a pause was lost', id);
+  const rolledBackAt = facts.rolledBackAt.get(id) ?? 0;
+  const undone = facts.ordersFor(id, 'resume').some(({ closedAt }) => closedAt >= rolledBackAt) || facts.wishesSince(rolledBackAt).some(({ slots }) => !slots.has(id));
+  if (rolledBackAt > facts.tableLostAt && !undone) yield new Violation('3: the rollback of a read source was undone', id);
   const value = facts.inForce(slot);
   if (!value?.works()) yield new Violation('1: no working value is in force', id);
   if (!slot.minted && value !== facts.values.findLast((read) => read.slot === id))

@@ -83,6 +83,10 @@ export class Facts {
   readonly servedAt = new Map<string, number>();
   /** By object: the value that its workload's pods read when they last started. */
   readonly running = new Map<string, Value | undefined>();
+  /** By object: the latest publication that it was ever given, when, and when a pass saw that its cluster had been rebuilt since. */
+  readonly reached = new Map<string, { publication: Publication; at: number; voidAt?: number }>();
+  /** By read slot: when it was last rolled back. */
+  readonly rolledBackAt = new Map<string, number>();
   tableLostAt = 0;
   /** When the table in use first held a configuration. */
   configuredAt = Infinity;

@@ -44,6 +44,17 @@ function requireMoved(facts: Facts, value: Value): void {
   }
 }
 
+/** No receipt means "not moved", even for a delivery that holds nothing at all. */
+function requireReceipts(facts: Facts, value: Value, replacedAt: number): void {
+  for (const { id } of facts.wishes.objects.values()) {
+    if (!facts.wishesSince(value.mintedAt ?? 0).every(({ objects }) => objects.get(id)?.slot.id === value.slot)) continue;
+    const { publication, voidAt = Infinity } = facts.reached.get(id) ?? {};
+    const moved = publication && (publication.at >= replacedAt || facts.wasDisturbed(id, replacedAt));
+    if (!moved || voidAt < replacedAt + SETTLE - SLACK)
+      throw new Violation('2: revoked before a delivery had moved', `${value.name} for ${id}`);
+  }
+}
+
 function requireWaited(facts: Facts, value: Value): void {
   const now = facts.ground.now();
   if (now < (value.mintedAt ?? 0) + SETTLE - SLACK) throw new Violation('2: revoked within settle of its minting', value.name);
@@ -55,6 +66,7 @@ function requireWaited(facts: Facts, value: Value): void {
   // It may have been condemned in a quiet spell, and be deleted only after another publication.
   if (!since.some((at, index) => (since[index + 1] ?? now) - at >= SETTLE - SLACK))
     throw new Violation('2: revoked within settle of a publication', value.name);
+  requireReceipts(facts, value, replacedAt);
   const overlaps = facts.wishesSince(value.mintedAt ?? 0).map(({ slots }) => slots.get(value.slot)?.overlap ?? Infinity);
   if (now < replacedAt + Math.min(...overlaps) - SLACK) throw new Violation('2: revoked within its overlap', value.name);
 }

@@ -18,6 +18,8 @@ export class Watch {
   readonly facts: Facts;
   readonly removals: Removals;
   private readonly members: readonly Member[];
+  /** When the cluster that a worker has reached was built. */
+  private readonly sawBuild = new WeakMap<Worker, number>();
 
   constructor(ground: Ground, members: readonly Member[]) {
     this.members = members;
@@ -30,6 +32,8 @@ export class Watch {
   observe(call: Call): Verdict | undefined {
     if (call.worker.sweeps) this.removals.sweeping(call.worker.sweeps);
     if (call.name === 'kube.ask') return (reply) => this.asked(call, reply);
+    if (call.name === 'kube.get' && (call.args[1] as ObjectRef).name === 'kube-system')
+      return (namespace) => this.sawBuild.set(call.worker, Date.parse((namespace as KubeObject).metadata.creationTimestamp ?? ''));
     if (!call.writes) return undefined;
     if (call.name.startsWith('table.')) return (written) => written && this.recorded(call);
     if (call.name.startsWith('secrets.')) return this.secretWrite(call);
@@ -59,6 +63,16 @@ export class Watch {
     facts.tableLostAt = facts.ground.now();
     facts.configuredAt = Infinity;
     for (const order of facts.orders) order.closedAt = Math.min(order.closedAt, facts.tableLostAt);
+  }
+
+  /** A pass ran to its end. */
+  passed(cluster: string, worker: Worker): void {
+    const { facts } = this;
+    this.removals.passed(cluster, worker);
+    const builtAt = this.sawBuild.get(worker) ?? 0;
+    for (const [id, reached] of facts.reached) {
+      if (id.startsWith(`${cluster}/`) && reached.at < builtAt) reached.voidAt ??= facts.ground.now();
+    }
   }
 
   /** New pods have read every Secret in this cluster. */
@@ -157,6 +171,7 @@ facts.configuredAt = Math.min(facts.configuredAt, now);
     if (wentBack && facts.ordersFor(value.slot, 'rollback').length === 0 && !facts.wasDisturbed(value.slot, startedAt))
       throw new Violation('1: a read source went back to an earlier value', value.name);
     const at = facts.ground.now();
+ if (wentBack && facts.ordersFor(value.slot, 'rollback').some(({ closedAt }) => closedAt > at)) facts.rolledBackAt.set(value.slot, startedAt);
     value.publishedAt ??= at;
     facts.publications.set(value.slot, [...publications, { at, value, arn }]);
     facts.servedAt.set(value.slot, startedAt);
@@ -194,8 +209,12 @@ facts.configuredAt = Math.min(facts.configuredAt, now);
     const all = publications.get(value.slot) ?? [];
     const candidates = all.filter((publication) => publication.value === value);
     if (candidates.length === 0) throw new Violation('1: delivered without being published', `${value.name} in ${place.id}`);
-    const holds = candidates.find(({ arn, at }) => arn !== before?.arn || at >= before.at);
+    // A mirror that is named again brings back whatever it held.
+    const mirrors = new Set(this.facts.reigns.flatMap(({ wishes }) => wishes.slots.get(value.slot)?.mirror ?? []));
+    const comparable = (arn: string): boolean => arn === before?.arn || (mirrors.size === 1 && before?.value.slot === value.slot);
+    const holds = candidates.find(({ arn, at }) => !comparable(arn) || at >= (before?.at ?? 0));
     if (!holds) throw new Violation('2: a delivery went back', `${place.id} to ${value.name}`);
     delivered.set(place.id, { ...place, holds, writtenAt: worker.startedAt });
+    this.facts.reached.set(place.id, { publication: candidates.at(-1) ?? holds, at: this.facts.ground.now() });
   }
 }
