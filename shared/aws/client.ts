@@ -12,14 +12,14 @@ export interface AwsOptions {
 
 interface Patience {
   maxAttempts: number;
-  requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: boolean };
+  requestHandler: { requestTimeout: number; throwOnRequestTimeout: boolean; httpsAgent: { maxSockets: number } };
 }
 
 /** The SDK has no time limit of its own, and gives up on throttling after three attempts. */
 export function clientConfig(aws: AwsOptions = {}): AwsOptions & Patience {
   return {
     maxAttempts: 5,
-    requestHandler: { connectionTimeout: 3 * SECOND, requestTimeout: 10 * SECOND, throwOnRequestTimeout: true },
+    requestHandler: { requestTimeout: 10 * SECOND, throwOnRequestTimeout: true, httpsAgent: { maxSockets: 256 } },
     ...aws,
   };
 }
@@ -31,6 +31,7 @@ const THROTTLING: readonly string[] = [
   'TooManyRequestsException',
   'RequestLimitExceeded',
   'RequestThrottled',
+  'KmsThrottled',
   'ProvisionedThroughputExceededException',
 ];
 const namedSchema = z

@@ -1,5 +1,5 @@
 import type { Agent } from 'node:http';
-import fetch from 'node-fetch';
+import fetch, { type Response } from 'node-fetch';
 import { z } from 'zod';
 import { SECOND } from '../model/duration.ts';
 import { messageOf, Unreachable } from '../model/errors.ts';
@@ -41,7 +41,23 @@ export async function send(request: HttpRequest, agent?: Agent): Promise<HttpRep
   const timeout = AbortSignal.timeout(CALL_TIMEOUT);
   const signal = request.signal ? AbortSignal.any([request.signal, timeout]) : timeout;
   try {
-    const reply = await fetch(url, { method, headers, body, agent, signal, redirect: 'manual', size: MAX_REPLY_BYTES });
+    // node-fetch would end the process over a body whose signal has fired already.
+    signal.throwIfAborted();
+    const call = (): Promise<Response> =>
+      fetch(url, { method, headers, body, agent, signal, redirect: 'manual', size: MAX_REPLY_BYTES });
+    // A server may close an idle connection just as it is reused.
+    const reply = await call().catch((error: unknown) => {
+      if (
+        method === 'GET' &&
+        agent &&
+        'keepAlive' in agent &&
+        agent.keepAlive &&
+        faultSchema.parse(error).code === 'ECONNRESET' &&
+        !signal.aborted
+      )
+        return call();
+      throw error;
+    });
     return { status: reply.status, body: await reply.text(), retryAfter: reply.headers.get('retry-after') };
   } catch (error) {
     throw explain(error, request, timeout.aborted);

@@ -11,6 +11,8 @@ const sentSchema = z
     spec: z.object({ token: z.string().optional() }).optional(),
   })
   .catch({});
+/** What an API server answers for a group that it does not serve. */
+const UNSERVED = '404 page not found\n';
 const MAX_MESSAGE_LENGTH = 400;
 /** What a proxy answers for a cluster that is away. */
 const GATEWAY_STATUSES: readonly number[] = [502, 503, 504];
@@ -34,6 +36,9 @@ export function errorOf(
   const detail = said ? `: ${redact(said, [sent.token, ...secretsIn(sent.body)]).slice(0, MAX_MESSAGE_LENGTH)}` : '';
   const message = `${call} got ${status}${detail}`;
   if (status === 429) return new Throttled(message);
+  // Only the API server's own 404 says that something is gone. A proxy's says that the cluster is.
+  if (status === 404 && said === undefined && body !== UNSERVED)
+    return new Unreachable(`${message} from something that is not an API server. Check the server's address and path.`);
   if (GATEWAY_STATUSES.includes(status)) return new Unreachable(message);
   if (status === 403) return new Refused(status, `${message}. \`tokenwheel rbac\` prints the rights that it needs.`);
   return new Refused(

@@ -11,6 +11,8 @@ export const MARK = {
   fingerprint: 'tokenwheel.dev/fingerprint',
   issuedAt: 'tokenwheel.dev/issued-at',
   expiresBy: 'tokenwheel.dev/expires-by',
+  /** On a mirror: a digest of owner and cluster. A filter on the cluster's name would match longer names too. */
+  home: 'tokenwheel.dev/home',
   /** On a mirror: `paused` or `revoked`. */
   paused: 'tokenwheel.dev/paused',
   /** On a mirror: a digest of the readers and replicas that it was given. */

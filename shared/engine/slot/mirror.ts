@@ -8,8 +8,12 @@ import { parseVersionId, versionIdOf } from '../../model/version.ts';
 import type { WantedSlot } from '../expand.ts';
 import type { SlotView } from './view.ts';
 
+export function homeTag(owner: string, cluster: string): Record<string, string> {
+  return { [MARK.home]: digest([owner, cluster]) };
+}
+
 export function mirrorMarks({ owner }: Deployment, { credential, cluster }: SlotKey): Record<string, string> {
-  return { [MARK.owner]: owner, [MARK.credential]: credential, [MARK.cluster]: cluster };
+  return { [MARK.owner]: owner, [MARK.credential]: credential, [MARK.cluster]: cluster, ...homeTag(owner, cluster) };
 }
 
 /** The slot of ours that a secret is marked as belonging to. */

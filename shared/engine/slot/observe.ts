@@ -12,7 +12,7 @@ import { isMinter, type Reader } from '../../model/source.ts';
 import { parseVersionId, versionIdOf, type Version } from '../../model/version.ts';
 import { namesMirror, type WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
-import { holderOf, isMirrorOf, readPublication } from './mirror.ts';
+import { holderOf, homeTag, isMirrorOf, readPublication } from './mirror.ts';
 import { newSlotRecord, withCurrent, withDeclaration } from './record.ts';
 import type { ListedMark, MirrorState, SlotView } from './view.ts';
 
@@ -28,7 +28,7 @@ export async function listMarks(pass: Pass, credential: string, { kind, spec }: 
 /** The cluster's mirrors, in one listing. It lags, so it is trusted only to say that nothing has changed. */
 export function listMirrors(pass: Pass): Promise<ReadonlyMap<string, SecretHead>> {
   return pass.site.once('mirrors', async () => {
-    const tags = { [MARK.owner]: pass.world.deployment.owner, [MARK.cluster]: pass.name };
+    const tags = homeTag(pass.world.deployment.owner, pass.name);
     return new Map((await pass.world.secrets.list({ tags })).map((head) => [head.name, head]));
   });
 }
