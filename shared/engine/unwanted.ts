@@ -103,9 +103,16 @@ export async function adoptStrayMirrors(pass: Pass): Promise<void> {
     return;
   for (const listed of (await listMirrors(pass)).values()) {
     const credential = holderOf(listed, pass.world.deployment)?.credential;
-    if (!credential || credential === ACCESS_CREDENTIAL || pass.wanted.slots.has(credential)) continue;
-    if (pass.state.slots.get(credential) || (await pass.world.secrets.describe(listed.arn))?.deleted !== false)
-      continue;
-    pass.state.slots.set(credential, newSlotRecord(listed.name, pass.now()));
+    if (!credential || credential === ACCESS_CREDENTIAL) continue;
+    const [slot, record] = [pass.wanted.slots.get(credential), pass.state.slots.get(credential)];
+    const retired = record?.retired ?? [];
+    const known = [slot?.mirror, record?.mirror, ...retired.map((mirror) => mirror.name)];
+    if (known.includes(listed.name) || (slot && !record)) continue;
+    if ((await pass.world.secrets.describe(listed.arn))?.deleted !== false) continue;
+    const stray = { name: listed.name, since: pass.now() };
+    pass.state.slots.set(
+      credential,
+      record ? { ...record, retired: [...retired, stray] } : newSlotRecord(stray.name, stray.since),
+    );
   }
 }

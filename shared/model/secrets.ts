@@ -67,3 +67,8 @@ export interface SecretStore {
   /** Deletes with no recovery window. Safe to repeat. */
   destroy(id: string): Promise<void>;
 }
+
+/** A secret's full ARN ends in its name, a hyphen and six random characters. */
+export function nameInArn(arn: string): string {
+  return arn.slice(arn.lastIndexOf(':') + 1, -7);
+}

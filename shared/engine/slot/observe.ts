@@ -6,7 +6,7 @@ import { digest } from '../../model/hash.ts';
 import { MARK } from '../../model/marks.ts';
 import type { Generation, SlotRecord } from '../../model/records.ts';
 import { jsonOf } from '../../model/schema.ts';
-import type { SecretHead } from '../../model/secrets.ts';
+import { nameInArn, type SecretHead } from '../../model/secrets.ts';
 import type { Origin } from '../../model/slot.ts';
 import { isMinter, type Reader } from '../../model/source.ts';
 import { parseVersionId, versionIdOf, type Version } from '../../model/version.ts';
@@ -67,12 +67,8 @@ function mayTakeOver(pass: Pass, slot: WantedSlot, head: SecretHead): boolean {
   return slot.declaration.mirror?.import === true || (head.currentVersion === undefined && !head.deleted);
 }
 
-function mirrorState(
-  pass: Pass,
-  { slot, record: { current, retired } }: SlotView,
-  head: SecretHead | undefined,
-): MirrorState {
-  const renamed = retired?.some(({ since }) => current && since >= current.seenAt);
+function mirrorState(pass: Pass, { slot, record: { current } }: SlotView, head: SecretHead | undefined): MirrorState {
+  const renamed = current !== undefined && nameInArn(current.arn) !== slot.mirror;
   const mayLag = current !== undefined && !renamed && pass.now() < current.seenAt + pass.settings.settle;
   if (!head) return mayLag ? 'lagging' : 'missing';
   const ours = isMirrorOf(head, pass.world.deployment, slot);
