@@ -1,39 +1,69 @@
 import type { Command } from 'commander';
-import { addClusterAsIs, labelCluster } from '../shared/commands/register.ts';
+import { addCluster, addClusterAsIs, labelCluster, rotateAccess } from '../shared/commands/register.ts';
 import { fleetUnder } from '../shared/commands/apply.ts';
 import { loadStates, statusOf } from '../shared/engine/survey.ts';
-import { parseKubeconfig } from '../shared/model/kubeconfig.ts';
-import { decodeText } from '../shared/model/text.ts';
-import { collect, parseLabels, readInput } from './input.ts';
-import { action, examples } from './invocation.ts';
+import { timestamp } from '../shared/model/duration.ts';
+import { collect, parseLabels } from './input.ts';
+import { action, examples, type Invocation, type Result } from './invocation.ts';
+import { adminLogin, storableLogin } from './local-kubeconfig.ts';
 import { labelsText } from './output/style.ts';
-import { clusterTable } from './output/tables.ts';
+import { answerResult, clusterTable } from './output/tables.ts';
+
+interface AddOptions {
+  kubeconfig: string;
+  context?: string;
+  label?: string[];
+  asIs?: boolean;
+}
+
+async function add({ open, progress }: Invocation, name: string, options: AddOptions): Promise<Result> {
+  const labels = parseLabels(options.label);
+  if (options.asIs) {
+    const login = await storableLogin(options.kubeconfig, options.context);
+    const { cluster, warning } = await addClusterAsIs(await open(), name, login, labels);
+    if (warning) progress.warn(warning);
+    return { json: { name, labels: cluster.labels, server: login.endpoint.server }, text: [`${name} is registered.`] };
+  }
+  const admin = await adminLogin(options.kubeconfig, options.context);
+  const { cluster, expiresAt, external } = await addCluster(await open(), name, admin, labels);
+  if (external) progress.say('Its roles were applied by someone else, and are left as they are.');
+  const accessExpiresAt = expiresAt === undefined ? undefined : timestamp(expiresAt);
+  return {
+    json: { name, labels: cluster.labels, server: admin.endpoint.server, accessExpiresAt },
+    text: [`${name} is registered, with access of tokenwheel's own that renews itself.`],
+  };
+}
 
 export function define(command: Command): void {
   command
     .command('add')
-    .description('register a cluster')
+    .description("register a cluster, or repair tokenwheel's access to it")
     .argument('<name>')
-    .requiredOption('--kubeconfig <file>', 'a kubeconfig for it; - for standard input')
+    .requiredOption(
+      '--kubeconfig <file>',
+      "an administrator's, used once; - for standard input, or a list as in KUBECONFIG",
+    )
     .option('--context <name>', 'default: its current context')
     .option('--label <key=value>', 'a label; may be repeated', collect)
-    .requiredOption('--as-is', "store the kubeconfig's own identity")
-    .addHelpText('after', examples('tokenwheel clusters add prod --kubeconfig prod.yaml --label env=prod --as-is'))
+    .option('--as-is', "store the kubeconfig's own identity, and set nothing up")
+    .addHelpText(
+      'after',
+      examples(
+        'tokenwheel clusters add prod --kubeconfig ~/.kube/config --context prod-admin --label env=prod',
+        'tokenwheel clusters add lab --kubeconfig lab.yaml --as-is',
+      ),
+    )
+    .action(action(add));
+
+  command
+    .command('rotate')
+    .description("replace tokenwheel's own access to a cluster now")
+    .argument('<name>')
+    .option('--revoke-now', 'revoke every earlier token at once, and wait until each is refused')
+    .addHelpText('after', examples('tokenwheel clusters rotate prod --revoke-now'))
     .action(
-      action(
-        async (
-          { open, progress },
-          name: string,
-          options: { kubeconfig: string; context?: string; label?: string[] },
-        ) => {
-          const login = parseKubeconfig(decodeText(await readInput(options.kubeconfig)), options.context);
-          const { cluster, warning } = await addClusterAsIs(await open(), name, login, parseLabels(options.label));
-          if (warning) progress.warn(warning);
-          return {
-            json: { name, labels: cluster.labels, server: login.endpoint.server },
-            text: [`${name} is registered.`],
-          };
-        },
+      action(async ({ open }, cluster: string, options: { revokeNow?: boolean }) =>
+        answerResult(await rotateAccess(await open(), { cluster, ...options })),
       ),
     );
 

@@ -1,8 +1,9 @@
+import type { Answer } from '../engine/ask.ts';
 import { loadFleet } from '../engine/fleet.ts';
 import { describeRegistered, recordRegistered } from '../engine/inventory.ts';
 import { connectWith } from '../engine/reach.ts';
 import { appendHistory, eventAt } from '../engine/store/history.ts';
-import { wake } from '../engine/store/schedule.ts';
+import { submitRequests } from '../engine/store/requests.ts';
 import type { Cluster, Login } from '../model/cluster.ts';
 import { SECOND } from '../model/duration.ts';
 import { InputError, isRefused, reasonOf } from '../model/errors.ts';
@@ -19,8 +20,10 @@ import {
 } from '../model/names.ts';
 import { CURRENT_STAGE, MAX_SECRET_BYTES } from '../model/secrets.ts';
 import { decodeText } from '../model/text.ts';
+import { parseVersionId, versionIdOf } from '../model/version.ts';
 import type { World } from '../model/world.ts';
-import type { CommandContext } from './context.ts';
+import { carryOut, type CommandContext } from './context.ts';
+import { enrol, type Enrolment } from './enrol.ts';
 import { clusterNamed } from './select.ts';
 
 /** Secrets Manager allows 50 tags, with keys of 127 characters, and some are ours. */
@@ -60,20 +63,22 @@ export interface Registration {
   /** Added to those that it has. */
   labels: Labels;
   kubeconfig: string;
-  /** Given when tokenwheel minted this identity and is to renew it: the version id of that publication. */
-  versionId?: string | undefined;
+  /** Given when `enrol` minted this identity, which tokenwheel is then to renew. */
+  generation?: string | undefined;
 }
 
 /** Stores a cluster's kubeconfig secret, new or not, and puts the cluster in the fleet. */
 export async function storeRegistration(
   { world, actor }: CommandContext,
-  { name, labels, kubeconfig: text, versionId: own }: Registration,
+  { name, labels, kubeconfig: text, generation: own }: Registration,
 ): Promise<Cluster> {
   const { secrets } = world;
   if (Buffer.byteLength(text) > MAX_SECRET_BYTES)
     throw new InputError('the kubeconfig is over the 64 KiB that Secrets Manager holds. Trim its certificates.');
   const secret = clusterSecretName(world.deployment.name, name);
-  const versionId = own ?? `${world.newId()}${world.newId()}`;
+  const head = await secrets.describe(secret);
+  const number = Math.max(world.clock.now(), (parseVersionId(head?.currentVersion)?.number ?? 0) + 1);
+  const versionId = own === undefined ? `${world.newId()}${world.newId()}` : versionIdOf({ number, generation: own });
   const marks = {
     [MARK.access]: 'managed',
     [MARK.owner]: world.deployment.owner,
@@ -81,7 +86,6 @@ export async function storeRegistration(
     [MARK.cluster]: name,
   };
   const tags = { ...labelTags(labels), ...(own !== undefined && marks) };
-  const head = await secrets.describe(secret);
   if (head) {
     if (head.deleted) await secrets.restore(head.arn);
     const stored = await secrets.read(head.arn);
@@ -106,10 +110,40 @@ export async function storeRegistration(
     leaving: undefined,
   };
   await recordRegistered(world, new Map([[name, cluster]]));
-  await wake(world, [name]);
   const reason = own === undefined ? 'with the identity that was given' : "with tokenwheel's own access";
-  await appendHistory(world, [eventAt(world.clock.now(), { actor, action: 'registered', cluster: name, reason })]);
+  const at = world.clock.now();
+  // A resync, since a cluster that had locked us out is backing off.
+  await submitRequests(world, new Map([[name, { id: 'registered', at, actor, reason, action: 'sync' }]]));
+  await appendHistory(world, [eventAt(at, { actor, action: 'registered', cluster: name, reason })]);
   return cluster;
+}
+
+/** Uses an administrator's login once, and registers the cluster with tokenwheel's own access. Repeating it repairs. */
+export async function addCluster(
+  context: CommandContext,
+  name: string,
+  admin: Login,
+  labels: Labels,
+): Promise<{ cluster: Cluster } & Pick<Enrolment, 'expiresAt' | 'external'>> {
+  const { world } = context;
+  await checkRegistrable(world, name, labels);
+  const { accessTtl } = (await loadFleet(world)).config.settings;
+  const { kubeconfig, generation, ...granted } = await enrol(world, name, admin, accessTtl);
+  return { cluster: await storeRegistration(context, { name, labels, kubeconfig, generation }), ...granted };
+}
+
+/** Replaces tokenwheel's own access to a cluster now. */
+export async function rotateAccess(
+  context: CommandContext,
+  { cluster: name, revokeNow }: { cluster: string; revokeNow?: boolean | undefined },
+): Promise<Answer> {
+  if (!(await registeredCluster(context.world, name)).managed) {
+    throw new InputError(
+      `"${name}" has an identity that tokenwheel did not make. Run \`tokenwheel clusters add ${name}\` without --as-is to give it one that rotates.`,
+    );
+  }
+  const reason = revokeNow ? 'asked to rotate and revoke' : 'asked to rotate';
+  return carryOut(context, [[name, [ACCESS_CREDENTIAL]]], { action: 'rotate', urgent: true, revokeNow, reason });
 }
 
 /** Registers a cluster with the identity that was given. One that does not answer is registered all the same, with a warning. */

@@ -1,14 +1,25 @@
 import { X509Certificate } from 'node:crypto';
-import type { Cluster, Connection, Login } from '../model/cluster.ts';
-import { InputError } from '../model/errors.ts';
+import type { Access, Cluster, Connection, EksRef, Endpoint, Login } from '../model/cluster.ts';
+import { InputError, messageOf, Throttled, Unreachable } from '../model/errors.ts';
 import { claimsOf } from '../model/jwt.ts';
-import { parseKubeconfig } from '../model/kubeconfig.ts';
+import { refText, SECRET, type KubeObject } from '../model/kube.ts';
+import { requireAllowedIdentity, requireAllowedLogin, secretLogin, storedLogin } from '../model/stored-login.ts';
 import { decodeText } from '../model/text.ts';
 import type { World } from '../model/world.ts';
 import type { Fleet } from './fleet.ts';
 
 /** There is no login for the cluster any more, so waiting will not bring it within reach. */
 export class LoginMissing extends InputError {}
+
+type HubAccess = Extract<Access, { hub: unknown }>;
+
+interface Route {
+  world: World;
+  fleet: Fleet;
+  signal: AbortSignal;
+  /** The clusters that are waiting for this one's connection, to read their own kubeconfig from it. */
+  behind: readonly string[];
+}
 
 function expiryOf({ token, clientCert }: Login): number | undefined {
   if (!clientCert) return claimsOf(token ?? '').expiresAt;
@@ -19,20 +30,76 @@ function expiryOf({ token, clientCert }: Login): number | undefined {
   }
 }
 
+function eksRefOf(world: World, eks: NonNullable<Login['eks']>): EksRef {
+  return { ...eks, region: eks.region ?? world.deployment.region };
+}
+
 export async function connectWith(world: World, login: Login, signal: AbortSignal): Promise<Connection> {
+  const { endpoint, eks } = login;
   const expiresAt = expiryOf(login);
-  return { kube: await world.dial(login, signal), endpoint: login.endpoint, expiresAt };
+  const signed = eks ? { endpoint, token: await world.eks.token(eksRefOf(world, eks)) } : login;
+  return { kube: await world.dial(signed, signal), endpoint, expiresAt };
+}
+
+async function eksEndpoint(world: World, ref: EksRef): Promise<Endpoint> {
+  const found = await world.eks.describe(ref);
+  if (!found)
+    throw new LoginMissing(`there is no EKS cluster ${ref.name} in ${ref.region}. Check its name, region and role.`);
+  if (!found.endpoint) throw new Unreachable(`the EKS cluster ${ref.name} is ${found.status}, and has no address yet`);
+  return found.endpoint;
+}
+
+async function hubSecret(route: Route, name: string, { hub: ref }: HubAccess): Promise<KubeObject> {
+  const { fleet, behind } = route;
+  const hub = fleet.clusters.get(ref.cluster);
+  if (!hub) {
+    const reason = `its kubeconfig is in ${ref.cluster}, which is not in the fleet. Add that cluster, or name another.`;
+    throw fleet.complete ? new LoginMissing(reason) : new Error(reason);
+  }
+  if (behind.includes(name))
+    throw new InputError(`${behind.join(' and ')} hold each other's kubeconfig. Keep one in Secrets Manager.`);
+  const secret = await open({ ...route, behind: [...behind, name] }, hub)
+    .then(({ kube }) => kube.get(SECRET, ref))
+    .catch((error: unknown) => {
+      if (error instanceof Throttled) throw error;
+      // Never LoginMissing: the hub's trouble says nothing of whether this cluster is gone.
+      const reason = `its kubeconfig cannot be read from ${hub.name}: ${messageOf(error)}`;
+      throw error instanceof Unreachable ? new Unreachable(reason) : new Error(reason);
+    });
+  if (secret) return secret;
+  throw new LoginMissing(`the Secret ${refText(ref)} is not in ${hub.name}. Create it, or correct its name.`);
+}
+
+/** Checked at every use, since the Secret may have changed since it was found. */
+async function hubLogin(route: Route, cluster: Cluster, access: HubAccess): Promise<Login> {
+  const { world, fleet } = route;
+  const login = secretLogin(await hubSecret(route, cluster.name, access), access.hub.key, access.context);
+  if (cluster.origin === 'discovered') requireAllowedLogin(login, fleet.config.settings, cluster.server);
+  else requireAllowedIdentity(login, fleet.config.settings);
+  if (!login.eks) return login;
+  // Whoever receives an EKS token can use it. So EKS, and not the Secret, says whom to trust with it.
+  const { caCert } = await eksEndpoint(world, eksRefOf(world, login.eks));
+  return { ...login, endpoint: { ...login.endpoint, caCert, insecure: undefined } };
+}
+
+async function loginFor(route: Route, cluster: Cluster): Promise<Login> {
+  const { access } = cluster;
+  if ('hub' in access) return hubLogin(route, cluster, access);
+  if ('eks' in access) return { endpoint: await eksEndpoint(route.world, access.eks), eks: access.eks };
+  const value = await route.world.secrets.read(access.secret);
+  if (value) return storedLogin(decodeText(value.bytes), access.context);
+  throw new LoginMissing(
+    `the kubeconfig secret ${access.secret} is missing, empty or deleted. Create it in Secrets Manager, or correct its name.`,
+  );
+}
+
+async function open(route: Route, cluster: Cluster): Promise<Connection> {
+  const login = await loginFor(route, cluster);
+  const endpoint = { ...login.endpoint, server: cluster.server ?? login.endpoint.server };
+  return connectWith(route.world, { ...login, endpoint }, route.signal);
 }
 
 /** Finds a cluster's login and opens it. No call is made to the cluster itself yet. */
-export async function reach(world: World, _fleet: Fleet, cluster: Cluster, signal: AbortSignal): Promise<Connection> {
-  const { access } = cluster;
-  if (!('secret' in access)) throw new InputError(`${cluster.name} has no kubeconfig secret in Secrets Manager.`);
-  const value = await world.secrets.read(access.secret);
-  if (!value) {
-    throw new LoginMissing(
-      `the kubeconfig secret ${access.secret} is missing, empty or deleted. Create it in Secrets Manager, or correct its name.`,
-    );
-  }
-  return connectWith(world, parseKubeconfig(decodeText(value.bytes), access.context), signal);
+export function reach(world: World, fleet: Fleet, cluster: Cluster, signal: AbortSignal): Promise<Connection> {
+  return open({ world, fleet, signal, behind: [] }, cluster);
 }

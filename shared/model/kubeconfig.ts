@@ -1,29 +1,54 @@
-import { parseDocument } from 'yaml';
+import { isScalar, parseAllDocuments } from 'yaml';
 import { z } from 'zod';
 import type { Endpoint, Login } from './cluster.ts';
+import { awsArguments, eksLoginOf, type EksLogin } from './eks-command.ts';
 import { InputError, suggest } from './errors.ts';
 
 export const MAX_KUBECONFIG_LENGTH = 1024 * 1024;
 
 const text = z.string().nullish();
-const name = z.coerce.string();
+/** Every value is read as text, so that an unquoted name such as `1.30` stays what was typed. */
+const flag = z.stringbool({ truthy: ['true', 'yes', 'on'], falsy: ['false', 'no', 'off'] }).nullish();
 const clusterSchema = z.looseObject({
   server: z.string(),
   'certificate-authority-data': text,
   'tls-server-name': text,
   'proxy-url': text,
-  'insecure-skip-tls-verify': z.boolean().nullish(),
+  'insecure-skip-tls-verify': flag,
 });
-const userSchema = z.looseObject({ token: text, 'client-certificate-data': text, 'client-key-data': text });
+const execSchema = z.object({
+  command: z.string(),
+  apiVersion: text,
+  args: z.array(z.string()).nullish(),
+  env: z.array(z.object({ name: z.string(), value: text })).nullish(),
+  installHint: text,
+  interactiveMode: text,
+  provideClusterInfo: flag,
+});
+const userSchema = z.looseObject({
+  token: text,
+  'client-certificate-data': text,
+  'client-key-data': text,
+  exec: execSchema.nullish(),
+});
+const name = z.string();
 const kubeconfigSchema = z.object({
-  'current-context': name.nullish(),
-  contexts: z.array(z.object({ name, context: z.object({ cluster: name, user: name.nullish() }) })).nullish(),
-  clusters: z.array(z.object({ name, cluster: z.unknown() })).nullish(),
+  'current-context': text,
+  contexts: z.array(z.object({ name, context: z.object({ cluster: text, user: text }).nullish() })).nullish(),
+  clusters: z.array(z.object({ name, cluster: z.unknown().optional() })).nullish(),
   users: z.array(z.object({ name, user: z.unknown().optional() })).nullish(),
 });
 
+export type Kubeconfig = z.infer<typeof kubeconfigSchema>;
+export type KubeconfigExec = z.infer<typeof execSchema>;
 export type KubeconfigCluster = z.infer<typeof clusterSchema>;
 export type KubeconfigUser = z.infer<typeof userSchema>;
+
+/** One context's cluster and user, as written: nothing in them has been checked for safety. */
+export interface KubeconfigContext {
+  cluster: KubeconfigCluster;
+  user: KubeconfigUser;
+}
 
 const HARMLESS_KEYS: readonly string[] = ['extensions', 'disable-compression'];
 const FILE_KEYS: readonly string[] = [
@@ -49,57 +74,87 @@ function parseYaml(source: string): unknown {
   if (source.length > MAX_KUBECONFIG_LENGTH) {
     throw new InputError('the kubeconfig is over 1 MiB. Keep one context with `kubectl config view --raw --minify`.');
   }
-  const document = parseDocument(source, { merge: true, logLevel: 'silent' });
+  const options = { schema: 'failsafe', customTags: ['null' as const], merge: true, logLevel: 'silent' as const };
+  const documents = parseAllDocuments(source, options);
   // The parser's own message quotes the line, which may hold a token.
-  const fault = document.errors.find(({ code }) => code !== 'MULTIPLE_DOCS');
+  const [fault] = documents.flatMap(({ errors }) => errors);
   if (fault) {
     const cause = fault.code.toLowerCase().replaceAll('_', ' ');
     throw new InputError(
       `the kubeconfig is not valid YAML (${cause}, line ${fault.linePos?.[0].line ?? 1}). Mend that line.`,
     );
   }
+  const [document, another] = documents.filter(({ contents }) => contents && !(isScalar(contents) && !contents.value));
+  if (another)
+    throw new InputError('the kubeconfig holds several YAML documents. Keep one, or give each a file of its own.');
   try {
-    return document.toJS();
+    return document?.toJS() ?? {};
   } catch {
     throw new InputError('the kubeconfig has an unknown YAML alias, or too many. Write them out.');
   }
 }
 
-/** The cluster and user of one context, as written: nothing in them has been checked for safety. */
-export function selectContext(source: string, context?: string): { cluster: KubeconfigCluster; user: KubeconfigUser } {
-  const config = shaped(kubeconfigSchema, parseYaml(source));
-  const contexts = config.contexts ?? [];
-  const names = contexts.map((entry) => entry.name);
-  const wanted = context ?? (config['current-context'] || (names.length === 1 ? names[0] : undefined));
+export function readKubeconfig(source: string): Kubeconfig {
+  return shaped(kubeconfigSchema, parseYaml(source));
+}
+
+/** Of several kubeconfigs, the first to give a name or a current context wins, as in KUBECONFIG. */
+export function selectContext(configs: readonly Kubeconfig[], context?: string): KubeconfigContext {
+  const contexts = configs.flatMap((config) => config.contexts ?? []);
+  const names = [...new Set(contexts.map((entry) => entry.name))];
+  if (names.length === 0)
+    throw new InputError('the kubeconfig has no contexts. Use the output of `kubectl config view --raw --minify`.');
+  const current = configs.map((config) => config['current-context']).find(Boolean);
+  const wanted = context ?? (current || (names.length === 1 ? names[0] : undefined));
   if (wanted === undefined) {
     throw new InputError(`the kubeconfig has no current-context, so a context must be named. ${suggest('', names)}`);
   }
   const chosen = contexts.find((entry) => entry.name === wanted)?.context;
   if (!chosen) throw new InputError(`the kubeconfig has no context "${wanted}". ${suggest(wanted, names)}`);
-  const cluster = config.clusters?.find((entry) => entry.name === chosen.cluster);
-  const user = config.users?.find((entry) => entry.name === chosen.user);
+  const cluster = configs.flatMap((config) => config.clusters ?? []).find((entry) => entry.name === chosen.cluster);
+  const user = configs.flatMap((config) => config.users ?? []).find((entry) => entry.name === chosen.user);
   if (!cluster || !user) {
-    const missing = cluster ? `user "${chosen.user ?? ''}"` : `cluster "${chosen.cluster}"`;
+    const missing = cluster ? `user "${chosen.user ?? ''}"` : `cluster "${chosen.cluster ?? ''}"`;
     throw new InputError(`the kubeconfig's context "${wanted}" names ${missing}, which it does not hold. Add it.`);
   }
-  return { cluster: shaped(clusterSchema, cluster.cluster), user: shaped(userSchema, user.user ?? {}) };
+  return { cluster: shaped(clusterSchema, cluster.cluster ?? {}), user: shaped(userSchema, user.user ?? {}) };
+}
+
+function isEmpty(value: unknown): boolean {
+  return !value || (typeof value === 'object' && Object.keys(value).length === 0);
 }
 
 /** An allow-list: whatever we do not understand could change who we are or what runs. */
 function refuseUnknownKeys(entry: Record<string, unknown>, known: object): void {
   for (const [key, value] of Object.entries(entry)) {
-    if (Object.hasOwn(known, key) || HARMLESS_KEYS.includes(key) || value === null || value === '') continue;
+    if (Object.hasOwn(known, key) || HARMLESS_KEYS.includes(key) || isEmpty(value)) continue;
     if (FILE_KEYS.includes(key)) {
       throw new InputError(
         `the kubeconfig names a file (${key}), and a stored kubeconfig never reads one. Inline it with \`kubectl config view --raw --minify --flatten\`, or ${OWN_ACCESS}.`,
       );
     }
-    const cause =
-      key === 'exec'
-        ? 'runs a program (exec), and a stored kubeconfig never does'
-        : `uses ${key}, which is not supported`;
-    throw new InputError(`the kubeconfig ${cause}. Give it a token or a client certificate, or ${OWN_ACCESS}.`);
+    const fix = key.startsWith('as')
+      ? 'Use a user that does not impersonate'
+      : 'Give it a token or a client certificate';
+    const way = key === 'auth-provider' ? `, or ${OWN_ACCESS}` : '';
+    throw new InputError(`the kubeconfig uses ${key.slice(0, 40)}, which is not supported. ${fix}${way}.`);
   }
+}
+
+function runsProgram(): InputError {
+  return new InputError(
+    `the kubeconfig runs a program (exec), and a stored kubeconfig never does. Give it a token or a client certificate, or ${OWN_ACCESS}.`,
+  );
+}
+
+export function variablesOf({ env }: KubeconfigExec): Record<string, string> {
+  return Object.fromEntries(env?.map((variable) => [variable.name, variable.value ?? '']) ?? []);
+}
+
+function eksOf(exec: KubeconfigExec, server: string): EksLogin {
+  const eks = eksLoginOf({ command: exec.command, args: exec.args ?? [], env: variablesOf(exec) }, server);
+  if (!eks) throw runsProgram();
+  return eks;
 }
 
 function fromBase64(data: string | null | undefined): string | undefined {
@@ -122,7 +177,8 @@ export function checkEndpoint(endpoint: Endpoint): Endpoint {
   return endpoint;
 }
 
-export function loginOf({ cluster, user }: { cluster: KubeconfigCluster; user: KubeconfigUser }): Login {
+/** Refuses whatever would run a program or read a file. The usual EKS commands are read, and give `eks`. */
+export function loginOf({ cluster, user }: KubeconfigContext): Login {
   refuseUnknownKeys(cluster, clusterSchema.shape);
   refuseUnknownKeys(user, userSchema.shape);
   const login: Login = {
@@ -137,22 +193,27 @@ export function loginOf({ cluster, user }: { cluster: KubeconfigCluster; user: K
     clientCert: fromBase64(user['client-certificate-data']),
     clientKey: fromBase64(user['client-key-data']),
   };
+  if (/[^!-~]/.test(login.token ?? ''))
+    throw new InputError("the kubeconfig's token holds a space, a line break or the like. Put it on one line.");
+  if (user.exec) return { endpoint: login.endpoint, eks: eksOf(user.exec, login.endpoint.server) };
   if (login.token || (login.clientCert && login.clientKey)) return login;
   throw new InputError("the kubeconfig's user has no identity. Give it a token, or a client certificate and its key.");
 }
 
-/** Reads a stored kubeconfig, refusing any that would run a program or read a file. */
+/** Reads a kubeconfig that brings its own identity: it runs no program, reads no file and borrows no AWS identity. */
 export function parseKubeconfig(source: string, context?: string): Login {
-  return loginOf(selectContext(source, context));
+  const chosen = selectContext([readKubeconfig(source)], context);
+  if (chosen.user.exec) throw runsProgram();
+  return loginOf(chosen);
 }
 
-function block(entries: Record<string, string | boolean | undefined>): string[] {
+function block(entries: Record<string, string | boolean | object | undefined>): string[] {
   return Object.entries(entries)
     .filter(([, value]) => value !== undefined)
     .map(([key, value]) => `      ${key}: ${JSON.stringify(value)}`);
 }
 
-/** A kubeconfig with one context, ready for kubectl. Every value is a JSON string, which YAML reads unchanged. */
+/** A kubeconfig with one context, ready for kubectl. Every value is JSON, which YAML reads unchanged. */
 export function formatKubeconfig(clusterName: string, { endpoint, ...identity }: Login, namespace?: string): string {
   const quoted = JSON.stringify(clusterName);
   return [
@@ -174,6 +235,11 @@ export function formatKubeconfig(clusterName: string, { endpoint, ...identity }:
       token: identity.token,
       'client-certificate-data': toBase64(identity.clientCert),
       'client-key-data': toBase64(identity.clientKey),
+      exec: identity.eks && {
+        apiVersion: 'client.authentication.k8s.io/v1beta1',
+        command: 'aws',
+        args: awsArguments(identity.eks),
+      },
     }),
     '',
   ].join('\n');

@@ -1,0 +1,151 @@
+import { accessObjects, accessRoleName, fixedPermissions, isOwnRole } from '../model/access-objects.ts';
+import type { Login } from '../model/cluster.ts';
+import { MINUTE, SECOND } from '../model/duration.ts';
+import { InputError, isRefused, reasonOf } from '../model/errors.ts';
+import { textField } from '../model/fields.ts';
+import { CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, type Kube } from '../model/kube.ts';
+import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
+import { ACCESS_CREDENTIAL, accessAccount, type Deployment } from '../model/names.ts';
+import type { Site } from '../model/site.ts';
+import { isMinter } from '../model/source.ts';
+import type { World } from '../model/world.ts';
+
+// Setting up and taking down tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
+
+export type Enroller = Pick<World, 'deployment' | 'clock' | 'newId' | 'dial' | 'kinds'>;
+
+export interface Enrolment {
+  /** Holds tokenwheel's own identity, and nothing of the administrator's. */
+  kubeconfig: string;
+  generation: string;
+  expiresAt: number | undefined;
+  /** The roles were applied by someone else, from `rbac`, and were left as they are. */
+  external: boolean;
+}
+
+const PATIENCE = 2 * MINUTE;
+
+/** Gives false, and changes nothing, if the role is in someone else's charge. */
+async function applyObjects(kube: Kube, deployment: Deployment): Promise<boolean> {
+  const [role, ...owned] = accessObjects(deployment, fixedPermissions(deployment));
+  const existing = await kube.get(role.resource, role.manifest.metadata);
+  if (existing && !isOwnRole(existing, deployment)) return false;
+  const labels = ownerLabels(deployment);
+  const { metadata } = await kube.apply(role.resource, {
+    ...role.manifest,
+    metadata: { ...role.manifest.metadata, labels },
+  });
+  const ownerReferences = [
+    { apiVersion: CLUSTER_ROLE.apiVersion, kind: CLUSTER_ROLE.kind, name: metadata.name, uid: metadata.uid },
+  ];
+  for (const { resource, manifest } of owned)
+    await kube.apply(resource, { ...manifest, metadata: { ...manifest.metadata, labels, ownerReferences } });
+  return true;
+}
+
+/** The part of a site that exists before the cluster is in a fleet. */
+function siteBeforeFleet({ deployment, clock }: Enroller, name: string, kube: Kube, { endpoint }: Login): Site {
+  const absent = (): never => {
+    throw new Error('enrolment has no deployment to work in');
+  };
+  return {
+    deployment,
+    cluster: { name, labels: {} },
+    kube,
+    endpoint,
+    published: endpoint,
+    now: () => clock.now(),
+    once: (_key, read) => read(),
+    get settings() {
+      return absent();
+    },
+    secrets: { read: absent, describe: absent },
+    eks: { list: absent, describe: absent, token: absent },
+    http: absent,
+    dial: absent,
+    reach: absent,
+  };
+}
+
+async function setUp({ kinds: { access }, newId }: Enroller, site: Site, ttl: number): Promise<Enrolment> {
+  if (!isMinter(access)) throw new Error(`${access.kind} cannot mint`);
+  const external = !(await applyObjects(site.kube, site.deployment));
+  if (external && !(await site.kube.get(SERVICE_ACCOUNT, accessAccount(site.deployment)))) {
+    throw new InputError(
+      `the ClusterRole ${accessRoleName(site.deployment)} was applied by someone else, and its account is missing. Apply the output of \`tokenwheel rbac ${site.cluster.name}\` again, or delete that role.`,
+    );
+  }
+  const slot = { credential: ACCESS_CREDENTIAL, spec: {} };
+  const generation = newId();
+  const minted = await access.mint(site, slot, { generation, ttl, fingerprint: '' });
+  if ('pending' in minted) throw new Error(minted.pending);
+  const verdict = await access.verify(site, slot, minted.fields);
+  if (!verdict.accepted) {
+    for (const mark of await access.list(site, slot))
+      if (mark.generation === generation) await access.revoke(site, slot, mark);
+    throw new Error(
+      `${site.endpoint.server} does not take tokenwheel's new token: ${verdict.reason}. If that is a proxy, such as Rancher's, use a context that leads to the API server itself, or --as-is.`,
+    );
+  }
+  const kubeconfig = textField(minted.fields, 'kubeconfig') ?? '';
+  return { kubeconfig, generation, expiresAt: minted.expiresAt, external };
+}
+
+/** The garbage collector is still taking down the objects of a role that was deleted. */
+function isBeingCollected(error: unknown): boolean {
+  return isRefused(error, 404) || (isRefused(error, 403) && error.message.includes('being terminated'));
+}
+
+/** Uses an administrator's login to make or mend the access objects, and to mint a first token that is seen to work. */
+export async function enrol(enroller: Enroller, name: string, admin: Login, ttl: number): Promise<Enrolment> {
+  const { clock } = enroller;
+  const deadline = clock.now() + PATIENCE;
+  const site = siteBeforeFleet(enroller, name, await enroller.dial(admin, clock.timeout(2 * PATIENCE)), admin);
+  // Asked first, so that a login that is no good is told apart from trouble along the way.
+  await site.kube.list(CLUSTER_ROLE, { labelSelector: ownerSelector(site.deployment) }).catch(explainRefusal);
+  for (; ; await clock.sleep(SECOND)) {
+    try {
+      return await setUp(enroller, site, ttl);
+    } catch (error) {
+      if (!isBeingCollected(error)) explainRefusal(error);
+      if (clock.now() >= deadline) throw error;
+    }
+  }
+}
+
+function explainRefusal(error: unknown): never {
+  if (isRefused(error, 401))
+    throw new InputError('the cluster rejects this kubeconfig (401). Renew it, and try it with kubectl.');
+  if (!isRefused(error, 403)) throw error;
+  throw new InputError(
+    `this kubeconfig may not set up access. Use an administrator's, or add --as-is to store its own identity. The cluster said: ${reasonOf(error).replace(/\. `tokenwheel rbac`.*/, '')}`,
+  );
+}
+
+/**
+ * Ends tokenwheel's access, with that access or an administrator's. Deleting the role takes the other objects along.
+ * They stay if someone else applied them, or if one of `others`, the fleet's other names, leads to this cluster too:
+ * then only this name's tokens are revoked.
+ */
+export async function tearDownAccess(
+  kube: Kube,
+  deployment: Deployment,
+  name: string,
+  others: readonly string[],
+): Promise<'removed' | 'external' | 'shared'> {
+  const role = await kube.get(CLUSTER_ROLE, { name: accessRoleName(deployment) });
+  const { namespace } = accessAccount(deployment);
+  const anchors = (await kube.list(SECRET, { namespace, labelSelector: ownerSelector(deployment) })).map(
+    ({ metadata }) => ({ metadata, cluster: metadata.annotations?.[MARK.cluster] ?? '' }),
+  );
+  const shared = anchors.some(({ cluster }) => cluster !== name && others.includes(cluster));
+  if (role && isOwnRole(role, deployment) && !shared) {
+    await kube.delete(CLUSTER_ROLE, role.metadata);
+    return 'removed';
+  }
+  // All at once: one of them is the token in use, which the API server remembers for just a few seconds more.
+  await Promise.all(
+    anchors.filter(({ cluster }) => cluster === name).map(({ metadata }) => kube.delete(SECRET, metadata)),
+  );
+  return shared ? 'shared' : 'external';
+}
