@@ -41,6 +41,7 @@ export class MemoryTable implements Table {
 
   async put(row: Row, expected?: Expected): Promise<boolean> {
     checkKey(row);
+    if (![row.dueAt ?? 0, row.discardAt ?? 0].every(Number.isFinite)) throw new Error('a time is not a finite number');
     if (Buffer.byteLength(row.body) > MAX_ROW_BYTES) throw new Error('Item size has exceeded the maximum allowed size');
     const rows = this.partitions.get(row.partition) ?? new Map<string, Row>();
     const stored = rows.get(row.key)?.revision;

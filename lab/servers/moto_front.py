@@ -7,6 +7,7 @@ import base64
 import io
 import json
 import logging
+import math
 import re
 import sys
 import threading
@@ -118,6 +119,11 @@ def check_secrets_call(action, given):
         require(valid and not key.lower().startswith("aws:"), "InvalidParameterException", "Invalid tag.")
 
 
+def check_table_call(given):
+    numbers = [value["N"] for value in given.get("Item", {}).values() if "N" in value]
+    require(all(math.isfinite(float(number)) for number in numbers), "ValidationException", "Not a numeric value.")
+
+
 def describe_call(request):
     scope = SCOPE.search(request.headers.get("Authorization") or unquote(request.query_string.decode()))
     key, region, service = scope.groups() if scope else ("", "", "")
@@ -165,6 +171,8 @@ class Front:
         try:
             if call["service"] == "secretsmanager":
                 check_secrets_call(call["action"], given)
+            if call["service"] == "dynamodb":
+                check_table_call(given)
             if call["action"] == "ReceiveMessage" and given.get("WaitTimeSeconds"):
                 reply = self.long_poll(request, given)
             else:

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import pMap from 'p-map';
 import { MemoryWorld } from '../../lab/memory/world.ts';
 import { HOUR } from '../../shared/model/duration.ts';
 import { Unreachable } from '../../shared/model/errors.ts';
@@ -87,6 +88,14 @@ contract('a cluster', sides, (it) => {
     expect(await initials({ fieldSelector: 'type=Opaque' })).toEqual(['a']);
     expect(await initials({ fieldSelector: `type!=Opaque,metadata.name=b-${batch}` })).toEqual(['b']);
     expect(await initials({ namespace: 'absent' })).toEqual([]);
+  });
+
+  test('lists on past a page of 500', async () => {
+    const { metadata } = await it.kube.create(NAMESPACE, { metadata: { name: ref().name } });
+    const namespace = metadata.name;
+    await pMap(Array(501).keys(), () => make(SECRET, { metadata: { namespace } }), { concurrency: 16 });
+    expect(await it.kube.list(SECRET, { namespace })).toHaveLength(501);
+    await it.kube.delete(NAMESPACE, metadata);
   });
 
   test("applies: drops what it no longer sets, keeps others' keys, and writes nothing for no change", async () => {

@@ -90,6 +90,7 @@ contract('the table', sides, (it) => {
 
   test.each([
     ['an item over 400 KB', { body: 'x'.repeat(410_000) }],
+    ['a time that is no number', { dueAt: Infinity }],
     ['an empty key', { key: '' }],
     ['a sort key over 1024 bytes', { key: 'é'.repeat(513) }],
     ['a partition key over 2048 bytes', { partition: 'x'.repeat(2049) }],
