@@ -32,6 +32,12 @@ const settingsSchema = z.strictObject({
     .array(urlPatternSchema)
     .default([])
     .describe('URL patterns open to discovered, adopted and joining input.'),
+  allowedRoles: z
+    .array(z.union([roleArnSchema, z.literal('self')]))
+    .default([])
+    .describe(
+      "The AWS identities with which a kubeconfig kept in a cluster may sign in to EKS: role ARNs, or `self` for tokenwheel's own.",
+    ),
   join: z.boolean().default(false).describe('Open `POST /v1/join`.'),
   mayBeOffline: selectorSchema.default([]).describe('Clusters that are `offline`, not `failing`, when out of reach.'),
 });

@@ -55,7 +55,8 @@ export async function look(pass: Pass): Promise<Answered> {
   for (const declaration of wanted.finders.filter((finder) => isDue(pass, finder))) {
     if (!pass.hasTime()) break;
     try {
-      const objects = await declaration.finder.find(pass.site, declaration.spec);
+      const before = foundBy(pass, declaration.id).map(([, found]) => found);
+      const objects = await declaration.finder.find(pass.site, declaration.spec, before);
       if (objects.length > MAX_FOUND_PER_CLUSTER) {
         throw new Error(
           `there are ${objects.length} objects, and the limit is ${MAX_FOUND_PER_CLUSTER}. Name fewer namespaces.`,

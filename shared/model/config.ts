@@ -15,6 +15,7 @@ export interface Settings {
   removeAfter: number;
   maxRemovals: number;
   allowedServers: readonly string[];
+  allowedRoles: readonly string[];
   join: boolean;
   mayBeOffline: Matcher;
 }

@@ -56,7 +56,7 @@ export interface Finder<Spec = unknown> {
   /** Paths start at the entry. */
   check?(spec: Spec): Problem[];
   /** Reads only. Everything, or an error, which means "unknown". One bad object is a failing finding. */
-  find(site: Site, spec: Spec): Promise<Found[]>;
+  find(site: Site, spec: Spec, before: readonly Found[]): Promise<Found[]>;
   /** Runs before anything is minted for the object: the place to add a finalizer. Writes only on change. */
   claim?(site: Site, spec: Spec, found: Found): Promise<void>;
   /** Lets go of every object that `claim` has marked, when the cluster leaves. Safe to repeat. */

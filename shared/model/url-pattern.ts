@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { InputError } from './errors.ts';
 import { parsedBy } from './schema.ts';
 
-const PATTERN = /^(?<scheme>https?):\/\/(?<host>\[[\da-f:]+\]|[\w*.-]+)(?::(?<port>\d+|\*))?(?<path>\/[^\s?#*]*\*?)?$/i;
-const DEFAULT_PORTS: Readonly<Record<string, string>> = { http: '80', https: '443' };
+const PATTERN =
+  /^(?<scheme>https?|socks5):\/\/(?<host>\[[\da-f:]+\]|[\w*.-]+)(?::(?<port>\d+|\*))?(?<path>\/[^\s?#*]*\*?)?$/i;
+const DEFAULT_PORTS: Readonly<Record<string, string>> = { http: '80', https: '443', socks5: '1080' };
 
 function hostMatcher(host: string): RegExp {
   // A leading `*.` stands for any subdomain; any other `*` stays within one label, or one number of an address.

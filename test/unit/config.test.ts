@@ -49,6 +49,7 @@ test('fills in the defaults, and reads its own output unchanged', () => {
     removeAfter: '1h',
     maxRemovals: 10,
     allowedServers: [],
+    allowedRoles: [],
     join: false,
     mayBeOffline: [],
   });
