@@ -1,5 +1,6 @@
 import {
   CURRENT_STAGE,
+  nameInArn,
   type NewSecret,
   type Replica,
   type SecretHead,
@@ -126,6 +127,12 @@ export class MemorySecrets implements SecretStore {
     secret.deleted = true;
   }
 
+  async destroy(id: string): Promise<void> {
+    const secret = this.find(id);
+    if (secret?.replicas.length) throw new Error(`the secret ${id} still has replicas`);
+    if (secret) this.secrets.delete(secret.name);
+  }
+
   async restore(id: string): Promise<void> {
     const secret = this.find(id);
     if (!secret) throw new Error(`there is no secret ${id}`);
@@ -134,7 +141,7 @@ export class MemorySecrets implements SecretStore {
 
   private find(id: string): StoredSecret | undefined {
     if (!id.startsWith('arn:')) return this.secrets.get(id);
-    const secret = this.secrets.get(id.slice(id.lastIndexOf(':') + 1, -7));
+    const secret = this.secrets.get(nameInArn(id));
     return secret?.arn === id ? secret : undefined;
   }
 

@@ -164,6 +164,14 @@ contract('the secret store', sides, (it) => {
     expect(await textOf(name)).toBe('first é');
   });
 
+  test('destroys a secret for good, however often it is asked to', async () => {
+    const { arn, name } = await created();
+    await it.secrets.destroy(arn);
+    await it.secrets.destroy(name);
+    expect(await it.secrets.describe(name)).toBeUndefined();
+    await expect(it.secrets.restore(name)).rejects.toThrow();
+  });
+
   test('sets and deletes a policy, and refuses one that is malformed or public', async () => {
     const { arn } = await created();
     const policy = policyFor('arn:aws:iam::444455556666:role/ci');
