@@ -238,8 +238,8 @@ function storeOn(clientFor: (id: string) => SecretsManagerClient, abortSignal?: 
 }
 
 /** The `SecretStore` port. A secret named by ARN is asked for in that ARN's region. */
-export function secretsManager(home: string, aws?: AwsOptions): SecretStore {
-  const clients = new Map<string, SecretsManagerClient>();
+export function secretsManager(home: string | undefined, aws?: AwsOptions): SecretStore {
+  const clients = new Map<string | undefined, SecretsManagerClient>();
   return storeOn((id) => {
     const region = /^arn:[^:]*:secretsmanager:([^:]+):/.exec(id)?.[1] ?? home;
     const client = clients.get(region) ?? new SecretsManagerClient({ ...clientConfig(aws), region });
