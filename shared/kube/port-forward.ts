@@ -3,13 +3,13 @@ import { Agent } from 'node:http';
 import { Duplex } from 'node:stream';
 import { WebSocket } from 'ws';
 import { CALL_TIMEOUT, MAX_REPLY_BYTES, send } from '../http/send.ts';
-import { reasonOf, Unreachable } from '../model/errors.ts';
+import { reasonOf, Refused, Throttled, Unreachable } from '../model/errors.ts';
 import type { Http } from '../model/http.ts';
 import { refText, type ObjectRef } from '../model/kube.ts';
+import { POD } from '../model/port-forward.ts';
 import type { Line } from './client.ts';
 import { pathOf } from './paths.ts';
 
-const POD = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 const DATA_CHANNEL = 0;
 /** Each channel opens with its port, in two bytes. */
 const PORT_BYTES = 2;
@@ -34,7 +34,25 @@ function streamOf(socket: WebSocket): Duplex {
   });
   socket.on('close', () => stream.push(null));
   socket.on('error', (error) => stream.destroy(error));
-  return stream;
+  // The HTTP client takes it for a socket. The time limit is `send`'s.
+  return Object.assign(stream, { setTimeout: () => stream });
+}
+
+function handshake(socket: WebSocket, pod: ObjectRef, signal: AbortSignal | undefined): Promise<unknown> {
+  let status: number | undefined;
+  socket.once('unexpected-response', (_request, reply) => {
+    status = reply.statusCode;
+    socket.terminate();
+  });
+  return once(socket, 'open', { signal }).catch((error: unknown) => {
+    const failed = `no port-forward to ${refText(pod)}`;
+    if (status === 429) throw new Throttled(`${failed}: the cluster asks us to slow down`);
+    if (status === 401 || status === 403)
+      throw new Refused(status, `${failed}: the cluster answered ${status}. Grant get and create on pods/portforward.`);
+    throw new Unreachable(
+      `${failed}: ${status ? `the cluster answered ${status}. Check the pod's node.` : reasonOf(error)}`,
+    );
+  });
 }
 
 /** One tunnel for each request, so that nothing is left open. */
@@ -47,11 +65,16 @@ export function portForward({ server, agent, token, signal }: Line, pod: ObjectR
       maxPayload: MAX_REPLY_BYTES,
     });
     const stream = streamOf(socket).on('error', () => undefined);
+    // The kubelet's complaint can come with the handshake, before the HTTP client is there to hear it.
+    const createConnection: Agent['createConnection'] = (_options, connected) => {
+      connected?.(stream.errored, stream);
+      return undefined;
+    };
     try {
-      await once(socket, 'open', { signal }).catch((error: unknown) => {
-        throw new Unreachable(`no port-forward to ${refText(pod)}: ${reasonOf(error)}`);
-      });
-      return await send({ ...request, signal }, Object.assign(new Agent(), { createConnection: () => stream }));
+      await handshake(socket, pod, signal);
+      const { pathname, search } = new URL(request.url);
+      const url = `http://${pod.name}.pod:${port}${pathname}${search}`;
+      return await send({ ...request, url, signal }, Object.assign(new Agent(), { createConnection }));
     } finally {
       stream.destroy();
     }

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { startGarage } from '../../lab/servers/garage.ts';
 import { startKubelet } from '../../lab/stand-ins/kubelet.ts';
 import { revoke, rotate } from '../../shared/commands/slots.ts';
@@ -29,6 +29,8 @@ describeLab('the garageAdminToken source, on a real Garage', () => {
     });
     await once(front.listen(0, '127.0.0.1'), 'listening');
   });
+
+  beforeEach(() => losing.clear());
 
   afterAll(async () => {
     front?.close().closeAllConnections();
