@@ -9,7 +9,11 @@ import { paint } from './output/style.ts';
 
 const FAILING = 1;
 const BAD_INPUT = 2;
-const globalsSchema = z.object({ name: z.string().optional(), json: z.boolean().default(false) });
+const globalsSchema = z.object({
+  name: z.string().optional(),
+  json: z.boolean().default(false),
+  remote: z.boolean().default(false),
+});
 
 /** What a command has to say: the same result for programs and for people. */
 export interface Result {
@@ -56,10 +60,11 @@ export function action<Args extends unknown[]>(
     const progress = new Progress();
     const open = async (): Promise<CommandContext> => {
       const { openWorld } = await import('../shared/wire/world.ts');
-      return {
+      const context: CommandContext = {
         ...(await openWorld({ name: globals.name })),
         onPass: (result, waiting) => progress.pass(result, waiting),
       };
+      return globals.remote ? (await import('../shared/wire/remote.ts')).openRemote(context) : context;
     };
     try {
       const result = await work({ globals, open, progress }, ...(args as Args)).finally(() => progress.clear());
@@ -69,6 +74,11 @@ export function action<Args extends unknown[]>(
       report(error, globals.json);
     }
   };
+}
+
+/** Offers `--remote`, under which `open` gives a context that leaves passes and jobs to the deployment's workers. */
+export function withRemote(command: Command): Command {
+  return command.option('--remote', 'have the deployed functions, or `serve`, do the work');
 }
 
 /** Help text: `command.addHelpText('after', examples(...))`. */

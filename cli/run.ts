@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
 import { run } from '../shared/commands/run.ts';
 import { needsAttention } from '../shared/model/status.ts';
-import { action, examples } from './invocation.ts';
+import { action, examples, withRemote } from './invocation.ts';
 import { summaryOf } from './output/tables.ts';
 
 export function define(command: Command): void {
-  command
+  withRemote(command)
     .option('--resync', 'check every cluster for drift now, backoff or not')
     .addHelpText('after', examples('tokenwheel run --resync'))
     .action(

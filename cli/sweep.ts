@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import { sweep } from '../shared/commands/sweep.ts';
 import { needsAttention } from '../shared/model/status.ts';
-import { action, examples } from './invocation.ts';
+import { action, examples, withRemote } from './invocation.ts';
 import { paragraphs, table } from './output/style.ts';
 import { summaryOf } from './output/tables.ts';
 
 export function define(command: Command): void {
-  command
+  withRemote(command)
     .option('--confirm', 'remove even more than maxRemovals; removeAfter still holds')
     .addHelpText('after', examples('tokenwheel sweep --confirm'))
     .action(

@@ -1,13 +1,17 @@
 import type { SQSBatchResponse } from 'aws-lambda';
 import { z } from 'zod';
+import { eventBridge } from '../shared/aws/events.ts';
+import { workOnJob } from '../shared/commands/jobs.ts';
 import type { PassResult } from '../shared/engine/close.ts';
 import { CLOSING_TIME, reconcile } from '../shared/engine/reconcile.ts';
 import { SECOND } from '../shared/model/duration.ts';
 import { reasonOf } from '../shared/model/errors.ts';
+import { jobNameOf } from '../shared/model/job.ts';
 import { jsonOf, parseAs } from '../shared/model/schema.ts';
 import type { World } from '../shared/model/world.ts';
 import { withAdapters } from '../shared/wire/adapters.ts';
 import { functionBooks } from '../shared/wire/function.ts';
+import { jobs } from '../shared/wire/jobs.ts';
 import { lambda, type FunctionDefinition, type Invocation } from './stack.ts';
 
 const eventSchema = z.object({ Records: z.array(z.object({ messageId: z.string(), body: z.string() })) });
@@ -25,7 +29,7 @@ function measure({ events, status }: PassResult, count: Invocation<World>['count
   count('AccessExpiring', clusters.filter(({ warning }) => warning).length);
 }
 
-/** From the queue: one pass for each cluster in the batch, side by side so that a silent one delays no other. */
+/** From the queue: one pass for each cluster in the batch, or one job, side by side so that a silent one delays no other. */
 export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, SQSBatchResponse> = {
   event: eventSchema,
   async work({ Records }, { ports: world, remaining, count }) {
@@ -33,7 +37,9 @@ export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, 
     const failed = new Set<string>();
     const handle = async (body: string): Promise<void> => {
       try {
-        const result = await reconcile(world, parseAs(messageSchema, jsonOf(body), 'the message').cluster, deadline);
+        const { cluster } = parseAs(messageSchema, jsonOf(body), 'the message');
+        if (jobNameOf(cluster)) return await workOnJob(world, jobs, cluster, deadline);
+        const result = await reconcile(world, cluster, deadline);
         if (result) measure(result, count);
       } catch (error) {
         world.log.warn('a pass broke off', { reason: reasonOf(error) });
@@ -50,4 +56,7 @@ export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, 
   },
 };
 
-export const handler = lambda(definition, (log) => withAdapters(functionBooks(log)));
+export const handler = lambda(definition, (log) => {
+  const books = functionBooks(log);
+  return { ...withAdapters(books), events: eventBridge(books.deployment.name) };
+});

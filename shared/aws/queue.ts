@@ -1,8 +1,8 @@
-import { SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { GetQueueUrlCommand, SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
 import pMap from 'p-map';
 import { digest } from '../model/hash.ts';
 import type { Queue } from '../model/world.ts';
-import { awsError, clientConfig, type AwsOptions } from './client.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from './client.ts';
 
 const BATCH_SIZE = 10;
 const ATTEMPTS = 3;
@@ -40,4 +40,16 @@ export function sqsQueue(QueueUrl: string, aws?: AwsOptions): Queue {
       await pMap(starts, (start) => sendBatch(clusters.slice(start, start + BATCH_SIZE), cause), { concurrency: 8 });
     },
   };
+}
+
+/** The queue of a deployment's stack. Undefined if it has no stack. */
+export async function findQueue(deployment: string, aws?: AwsOptions): Promise<Queue | undefined> {
+  try {
+    const command = new GetQueueUrlCommand({ QueueName: `${deployment}.fifo` });
+    const { QueueUrl } = await new SQSClient(clientConfig(aws)).send(command);
+    return QueueUrl === undefined ? undefined : sqsQueue(QueueUrl, aws);
+  } catch (error) {
+    if (isAwsError(error, 'QueueDoesNotExist')) return undefined;
+    throw awsError(error, 'GetQueueUrl');
+  }
 }

@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { secretsManager } from '../shared/aws/secrets.ts';
+import { noticeChange, type ChangePorts } from '../shared/engine/changed.ts';
+import { TAG_CALLS } from '../shared/model/secret-event.ts';
+import { functionBooks } from '../shared/wire/function.ts';
+import { lambda, type FunctionDefinition } from './stack.ts';
+
+const text = z.string().optional();
+const eventSchema = z.object({
+  resources: z.array(z.string()).default([]),
+  detail: z.object({
+    // From Secrets Manager itself.
+    name: text,
+    versionId: text,
+    // From CloudTrail, which spells the ARN's key in two ways.
+    eventName: text,
+    errorCode: text,
+    requestParameters: z
+      .object({ name: text, secretId: text, clientRequestToken: text, moveToVersionId: text })
+      .nullish(),
+    responseElements: z.object({ arn: text, aRN: text }).nullish(),
+  }),
+});
+
+/** From EventBridge: a secret has changed, so the clusters that depend on it are due. */
+export const definition: FunctionDefinition<ChangePorts, z.infer<typeof eventSchema>, { woken: string[] }> = {
+  event: eventSchema,
+  async work({ resources, detail }, { ports }) {
+    if (detail.errorCode) return { woken: [] };
+    const { requestParameters: asked, responseElements: answered } = detail;
+    const ids = [...resources, detail.name, asked?.name, asked?.secretId, answered?.arn, answered?.aRN];
+    const woken = await noticeChange(ports, {
+      ids: ids.filter((id) => id !== undefined),
+      tagsOnly: TAG_CALLS.includes(detail.eventName ?? ''),
+      versionId: detail.versionId ?? asked?.moveToVersionId ?? asked?.clientRequestToken,
+    });
+    return { woken };
+  },
+};
+
+export const handler = lambda(definition, (log) => {
+  const books = functionBooks(log);
+  return { ...books, secrets: secretsManager(books.deployment.region) };
+});

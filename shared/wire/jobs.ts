@@ -1,0 +1,6 @@
+import type { Job } from '../commands/jobs.ts';
+import { planJob } from '../commands/plan-job.ts';
+import { pingJob } from '../commands/remote.ts';
+
+/** What the `reconcile` function does on request. A new job is one line here. */
+export const jobs: readonly Job[] = [pingJob, planJob];
