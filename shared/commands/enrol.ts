@@ -1,7 +1,7 @@
 import { accessObjects, accessRoleName, fixedPermissions, isOwnRole } from '../model/access-objects.ts';
 import type { Login } from '../model/cluster.ts';
 import { MINUTE, SECOND } from '../model/duration.ts';
-import { InputError, isRefused, reasonOf } from '../model/errors.ts';
+import { InputError, isRefused, reasonOf, Refused } from '../model/errors.ts';
 import { textField } from '../model/fields.ts';
 import { CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, type Kube } from '../model/kube.ts';
 import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
@@ -14,11 +14,14 @@ import type { World } from '../model/world.ts';
 
 export type Enroller = Pick<World, 'deployment' | 'clock' | 'newId' | 'dial' | 'kinds'>;
 
-export interface Enrolment {
+export interface FirstAccess {
   /** Holds tokenwheel's own identity, and nothing of the administrator's. */
   kubeconfig: string;
   generation: string;
   expiresAt: number | undefined;
+}
+
+export interface Enrolment extends FirstAccess {
   /** The roles were applied by someone else, from `rbac`, and were left as they are. */
   external: boolean;
 }
@@ -38,20 +41,31 @@ async function applyObjects(kube: Kube, deployment: Deployment): Promise<boolean
   const ownerReferences = [
     { apiVersion: CLUSTER_ROLE.apiVersion, kind: CLUSTER_ROLE.kind, name: metadata.name, uid: metadata.uid },
   ];
-  for (const { resource, manifest } of owned)
-    await kube.apply(resource, { ...manifest, metadata: { ...manifest.metadata, labels, ownerReferences } });
+  for (const { resource, manifest } of owned) {
+    const applied = await kube.apply(resource, {
+      ...manifest,
+      metadata: { ...manifest.metadata, labels, ownerReferences },
+    });
+    if (applied.metadata.deletionTimestamp) {
+      throw new Refused(
+        403,
+        `the ${resource.kind} ${applied.metadata.name} is still being terminated. See what holds it up, then try again.`,
+      );
+    }
+  }
   return true;
 }
 
 /** The part of a site that exists before the cluster is in a fleet. */
-function siteBeforeFleet({ deployment, clock }: Enroller, name: string, kube: Kube, { endpoint }: Login): Site {
+async function siteBeforeFleet({ deployment, clock, dial }: Enroller, name: string, login: Login): Promise<Site> {
+  const { endpoint } = login;
   const absent = (): never => {
     throw new Error('enrolment has no deployment to work in');
   };
   return {
     deployment,
     cluster: { name, labels: {} },
-    kube,
+    kube: await dial(login, clock.timeout(2 * PATIENCE)),
     endpoint,
     published: endpoint,
     now: () => clock.now(),
@@ -67,14 +81,8 @@ function siteBeforeFleet({ deployment, clock }: Enroller, name: string, kube: Ku
   };
 }
 
-async function setUp({ kinds: { access }, newId }: Enroller, site: Site, ttl: number): Promise<Enrolment> {
+async function mintIn({ kinds: { access }, newId }: Enroller, site: Site, ttl: number): Promise<FirstAccess> {
   if (!isMinter(access)) throw new Error(`${access.kind} cannot mint`);
-  const external = !(await applyObjects(site.kube, site.deployment));
-  if (external && !(await site.kube.get(SERVICE_ACCOUNT, accessAccount(site.deployment)))) {
-    throw new InputError(
-      `the ClusterRole ${accessRoleName(site.deployment)} was applied by someone else, and its account is missing. Apply the output of \`tokenwheel rbac ${site.cluster.name}\` again, or delete that role.`,
-    );
-  }
   const slot = { credential: ACCESS_CREDENTIAL, spec: {} };
   const generation = newId();
   const minted = await access.mint(site, slot, { generation, ttl, fingerprint: '' });
@@ -88,21 +96,37 @@ async function setUp({ kinds: { access }, newId }: Enroller, site: Site, ttl: nu
     );
   }
   const kubeconfig = textField(minted.fields, 'kubeconfig') ?? '';
-  return { kubeconfig, generation, expiresAt: minted.expiresAt, external };
+  return { kubeconfig, generation, expiresAt: minted.expiresAt };
+}
+
+/** Mints a token that is seen to work, where the access objects exist. The login may be that access itself. */
+export async function mintAccess(enroller: Enroller, name: string, login: Login, ttl: number): Promise<FirstAccess> {
+  return mintIn(enroller, await siteBeforeFleet(enroller, name, login), ttl);
+}
+
+async function setUp(enroller: Enroller, site: Site, ttl: number): Promise<Enrolment> {
+  const external = !(await applyObjects(site.kube, site.deployment));
+  if (external && !(await site.kube.get(SERVICE_ACCOUNT, accessAccount(site.deployment)))) {
+    throw new InputError(
+      `the ClusterRole ${accessRoleName(site.deployment)} was applied by someone else, and its account is missing. Apply the output of \`tokenwheel rbac ${site.cluster.name}\` again, or delete that role.`,
+    );
+  }
+  return { ...(await mintIn(enroller, site, ttl)), external };
 }
 
 /** The garbage collector is still taking down the objects of a role that was deleted. */
 function isBeingCollected(error: unknown): boolean {
-  return isRefused(error, 404) || (isRefused(error, 403) && error.message.includes('being terminated'));
+  return (
+    isRefused(error, 403, 404) &&
+    /being terminated|(namespaces|serviceaccounts|secrets) "tokenwheel\S*" not found/.test(error.message)
+  );
 }
 
 /** Uses an administrator's login to make or mend the access objects, and to mint a first token that is seen to work. */
 export async function enrol(enroller: Enroller, name: string, admin: Login, ttl: number): Promise<Enrolment> {
   const { clock } = enroller;
   const deadline = clock.now() + PATIENCE;
-  const site = siteBeforeFleet(enroller, name, await enroller.dial(admin, clock.timeout(2 * PATIENCE)), admin);
-  // Asked first, so that a login that is no good is told apart from trouble along the way.
-  await site.kube.list(CLUSTER_ROLE, { labelSelector: ownerSelector(site.deployment) }).catch(explainRefusal);
+  const site = await siteBeforeFleet(enroller, name, admin);
   for (; ; await clock.sleep(SECOND)) {
     try {
       return await setUp(enroller, site, ttl);

@@ -2,6 +2,7 @@ import type { Answer } from '../engine/ask.ts';
 import { loadFleet } from '../engine/fleet.ts';
 import { describeRegistered, recordRegistered } from '../engine/inventory.ts';
 import { connectWith } from '../engine/reach.ts';
+import { mirrorMarks } from '../engine/slot/mirror.ts';
 import { appendHistory, eventAt } from '../engine/store/history.ts';
 import { submitRequests } from '../engine/store/requests.ts';
 import type { Cluster, Login } from '../model/cluster.ts';
@@ -81,9 +82,7 @@ export async function storeRegistration(
   const versionId = own === undefined ? `${world.newId()}${world.newId()}` : versionIdOf({ number, generation: own });
   const marks = {
     [MARK.access]: 'managed',
-    [MARK.owner]: world.deployment.owner,
-    [MARK.credential]: ACCESS_CREDENTIAL,
-    [MARK.cluster]: name,
+    ...mirrorMarks(world.deployment, { credential: ACCESS_CREDENTIAL, cluster: name }),
   };
   const tags = { ...labelTags(labels), ...(own !== undefined && marks) };
   if (head) {
@@ -155,7 +154,7 @@ export async function addClusterAsIs(
 ): Promise<{ cluster: Cluster; warning?: string | undefined }> {
   const { world } = context;
   await checkRegistrable(world, name, labels);
-  const { kube } = await connectWith(world, login, world.clock.timeout(5 * SECOND));
+  const { kube } = await connectWith(world, login, world.clock.timeout(15 * SECOND));
   const warning = await kube.ask(SELF_REVIEW, {}).then(
     () => undefined,
     (error: unknown) => {
