@@ -1,0 +1,45 @@
+import type { Command } from 'commander';
+import { check, type CheckResult } from '../shared/commands/check.ts';
+import { count } from '../shared/model/text.ts';
+import { action, examples, type Result } from './invocation.ts';
+import { paragraphs, table } from './output/style.ts';
+
+function checkResult(result: CheckResult): Result {
+  const { clusters } = result;
+  const overview = table(clusters, {
+    CLUSTER: ({ name }) => name,
+    STATE: ({ state }) => state,
+    RIGHTS: ({ rights }) => rights?.toString(),
+    SERVER: ({ server }) => server,
+    USER: ({ user }) => user,
+  });
+  const problems = table(
+    clusters.flatMap(({ name, problems: some }) => some.map((problem) => ({ name, ...problem }))),
+    {
+      CLUSTER: ({ name }) => name,
+      CHECK: (problem) => problem.check,
+      PROBLEM: ({ reason, warning }) => (warning ? `warning: ${reason}` : reason),
+    },
+  );
+  const ready = clusters.filter(({ state }) => state === 'ready').length;
+  const summary =
+    clusters.length > 0
+      ? `Ready: ${ready} of ${count(clusters.length, 'cluster')}.`
+      : 'There are no clusters yet. Add one with `tokenwheel clusters add`.';
+  return {
+    json: result,
+    text: paragraphs(overview, problems, [summary]),
+    failing: clusters.some(({ state }) => state === 'failing'),
+  };
+}
+
+export function define(command: Command): void {
+  command
+    .option('--cluster <name>', 'only this cluster')
+    .addHelpText('after', examples('tokenwheel check'))
+    .action(
+      action(async ({ open }, options: { cluster?: string }) =>
+        checkResult(await check((await open()).world, options)),
+      ),
+    );
+}

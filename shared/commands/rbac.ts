@@ -1,0 +1,95 @@
+import { expand } from '../engine/expand.ts';
+import { Fleet } from '../engine/fleet.ts';
+import { withRegistrations } from '../engine/inventory.ts';
+import { loadState, type ClusterState } from '../engine/store/state.ts';
+import {
+  accessObjects,
+  accessRoleName,
+  EXTERNAL_MARK,
+  fixedPermissions,
+  IDENTIFY_CLUSTER,
+} from '../model/access-objects.ts';
+import { sourceOf } from '../model/config.ts';
+import { InputError } from '../model/errors.ts';
+import { CLUSTER_ROLE, permission, SECRET, SERVICE_ACCOUNT, type Permission } from '../model/kube.ts';
+import { clusterSecretName, nameSchema, type Labels } from '../model/names.ts';
+import type { Books, World } from '../model/world.ts';
+import { fleetUnder } from './apply.ts';
+import { checkLabels } from './register.ts';
+
+export const AUDIT_PERMISSIONS: readonly Permission[] = [SECRET, SERVICE_ACCOUNT].map((resource) =>
+  permission(resource, ['list']),
+);
+
+/** What the configuration needs in one cluster. A finder's permissions cover whatever it may find. */
+export function neededPermissions(books: Books, fleet: Fleet, name: string, state: ClusterState): Permission[] {
+  const { deployment, kinds } = books;
+  const { slots, deliveries, finders } = expand(books, fleet, name);
+  // What a slot minted under an earlier declaration is still to be revoked.
+  const origins = [
+    ...[...slots.values()].map(({ declaration }) => declaration.source),
+    ...state.slots.values().flatMap((record) => record.origins),
+  ];
+  const held = fleet.config.clusters.flatMap(({ access }) =>
+    'hub' in access && access.hub.cluster === name ? [access.hub] : [],
+  );
+  const managed = fleet.clusters.get(name)?.managed;
+  return [
+    IDENTIFY_CLUSTER,
+    // Leaving looks at the role, to see in whose charge it is.
+    ...(managed ? [permission(CLUSTER_ROLE, ['get'], { resourceNames: [accessRoleName(deployment)] })] : []),
+    ...origins.flatMap(({ kind, spec }) => {
+      const source = sourceOf(kinds, kind);
+      return source.permissions(source.schema.parse(spec), deployment);
+    }),
+    ...[...deliveries.values()].flatMap((delivery) => (delivery.problem ? [] : delivery.kind.permissions(delivery))),
+    ...finders.flatMap(({ finder, spec }) => finder.permissions(spec)),
+    ...held.map((secret) => permission(SECRET, ['get'], { namespace: secret.namespace, resourceNames: [secret.name] })),
+  ];
+}
+
+export interface RbacOptions {
+  cluster: string;
+  minimal?: boolean | undefined;
+  /** With `minimal`: add what `audit` needs. */
+  audit?: boolean | undefined;
+  /** For a cluster that is still to be added: the labels that it will have. */
+  labels?: Labels | undefined;
+  /** Omitted: the configuration in force. */
+  document?: unknown;
+}
+
+/** The fleet once `clusters add` has added this cluster. */
+function withNewcomer({ config, applied, inventory }: Fleet, deployment: string, name: string, labels: Labels): Fleet {
+  const access = { secret: clusterSecretName(deployment, name) };
+  const cluster = { name, labels, origin: 'registered' as const, access, managed: true };
+  return new Fleet(config, applied, withRegistrations(inventory, new Map([[name, cluster]])));
+}
+
+/** The access objects as manifests, for those who apply them by other means. Reads only. */
+export async function rbac(world: World, options: RbacOptions): Promise<{ manifests: object[]; inFleet: boolean }> {
+  const { cluster: name, labels = {} } = options;
+  const fault = nameSchema.safeParse(name).error;
+  if (fault) throw new InputError(fault.issues[0]?.message);
+  checkLabels(labels);
+  const present = await fleetUnder(world, options.document);
+  const inFleet = present.clusters.has(name);
+  if (inFleet && Object.keys(labels).length > 0)
+    throw new InputError(`"${name}" is in the fleet, with labels of its own. Leave --label out.`);
+  const fleet = inFleet ? present : withNewcomer(present, world.deployment.name, name, labels);
+  const permissions = options.minimal
+    ? [
+        ...neededPermissions(world, fleet, name, await loadState(world, name)),
+        ...(options.audit ? AUDIT_PERMISSIONS : []),
+      ]
+    : fixedPermissions(world.deployment);
+  const manifests = accessObjects(world.deployment, permissions).map(
+    ({ resource: { apiVersion, kind }, manifest }) => ({
+      apiVersion,
+      kind,
+      ...manifest,
+      metadata: { ...manifest.metadata, annotations: { [EXTERNAL_MARK]: 'true' } },
+    }),
+  );
+  return { manifests, inFleet };
+}

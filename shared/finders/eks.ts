@@ -1,0 +1,60 @@
+import pMap from 'p-map';
+import { z } from 'zod';
+import type { EksRef } from '../model/cluster.ts';
+import type { Finder, Found } from '../model/finder.ts';
+import { AWS_CLUSTER, labelKeySchema, regionSchema, roleArnSchema } from '../model/names.ts';
+import { stringMap } from '../model/schema.ts';
+import type { Site } from '../model/site.ts';
+import { unreadable, type Reading } from './adopt.ts';
+import { discovered, serverTemplateSchema } from './discover.ts';
+
+/** DescribeCluster throttles early. */
+const CONCURRENCY = 4;
+
+const schema = z
+  .strictObject({
+    kind: z.literal('eks').describe('Where the clusters are listed.'),
+    regions: z.array(regionSchema).min(1).describe('Where to look.'),
+    roleArn: roleArnSchema.optional().describe('A role to assume, to list the clusters and to sign in to them.'),
+    tags: stringMap.default({}).describe('Only clusters that have all these tags.'),
+    copyLabels: z.array(labelKeySchema).default([]).describe("The tags that become the cluster's labels."),
+    server: serverTemplateSchema,
+    prefixRegion: z.boolean().default(false).describe('Name each cluster REGION.NAME, where names repeat.'),
+  })
+  .describe('Finds EKS clusters, and reaches them by IAM.');
+type Entry = z.infer<typeof schema>;
+
+async function read(site: Site, entry: Entry, eks: EksRef): Promise<Reading | undefined> {
+  const found = await site.eks.describe(eks);
+  if (!found || found.status === 'DELETING') return undefined;
+  if (Object.entries(entry.tags).some(([key, value]) => found.tags[key] !== value)) return undefined;
+  if (!found.endpoint) {
+    const state = found.status === 'CREATING' ? 'pending' : 'paused';
+    return { unknown: true, finding: { state, reason: `it is ${found.status}, and has no address` } };
+  }
+  const name = entry.prefixRegion ? `${eks.region}.${eks.name}` : eks.name;
+  return { cluster: discovered(entry, name, found.tags, { eks }) };
+}
+
+export const eksClusters: Finder<Entry> = {
+  section: 'discover',
+  kind: 'eks',
+  schema,
+  hosts: () => [AWS_CLUSTER],
+  permissions: () => [],
+
+  async find(site, entry, before) {
+    const { roleArn } = entry;
+    const refs = await pMap(new Set(entry.regions), async (region): Promise<EksRef[]> => {
+      // A listing may lag, so a cluster is gone only once it cannot be described.
+      const known = before.filter(({ namespace }) => namespace === region).map(({ name }) => name);
+      const names = new Set([...(await site.eks.list({ region, roleArn })), ...known]);
+      return [...names].map((name) => ({ name, region, roleArn }));
+    });
+    const readOne = async (ref: EksRef): Promise<Found[]> => {
+      const reading = await read(site, entry, ref).catch(unreadable);
+      return reading ? [{ kind: 'EksCluster', namespace: ref.region, name: ref.name, ...reading }] : [];
+    };
+    return (await pMap(refs.flat(), readOne, { concurrency: CONCURRENCY })).flat();
+  },
+};
