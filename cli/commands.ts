@@ -10,6 +10,7 @@ export const commands: readonly Entry[] = [
   ['plan', 'show what would change, and change nothing', () => import('./plan.ts')],
   ['apply', 'make a file the configuration', () => import('./apply.ts')],
   ['run', 'do all that is due', () => import('./run.ts')],
+  ['serve', 'run the schedules, the queue and the HTTP routes in this process', () => import('./serve.ts')],
   ['status', 'show how every cluster, slot and delivery stands', () => import('./status.ts')],
   ['history', 'show what happened, who asked, and why', () => import('./history.ts')],
   ['report', 'write the status as one self-contained HTML page', () => import('./report.ts')],

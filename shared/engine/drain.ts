@@ -8,7 +8,7 @@ import { reconcile } from './reconcile.ts';
 import { isLeased, loadSchedules } from './store/schedule.ts';
 
 /** How far ahead it is worth waiting for something. */
-const HORIZON = 30 * SECOND;
+export const HORIZON = 30 * SECOND;
 export const PASS_BUDGET = 55 * SECOND;
 const CLUSTERS_AT_ONCE = 32;
 const LEASE_POLL = 200;
