@@ -28,9 +28,9 @@ export interface Tally {
   failures: Failure[];
 }
 
-export async function playShare({ first, stride, end, deadline }: Share, mostFailures: number = Infinity): Promise<Tally> {
+export async function playShare({ first, stride, end, deadline }: Share): Promise<Tally> {
   const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, failures: [] };
-  for (let seed = first; seed < end && Date.now() < deadline && tally.failures.length < mostFailures; seed += stride) {
+  for (let seed = first; seed < end && Date.now() < deadline ; seed += stride) {
     const history = generate(seed);
     const { violation, totals } = await play(history);
     tally.histories++;

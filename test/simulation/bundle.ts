@@ -26,8 +26,8 @@ function patched(patches: readonly Patch[]): Map<string, string> {
 
 let bundles = 0;
 
-/** The simulation and the product in one file, with these changes to the product. It also runs faster than under tsx. */
-export async function bundle(patches: readonly Patch[] = []): Promise<URL> {
+/** A program and the product in one file, with these changes to the product. It starts and runs faster than under tsx. */
+export async function bundle(entry: URL, patches: readonly Patch[] = []): Promise<URL> {
   const sources = patched(patches);
   const plugin: Plugin = {
     name: 'patches',
@@ -38,7 +38,11 @@ export async function bundle(patches: readonly Patch[] = []): Promise<URL> {
     },
   };
   const outfile = join(folder, `${bundles++}.mjs`);
-  const entryPoints = [fileURLToPath(new URL('batch.ts', import.meta.url))];
+  const entryPoints = [fileURLToPath(entry)];
   await build({ entryPoints, outfile, bundle: true, platform: 'node', format: 'esm', plugins: [plugin], logLevel: 'error' });
   return pathToFileURL(outfile);
+}
+
+export function bundleSimulation(patches?: readonly Patch[]): Promise<URL> {
+  return bundle(new URL('batch.ts', import.meta.url), patches);
 }

@@ -111,9 +111,10 @@ export class Faults {
     this.busyUntil = Math.max(this.busyUntil, worker.thawsAt);
   }
 
-  private faultFor({ name, writes }: Call): Pick<Trap, 'effect' | 'lasts'> | undefined {
+  private faultFor({ name, writes, args }: Call): Pick<Trap, 'effect' | 'lasts'> | undefined {
     this.calls++;
-    const trap = this.traps.find((armed) => (armed.on === 'write' ? writes : name.startsWith(armed.on)) && !armed.skip--);
+    const fits = ({ on, holding }: Trap): boolean => (on === 'write' ? writes : name.startsWith(on)) && (!holding || JSON.stringify(args).includes(holding));
+    const trap = this.traps.find((armed) => fits(armed) && armed.skip-- === 0);
     if (trap) {
       this.traps = this.traps.filter((armed) => armed !== trap);
       return trap;

@@ -54,6 +54,8 @@ export interface Trap {
   do: 'trap';
   /** A call's name or the start of one, such as `secrets.promote` or `kube`; or `write`. */
   on: string;
+  /** A text that its arguments must hold. */
+  holding?: string | undefined;
   /** How many such calls pass first. */
   skip: number;
   effect: Effect;

@@ -4,7 +4,7 @@ import { Worker } from 'node:worker_threads';
 import { Command } from 'commander';
 import { z } from 'zod';
 import type { Failure, Share, Tally } from './batch.ts';
-import { bundle, type Simulation } from './bundle.ts';
+import { bundleSimulation, type Simulation } from './bundle.ts';
 import { describe, MINUTE } from './history.ts';
 
 const whole = z.coerce.number().int().min(0);
@@ -28,7 +28,7 @@ const options = z
       .opts(),
   );
 
-const file = await bundle();
+const file = await bundleSimulation();
 const { generate, play, shrink }: Simulation = await import(file.href);
 
 async function replay(seed: number): Promise<void> {

@@ -110,7 +110,13 @@ export function portsOf(stage: Stage, seat: Seat): Ports {
       perform: async (_method, [clusters]) => (clusters as string[]).forEach((cluster) => stage.enqueue(cluster)),
     }),
     events: { publish: async (events) => emit(events) },
-    log: { info: emit, warn: emit },
+    log: {
+      info: emit,
+      warn(message, fields) {
+        stage.note?.(`${seat.worker.name}: ${message}: ${fields?.reason}`);
+        emit(message, fields);
+      },
+    },
     eks: { list: absent, describe: absent, token: absent },
     http: absent,
     dial: async ({ endpoint, token = '' }, signal) =>

@@ -1,10 +1,12 @@
 import { LRUCache } from 'lru-cache';
+import { definition as dispatch } from '../../functions/dispatch.ts';
+import { definition as reconcile } from '../../functions/reconcile.ts';
+import type { Invocation } from '../../functions/stack.ts';
+import { definition as sweep } from '../../functions/sweep.ts';
 import { MemoryCluster } from '../../lab/memory/cluster.ts';
 import { MemorySecrets } from '../../lab/memory/secrets.ts';
 import { MemoryTable } from '../../lab/memory/table.ts';
-import { dispatch } from '../../shared/engine/dispatch.ts';
-import { PASS_BUDGET } from '../../shared/engine/drain.ts';
-import { reconcile } from '../../shared/engine/reconcile.ts';
+
 import { startSweep } from '../../shared/engine/sweep.ts';
 import { compileStored } from '../../shared/config/compile.ts';
 import type { Config } from '../../shared/model/config.ts';
@@ -27,6 +29,10 @@ const compiled = new LRUCache<string, Config>({
   max: 500,
   memoMethod: (text) => compileStored(JSON.parse(text), kinds),
 });
+
+function invocation(ports: World, count: Invocation<World>['count'] = () => undefined): Invocation<World> {
+  return { ports, count, remaining: () => MINUTE };
+}
 
 /** The twins, and what AWS does around the functions: the schedules, the queue, and warm containers. */
 export class Stage {
@@ -92,7 +98,8 @@ export class Stage {
   }
 
   sweep(confirm: boolean): void {
-    this.spawn('sweep', (world) => startSweep(world, { actor: 'schedule', confirm }), { sweeps: { confirm } });
+    const work = (world: World): Promise<unknown> => (confirm ? startSweep(world, { actor: 'someone', confirm }) : sweep.work({}, invocation(world)));
+    this.spawn('sweep', work, { sweeps: { confirm } });
   }
 
   enqueue(cluster: string): void {
@@ -100,10 +107,12 @@ export class Stage {
     for (let copies = bad ? this.random.pick([0, 0, 1, 2]) : 1; copies > 0; copies--) {
       this.scheduler.after(this.random.between(10, bad ? 4 * MINUTE : SECOND / 2), () => {
         this.spawn(`pass ${cluster}`, async (world, worker) => {
-          const result = await reconcile(world, cluster, world.clock.now() + PASS_BUDGET);
-          if (!result) return;
-          this.passes++;
-          this.watch.passed(cluster, worker);
+          const Records = [{ messageId: 'only', body: JSON.stringify({ cluster }) }];
+          await reconcile.work({ Records }, invocation(world, (metric) => {
+            if (metric !== 'Passes') return;
+            this.passes++;
+            this.watch.passed(cluster, worker);
+          }));
         });
       });
     }
@@ -142,7 +151,7 @@ export class Stage {
   private tick(): unknown {
     const soon = this.now() + (this.faults.has('skew') ? MAX_SKEW : 0);
     const rows = [...(this.table.partitions.get('schedule')?.values() ?? [])];
-    return rows.some(({ dueAt = Infinity }) => dueAt <= soon) && this.spawn('dispatch', dispatch);
+    return rows.some(({ dueAt = Infinity }) => dueAt <= soon) && this.spawn('dispatch', (world) => dispatch.work({}, invocation(world)));
   }
 
   private every(period: number, first: number, fire: () => unknown): void {

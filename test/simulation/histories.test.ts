@@ -1,0 +1,33 @@
+import { expect, test } from '@jest/globals';
+import { checkConfig } from '../../shared/config/load.ts';
+import { kinds } from '../../shared/wire/kinds.ts';
+import { generate } from './generate.ts';
+import { configurationOf } from './history.ts';
+import { play } from './play.ts';
+
+const SEEDS = Array.from({ length: 120 }, (_, index) => index + 1);
+
+test('random histories break no promise (`npm run simulate -- --seed N` shows one)', async () => {
+  const broken: unknown[] = [];
+  for (const seed of SEEDS) {
+    const { violation } = await play(generate(seed));
+    if (violation) broken.push({ seed, ...violation });
+  }
+  expect(broken).toEqual([]);
+}, 600_000);
+
+test('a seed gives the same history, write for write', async () => {
+  const traces: string[][] = [[], []];
+  for (const trace of traces) await play(generate(7), trace);
+  // The keys of history rows count the rows that this process has written.
+  const [first, second] = traces.map((trace) => trace.map((line) => line.replace(/#\d{9}#/, '#')));
+  expect(first?.length).toBeGreaterThan(20);
+  expect(second).toEqual(first);
+});
+
+test('histories start from configurations that `validate` accepts', () => {
+  for (const seed of SEEDS) {
+    const text = JSON.stringify(configurationOf(generate(seed).document));
+    expect(() => checkConfig(JSON.parse(text), `seed ${seed}`, kinds)).not.toThrow();
+  }
+});
