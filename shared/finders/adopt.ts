@@ -75,6 +75,15 @@ export function unreadable(error: unknown): Reading {
 }
 
 /**
+ * An object that its own controller is deleting, which may take for ever. What it declared is removed once, when the
+ * deletion is first seen.
+ */
+export function beingDeleted({ metadata }: KubeObject, before: readonly Found[]): Reading {
+  const deleting = before.some(({ uid, credential, deleting }) => uid === metadata.uid && credential && !deleting);
+  return { deleting, finding: { state: 'removing', reason: 'it is being deleted' } };
+}
+
+/**
  * Reads every object in scope. If `read` throws, that object alone fails; if it gives undefined, the object is left out.
  * A cluster without the CRD gives one finding that says so, and is not failing.
  */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { timestamp } from '../model/duration.ts';
-import type { Finder } from '../model/finder.ts';
+import type { Finder, Found } from '../model/finder.ts';
 import { SECRET, type KubeObject } from '../model/kube.ts';
 import { MARK } from '../model/marks.ts';
 import {
@@ -10,7 +10,7 @@ import {
   tokenStateOf,
   type AdoptedToken,
 } from '../model/rancher-fleet.ts';
-import { adoptKeys, findEach, permissionsIn, removeAsFound, slotNameOf, type Reading } from './adopt.ts';
+import { adoptKeys, beingDeleted, findEach, permissionsIn, removeAsFound, slotNameOf, type Reading } from './adopt.ts';
 
 const schema = z
   .strictObject({
@@ -25,11 +25,11 @@ function isImportToken({ metadata: { name, ownerReferences = [] } }: KubeObject)
   return name.startsWith('import-token-') || ownerReferences.some(({ kind }) => kind === FLEET_CLUSTER.kind);
 }
 
-function read(entry: Entry, object: KubeObject, now: number): Reading | undefined {
+function read(entry: Entry, object: KubeObject, before: readonly Found[], now: number): Reading | undefined {
   const { namespace = '', labels, deletionTimestamp } = object.metadata;
   // A deployment minted it, and has a slot for it already.
   if (labels?.[MARK.owner] !== undefined) return undefined;
-  if (deletionTimestamp) return { deleting: true, finding: { state: 'removing', reason: 'it is being deleted' } };
+  if (deletionTimestamp) return beingDeleted(object, before);
   // With no `expiresAt`, since Fleet replaces it as it needs and nobody is to be warned.
   if (isImportToken(object))
     return {
@@ -64,6 +64,7 @@ export const fleetTokens: Finder<Entry> = {
     ...permissionsIn(entry, REGISTRATION_TOKEN, entry.sweep ? ['list', 'delete'] : ['list']),
     ...permissionsIn(entry, SECRET, ['get']),
   ],
-  find: (site, entry) => findEach(site, [REGISTRATION_TOKEN], entry, async (object) => read(entry, object, site.now())),
+  find: (site, entry, before) =>
+    findEach(site, [REGISTRATION_TOKEN], entry, async (object) => read(entry, object, before, site.now())),
   remove: (site, entry, found) => removeAsFound(site, [REGISTRATION_TOKEN], entry, found),
 };

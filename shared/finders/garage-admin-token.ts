@@ -4,8 +4,8 @@ import { checkGarageKeys, GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from '../model/ga
 import { SECRET, type Permission } from '../model/kube.ts';
 import { forwardPermissions } from '../model/port-forward.ts';
 import type { Problem } from '../model/schema.ts';
-import { findEach, permissionsIn, removeAsFound } from './adopt.ts';
-import { claimManaged, readManaged } from './garage-managed.ts';
+import { beingDeleted, findEach, permissionsIn, removeAsFound } from './adopt.ts';
+import { claimManaged, readManaged, releaseManaged } from './garage-managed.ts';
 import { DEFAULT_TTL, entrySchema, TOKEN_VERSIONS, type Entry } from './garage-object.ts';
 import { readOperated } from './garage-operated.ts';
 import { reportManaged } from './garage-status.ts';
@@ -54,12 +54,16 @@ export const garageAdminTokens: Finder<Entry> = {
   check,
   permissions,
 
-  find: (site, entry) =>
-    findEach(site, TOKEN_VERSIONS, entry, (object, listing) =>
-      entry.mode === 'manage' ? readManaged(site, entry, object, listing) : readOperated(site, entry, object),
-    ),
+  find: (site, entry, before) =>
+    findEach(site, TOKEN_VERSIONS, entry, async (object, listing) => {
+      if (entry.mode === 'manage') return readManaged(site, entry, object, listing);
+      return object.metadata.deletionTimestamp ? beingDeleted(object, before) : readOperated(site, entry, object);
+    }),
   async claim(site, entry, found) {
     if (entry.mode === 'manage') await claimManaged(site, entry, found);
+  },
+  async release(site, entry) {
+    if (entry.mode === 'manage') await releaseManaged(site, entry);
   },
   async report(site, entry, found, outcome) {
     if (entry.mode === 'manage') await reportManaged(site, entry, found, outcome);

@@ -5,6 +5,7 @@ import {
   FINALIZER_PREFIX,
   finalizerOf,
   GARAGE_ADMIN_TOKEN,
+  letGo,
   MANAGED_TOKEN,
   OPERATOR_FINALIZER,
   setFinalizers,
@@ -67,6 +68,9 @@ async function kubeconfigOf(site: Site, namespace: string, spec: TokenSpec): Pro
 
 function secretOf(entry: Entry, object: KubeObject, spec: TokenSpec): { namespace: string; name: string } {
   const { namespace, name = object.metadata.name } = spec.secretTemplate;
+  // Anchors have such names, and being ours they would be overwritten.
+  if (/^tokenwheel-[\da-f]{16}$/.test(name))
+    throw new InputError(`the Secret name ${name} is reserved. Choose another spec.secretTemplate.name.`);
   return { namespace: permittedNamespace(entry, object, 'spec.secretTemplate.namespace', namespace), name };
 }
 
@@ -167,4 +171,11 @@ export async function claimManaged(site: Site, entry: Entry, found: Found): Prom
   const ours = finalizerOf(site.deployment);
   if (!object || !found.credential || found.deleting || finalizers.includes(ours)) return;
   await setFinalizers(site.kube, object, [...finalizers, ours]);
+}
+
+export async function releaseManaged(site: Site, entry: Entry): Promise<void> {
+  const listing = await listServed(site, [GARAGE_ADMIN_TOKEN], entry);
+  for (const { metadata } of listing?.objects.values() ?? []) {
+    if (metadata.finalizers?.includes(finalizerOf(site.deployment))) await letGo(site.kube, site.deployment, metadata);
+  }
 }

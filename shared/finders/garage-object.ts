@@ -41,7 +41,9 @@ export const entrySchema = z
     sweep: z.boolean().optional().describe('For `read`: delete expired objects that no GarageCluster uses.'),
     warnBefore: durationSchema
       .optional()
-      .describe(`For \`read\`: how long before an expiration to warn. Omitted: ${DEFAULT_WARN_BEFORE}.`),
+      .describe(
+        `For \`read\`: how long before its expiration an object counts as \`failing\`. Omitted: ${DEFAULT_WARN_BEFORE}.`,
+      ),
   })
   .describe('Adopts GarageAdminTokens.');
 export type Entry = z.infer<typeof entrySchema>;

@@ -1,7 +1,5 @@
 import { z } from 'zod';
 import { parseDuration, timestamp } from '../model/duration.ts';
-import { InputError } from '../model/errors.ts';
-import type { Found } from '../model/finder.ts';
 import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER_VERSIONS, garageClusterSchema } from '../model/garage.ts';
 import { refText, SECRET, type KubeObject } from '../model/kube.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
@@ -28,7 +26,6 @@ const statusSchema = z.object({
 });
 
 type SecretRef = { namespace: string; name: string };
-type Finding = NonNullable<Found['finding']>;
 
 /** A GarageCluster that refers to the Secret. It can do so only from the Secret's own namespace. */
 async function userOf(site: Site, { namespace, name }: SecretRef): Promise<string | undefined> {
@@ -42,15 +39,10 @@ async function userOf(site: Site, { namespace, name }: SecretRef): Promise<strin
   })?.[0];
 }
 
-/** Whether the Secret is there. One that the operator did not make for this object is never mirrored. */
-async function isWritten(site: Site, { metadata }: KubeObject, ref: SecretRef): Promise<boolean> {
-  const secret = (await site.kube.get(SECRET, ref))?.metadata;
-  if (!secret) return false;
+/** Anyone who can write the object can name any Secret, so only one that the operator made for it is mirrored. */
+function isMadeFor({ metadata: secret }: KubeObject, { metadata }: KubeObject): boolean {
   const owned = secret.ownerReferences?.some(({ uid }) => uid === metadata.uid);
-  if (owned || secret.labels?.[OPERATOR_LABEL] === metadata.name) return true;
-  throw new InputError(
-    `the Secret ${refText(ref)} was not written by garage-operator for this object, so it is not mirrored. Choose another spec.secretTemplate.name.`,
-  );
+  return owned === true || secret.labels?.[OPERATOR_LABEL] === metadata.name;
 }
 
 async function afterExpiry(site: Site, entry: Entry, secret: SecretRef, expiresAt: number): Promise<Reading> {
@@ -64,41 +56,42 @@ async function afterExpiry(site: Site, entry: Entry, secret: SecretRef, expiresA
   return { finding: { state: 'failing', reason: `${when}. Extend it, delete it, or set sweep: true.` } };
 }
 
-function beforeExpiry(phase: string | undefined, written: boolean, warning: string | undefined): Finding {
+function beforeExpiry(phase: string | undefined, written: boolean, lapsing: number | undefined): Reading {
+  const failing = (reason: string): Reading => ({ finding: { state: 'failing', reason } });
   if (phase === 'Error' || phase === 'Failed')
-    return { state: 'failing', reason: `garage-operator says ${phase}. See the object's conditions.` };
-  if (!written) return { state: 'pending', reason: 'waiting for garage-operator to write its Secret' };
-  return { state: 'ready', reason: warning };
+    return failing(`garage-operator says ${phase}. See the object's conditions.`);
+  if (lapsing !== undefined)
+    return failing(`it expires at ${timestamp(lapsing)}, and nothing renews it. Extend or replace it.`);
+  const reason = written ? undefined : 'waiting for garage-operator to write its Secret';
+  return { finding: { state: written ? 'ready' : 'pending', reason } };
 }
 
 export async function readOperated(site: Site, entry: Entry, object: KubeObject): Promise<Reading> {
-  if (object.metadata.deletionTimestamp)
-    return { deleting: true, finding: { state: 'removing', reason: 'it is being deleted' } };
   const spec = specOf(object);
   const { phase, secretRef } = parseAs(statusSchema, object, 'the object').status;
   const { namespace, name = object.metadata.name } = secretRef ?? spec.secretTemplate;
-  const secret = { namespace: permittedNamespace(entry, object, "its Secret's namespace", namespace), name };
-  const written = await isWritten(site, object, secret);
+  const ref = { namespace: permittedNamespace(entry, object, "its Secret's namespace", namespace), name };
+  const secret = await site.kube.get(SECRET, ref);
+  if (secret && !isMadeFor(secret, object)) {
+    const reason = `garage-operator did not write the Secret ${refText(ref)} for this object, so it is not mirrored. Choose another spec.secretTemplate.name.`;
+    return { finding: { state: 'failing', reason } };
+  }
 
   // To the operator, an expiration that it cannot read is none.
-  const stated = spec.neverExpires ? undefined : expirationOf(spec);
-  const expiresAt = Number.isNaN(stated) ? undefined : stated;
+  const expiresAt = (spec.neverExpires ? undefined : expirationOf(spec)) || undefined;
   const warnAt = (expiresAt ?? Infinity) - parseDuration(entry.warnBefore ?? DEFAULT_WARN_BEFORE);
   const now = site.now();
-  const warning = Number.isNaN(stated)
-    ? 'its expiration is not an RFC 3339 time, so it never expires'
-    : expiresAt !== undefined && now >= warnAt
-      ? `it expires soon, at ${timestamp(expiresAt)}, and garage-operator does not renew it`
-      : undefined;
-  const expired = expiresAt !== undefined && expiresAt <= now;
-  const { sweep, finding = beforeExpiry(phase, written, warning) } = expired
-    ? await afterExpiry(site, entry, secret, expiresAt)
-    : {};
-  const source = { kind: 'kubernetesSecret', spec: secret };
+  const { sweep, finding } =
+    expiresAt !== undefined && expiresAt <= now
+      ? await afterExpiry(site, entry, ref, expiresAt)
+      : beforeExpiry(phase, secret !== undefined, now >= warnAt ? expiresAt : undefined);
   return {
-    credential: written ? { name: slotNameOf(GARAGE_ADMIN_TOKEN, object), source } : undefined,
-    finding: { ...finding, expiresAt, details: { secret: refText(secret), phase: phase ?? '' } },
+    credential: secret && {
+      name: slotNameOf(GARAGE_ADMIN_TOKEN, object),
+      source: { kind: 'kubernetesSecret', spec: ref },
+    },
+    finding: finding && { ...finding, expiresAt, details: { secret: refText(ref), ...(phase && { phase }) } },
     sweep,
-    changesAt: expiresAt === undefined || expired ? undefined : now < warnAt ? warnAt : expiresAt,
+    changesAt: expiresAt === undefined ? undefined : [warnAt, expiresAt].find((time) => time > now),
   };
 }

@@ -74,7 +74,7 @@ export async function reportManaged(site: Site, entry: Entry, found: Found, outc
   const object = listing?.objects.get(refText(found));
   if (!listing || !object) return;
   if (found.deleting && !outcome.slot && outcome.deliveries.length === 0)
-    return void (await letGo(site.kube, site.deployment, found));
+    return letGo(site.kube, site.deployment, found);
   if (otherController(site, object, listing)) return;
   const status = statusOf(object, found, outcome, site.now());
   if (digest(status) === digest(object.status ?? {})) return;

@@ -37,17 +37,22 @@ export function setFinalizers(kube: Kube, { metadata }: KubeObject, finalizers: 
   return kube.patch(GARAGE_ADMIN_TOKEN, metadata, { metadata: { resourceVersion, finalizers } });
 }
 
-/** Takes our finalizer off a GarageAdminToken. Gives the object if it had it. */
+/** Takes our finalizer off a GarageAdminToken. One that lives on with no controller loses its status, which would go stale. */
 export async function letGo(
   kube: Kube,
   deployment: Deployment,
   ref: ObjectRef & { uid?: string | undefined },
-): Promise<KubeObject | undefined> {
+): Promise<void> {
   const object = await kube.get(GARAGE_ADMIN_TOKEN, ref);
   const finalizers = object?.metadata.finalizers ?? [];
   const others = finalizers.filter((finalizer) => finalizer !== finalizerOf(deployment));
-  if (!object || object.metadata.uid !== ref.uid || others.length === finalizers.length) return undefined;
-  return setFinalizers(kube, object, others);
+  if (!object || object.metadata.uid !== ref.uid || others.length === finalizers.length) return;
+  const { resourceVersion, deletionTimestamp } = object.metadata;
+  const latest =
+    deletionTimestamp || others.includes(OPERATOR_FINALIZER)
+      ? object
+      : await kube.patch(GARAGE_ADMIN_TOKEN, ref, { metadata: { resourceVersion }, status: null }, 'status');
+  await setFinalizers(kube, latest, others);
 }
 
 export function missingClusterReason(cluster: ObjectRef): string {

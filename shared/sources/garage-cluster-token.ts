@@ -4,14 +4,12 @@ import {
   checkAdminUrl,
   DEFAULT_ADMIN_PORT,
   DEFAULT_TOKEN_KEY,
-  GARAGE_ADMIN_TOKEN,
   GARAGE_CLUSTER_VERSIONS,
   garageClusterSchema,
   letGo,
   MANAGED_TOKEN,
   managedTokenSchema,
   missingClusterReason,
-  OPERATOR_FINALIZER,
   type GarageCluster,
   type ManagedToken,
 } from '../model/garage.ts';
@@ -101,12 +99,10 @@ export const garageClusterToken: Minter<ManagedToken> = {
   support: {
     drift: async () => undefined,
     repair: async () => undefined,
-    /** An object that is no longer adopted must not be left with our finalizer, or with a status that says Ready. */
+    /** An object that is no longer adopted must not be left with our finalizer. */
     async release(site, { spec }, kept) {
-      if (kept.some(({ object }) => object.uid === spec.object.uid)) return;
-      const left = await letGo(site.kube, site.deployment, spec.object);
-      if (!left || left.metadata.deletionTimestamp || left.metadata.finalizers?.includes(OPERATOR_FINALIZER)) return;
-      await site.kube.patch(GARAGE_ADMIN_TOKEN, spec.object, { status: null }, 'status');
+      if (!kept.some(({ object }) => object.uid === spec.object.uid))
+        await letGo(site.kube, site.deployment, spec.object);
     },
   },
 };

@@ -260,7 +260,7 @@ describeLab('adopted GarageAdminTokens', () => {
         const status = await wheel.run();
         expect(byName(status.findings)).toMatchObject({
           lasting: { state: 'ready' },
-          soon: { state: 'ready', reason: expect.stringContaining('expires soon'), expiresAt: ends.soon },
+          soon: { state: 'failing', reason: expect.stringContaining('nothing renews it'), expiresAt: ends.soon },
           spent: { state: 'removing' },
           used: { state: 'failing', reason: expect.stringContaining('still uses it') },
         });
