@@ -28,7 +28,7 @@ import {
   valid,
   type Metadata,
 } from './metadata.ts';
-import { guarded, noteOn, patchSeen, slotMarks } from './objects.ts';
+import { guarded, KEY_ANNOTATION, noteOn, patchSeen, slotMarks } from './objects.ts';
 import { base64 } from './secret-data.ts';
 
 // Google's certificates are immutable, so each value is a version: a certificate, and a Secret of the same name for its key.
@@ -36,8 +36,6 @@ import { base64 } from './secret-data.ts';
 type CertificateParcel = Parcel<CertificateDeclaration>;
 
 const STATE_ANNOTATION = 'tokenwheel.dev/certificate';
-/** On a key's Secret: the name of the place that it belongs to. */
-const KEY_ANNOTATION = 'tokenwheel.dev/key-of';
 const KEY = 'tls.key';
 
 const stateSchema = ownKeysSchema.extend({
@@ -188,7 +186,10 @@ export async function writeVersion(
 
   const [owner, marks] = [ownerLabels(site.deployment), slotMarks(variables, content)];
   const keyMetadata = { ...ref, labels: owner, annotations: { ...marks, [KEY_ANNOTATION]: place.name } };
-  const key = pair && (await put(site, SECRET, seenKey, { metadata: keyMetadata, data: { [KEY]: base64(pair.key) } }));
+  let key = seenKey;
+  if (pair && !(seenKey && secretFields(seenKey)[KEY] === pair.key)) {
+    key = await put(site, SECRET, seenKey, { metadata: keyMetadata, data: { [KEY]: base64(pair.key) } });
+  }
 
   const { description, ...declared } = mutableOf(parcel, content?.stamp.generation);
   const order = (versionStateOf(versions.certificates[0])?.order ?? 0) + 1;

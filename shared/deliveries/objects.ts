@@ -11,6 +11,9 @@ import { isMark, nullsFor, pickKeys } from './metadata.ts';
 
 // What every kind of delivery does to the objects that it owns.
 
+/** On the Secret that holds a certificate's key: the name of that certificate's place. */
+export const KEY_ANNOTATION = 'tokenwheel.dev/key-of';
+
 /** Our Secrets in a namespace, by name, as they were when the pass first asked. */
 export function ownSecrets(site: Site, namespace: string): Promise<ReadonlyMap<string, KubeObject>> {
   return site.once(`delivered secrets ${namespace}`, async () => {

@@ -7,7 +7,7 @@ import { namespaceSchema, objectNameSchema } from '../model/names.ts';
 import type { Site } from '../model/site.ts';
 import { render } from '../model/template.ts';
 import { valid } from './metadata.ts';
-import { deleteSeen, letGo, ownSecrets, patchSeen } from './objects.ts';
+import { deleteSeen, KEY_ANNOTATION, letGo, ownSecrets, patchSeen } from './objects.ts';
 import { restartFor, restartPermission, workloadOf } from './restart.ts';
 import { checkSecret } from './secret-check.ts';
 import { ACCOUNT_ANNOTATION, ACCOUNT_TOKEN_TYPE, OPAQUE, secretSchema, type SecretSpec } from './secret-schema.ts';
@@ -17,10 +17,21 @@ import { latestOf, restore, spareName, writeSecret, type SeenSecret } from './se
 /** Says that every named workload has rolled out with the value, so that later passes need not ask them. */
 const RESTARTED_ANNOTATION = 'tokenwheel.dev/restarted';
 
+/** Anchors, spares and certificates' keys carry our label too, and no delivery may take one over. */
+function isInternal(site: Site, secret: KubeObject): boolean {
+  const { name, annotations = {} } = secret.metadata;
+  return (
+    isOurs(secret, site.deployment) &&
+    !stateOf(secret) &&
+    (name.startsWith('tokenwheel-') || KEY_ANNOTATION in annotations)
+  );
+}
+
 function refuseForeign(site: Site, { spec }: Parcel<SecretSpec>, secret: KubeObject): void {
   const owner = secret.metadata.labels?.[MARK.owner] ?? stateOf(secret)?.owner;
-  if (owner === site.deployment.owner) return;
   const [title, { type }] = [`the Secret ${refText(secret.metadata)}`, contentOf(secret)];
+  if (isInternal(site, secret)) throw new Error(`tokenwheel uses ${title} for something else. Choose another name.`);
+  if (owner === site.deployment.owner) return;
   if (owner) throw new Error(`${title} belongs to another tokenwheel deployment. Choose another name.`);
   if (!spec.import) {
     throw new Error(`${title} exists and is not ours. Set import: true to take it over, or choose another name.`);
@@ -129,7 +140,9 @@ export const secrets: DeliveryKind<SecretSpec, SeenSecret> = {
     const ownSpare = spare && isOurs(spare, site.deployment) ? spare : undefined;
     const saved = keep && !live ? latestOf({ live, spare: ownSpare }) : undefined;
     const secret = saved ? await restore(site, saved) : live;
-    if (secret && isOurs(secret, site.deployment)) await (keep ? letGo : deleteSeen)(site, SECRET, secret);
+    if (secret && isOurs(secret, site.deployment) && !isInternal(site, secret)) {
+      await (keep ? letGo : deleteSeen)(site, SECRET, secret);
+    }
     if (ownSpare) await deleteSeen(site, SECRET, ownSpare);
   },
 };
