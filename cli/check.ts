@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
-import { check, type CheckResult } from '../shared/commands/check.ts';
+import { checkJob, type CheckResult } from '../shared/commands/check.ts';
+import { perform } from '../shared/commands/jobs.ts';
 import { count } from '../shared/model/text.ts';
-import { action, examples, type Result } from './invocation.ts';
+import { action, examples, withRemote, type Result } from './invocation.ts';
 import { paragraphs, table } from './output/style.ts';
 
 function checkResult(result: CheckResult): Result {
@@ -34,12 +35,12 @@ function checkResult(result: CheckResult): Result {
 }
 
 export function define(command: Command): void {
-  command
+  withRemote(command)
     .option('--cluster <name>', 'only this cluster')
-    .addHelpText('after', examples('tokenwheel check'))
+    .addHelpText('after', examples('tokenwheel check', 'tokenwheel check --remote    # from where the functions run'))
     .action(
       action(async ({ open }, options: { cluster?: string }) =>
-        checkResult(await check((await open()).world, options)),
+        checkResult(await perform(await open(), checkJob, { cluster: options.cluster })),
       ),
     );
 }

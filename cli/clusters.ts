@@ -4,7 +4,7 @@ import { fleetUnder } from '../shared/commands/apply.ts';
 import { loadStates, statusOf } from '../shared/engine/survey.ts';
 import { timestamp } from '../shared/model/duration.ts';
 import { collect, parseLabels } from './input.ts';
-import { action, examples, type Invocation, type Result } from './invocation.ts';
+import { action, examples, withRemote, type Invocation, type Result } from './invocation.ts';
 import { adminLogin, storableLogin } from './local-kubeconfig.ts';
 import { labelsText } from './output/style.ts';
 import { answerResult, clusterTable } from './output/tables.ts';
@@ -55,8 +55,7 @@ export function define(command: Command): void {
     )
     .action(action(add));
 
-  command
-    .command('rotate')
+  withRemote(command.command('rotate'))
     .description("replace tokenwheel's own access to a cluster now")
     .argument('<name>')
     .option('--revoke-now', 'revoke every earlier token at once, and wait until each is refused')

@@ -15,6 +15,7 @@ import { parseAs } from '../model/schema.ts';
 import { isMinter } from '../model/source.ts';
 import type { World } from '../model/world.ts';
 import { fleetUnder } from './apply.ts';
+import type { Job } from './jobs.ts';
 import { neededPermissions } from './rbac.ts';
 import { clusterNamed } from './select.ts';
 
@@ -29,28 +30,29 @@ const REVIEWS_AT_ONCE = 8;
 const selfSchema = z.object({ status: z.object({ userInfo: z.object({ username: z.string().max(1024) }) }) });
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
-export interface CheckProblem {
-  check: 'kubeconfig' | 'reach' | 'tls' | 'identity' | 'permission' | 'finder' | 'source';
+const problemSchema = z.object({
+  check: z.enum(['kubeconfig', 'reach', 'tls', 'identity', 'permission', 'finder', 'source']),
   /** The cause, and then the fix. */
-  reason: string;
+  reason: z.string(),
   /** Worth saying, but no failure. */
-  warning?: boolean | undefined;
-}
-
-export interface ClusterCheck {
-  name: string;
-  state: 'ready' | 'failing' | 'offline';
-  server?: string | undefined;
+  warning: z.boolean().optional(),
+});
+const clusterCheckSchema = z.object({
+  name: z.string(),
+  state: z.enum(['ready', 'failing', 'offline']),
+  server: z.string().optional(),
   /** Whom the cluster takes us for. */
-  user?: string | undefined;
+  user: z.string().optional(),
   /** How many rights were asked about. */
-  rights?: number | undefined;
-  problems: CheckProblem[];
-}
+  rights: z.number().optional(),
+  problems: z.array(problemSchema),
+});
+const resultSchema = z.object({ clusters: z.array(clusterCheckSchema) });
+const argsSchema = z.object({ cluster: z.string().optional() });
 
-export interface CheckResult {
-  clusters: ClusterCheck[];
-}
+type CheckProblem = z.infer<typeof problemSchema>;
+type ClusterCheck = z.infer<typeof clusterCheckSchema>;
+export type CheckResult = z.infer<typeof resultSchema>;
 
 async function isGranted(
   kube: Kube,
@@ -163,9 +165,16 @@ async function checkOne(world: World, fleet: Fleet, name: string): Promise<Clust
 }
 
 /** Tries each cluster's kubeconfig, route, certificate and every right that is needed. It writes nothing, anywhere. */
-export async function check(world: World, { cluster }: { cluster?: string | undefined } = {}): Promise<CheckResult> {
+export async function check(world: World, { cluster }: z.infer<typeof argsSchema> = {}): Promise<CheckResult> {
   const fleet = await fleetUnder(world);
   const names = cluster === undefined ? fleet.names.sort() : [clusterNamed(fleet, cluster).name];
   const checked = await pMap(names, (name) => checkOne(world, fleet, name), { concurrency: CLUSTERS_AT_ONCE });
   return { clusters: checked.flat() };
 }
+
+export const checkJob: Job<z.infer<typeof argsSchema>, CheckResult> = {
+  name: 'check',
+  args: argsSchema,
+  result: resultSchema,
+  run: ({ world }, args) => check(world, args),
+};

@@ -52,7 +52,7 @@ export interface Pointer {
   /** Omitted: the object's own. */
   name?: string | undefined;
   /** Where its login is. The Secret itself, if it is at hand. */
-  secret: Required<ObjectRef> | KubeObject;
+  secret: ObjectRef | KubeObject;
 }
 
 /** A listing can look whole and not be. So whatever was found before, and is missing now, is asked for by name. */
