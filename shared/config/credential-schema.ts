@@ -45,6 +45,7 @@ const TAG_TEXT = /^[\p{L}\p{N} +=._:/@-]*$/u;
 const TAG_RULE = 'Tags take letters, digits, spaces and any of +-=._:/@. Remove the rest.';
 const tagKeySchema = z
   .string()
+  .normalize()
   .min(1)
   .max(127)
   .regex(TAG_TEXT, TAG_RULE)
@@ -57,7 +58,7 @@ const mirrorSchema = z.strictObject({
     .describe('Omitted: `<deployment>/credentials/<credential>/<cluster>`.'),
   kmsKeyId: kmsKeySchema.optional().describe('The KMS key that encrypts it: an id, alias or ARN.'),
   tags: z
-    .record(tagKeySchema, z.string().max(255).regex(TAG_TEXT, TAG_RULE))
+    .record(tagKeySchema, z.string().normalize().max(255).regex(TAG_TEXT, TAG_RULE))
     .refine((tags) => Object.keys(tags).length <= MAX_TAGS, `There is room for ${MAX_TAGS} tags. Remove some.`)
     .optional()
     .describe("Tags to keep on it. Other people's stay."),

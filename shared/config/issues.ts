@@ -8,9 +8,9 @@ type Issue = z.core.$ZodIssue;
 
 const NOUNS: Readonly<Record<string, string>> = {
   string: 'text',
-  number: 'a number',
-  int: 'a whole number',
-  boolean: 'true or false',
+  number: 'a number, without quotes',
+  int: 'a whole number, without quotes',
+  boolean: 'true or false, without quotes',
   array: 'a list',
   object: 'a map of keys',
   record: 'a map of keys',

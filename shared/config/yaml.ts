@@ -118,11 +118,14 @@ export function parseYamlFile(text: string): YamlFile | YamlFault[] {
     logLevel: 'error',
   } as const;
   const documents = [...parseAllDocuments(text, options)];
-  const syntax = documents.flatMap(({ errors }) => errors).slice(0, 10);
+  const all = documents.flatMap(({ errors }) => errors);
+  // One slip sets off a cascade, so those whose cause is plain are told alone.
+  const plain = all.filter(({ code }) => code in FIXES);
+  const syntax = (plain.length > 0 ? plain : all).slice(0, 10);
   if (syntax.length > 0) {
     return syntax.map(({ pos, code, message }) => ({
       line: lines.linePos(pos[0]).line,
-      message: `This is not valid YAML or JSON: ${message}. ${FIXES[code] ?? 'Check its indentation, quotes and brackets.'}`,
+      message: `This is not valid YAML or JSON: ${message}. ${FIXES[code] ?? 'Check its indentation, quotes and brackets, and look for no-break spaces from a pasted page.'}`,
     }));
   }
   const [document, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);

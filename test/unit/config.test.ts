@@ -202,3 +202,8 @@ test('one anchor may be merged into thousands of credentials', () => {
   const rest = Array.from({ length: 2000 }, (_, index) => `  c${index}: {<<: *base, ttl: 13h}\n`).join('');
   expect(Object.keys(load(CLEAN.replace('  a:', '  a: &base') + rest).document.credentials)).toHaveLength(2002);
 });
+
+test('an accent in a tag reads the same however it was typed', () => {
+  const { document } = load(withCredential({ mirror: { tags: { équipe: 'café' } } }).normalize('NFD'));
+  expect(document.credentials.deployer.mirror.tags).toEqual({ équipe: 'café' });
+});
