@@ -21,5 +21,7 @@ export const commands: readonly Entry[] = [
   ['pause', 'stop renewing and revoking', () => import('./pause.ts')],
   ['resume', 'undo pause or revoke', () => import('./resume.ts')],
   ['sweep', 'try every value, and remove what has expired or is no longer wanted', () => import('./sweep.ts')],
+  ['check', "test each cluster's reach, TLS and permissions", () => import('./check.ts')],
+  ['rbac', "print the manifests of tokenwheel's own access", () => import('./rbac.ts')],
   ['completion', 'print a shell completion script', () => import('./completion.ts')],
 ];

@@ -28,6 +28,12 @@ export const SELF_REVIEW: Resource = {
   plural: 'selfsubjectreviews',
 };
 
+export const ACCESS_REVIEW: Resource = {
+  apiVersion: 'authorization.k8s.io/v1',
+  kind: 'SelfSubjectAccessReview',
+  plural: 'selfsubjectaccessreviews',
+};
+
 export const kubeObjectSchema = z.looseObject({
   metadata: z.looseObject({
     name: z.string(),

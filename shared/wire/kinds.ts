@@ -1,6 +1,10 @@
 import { certificates } from '../deliveries/certificates.ts';
 import { secrets } from '../deliveries/secrets.ts';
+import { argoCd } from '../finders/argo-cd.ts';
 import { adoptedCertificates } from '../finders/certificates.ts';
+import { clusterApi } from '../finders/cluster-api.ts';
+import { eksClusters } from '../finders/eks.ts';
+import { fleetClusters } from '../finders/fleet-clusters.ts';
 import { fleetRegistrations } from '../finders/fleet-registrations.ts';
 import { fleetTokens } from '../finders/fleet-tokens.ts';
 import { garageAdminTokens } from '../finders/garage-admin-token.ts';
@@ -26,6 +30,15 @@ export const kinds: Kinds = {
     fleetTokenValues,
   ],
   deliveries: [secrets, certificates],
-  finders: [garageAdminTokens, fleetTokens, fleetRegistrations, adoptedCertificates],
+  finders: [
+    clusterApi,
+    fleetClusters,
+    argoCd,
+    eksClusters,
+    garageAdminTokens,
+    fleetTokens,
+    fleetRegistrations,
+    adoptedCertificates,
+  ],
   access: ownAccess,
 };
