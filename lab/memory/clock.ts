@@ -1,5 +1,7 @@
 import type { Clock } from '../../shared/model/world.ts';
 
+const TIMED_OUT = new DOMException('The operation was aborted due to timeout', 'TimeoutError');
+
 interface Timer {
   at: number;
   fire: () => void;
@@ -10,7 +12,9 @@ interface Timer {
 /** Time that moves only when told to, or when everything in the world is asleep. */
 export class VirtualClock implements Clock {
   private time: number;
-  private timers: Timer[] = [];
+  /** Latest first, so that those due soon are cheap to add and to take. */
+  private readonly timers: Timer[] = [];
+  private sleepers = 0;
   private ticking = false;
 
   constructor(start: number = Date.UTC(2030, 0, 1)) {
@@ -23,22 +27,38 @@ export class VirtualClock implements Clock {
 
   advance(milliseconds: number): void {
     this.time += milliseconds;
-    const due = this.timers.filter(({ at }) => at <= this.time).sort((a, b) => a.at - b.at);
-    this.timers = this.timers.filter(({ at }) => at > this.time);
-    for (const { fire } of due) fire();
+    for (const { fire, draws } of this.timers.splice(this.firstDueBy(this.time)).reverse()) {
+      if (draws) this.sleepers--;
+      fire();
+    }
   }
 
   sleep(milliseconds: number): Promise<void> {
     return new Promise((fire) => {
-      this.timers.push({ at: this.time + milliseconds, fire, draws: true });
+      this.add({ at: this.time + milliseconds, fire, draws: true });
+      this.sleepers++;
       this.tick();
     });
   }
 
   timeout(milliseconds: number): AbortSignal {
     const controller = new AbortController();
-    this.timers.push({ at: this.time + milliseconds, fire: () => controller.abort(), draws: false });
+    this.add({ at: this.time + milliseconds, fire: () => controller.abort(TIMED_OUT), draws: false });
     return controller.signal;
+  }
+
+  private add(timer: Timer): void {
+    this.timers.splice(this.firstDueBy(timer.at), 0, timer);
+  }
+
+  private firstDueBy(time: number): number {
+    let [low, high] = [0, this.timers.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.timers[middle]?.at ?? time) > time) low = middle + 1;
+      else high = middle;
+    }
+    return low;
   }
 
   /** The twins answer within microtasks, so by the next turn of the event loop all that is left is asleep. */
@@ -47,8 +67,8 @@ export class VirtualClock implements Clock {
     this.ticking = true;
     setImmediate(() => {
       this.ticking = false;
-      if (!this.timers.some(({ draws }) => draws)) return;
-      const next = this.timers.reduce((first, { at }) => Math.min(first, at), Infinity);
+      if (this.sleepers === 0) return;
+      const next = this.timers.at(-1)?.at ?? this.time;
       this.advance(Math.max(0, next - this.time));
       this.tick();
     });

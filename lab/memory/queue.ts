@@ -15,6 +15,7 @@ export interface QueueMessage {
 export class MemoryQueue implements Queue {
   /** Oldest first, those in flight included. */
   readonly messages = new Set<QueueMessage>();
+  private readonly groups = new Map<string, QueueMessage[]>();
   private readonly sentAt = new Map<string, number>();
   private readonly clock: Clock;
   private readonly visibilityTimeout: number;
@@ -34,24 +35,35 @@ export class MemoryQueue implements Queue {
       const id = JSON.stringify([cluster, cause]);
       if (this.sentAt.has(id)) continue;
       this.sentAt.set(id, now);
-      this.messages.add({ cluster, receipts: 0, hiddenUntil: now });
+      const message = { cluster, receipts: 0, hiddenUntil: now };
+      this.messages.add(message);
+      this.groups.set(cluster, [...(this.groups.get(cluster) ?? []), message]);
     }
   }
 
-  /** Hides and gives a batch, with nothing from a group that has a message in flight. One not deleted comes back. */
+  /**
+   * Hides and gives a batch: as much of the oldest group as fits, then of the next. A group that has a message in
+   * flight gives nothing. A message that is not deleted comes back.
+   */
   receive(limit: number = MAX_BATCH): QueueMessage[] {
     const now = this.clock.now();
-    const all = [...this.messages];
-    const busy = new Set(all.filter(({ hiddenUntil }) => hiddenUntil > now).map(({ cluster }) => cluster));
-    const batch = all.filter(({ cluster }) => !busy.has(cluster)).slice(0, Math.min(limit, MAX_BATCH));
-    for (const message of batch) {
-      message.receipts++;
-      message.hiddenUntil = now + this.visibilityTimeout;
+    const batch: QueueMessage[] = [];
+    for (const { cluster } of this.messages) {
+      const room = Math.min(limit, MAX_BATCH) - batch.length;
+      if (room === 0) break;
+      const group = this.groups.get(cluster) ?? [];
+      if (group.some(({ hiddenUntil }) => hiddenUntil > now)) continue;
+      for (const message of group.slice(0, room)) {
+        message.receipts++;
+        message.hiddenUntil = now + this.visibilityTimeout;
+        batch.push(message);
+      }
     }
     return batch;
   }
 
   delete(message: QueueMessage): void {
     this.messages.delete(message);
+    this.groups.set(message.cluster, this.groups.get(message.cluster)?.filter((other) => other !== message) ?? []);
   }
 }

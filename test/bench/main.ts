@@ -6,6 +6,8 @@ import { attachLab, openLab, type Lab } from '../../lab/servers/lab.ts';
 import { messageOf, suggest } from '../../shared/model/errors.ts';
 import { meets, type Bench, type Figure } from './bench.ts';
 
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+
 const SUFFIX = '.bench.ts';
 const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
 const quick = values.quick ?? false;

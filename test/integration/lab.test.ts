@@ -1,5 +1,6 @@
 import { CreateClusterCommand, DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { beforeAll, expect, test } from '@jest/globals';
+import { Unreachable } from '../../shared/model/errors.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 
@@ -41,6 +42,13 @@ describeLab('the lab', () => {
     await expect(impatient.list(SECRET)).rejects.toThrow();
     await door.set('open');
     expect(await wheel.accepts(door.kubeconfig)).toBe(true);
+  });
+
+  test('survives a write that starts after its time has run out', async () => {
+    const late = await wheel.world.dial(wheel.clusters.edge.login, AbortSignal.abort());
+    const secret = { metadata: { namespace: wheel.namespace, name: 'late' } };
+    await expect(late.create(SECRET, secret)).rejects.toThrow(Unreachable);
+    expect(await wheel.clusters.edge.kube.get(SECRET, secret.metadata)).toBeUndefined();
   });
 
   test("records a deployment's AWS calls, without their values", async () => {

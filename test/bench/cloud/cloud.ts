@@ -1,0 +1,146 @@
+import { definition as dispatch } from '../../../functions/dispatch.ts';
+import { definition as reconcile } from '../../../functions/reconcile.ts';
+import { definition as sweep } from '../../../functions/sweep.ts';
+import { MemoryQueue } from '../../../lab/memory/queue.ts';
+import { MemoryWorld } from '../../../lab/memory/world.ts';
+import { apply } from '../../../shared/commands/apply.ts';
+import { scopeOf, selectSlots } from '../../../shared/commands/select.ts';
+import { checkConfig } from '../../../shared/config/load.ts';
+import { ask, type Ticket, type Wish } from '../../../shared/engine/ask.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../../shared/model/duration.ts';
+import { clusterSecretName } from '../../../shared/model/names.ts';
+import type { World } from '../../../shared/model/world.ts';
+import { Services } from './services.ts';
+import { IndexedSecrets, IndexedTable } from './stores.ts';
+
+export const SLOTS_EACH = 10;
+/** As the construct deploys them by default. */
+export const STACK = { concurrency: 20, batchSize: 1, visibility: 150 * SECOND, megabytes: 512 };
+export const FUNCTIONS = {
+  dispatch: { definition: dispatch, timeout: MINUTE },
+  reconcile: { definition: reconcile, timeout: 2 * MINUTE },
+  sweep: { definition: sweep, timeout: 5 * MINUTE },
+};
+export type FunctionName = keyof typeof FUNCTIONS;
+const POLL = 100;
+
+export function eventFor(clusters: readonly string[]) {
+  return {
+    Records: clusters.map((cluster, index) => ({ messageId: String(index), body: JSON.stringify({ cluster }) })),
+  };
+}
+
+/** A deployed stack on a virtual clock: the functions' own code, their schedules and their queue, over the twins. */
+export class Cloud {
+  readonly twins = new MemoryWorld({ start: Date.UTC(2030, 0, 1, 0, 1) });
+  readonly clock = this.twins.clock;
+  readonly secrets = new IndexedSecrets(this.clock);
+  readonly queue = new MemoryQueue(this.clock, STACK.visibility);
+  readonly services = new Services(this.twins, this.queue);
+  readonly names: string[];
+  /** The longest invocation of each function so far, in virtual milliseconds. */
+  readonly longest = { dispatch: 0, reconcile: 0, sweep: 0 };
+  private readonly workers: World[];
+
+  /** Registered clusters, with nothing applied yet. `cap` gives the longest token that each grants. */
+  constructor(size: number, cap: (index: number) => number = () => Infinity) {
+    const { twins, secrets } = this;
+    Object.assign(twins, { secrets, table: new IndexedTable() });
+    this.workers = Array.from({ length: STACK.concurrency }, () => this.services.connect());
+    this.names = Array.from({ length: size }, (_, index) => `edge-${index}`);
+    for (const [index, name] of this.names.entries()) {
+      const { kubeconfig: text } = Object.assign(twins.addCluster(name), { longestToken: cap(index) });
+      const versionId = twins.newId().repeat(2);
+      void secrets.create({ name: clusterSecretName(twins.deployment.name, name), text, versionId, tags: {} });
+    }
+  }
+
+  /** Applies the configuration, and runs until every slot has a value. */
+  async fill(): Promise<this> {
+    const declare = (name: string) => [
+      name,
+      { clusters: '*', serviceAccountToken: { namespace: 'default', name, create: true } },
+    ];
+    const credentials = Object.fromEntries(Array.from({ length: SLOTS_EACH }, (_, index) => declare(`app-${index}`)));
+    const { document } = checkConfig({ version: 1, credentials }, 'bench', this.twins.kinds);
+    await apply({ world: this.services.connect(), actor: 'bench' }, document);
+    await this.runUntil(() => this.secrets.expiries.size === this.names.length * SLOTS_EACH);
+    return this;
+  }
+
+  async invoke(name: FunctionName, event: object = {}, ports: World = this.services.connect()) {
+    const { definition, timeout } = FUNCTIONS[name];
+    const start = this.clock.now();
+    const remaining = () => start + timeout - this.clock.now();
+    const result = await definition.work(definition.event.parse(event), { ports, remaining, count: () => undefined });
+    this.longest[name] = Math.max(this.longest[name], this.clock.now() - start);
+    return result;
+  }
+
+  /** Lets the stack run. Gives the virtual seconds until `done`, and returns once invocations under way have ended. */
+  async runUntil(done: () => boolean, alongside?: () => Promise<void>): Promise<number> {
+    const { clock, queue } = this;
+    const start = clock.now();
+    let running = true;
+    const scheduled = async (name: FunctionName, period: number) => {
+      const ports = this.services.connect();
+      for (let next = Math.ceil(start / period) * period; running; await clock.sleep(SECOND)) {
+        if (clock.now() < next) continue;
+        next += period;
+        await this.invoke(name, {}, ports);
+      }
+    };
+    const work = async (ports: World) => {
+      while (running) {
+        const batch = queue.receive(STACK.batchSize);
+        await clock.sleep(batch.length === 0 ? POLL - (clock.now() % POLL) : 20);
+        if (batch.length === 0) continue;
+        const { batchItemFailures } = await this.invoke(
+          'reconcile',
+          eventFor(batch.map(({ cluster }) => cluster)),
+          ports,
+        );
+        const failed = new Set(batchItemFailures.map(({ itemIdentifier }) => Number(itemIdentifier)));
+        for (const [index, message] of batch.entries()) if (!failed.has(index)) queue.delete(message);
+      }
+    };
+    const watch = async () => {
+      while (!done() && clock.now() < start + DAY) await clock.sleep(POLL - (clock.now() % POLL));
+      running = false;
+      if (!done()) throw new Error('the work was not done in a virtual day');
+      return (clock.now() - start) / SECOND;
+    };
+    const [seconds] = await Promise.all([
+      watch(),
+      alongside?.(),
+      scheduled('dispatch', MINUTE),
+      scheduled('sweep', HOUR),
+      ...this.workers.map(work),
+    ]);
+    return seconds;
+  }
+
+  /** Runs until the queue is empty. */
+  settle(): Promise<number> {
+    return this.runUntil(() => this.queue.messages.size === 0);
+  }
+
+  /** Asks this of every slot, as a command with `--remote` does. Gives the virtual seconds until these clusters have done it. */
+  async carryOut(wish: Pick<Wish, 'action' | 'urgent'>, clusters: readonly string[] = this.names): Promise<number> {
+    const { twins } = this;
+    const scope: Ticket['scope'] =
+      wish.action === 'sync' ? this.names.map((name) => [name, null]) : scopeOf(await selectSlots(twins, {}));
+    const ticket = { id: twins.newId(), scope };
+    const open = [...clusters];
+    let asked = false;
+    const done = () => {
+      const requests = twins.table.partitions.get('requests');
+      while (asked && open.length > 0 && !requests.has(`${open.at(-1)}#${ticket.id}`)) open.pop();
+      return open.length === 0;
+    };
+    return this.runUntil(done, async () => {
+      await ask(this.services.connect(), ticket, { ...wish, actor: 'bench', reason: 'the bench' });
+      asked = true;
+    });
+  }
+}
