@@ -1,21 +1,55 @@
 import type { Command } from 'commander';
-import { fieldIn, getValue } from '../shared/commands/get.ts';
-import { action, examples } from './invocation.ts';
+import { execCredentialOf, fieldIn, getValue } from '../shared/commands/get.ts';
+import { requireMirror, type Mirrored } from '../shared/commands/read-mirror.ts';
+import { InputError } from '../shared/model/errors.ts';
+import { secretIdSchema } from '../shared/model/names.ts';
+import { action, examples, type Invocation, type Result } from './invocation.ts';
+
+interface Options {
+  cluster?: string;
+  mirror?: string;
+  field?: string;
+  execCredential?: boolean;
+}
+
+async function read({ open }: Invocation, credential: string | undefined, options: Options): Promise<Mirrored> {
+  const { cluster, mirror } = options;
+  if (credential !== undefined && mirror === undefined) return getValue((await open()).world, { credential, cluster });
+  if (mirror === undefined || (credential ?? cluster) !== undefined)
+    throw new InputError('name either a credential, with its --cluster, or a --mirror.');
+  const fault = secretIdSchema.safeParse(mirror).error;
+  if (fault) throw new InputError(fault.issues[0]?.message);
+  const { secretsManager } = await import('../shared/aws/secrets.ts');
+  return requireMirror(secretsManager(undefined), mirror);
+}
+
+function show(value: Mirrored, { field, execCredential }: Options): Result {
+  if (field === undefined || execCredential) {
+    const json = execCredential ? execCredentialOf(value, process.env.KUBERNETES_EXEC_INFO, field) : value.stored;
+    return { json, text: [JSON.stringify(json, undefined, 2)] };
+  }
+  const one = fieldIn(value, field);
+  if (typeof one !== 'string') return { json: { [`${field}:base64`]: Buffer.from(one).toString('base64') }, text: one };
+  return { json: { [field]: one }, text: process.stdout.isTTY ? [one] : Buffer.from(one) };
+}
 
 export function define(command: Command): void {
   command
-    .argument('<credential>')
+    .argument('[credential]')
     .option('--cluster <name>', 'the cluster, if it has slots in several')
+    .option('--mirror <secret>', "instead, a mirror's name or ARN: this needs no right but to read that secret")
     .option('--field <key>', 'just this field, exactly as it is')
-    .addHelpText('after', examples('tokenwheel get deployer --cluster prod --field kubeconfig > deployer.kubeconfig'))
+    .option('--exec-credential', 'print the token as a kubectl credential plugin does')
+    .addHelpText(
+      'after',
+      examples(
+        'tokenwheel get deployer --cluster prod --field kubeconfig > deployer.kubeconfig',
+        'tokenwheel get --mirror tokenwheel/credentials/deployer/prod --exec-credential',
+      ),
+    )
     .action(
-      action(async ({ open }, credential: string, { cluster, field }: { cluster?: string; field?: string }) => {
-        const value = await getValue((await open()).world, { credential, cluster });
-        if (field === undefined) return { json: value.stored, text: [JSON.stringify(value.stored, undefined, 2)] };
-        const one = fieldIn(value, field);
-        if (typeof one !== 'string')
-          return { json: { [`${field}:base64`]: Buffer.from(one).toString('base64') }, text: one };
-        return { json: { [field]: one }, text: process.stdout.isTTY ? [one] : Buffer.from(one) };
-      }),
+      action(async (invocation, credential: string | undefined, options: Options) =>
+        show(await read(invocation, credential, options), options),
+      ),
     );
 }

@@ -1,17 +1,11 @@
 import { z } from 'zod';
-import { InputError, suggest } from '../model/errors.ts';
-import { decodeMirror, type Fields } from '../model/fields.ts';
-import { jsonOf, stringMap } from '../model/schema.ts';
-import { decodeText } from '../model/text.ts';
-import { parseVersionId } from '../model/version.ts';
+import { InputError } from '../model/errors.ts';
+import { jsonOf } from '../model/schema.ts';
 import type { World } from '../model/world.ts';
+import { readMirror, textIn, type Mirrored } from './read-mirror.ts';
 import { selectSlot } from './select.ts';
 
-export interface Mirrored {
-  /** The mirror's JSON as it is stored. One that keeps a single field is given in the same shape. */
-  stored: Record<string, string>;
-  fields: Fields;
-}
+export { fieldIn } from './read-mirror.ts';
 
 /** A slot's value in force. */
 export async function getValue(
@@ -19,26 +13,20 @@ export async function getValue(
   filter: { credential: string; cluster?: string | undefined },
 ): Promise<Mirrored> {
   const { mirror, declaration, credential, cluster, record } = await selectSlot(world, filter);
-  const value = await world.secrets.read(mirror);
-  const generation = parseVersionId(value?.versionId)?.generation;
-  if (!value || !generation)
-    throw new Error(
-      `"${credential}" has no value in ${cluster} yet. Run \`tokenwheel run\`, or see \`tokenwheel status\`.`,
-    );
-  const text = decodeText(value.bytes);
-  const whole = stringMap.and(z.object({ generation: z.literal(generation) })).safeParse(jsonOf(text)).data;
-  if (whole) return { stored: whole, fields: decodeMirror(text) };
-  const fields = { [declaration.mirror?.field ?? 'value']: text };
-  const expiresAt = record?.current?.generation === generation ? record.current.expiresAt : undefined;
-  return {
-    stored: { ...fields, generation, ...(expiresAt && { expiresAt: new Date(expiresAt).toISOString() }) },
-    fields,
-  };
+  const value = await readMirror(world.secrets, mirror, { field: declaration.mirror?.field, current: record?.current });
+  if (value) return value;
+  throw new Error(
+    `"${credential}" has no value in ${cluster} yet. Run \`tokenwheel run\`, or see \`tokenwheel status\`.`,
+  );
 }
 
-export function fieldIn({ stored, fields }: Mirrored, key: string): string | Uint8Array {
-  const all: Fields = { ...stored, ...fields };
-  const value = Object.hasOwn(all, key) ? all[key] : undefined;
-  if (value !== undefined) return value;
-  throw new InputError(`there is no field "${key}". ${suggest(key, Object.keys(all))}`);
+const execInfoSchema = z.object({ apiVersion: z.string() }).catch({ apiVersion: 'client.authentication.k8s.io/v1' });
+
+/** What a kubectl credential plugin prints, in the version that `KUBERNETES_EXEC_INFO` asks for. */
+export function execCredentialOf(value: Mirrored, execInfo: string | undefined, field?: string): object {
+  const key = field ?? (Object.keys(value.fields).join() === 'value' ? 'value' : 'token');
+  const token = textIn(value, key).trim();
+  if (/\s/.test(token)) throw new InputError(`the field "${key}" is not a bearer token. Name one with --field.`);
+  const { apiVersion } = execInfoSchema.parse(jsonOf(execInfo ?? ''));
+  return { apiVersion, kind: 'ExecCredential', status: { token, expirationTimestamp: value.stored.expiresAt } };
 }

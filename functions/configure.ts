@@ -1,0 +1,94 @@
+import { z } from 'zod';
+import { readObject } from '../shared/aws/objects.ts';
+import { storeConfiguration } from '../shared/commands/apply.ts';
+import { checkConfig } from '../shared/config/load.ts';
+import type { ConfigDocument } from '../shared/config/schema.ts';
+import { CONFIGURATION } from '../shared/engine/fleet.ts';
+import { documentHeads, modifyDocument } from '../shared/engine/store/documents.ts';
+import { SECOND } from '../shared/model/duration.ts';
+import { InputError, reasonOf } from '../shared/model/errors.ts';
+import { jsonOf, parseAs } from '../shared/model/schema.ts';
+import type { Books } from '../shared/model/world.ts';
+import { functionBooks } from '../shared/wire/function.ts';
+import { lambda, type FunctionDefinition } from './stack.ts';
+
+const REPLY_ATTEMPTS = 4;
+
+const eventSchema = z.object({
+  RequestType: z.enum(['Create', 'Update', 'Delete']),
+  ResponseURL: z.url(),
+  StackId: z.string(),
+  RequestId: z.string(),
+  LogicalResourceId: z.string(),
+  PhysicalResourceId: z.string().optional(),
+  // Read later, so that CloudFormation hears of a fault in them.
+  ResourceProperties: z.unknown(),
+});
+type Event = z.infer<typeof eventSchema>;
+
+const propertiesSchema = z.object({ Bucket: z.string(), Key: z.string(), MirrorKey: z.string().optional() });
+
+function withMirrorKey(document: ConfigDocument, kmsKeyId: string): ConfigDocument {
+  const credentials = Object.entries(document.credentials).map(
+    ([name, credential]) => [name, { ...credential, mirror: { kmsKeyId, ...credential.mirror } }] as const,
+  );
+  return { ...document, credentials: Object.fromEntries(credentials) };
+}
+
+/** A rollback is an update to the earlier properties, whose asset is still in the bucket. */
+async function hold(books: Books, { ResourceProperties, StackId }: Event): Promise<void> {
+  const { Bucket, Key, MirrorKey } = parseAs(propertiesSchema, ResourceProperties, "the resource's properties");
+  const { document } = checkConfig(jsonOf(await readObject(Bucket, Key)), Key, books.kinds);
+  const applied = MirrorKey === undefined ? document : withMirrorKey(document, MirrorKey);
+  await storeConfiguration(books, { document: applied, by: 'stack' }, StackId);
+}
+
+/** Leaves the configuration in force, so that nothing becomes unwanted, and lets `apply` change it again. */
+async function letGo(books: Books, { PhysicalResourceId }: Event): Promise<void> {
+  // After a change of name, the old deployment's Delete comes to the new one's function.
+  if (PhysicalResourceId !== books.deployment.name) return;
+  const heads = await documentHeads(books).catch((error: unknown) => {
+    // A table that is gone must not keep the stack from going.
+    if (error instanceof InputError) return [];
+    throw error;
+  });
+  if (heads.some(({ key }) => key === CONFIGURATION.name))
+    await modifyDocument(books, CONFIGURATION, (stored) => ({ document: stored?.document, by: 'cli' as const }));
+}
+
+async function reply(books: Books, event: Event, failure: string | undefined): Promise<void> {
+  const { StackId, RequestId, LogicalResourceId } = event;
+  const { name } = books.deployment;
+  // A new id means a replacement, which only a change of name that went through is.
+  const replaced = event.RequestType === 'Update' && failure === undefined;
+  const answer = {
+    Status: failure === undefined ? 'SUCCESS' : 'FAILED',
+    Reason: failure,
+    PhysicalResourceId: replaced ? name : (event.PhysicalResourceId ?? name),
+    StackId,
+    RequestId,
+    LogicalResourceId,
+  };
+  // As bytes, which go with no content type: the address is signed for none.
+  const body = Buffer.from(JSON.stringify(answer));
+  for (let attempt = 1; ; attempt++) {
+    const signal = books.clock.timeout(10 * SECOND);
+    const response = await fetch(event.ResponseURL, { method: 'PUT', body, signal }).catch(() => undefined);
+    if (response?.ok) return;
+    if (attempt === REPLY_ATTEMPTS) throw new Error(`the reply was not taken (${response?.status ?? 'no answer'})`);
+    await books.clock.sleep(attempt * SECOND);
+  }
+}
+
+/** The stack's custom resource: makes the deployed configuration the one in force. */
+export const definition: FunctionDefinition<Books, Event, void> = {
+  event: eventSchema,
+  async work(event, { ports: books }) {
+    const change = event.RequestType === 'Delete' ? letGo : hold;
+    const failure = await change(books, event).then(() => undefined, reasonOf);
+    if (failure !== undefined) books.log.warn('the configuration was not changed', { reason: failure });
+    await reply(books, event, failure);
+  },
+};
+
+export const handler = lambda(definition, functionBooks);

@@ -1,0 +1,31 @@
+import { App, CfnOutput, Stack } from 'aws-cdk-lib';
+import { ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import { Topic } from 'aws-cdk-lib/aws-sns';
+import { z } from 'zod';
+import { InputError } from '../shared/model/errors.ts';
+import { Tokenwheel } from './index.ts';
+
+// What `cdk deploy` runs in this repository. Settings come from the context: cdk.json, or `-c name=staging`.
+
+const app = new App();
+const name = z.string().default('tokenwheel').parse(app.node.tryGetContext('name'));
+const secretPrefixes = z
+  .union([z.array(z.string()), z.string().transform((list) => list.split(','))])
+  .optional()
+  .parse(app.node.tryGetContext('secretPrefixes'));
+
+const stack = new Stack(app, name.replaceAll('_', '-'), { description: 'Keeps Kubernetes credentials fresh' });
+const alarmTopic = new Topic(stack, 'AlarmTopic', { enforceSSL: true });
+const conditions = { StringEquals: { 'aws:SourceAccount': stack.account } };
+alarmTopic.grantPublish(new ServicePrincipal('cloudwatch.amazonaws.com', { conditions }));
+
+try {
+  const wheel = new Tokenwheel(stack, 'Wheel', { name, configFile: 'tokenwheel.yaml', secretPrefixes, alarmTopic });
+  new CfnOutput(stack, 'AlarmTopicArn', { value: alarmTopic.topicArn, description: 'Subscribe to this' });
+  new CfnOutput(stack, 'ApiUrl', { value: wheel.apiUrl, description: 'The base of /v1/hooks/NAME and /v1/join' });
+  new CfnOutput(stack, 'RoleArn', { value: wheel.role.roleArn, description: 'The role that reaches clusters' });
+} catch (error) {
+  if (!(error instanceof InputError)) throw error;
+  console.error(error.message);
+  process.exit(2);
+}

@@ -1,0 +1,3 @@
+export type { Configuration } from './configuration.ts';
+export type { TokenwheelProps } from './props.ts';
+export { Tokenwheel } from './tokenwheel.ts';

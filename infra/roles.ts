@@ -1,0 +1,148 @@
+import type { PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import { z } from 'zod';
+import { EVENT_SOURCE } from '../shared/model/bus-event.ts';
+import { clusterSecretName } from '../shared/model/names.ts';
+import { HOOKS_PARTITION } from '../shared/model/webhook.ts';
+import { allow, type Permissions } from './permissions.ts';
+import type { Blueprint } from './read-props.ts';
+import { prefixesReadByArn } from './secret-scope.ts';
+
+// What each function may do. test/infra/functions.test.ts holds these against the calls that the bundles make.
+
+/** The partitions that hold the configuration and the list of clusters. */
+const FLEET = ['documents', 'chunks'];
+const SEND = 'sqs:SendMessage';
+const KEEPING_SECRETS = [
+  'CreateSecret',
+  'DeleteResourcePolicy',
+  'DeleteSecret',
+  'DescribeSecret',
+  'GetResourcePolicy',
+  'GetSecretValue',
+  'PutResourcePolicy',
+  'PutSecretValue',
+  'RemoveRegionsFromReplication',
+  'ReplicateSecretToRegions',
+  'RestoreSecret',
+  'TagResource',
+  'UntagResource',
+  'UpdateSecret',
+  'UpdateSecretVersionStage',
+].map((action) => `secretsmanager:${action}`);
+
+const discoverySchema = z.object({ roleArn: z.string().optional() });
+
+/** By role name, not by cluster or account, so that the policy does not grow with the fleet. */
+function reachingEks(may: Permissions, { config }: Blueprint): PolicyStatement[] {
+  const discoveries = config.finders.filter(({ finder }) => finder.kind === 'eks');
+  const ways = [
+    ...config.clusters.flatMap(({ access }) => ('eks' in access ? [access.eks] : [])),
+    ...discoveries.map(({ spec }) => discoverySchema.parse(spec)),
+  ];
+  const roles = new Set(ways.flatMap(({ roleArn }) => roleArn?.replace(/:\d{12}:/, ':*:') ?? []));
+  const clusters = may.stack.formatArn({ service: 'eks', region: '*', resource: 'cluster/*' });
+  return [
+    ...(ways.some(({ roleArn }) => !roleArn) ? [allow(['eks:DescribeCluster'], [clusters])] : []),
+    ...(discoveries.length > 0 ? [allow(['eks:ListClusters'], ['*'])] : []),
+    ...(roles.size > 0 ? [allow(['sts:AssumeRole'], [...roles])] : []),
+  ];
+}
+
+/** What a pass needs, whether a function or the command line runs it. */
+function passing(may: Permissions, blueprint: Blueprint): PolicyStatement[] {
+  const { prefixes, config } = blueprint;
+  // In every region, since a replica may have to be removed after the configuration has stopped naming its own.
+  const own = prefixes.map((prefix) => may.secretArn(`${prefix}*`, { region: '*' }));
+  const foreign = prefixesReadByArn(config, prefixes).map((prefix) =>
+    may.secretArn(`${prefix}*`, { region: '*', account: '*' }),
+  );
+  const bus = may.stack.formatArn({ service: 'events', resource: 'event-bus/default' });
+  return [
+    ...may.table(),
+    allow(['events:PutEvents'], [bus], { 'ForAllValues:StringEquals': { 'events:source': EVENT_SOURCE } }),
+    allow(KEEPING_SECRETS, own),
+    allow(['secretsmanager:ListSecrets'], ['*']),
+    may.keysOf(own, ['kms:Decrypt', 'kms:Encrypt', 'kms:GenerateDataKey']),
+    ...(foreign.length > 0
+      ? [allow(['secretsmanager:GetSecretValue'], foreign), may.keysOf(foreign, ['kms:Decrypt'])]
+      : []),
+    ...reachingEks(may, blueprint),
+  ];
+}
+
+export function operatorStatements(may: Permissions, blueprint: Blueprint): PolicyStatement[] {
+  return [...passing(may, blueprint), ...may.dueIndex(), ...may.queue(SEND, 'sqs:GetQueueUrl')];
+}
+
+export function reconcileStatements(may: Permissions, blueprint: Blueprint): PolicyStatement[] {
+  return [
+    ...passing(may, blueprint),
+    ...may.queue(SEND, 'sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:GetQueueAttributes'),
+  ];
+}
+
+export function dispatchStatements(may: Permissions): PolicyStatement[] {
+  return [...may.dueIndex(), ...may.queue(SEND)];
+}
+
+export function sweepStatements(may: Permissions): PolicyStatement[] {
+  const joining = ['joinTokens', 'joinUses'];
+  return [
+    ...may.table({
+      GetItem: ['chunks', 'schedule', 'sweep'],
+      Query: ['documents', 'state', 'offers', ...joining],
+      PutItem: ['requests', 'schedule', 'sweep'],
+      DeleteItem: joining,
+    }),
+    ...may.queue(SEND),
+  ];
+}
+
+export function changedStatements(may: Permissions, { name }: Blueprint): PolicyStatement[] {
+  return [
+    ...may.table({
+      GetItem: ['chunks', 'schedule'],
+      Query: ['documents', 'state'],
+      PutItem: [...FLEET, 'requests', 'schedule'],
+      DeleteItem: ['chunks'],
+    }),
+    ...may.queue(SEND),
+    allow(['secretsmanager:DescribeSecret'], [may.secretArn(clusterSecretName(name, '*'))]),
+  ];
+}
+
+/** It faces the internet: it reads no secret but the hooks' keys, and cannot change the configuration. */
+export function webhookStatements(may: Permissions, { config }: Blueprint): PolicyStatement[] {
+  const keys = [...new Set([...config.webhooks.values()].flatMap(({ secret }) => may.exactSecret(secret)))];
+  const written = [HOOKS_PARTITION, 'requests', 'schedule'];
+  return [
+    ...may.table({ GetItem: ['chunks', 'state', ...written], Query: ['documents', 'state'], PutItem: written }),
+    ...may.queue(SEND),
+    ...(keys.length > 0 ? [allow(['secretsmanager:GetSecretValue'], keys), may.keysOf(keys, ['kms:Decrypt'])] : []),
+  ];
+}
+
+/** It faces the internet: it reads no secret, and can only leave an offer for `reconcile` to judge. */
+export function joinStatements(may: Permissions, { name }: Blueprint): PolicyStatement[] {
+  const written = ['joinUses', 'offers'];
+  const read = [...FLEET, 'state', 'joinTokens', ...written];
+  return [
+    ...may.table({ GetItem: read, Query: read, PutItem: written, DeleteItem: written }),
+    ...may.queue(SEND),
+    allow(['secretsmanager:CreateSecret', 'secretsmanager:DescribeSecret'], [may.secretArn(`${name}/inbox/*`)]),
+  ];
+}
+
+export function configureStatements(may: Permissions, assetBucketArn: string): PolicyStatement[] {
+  return [
+    ...may.table({
+      GetItem: ['chunks', 'schedule'],
+      Query: ['documents', 'schedule'],
+      PutItem: [...FLEET, 'history', 'schedule'],
+      DeleteItem: ['chunks'],
+    }),
+    ...may.queue(SEND),
+    // Not this deploy's asset alone: a rollback asks for the one before.
+    allow(['s3:GetObject'], [`${assetBucketArn}/*.json`]),
+  ];
+}

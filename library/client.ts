@@ -1,0 +1,44 @@
+import type { CommandContext } from '../shared/commands/context.ts';
+import { history, type HistoryFilter } from '../shared/commands/history.ts';
+import { run } from '../shared/commands/run.ts';
+import { rotate } from '../shared/commands/slots.ts';
+import { readStatus } from '../shared/engine/survey.ts';
+import type { HistoryEvent } from '../shared/model/history.ts';
+import type { DeliveryStatus, SlotStatus, Status } from '../shared/model/status.ts';
+import { openWorld } from '../shared/wire/world.ts';
+import type { DeploymentOptions } from './options.ts';
+
+export interface RotateOptions {
+  /** Omitted: every cluster that it is in. */
+  cluster?: string | undefined;
+  /** Revoke earlier generations at once. */
+  revokeNow?: boolean | undefined;
+  /** For history. */
+  reason?: string | undefined;
+}
+
+export interface Rotation {
+  state: 'pending' | 'done' | 'failing';
+  slots: SlotStatus[];
+  deliveries: DeliveryStatus[];
+  unreached: { cluster: string; reason: string }[];
+}
+
+/** The commands of the same names, each giving what it prints with `--json`. They need `grantOperate`. */
+export interface Client {
+  status: () => Promise<Status>;
+  /** Times are epoch milliseconds. */
+  history: (filter?: HistoryFilter) => Promise<HistoryEvent[]>;
+  run: (options?: { resync?: boolean | undefined }) => Promise<Status>;
+  rotate: (credential: string, options?: RotateOptions) => Promise<Rotation>;
+}
+
+export async function openClient(deployment: DeploymentOptions): Promise<Client> {
+  const context: CommandContext = await openWorld(deployment);
+  return {
+    status: () => readStatus(context.world),
+    history: (filter) => history(context.world, filter),
+    run: (options) => run(context, options),
+    rotate: (credential, options) => rotate(context, { ...options, credential }),
+  };
+}

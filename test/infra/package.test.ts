@@ -1,0 +1,145 @@
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { Ajv } from 'ajv';
+import { parse } from 'yaml';
+import { outputOf, runProgram, scratchFolder } from '../../lab/servers/process.ts';
+import manifest from '../../package.json' with { type: 'json' };
+import { deployment, describeLab } from '../support/lab.ts';
+import { cdk } from './support/cdk.ts';
+
+const SLOW = 1_200_000;
+const CDK_APP = `
+import { App, Stack } from 'aws-cdk-lib';
+import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
+import { Tokenwheel } from 'tokenwheel/cdk';
+
+const app = new App({ outdir: 'cdk.out' });
+const stack = new Stack(app, 'Mine');
+const wheel = new Tokenwheel(stack, 'Wheel', { configFile: 'tokenwheel.yaml' });
+wheel.grantRead(new Role(stack, 'Ci', { assumedBy: new AccountRootPrincipal() }), 'ci');
+app.synth();
+`;
+const TYPED = `
+import type { Stack } from 'aws-cdk-lib';
+import { connect, mirrorReader } from 'tokenwheel';
+import { Tokenwheel } from 'tokenwheel/cdk';
+
+export async function use(stack: Stack): Promise<[string, Date | undefined]> {
+  const serviceAccountToken = { namespace: 'ci', name: 'ci' };
+  new Tokenwheel(stack, 'A', { config: { version: 1, credentials: { ci: { clusters: '*', serviceAccountToken } } } });
+  // @ts-expect-error A source's own keys are typed.
+  new Tokenwheel(stack, 'B', { config: { version: 1, credentials: { ci: { serviceAccountToken: { nam: 'ci' } } } } });
+  const [slot] = (await (await connect()).status()).slots;
+  // @ts-expect-error So is a slot's state.
+  if (slot.state === 'fine') throw new Error();
+  return [slot.cluster, (await mirrorReader({ credential: 'ci', cluster: 'hub' }).get()).expiresAt];
+}
+`;
+
+const scratch = scratchFolder();
+afterAll(() => scratch.remove());
+
+test('the JSON Schema takes the sample configuration, and marks a mistyped key of a source', () => {
+  const validate = new Ajv({ strict: false, validateFormats: false, unicodeRegExp: true }).compile(
+    JSON.parse(readFileSync('dist/schema.json', 'utf8')),
+  );
+  const sample = readFileSync('tokenwheel.yaml', 'utf8');
+  expect([validate(parse(sample)), validate.errors]).toEqual([true, null]);
+  expect(validate(parse(sample.replace('create:', 'creat:')))).toBe(false);
+  expect(validate.errors[0].params).toEqual({ additionalProperty: 'creat' });
+});
+
+test("the webhook's bundle carries no Kubernetes client, and the command line no CDK", () => {
+  const holds = (folder: string, text: string) =>
+    readdirSync(folder).some((file) => readFileSync(join(folder, file), 'utf8').includes(text));
+  const client = 'v4.channel.k8s.io';
+  expect([holds('dist/functions/reconcile', client), holds('dist/functions/webhook', client)]).toEqual([true, false]);
+  expect(holds('dist/cli', 'aws-cdk-lib')).toBe(false);
+});
+
+describeLab('a copy of the repository', () => {
+  const clone = join(scratch.path, 'clone');
+
+  beforeAll(async () => {
+    const files = (await outputOf('git', ['ls-files', '--cached', '--others', '--exclude-standard', '-z'])).split('\0');
+    for (const file of files.filter((each) => existsSync(each))) cpSync(file, join(clone, file));
+    const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com', '-c', 'commit.gpgsign=false'];
+    for (const args of [['init'], ['add', '--all'], [...identity, 'commit', '--message', 'Copy']])
+      await outputOf('git', args, { cwd: clone });
+    symlinkSync(resolve('node_modules'), join(clone, 'node_modules'));
+  }, SLOW);
+
+  test(
+    'synthesizes with no AWS identity, and names the line of a bad configuration',
+    async () => {
+      const env = { PATH: process.env.PATH, HOME: scratch.path, AWS_EC2_METADATA_DISABLED: 'true' };
+      expect(await cdk(['synth', '--quiet'], { cwd: clone, env })).toMatchObject({ code: 0 });
+      expect(readFileSync(join(clone, 'cdk.out/tokenwheel.template.json'), 'utf8')).toContain(
+        'Custom::TokenwheelConfiguration',
+      );
+      writeFileSync(join(clone, 'tokenwheel.yaml'), 'version: 1\nsetings: {}\n');
+      const refusal = await cdk(['synth', '--build', 'true'], { cwd: clone, env });
+      expect(refusal).toMatchObject({
+        code: 1,
+        stderr: expect.stringMatching(/tokenwheel.yaml:2: .*Did you mean "settings"/),
+      });
+    },
+    SLOW,
+  );
+
+  describe.each([
+    ['npm pack', async () => join(clone, (await outputOf('npm', ['pack', '--silent'], { cwd: clone })).trim())],
+    ['a git URL', async () => `git+file://${clone}`],
+  ])('installed from %s', (way, source) => {
+    const cwd = join(scratch.path, way.replaceAll(' ', '-'));
+
+    beforeAll(async () => {
+      mkdirSync(cwd);
+      writeFileSync(join(cwd, 'package.json'), '{}');
+      const peers = Object.keys(manifest.peerDependencies).map((name) => `${name}@${manifest.devDependencies[name]}`);
+      await outputOf('npm', ['install', '--prefer-offline', '--no-audit', await source(), ...peers], { cwd });
+    }, SLOW);
+
+    test(
+      'mints a working token, reads it from CommonJS, and synthesizes a ten-line app',
+      async () => {
+        const wheel = await deployment({ table: false });
+        const settings = { cwd, env: wheel.env };
+        const cli = (...args: string[]) => outputOf(join(cwd, 'node_modules/.bin/tokenwheel'), args, settings);
+        const credential = `{clusters: "*", serviceAccountToken: {namespace: ${wheel.namespace}, name: ci, create: true}}`;
+        writeFileSync(join(cwd, 'tokenwheel.yaml'), `version: 1\ncredentials:\n  ci: ${credential}\n`);
+        await cli('init');
+        await cli('clusters', 'add', 'hub', '--as-is', '--kubeconfig', wheel.clusters.hub.kubeconfigFile);
+        await cli('apply', 'tokenwheel.yaml');
+        await cli('run');
+        const kubeconfig = await cli('get', 'ci', '--field', 'kubeconfig');
+        expect(await wheel.accepts(kubeconfig)).toBe(true);
+
+        const reading = `const { connect, mirrorReader } = require('tokenwheel');
+        connect().then((client) => client.rotate('ci')).then(() => mirrorReader({ credential: 'ci', cluster: 'hub' }).get())
+          .then((value) => console.log(value.text('kubeconfig')))`;
+        const next = await outputOf(process.execPath, ['--eval', reading], settings);
+        expect([next.trim() === kubeconfig.trim(), await wheel.accepts(next)]).toEqual([false, true]);
+
+        writeFileSync(join(cwd, 'app.mjs'), CDK_APP);
+        await outputOf(process.execPath, ['app.mjs'], { cwd });
+        expect(readFileSync(join(cwd, 'cdk.out/Mine.template.json'), 'utf8')).toContain('tokenwheel/credentials/ci/*');
+      },
+      SLOW,
+    );
+
+    test(
+      'has its types',
+      async () => {
+        writeFileSync(join(cwd, 'typed.ts'), TYPED);
+        const args = ['typed.ts', '--noEmit', '--strict', '--skipLibCheck', '--module', 'nodenext'];
+        expect(await runProgram(resolve('node_modules/.bin/tsc'), args, { cwd })).toMatchObject({
+          code: 0,
+          stdout: '',
+        });
+      },
+      SLOW,
+    );
+  });
+});

@@ -1,0 +1,99 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
+import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { awsCalls, awsSettings } from '../../../lab/servers/aws.ts';
+import type { LabDeployment } from '../../../lab/servers/deployment.ts';
+import { startFunction, type RunningFunction } from './lambda.ts';
+import type { Synthesized } from './synth.ts';
+
+/** Makes the template's queue and its configuration's asset in the lab, and gives the custom resource's properties. */
+export async function provide(wheel: LabDeployment, stack: Synthesized) {
+  const queue = { QueueName: stack.at('Wheel/Queue').QueueName, Attributes: { FifoQueue: 'true' } };
+  const { QueueUrl } = await new SQSClient(wheel.aws).send(new CreateQueueCommand(queue));
+  stack.refs[stack.idOf('Wheel/Queue')] = QueueUrl;
+  const properties = stack.at('Wheel/Configuration');
+  const { Bucket, Key } = properties;
+  const s3 = new S3Client(wheel.aws);
+  await s3.send(new CreateBucketCommand({ Bucket }));
+  await s3.send(new PutObjectCommand({ Bucket, Key, Body: readFileSync(stack.asset(Key)) }));
+  return properties;
+}
+
+/**
+ * A synthesized stack's functions, each started from its asset with the template's environment and an access key of
+ * its own. This plays the parts of Lambda, CloudFormation and the queue's trigger.
+ */
+export async function install(wheel: LabDeployment, stack: Synthesized) {
+  const properties = await provide(wheel, stack);
+  const { endpoint, credentials } = wheel.aws;
+  const keyOf = (name: string) => `${credentials.accessKeyId}${name.toUpperCase()}`;
+  const running = new Map<string, RunningFunction>();
+  const sqs = new SQSClient(wheel.aws);
+  const QueueUrl = stack.refs[stack.idOf('Wheel/Queue')];
+
+  function invoke(name: string, event: unknown) {
+    if (!running.has(name)) {
+      const { Code, Handler, Environment, Timeout } = stack.at(`Wheel/${name}/Function`);
+      const env = { ...awsSettings(endpoint, keyOf(name)), ...Environment.Variables };
+      running.set(
+        name,
+        startFunction({ folder: stack.asset(Code.S3Key), handler: Handler, env, timeoutSeconds: Timeout }),
+      );
+    }
+    return running.get(name).invoke(event);
+  }
+
+  /** Hands each message to `reconcile`, until the queue is empty. */
+  async function drain(): Promise<void> {
+    for (;;) {
+      const { Messages = [] } = await sqs.send(new ReceiveMessageCommand({ QueueUrl }));
+      if (Messages.length === 0) return;
+      const [{ MessageId: messageId, Body: body, ReceiptHandle }] = Messages;
+      const { batchItemFailures } = await invoke('reconcile', { Records: [{ messageId, body }] });
+      if (batchItemFailures.length > 0) throw new Error(running.get('reconcile').output().slice(-2000));
+      await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle }));
+    }
+  }
+
+  /** Sends the custom resource an event, and gives what it tells CloudFormation. The first `refusals` replies fail. */
+  async function cloudFormation(RequestType: string, event: object = {}, refusals = 0) {
+    const replies = [];
+    const server = createServer(async (request, response) => {
+      replies.push({ method: request.method, contentType: request.headers['content-type'], ...(await json(request)) });
+      response.writeHead(replies.length > refusals ? 200 : 503).end();
+    }).listen(0, '127.0.0.1');
+    await once(server, 'listening');
+    try {
+      await invoke('configure', {
+        RequestType,
+        ResponseURL: `http://127.0.0.1:${server.address().port}/reply`,
+        StackId: 'arn:aws:cloudformation:us-east-1:123456789012:stack/Test/1',
+        RequestId: randomUUID(),
+        LogicalResourceId: 'Configuration',
+        ...(RequestType !== 'Create' && { PhysicalResourceId: wheel.name }),
+        ResourceProperties: properties,
+        ...event,
+      });
+    } finally {
+      server.close();
+      server.closeAllConnections();
+    }
+    return replies.at(-1);
+  }
+
+  return {
+    invoke,
+    drain,
+    cloudFormation,
+    /** Invokes a function with the input of its schedule. */
+    fire: (name: string) => invoke(name, JSON.parse(stack.at(`Wheel/${name}/Schedule`).Target.Input)),
+    calls: (name: string) => awsCalls(endpoint, keyOf(name)),
+    logs: () => [...running.values()].map((each) => each.output()).join('\n'),
+    stop: () => Promise.all([...running.values()].map((each) => each.stop())),
+  };
+}
+export type Installation = Awaited<ReturnType<typeof install>>;
