@@ -1,17 +1,39 @@
 import type { Command } from 'commander';
+import { rotateAll } from '../shared/commands/emergency.ts';
 import { rotate } from '../shared/commands/slots.ts';
+import { InputError } from '../shared/model/errors.ts';
 import { action, examples, withRemote } from './invocation.ts';
+import { emergencyResult } from './output/emergency.ts';
 import { answerResult } from './output/tables.ts';
 import { withSlotOptions, type SlotOptions } from './slot-options.ts';
 
+interface Options extends SlotOptions {
+  all?: boolean;
+  clusters?: string;
+  revokeNow?: boolean;
+}
+
 export function define(command: Command): void {
   withRemote(withSlotOptions(command))
-    .argument('<credential>')
+    .argument('[credential]')
+    .option('--all', "every credential, and tokenwheel's own access")
+    .option('--clusters <selector>', 'with --all: only in these clusters')
     .option('--revoke-now', 'revoke every earlier generation at once, and wait until each is refused')
-    .addHelpText('after', examples('tokenwheel rotate deployer --cluster prod --revoke-now'))
-    .action(
-      action(async ({ open }, credential: string, options: SlotOptions & { revokeNow?: boolean }) =>
-        answerResult(await rotate(await open(), { credential, ...options })),
+    .addHelpText(
+      'after',
+      examples(
+        'tokenwheel rotate deployer --cluster prod --revoke-now',
+        'tokenwheel rotate --all --revoke-now --clusters env=prod',
       ),
+    )
+    .action(
+      action(async ({ open }, credential: string | undefined, options: Options) => {
+        if ((credential === undefined) !== (options.all === true))
+          throw new InputError('rotate takes a credential or --all. Give one of them.');
+        if (credential === undefined) return emergencyResult(await rotateAll(await open(), options), options.revokeNow);
+        if (options.clusters !== undefined)
+          throw new InputError('--clusters goes with --all. For one credential, use --cluster NAME.');
+        return answerResult(await rotate(await open(), { credential, ...options }));
+      }),
     );
 }

@@ -1,0 +1,117 @@
+import pMap from 'p-map';
+import { loadFleet } from '../engine/fleet.ts';
+import { listMarks } from '../engine/slot/observe.ts';
+import type { ListedMark } from '../engine/slot/view.ts';
+import { loadHistory } from '../engine/store/history.ts';
+import { loadAllStates } from '../engine/store/state.ts';
+import type { Pass } from '../engine/pass.ts';
+import type { Kinds } from '../model/config.ts';
+import { reasonOf } from '../model/errors.ts';
+import { digest } from '../model/hash.ts';
+import type { Generation, SlotKey, SlotRecord } from '../model/records.ts';
+import { isMinter, type Identity } from '../model/source.ts';
+import type { World } from '../model/world.ts';
+import { CLUSTERS_AT_ONCE, visit } from './visit.ts';
+
+// Finding out whose a value is. Only what it says of itself is used: the value goes nowhere.
+
+/** A generation's id or a `jti`, with the value if that is what was given. */
+export type Clue = Partial<Identity>;
+
+export type KnownGeneration = Partial<Generation> & { generation: string };
+
+export interface Match extends SlotKey {
+  clue: Clue;
+  generation: string;
+  jti?: string | undefined;
+}
+
+export interface Search {
+  matches: Match[];
+  /** Clusters whose sources could not be listed. */
+  unsearched: { cluster: string; reason: string }[];
+}
+
+/** Every value in a text that some source could have minted. A kubeconfig or a log may hold several. */
+export function identitiesIn(kinds: Kinds, text: string): Identity[] {
+  const minters = [...kinds.sources, kinds.access].filter(isMinter);
+  const words = [...new Set(text.split(/\\[nrt]|[^\w.-]+/))];
+  const identities = [text, ...words].flatMap((part) => minters.flatMap((source) => source.identify(part) ?? []));
+  return [...new Map(identities.map((identity) => [digest(identity), identity])).values()];
+}
+
+export function generationsOf({ current, intent, replaced, condemned }: SlotRecord): KnownGeneration[] {
+  return [current, intent, ...replaced, ...condemned].filter((known) => known !== undefined);
+}
+
+/** The slot's marks, wherever it has minted: all of them, or an error. */
+export async function marksOf(pass: Pass, credential: string): Promise<ListedMark[]> {
+  const declared = pass.wanted.slots.get(credential)?.declaration.source;
+  const origins = pass.state.slots.get(credential)?.origins ?? (declared ? [declared] : []);
+  return (await Promise.all(origins.map((origin) => listMarks(pass, credential, origin)))).flat();
+}
+
+type Entry = Omit<Match, 'clue'>;
+
+function matching(entries: readonly Entry[], clues: readonly Clue[]): Match[] {
+  return clues.flatMap((clue) => {
+    const entry = entries.find(
+      ({ generation, jti }) =>
+        generation === clue.generation || (jti !== undefined && jti === clue.jti && !(clue.fields && clue.generation)),
+    );
+    return entry ? [{ ...entry, clue }] : [];
+  });
+}
+
+async function recorded(world: World): Promise<Entry[]> {
+  return [...(await loadAllStates(world))].flatMap(([cluster, { slots }]) =>
+    slots
+      .entries()
+      .flatMap(([credential, record]) =>
+        generationsOf(record).map(({ generation, jti }) => ({ cluster, credential, generation, jti })),
+      ),
+  );
+}
+
+async function remembered(world: World): Promise<Entry[]> {
+  // A delivery's event names the cluster where it landed, which need not be the slot's.
+  return (await loadHistory(world, 0)).flatMap(({ cluster, credential, generation, jti, delivery }) =>
+    cluster && credential && generation && !delivery ? [{ cluster, credential, generation, jti }] : [],
+  );
+}
+
+/** Finds what was never published, or was minted under a table since lost. */
+async function searchSources(world: World, clues: readonly Clue[]): Promise<Search> {
+  const entries: Entry[] = [];
+  const unsearched = new Map<string, string>();
+  const searchOne = async (cluster: string): Promise<void> => {
+    const missed = (error: unknown): undefined => void unsearched.set(cluster, reasonOf(error));
+    const pass = await visit(world, cluster).catch(missed);
+    if (!pass) return;
+    const credentials = new Set([...pass.wanted.slots.keys(), ...pass.state.slots.entries().map(([key]) => key)]);
+    await pass.each(credentials, async (credential) => {
+      for (const { generation, handle } of (await marksOf(pass, credential).catch(missed)) ?? []) {
+        // A value that does not name its generation is known to its source by its id.
+        const jti = clues.find((clue) => clue.jti === handle.id)?.jti;
+        entries.push({ cluster, credential, generation, jti });
+      }
+    });
+  };
+  await pMap((await loadFleet(world)).clusters.keys(), searchOne, { concurrency: CLUSTERS_AT_ONCE });
+  return {
+    matches: matching(entries, clues),
+    unsearched: [...unsearched].sort().map(([cluster, reason]) => ({ cluster, reason })),
+  };
+}
+
+/** Looks in the records, then in history, and last at the sources, until every clue is placed. */
+export async function search(world: World, clues: readonly Clue[]): Promise<Search> {
+  const matches: Match[] = [];
+  const open = (): Clue[] => clues.filter((clue) => !matches.some((match) => match.clue === clue));
+  for (const entriesOf of [recorded, remembered]) {
+    if (open().length > 0) matches.push(...matching(await entriesOf(world), open()));
+  }
+  if (open().length === 0) return { matches, unsearched: [] };
+  const listed = await searchSources(world, open());
+  return { ...listed, matches: [...matches, ...listed.matches] };
+}
