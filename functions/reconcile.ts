@@ -1,12 +1,14 @@
 import type { SQSBatchResponse } from 'aws-lambda';
 import { z } from 'zod';
 import { eventBridge } from '../shared/aws/events.ts';
+import { admitOffers } from '../shared/commands/admit.ts';
 import { workOnJob } from '../shared/commands/jobs.ts';
 import type { PassResult } from '../shared/engine/close.ts';
 import { CLOSING_TIME, reconcile } from '../shared/engine/reconcile.ts';
 import { SECOND } from '../shared/model/duration.ts';
 import { reasonOf } from '../shared/model/errors.ts';
 import { jobNameOf } from '../shared/model/job.ts';
+import { applicantOf } from '../shared/model/join.ts';
 import { jsonOf, parseAs } from '../shared/model/schema.ts';
 import type { World } from '../shared/model/world.ts';
 import { withAdapters } from '../shared/wire/adapters.ts';
@@ -39,6 +41,7 @@ export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, 
       try {
         const { cluster } = parseAs(messageSchema, jsonOf(body), 'the message');
         if (jobNameOf(cluster)) return await workOnJob(world, jobs, cluster, deadline);
+        if (applicantOf(cluster) !== undefined) return await admitOffers(world, applicantOf(cluster));
         const result = await reconcile(world, cluster, deadline);
         if (result) measure(result, count);
       } catch (error) {

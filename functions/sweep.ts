@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { sweepJoins } from '../shared/commands/join-tokens.ts';
 import { startSweep } from '../shared/engine/sweep.ts';
 import { SCHEDULE_ACTOR } from '../shared/model/history.ts';
 import type { Books } from '../shared/model/world.ts';
@@ -12,6 +13,7 @@ export const definition: FunctionDefinition<Books, object, { removing: number; h
     const { remove, held } = await startSweep(ports, { actor: SCHEDULE_ACTOR, confirm: false });
     if (held.length > 0) ports.log.warn('removals wait for `tokenwheel sweep --confirm`', { held: held.length });
     count('HeldRemovals', held.length);
+    await sweepJoins(ports);
     return { removing: remove.length, held: held.length };
   },
 };

@@ -6,6 +6,7 @@ import { parseAs } from '../../shared/model/schema.ts';
 import type { HookPorts } from '../../shared/model/webhook.ts';
 import type { World } from '../../shared/model/world.ts';
 import { definition as dispatch } from '../dispatch.ts';
+import { definition as join } from '../join.ts';
 import { definition as reconcile } from '../reconcile.ts';
 import type { FunctionDefinition } from '../stack.ts';
 import { definition as sweep } from '../sweep.ts';
@@ -62,7 +63,10 @@ export async function serve(given: ServePorts, port: number): Promise<Serving> {
     }
   }
 
-  const routes: Route[] = [[/^\/v1\/hooks\/(?<name>[^/]+)$/, invoker(webhook)]];
+  const routes: Route[] = [
+    [/^\/v1\/hooks\/(?<name>[^/]+)$/, invoker(webhook)],
+    [/^\/v1\/join$/, invoker(join)],
+  ];
 
   // A deployment that does not exist is bad input, not something to keep trying.
   await loadFleet(ports);
