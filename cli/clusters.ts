@@ -3,6 +3,7 @@ import { addCluster, addClusterAsIs, labelCluster, rotateAccess } from '../share
 import { fleetUnder } from '../shared/commands/apply.ts';
 import { loadStates, statusOf } from '../shared/engine/survey.ts';
 import { timestamp } from '../shared/model/duration.ts';
+import { defineRemove } from './clusters-remove.ts';
 import { collect, parseLabels } from './input.ts';
 import { action, examples, withRemote, type Invocation, type Result } from './invocation.ts';
 import { adminLogin, storableLogin } from './local-kubeconfig.ts';
@@ -97,4 +98,6 @@ export function define(command: Command): void {
         return { json: { name, labels }, text: [`${name}: ${labelsText(labels) || 'no labels'}`] };
       }),
     );
+
+  defineRemove(command);
 }

@@ -1,0 +1,129 @@
+import type { Fleet } from '../engine/fleet.ts';
+import { holderOf } from '../engine/slot/mirror.ts';
+import type { ClusterState } from '../engine/store/state.ts';
+import type { Cluster } from '../model/cluster.ts';
+import { sourceOf } from '../model/config.ts';
+import { InputError } from '../model/errors.ts';
+import { refText } from '../model/kube.ts';
+import { MARK } from '../model/marks.ts';
+import { ACCESS_CREDENTIAL, accessAccount, clusterSecretName } from '../model/names.ts';
+import type { DeliveryRecord, SlotRecord } from '../model/records.ts';
+import { isMinter } from '../model/source.ts';
+import type { Books, World } from '../model/world.ts';
+
+/** One thing that leaving does. */
+export interface LeaveStep {
+  action: 'revoke' | 'delete' | 'keep' | 'release';
+  kind: 'credential' | 'mirror' | 'delivery' | 'adopted' | 'access' | 'registration';
+  cluster: string;
+  name: string;
+  detail?: string | undefined;
+}
+
+export type States = ReadonlyMap<string, ClusterState>;
+
+export function slotsIn(states: States, cluster: string): [string, SlotRecord][] {
+  return (states.get(cluster)?.slots.entries() ?? []).filter(([credential]) => credential !== ACCESS_CREDENTIAL);
+}
+
+/** The deliveries that go with these clusters: those in them, and those that their slots fill elsewhere. */
+export function deliveriesWith(
+  states: States,
+  leaving: ReadonlySet<string>,
+): { cluster: string; key: string; record: DeliveryRecord }[] {
+  return [...states].flatMap(([cluster, { deliveries }]) =>
+    deliveries
+      .entries()
+      .filter(([, { from }]) => leaving.has(cluster) || (from && leaving.has(from.cluster)))
+      .map(([key, record]) => ({ cluster, key, record })),
+  );
+}
+
+function slotSteps(books: Books, cluster: string, [name, record]: [string, SlotRecord], keep: boolean): LeaveStep[] {
+  const live = [...record.replaced, record.current].flatMap((entry) =>
+    entry && (entry.expiresAt ?? Infinity) > books.clock.now() ? entry.generation : [],
+  );
+  const minted = record.origins.some(({ kind }) => isMinter(sourceOf(books.kinds, kind)));
+  const mirrors = [...(record.current ? [record.mirror] : []), ...(record.retired ?? []).map((mirror) => mirror.name)];
+  const credential: LeaveStep = {
+    action: keep ? 'keep' : 'revoke',
+    kind: 'credential',
+    cluster,
+    name,
+    detail: live.join(' ') || undefined,
+  };
+  return [
+    ...(minted ? [credential] : []),
+    ...mirrors.map((mirror): LeaveStep => ({
+      action: keep ? 'keep' : 'delete',
+      kind: 'mirror',
+      cluster,
+      name: mirror,
+    })),
+  ];
+}
+
+function clusterSteps({ deployment }: Books, { name: cluster, managed, origin, access }: Cluster): LeaveStep[] {
+  const steps: LeaveStep[] = [];
+  const about = { kind: 'access', cluster } as const;
+  if (managed) {
+    const detail = 'with its namespace, role and tokens';
+    steps.push({ ...about, action: 'delete', name: refText(accessAccount(deployment)), detail });
+  } else {
+    const detail = 'tokenwheel did not make this identity, and it goes on working';
+    steps.push({ ...about, action: 'keep', name: 'eks' in access ? 'IAM' : 'kubeconfig', detail });
+  }
+  if (origin === 'registered')
+    steps.push({ action: 'delete', kind: 'registration', cluster, name: clusterSecretName(deployment.name, cluster) });
+  return steps;
+}
+
+/** All that is left to do for these clusters to leave. Pure. */
+export function stepsOf(
+  books: Books,
+  fleet: Fleet,
+  states: States,
+  leaving: ReadonlySet<string>,
+  keep: boolean,
+): LeaveStep[] {
+  const deliveries = deliveriesWith(states, leaving)
+    .filter(({ record }) => record.place.name !== '')
+    .map(({ cluster, record: { name, id, place } }): LeaveStep => {
+      const action = keep || place.keep ? 'keep' : 'delete';
+      return { action, kind: 'delivery', cluster, name, detail: id ?? refText(place) };
+    });
+  const own = [...leaving].sort().flatMap((cluster) => {
+    const member = fleet.clusters.get(cluster);
+    const adopted = (states.get(cluster)?.found.values() ?? []).filter(({ credential }) => credential);
+    return [
+      ...slotsIn(states, cluster).flatMap((slot) => slotSteps(books, cluster, slot, keep)),
+      ...adopted.map((found): LeaveStep => ({
+        action: 'release',
+        kind: 'adopted',
+        cluster,
+        name: refText(found),
+        detail: found.kind,
+      })),
+      ...(member ? clusterSteps(books, member) : []),
+    ];
+  });
+  return [...deliveries, ...own];
+}
+
+/** Removal goes by the records. After a lost table it would find nothing, and call that done. */
+export async function requireRecords(
+  world: World,
+  fleet: Fleet,
+  states: States,
+  leaving: ReadonlySet<string>,
+): Promise<void> {
+  for (const head of await world.secrets.list({ tags: { [MARK.owner]: world.deployment.owner } })) {
+    const { cluster = '', credential = '' } = holderOf(head, world.deployment) ?? {};
+    if (!leaving.has(cluster) || fleet.isLeaving(cluster) || credential === ACCESS_CREDENTIAL) continue;
+    if (!fleet.clusters.has(cluster) || states.get(cluster)?.record) continue;
+    if ((await world.secrets.describe(head.arn))?.deleted !== false) continue;
+    throw new InputError(
+      `${head.name} is a mirror of ${cluster}, of which the table knows nothing. Run \`tokenwheel apply\` and \`tokenwheel run\` first, so that all that it has is found.`,
+    );
+  }
+}
