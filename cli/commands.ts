@@ -23,5 +23,10 @@ export const commands: readonly Entry[] = [
   ['sweep', 'try every value, and remove what has expired or is no longer wanted', () => import('./sweep.ts')],
   ['check', "test each cluster's reach, TLS and permissions", () => import('./check.ts')],
   ['rbac', "print the manifests of tokenwheel's own access", () => import('./rbac.ts')],
+  ['trace', 'say whose a leaked value is, and revoke just that one', () => import('./trace.ts')],
+  ['audit', 'list the long-lived service-account tokens in the fleet', () => import('./audit.ts')],
+  ['join-token', 'create, list and revoke tokens that let a cluster register', () => import('./join-token.ts')],
+  ['join', 'register a cluster with a join token and no AWS identity', () => import('./join.ts')],
+  ['uninstall', 'revoke and delete all that tokenwheel has made', () => import('./uninstall.ts')],
   ['completion', 'print a shell completion script', () => import('./completion.ts')],
 ];

@@ -1,7 +1,9 @@
 import { readStatus } from '../engine/survey.ts';
 import { startSweep, type Leftover } from '../engine/sweep.ts';
 import type { Status } from '../model/status.ts';
+import { admitOffers } from './admit.ts';
 import { work, type CommandContext } from './context.ts';
+import { sweepJoins } from './join-tokens.ts';
 
 export type Removal = Pick<Leftover, 'cluster' | 'name'> & { kind: 'slot' | 'delivery' | 'mirror' };
 
@@ -29,6 +31,8 @@ export async function sweep(
   // Passes are what notice that something is no longer wanted.
   await work(context, dueNow);
   const { remove, held, waiting } = await startSweep(world, { actor, confirm });
+  await sweepJoins(world);
+  if (!context.awaitPasses) await admitOffers(world);
   await work(context, dueNow);
   return {
     removed: remove.map(removalOf),

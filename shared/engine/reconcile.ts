@@ -94,7 +94,8 @@ async function visit(pass: Pass): Promise<Reachability> {
       state.update({
         failure: { reason, since: before?.since ?? pass.now(), unreachable: error instanceof Unreachable },
       });
-      if (!before) pass.note({ actor: SCHEDULE_ACTOR, action: 'failing', reason });
+      const departed = reachability === 'lost' && !pass.fleet.clusters.has(pass.name);
+      if (!before && !departed) pass.note({ actor: SCHEDULE_ACTOR, action: 'failing', reason });
     }
     markUnwanted(pass);
     await removeUnwanted(pass, reachability);

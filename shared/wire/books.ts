@@ -20,6 +20,10 @@ export const systemClock: Clock = {
   },
 };
 
+export function newId(): string {
+  return randomBytes(8).toString('hex');
+}
+
 const silent: Log = { info: () => undefined, warn: () => undefined };
 
 export interface BooksOptions {
@@ -37,7 +41,7 @@ export function openBooks(
   return {
     deployment,
     clock: systemClock,
-    newId: () => randomBytes(8).toString('hex'),
+    newId,
     table: dynamoTable(deployment.name, aws),
     queue,
     log,
