@@ -1,11 +1,13 @@
 import { X509Certificate } from 'node:crypto';
 import { beforeAll, expect, test } from '@jest/globals';
-import { ConfigConnector } from '../../lab/config-connector.ts';
+import { ConfigConnector } from '../../lab/stand-ins/config-connector.ts';
 import { installCrds } from '../../lab/crds.ts';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
+import { rbac } from '../../shared/commands/rbac.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
 import { CERTIFICATE, CERTIFICATE_V1ALPHA1, MAP_ENTRY } from '../../shared/model/config-connector.ts';
 import { DAY, timestamp } from '../../shared/model/duration.ts';
+import { accessAccount } from '../../shared/model/names.ts';
 import { BRISK, deliveryIn, dyingAfter, recording, resync, secretsIn } from '../support/deliveries.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 
@@ -215,6 +217,51 @@ describeLab('certificates through Config Connector', () => {
     await wheel.until('ready');
     expect(await wheel.refs('www')).toEqual([added]);
     expect(await wheel.certificates()).toHaveLength(1);
+  });
+
+  test('the rights that `rbac --minimal` prints are enough to rotate, replace, restart, watch and remove', async () => {
+    const wheel = await withConnector([]);
+    const { namespace, kube, hub, connector } = wheel;
+    const admin = wheel.clusters.hub;
+    const origin = { origin: { clusters: ['hub'], kubernetesSecret: { namespace, name: 'origin' } } };
+    const settings = { ...BRISK, removeAfter: '1ms' };
+    await admin.kubectl(['-n', namespace, 'create', 'deployment', 'web', '--image', 'web', '--replicas', '0']);
+    await wheel.configure({
+      settings,
+      credentials: origin,
+      secrets: {
+        copy: { from: 'origin', metadata: { namespace, name: 'copy' }, immutable: true, restart: ['deployment/web'] },
+      },
+      certificates: { edge: { from: 'origin', namespace, projectRef, mapEntries: ENTRIES } },
+      adopt: [{ kind: CERTIFICATE.kind, clusters: '*', namespaces: [namespace] }],
+    });
+    const { manifests } = await rbac(wheel.world, { cluster: 'hub', minimal: true });
+    await admin.kubectl(['apply', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items: manifests }));
+    const account = accessAccount(wheel.world.deployment);
+    const token = (await admin.kubectl(['-n', account.namespace, 'create', 'token', account.name])).trim();
+    await wheel.register('hub', { login: { endpoint: admin.login.endpoint, token } });
+    const settlesAs = (states) =>
+      eventually(
+        async () => {
+          await connector.step();
+          const { deliveries, findings } = await resync(wheel.world, 'hub');
+          expect([...deliveries, ...findings]).toMatchObject(states.map((state) => ({ state })));
+        },
+        { interval: 0 },
+      );
+    await settlesAs(['ready', 'ready', 'ready']);
+    const next = await newPair();
+    await hub.edit('origin', next);
+    await settlesAs(['ready', 'ready', 'ready']);
+    expect((await hub.get('copy')).fields).toEqual(next);
+    expect(await wheel.certificates()).toMatchObject([{ spec: { selfManaged: { pemCertificate: next['tls.crt'] } } }]);
+
+    for (const name of ENTRIES) await kube.delete(MAP_ENTRY, (await kube.get(MAP_ENTRY, { namespace, name })).metadata);
+    connector.served.clear();
+    await wheel.configure({ settings, credentials: origin });
+    await resync(wheel.world, 'hub');
+    await Promise.all([sweep(wheel.context), settlesAs([])]);
+    expect([await wheel.certificates(), await hub.names()]).toEqual([[], ['origin']]);
   });
 
   test('a cluster without the CRDs says so, and is otherwise served', async () => {

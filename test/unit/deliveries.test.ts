@@ -153,6 +153,21 @@ test('a replica is made anew when its key changes', async () => {
   expect(replicas).toEqual([{ region: 'us-west-2', kmsKeyId: 'alias/new' }]);
 });
 
+test('a failed replica is reported, blocks no rotation, and is tried again', async () => {
+  const fleet = await inMemory({
+    credentials: { deployer: deployer({ mirror: { replicas: [{ region: 'us-west-2' }] } }) },
+  });
+  const { secrets } = fleet.world;
+  const addReplicas = secrets.addReplicas.bind(secrets);
+  secrets.addReplicas = (id, replicas) => addReplicas(id, [{ ...replicas[0], failure: 'the name is taken' }]);
+  expect((await fleet.run()).slots[0].reason).toContain('the replica in us-west-2 failed: the name is taken');
+  const first = await fleet.mirror();
+  await fleet.after('20h');
+  expect((await fleet.mirror()).generation).not.toBe(first.generation);
+  secrets.addReplicas = addReplicas;
+  expect((await fleet.after('10m')).slots[0].state).toBe('ready');
+});
+
 const check = (sections) => () =>
   checkConfig({ version: 1, credentials: { ...credentials, deployer: deployer() }, ...sections }, 'test', kinds);
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { CERTIFICATE, certificateOf, MAP_ENTRY, reconciliationOf } from '../shared/model/config-connector.ts';
-import { SECRET, type Kube, type KubeObject, type Resource } from '../shared/model/kube.ts';
+import { CERTIFICATE, certificateOf, MAP_ENTRY, reconciliationOf } from '../../shared/model/config-connector.ts';
+import { SECRET, type Kube, type KubeObject, type Resource } from '../../shared/model/kube.ts';
 
 const FINALIZER = 'cnrm.cloud.google.com/finalizer';
 
