@@ -84,9 +84,10 @@ function saveOutcome(pass: Pass, slot: WantedSlot, record: SlotRecord, attempt: 
     { ...attempt, nextAt: earliest([attempt.nextAt, ...ahead]) },
     { credential },
   );
-  // Trouble with something else, such as a reader's policy, must not make the renewal late.
-  if (progress.failure && renewal !== undefined && renewal > now) {
-    progress.failure.retryAt = Math.min(progress.failure.retryAt, renewal);
+  // Trouble with something else, such as a reader's policy, must not make the renewal or the end late.
+  for (const time of [renewal, declaration.endsAt]) {
+    if (progress.failure && time !== undefined && time > now)
+      progress.failure.retryAt = Math.min(progress.failure.retryAt, time);
   }
   const tagKeys = Object.keys(declaration.mirror?.tags ?? {});
   const kept = attempt.failed || attempt.waiting ? [...new Set([...(record.tagKeys ?? []), ...tagKeys])] : tagKeys;
