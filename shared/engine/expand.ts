@@ -4,6 +4,7 @@ import { deliveryKindOf, sourceOf, type DeliveryDeclaration, type FinderDeclarat
 import type { DeliveryKind, DeliverySpec, Parcel, Place } from '../model/delivery.ts';
 import { reasonOf } from '../model/errors.ts';
 import { digest } from '../model/hash.ts';
+import { inboxSecretName } from '../model/join.ts';
 import {
   ACCESS_CREDENTIAL,
   AWS_CLUSTER,
@@ -72,12 +73,22 @@ export function mirrorNameOf(context: Context, declaration: SlotDeclaration, hos
   return render(template, { credential: declaration.name, cluster: host.name, labels: host.labels });
 }
 
+/** A mirror there would register a cluster, or be cleared away as an offer to join. */
+function reservation({ deployment }: Context, declaration: SlotDeclaration, mirror: string): string | undefined {
+  const prefix = [clusterSecretName, inboxSecretName]
+    .map((nameOf) => nameOf(deployment.name, ''))
+    .find((start) => mirror.startsWith(start));
+  return prefix && declaration.name !== ACCESS_CREDENTIAL
+    ? `mirror.name: names under ${prefix} are tokenwheel's own. Choose another.`
+    : undefined;
+}
+
 function slotOf(context: Context, fleet: Fleet, declaration: SlotDeclaration, host: Host): WantedSlot {
   let mirror = defaultMirrorName(context.deployment.name, declaration.name, host.name);
   let problem: string | undefined;
   try {
     const name = mirrorNameOf(context, declaration, host);
-    problem = secretNameSchema.safeParse(name).error?.issues[0]?.message;
+    problem = secretNameSchema.safeParse(name).error?.issues[0]?.message ?? reservation(context, declaration, name);
     if (!problem) mirror = name;
   } catch (error) {
     problem = `mirror.name: ${reasonOf(error)}`;

@@ -178,3 +178,13 @@ test('a value that keeps dying is replaced with backoff', async () => {
   expect(times).toEqual(['ready', 'ready', 'ready', 'ready', 'pending']);
   expect((await fleet.after('1m')).slots[0].state).toBe('ready');
 });
+
+test.each(['clusters', 'inbox'])('a mirror cannot be named under %s/', async (folder) => {
+  const fleet = await inMemory({
+    credentials: { deployer: deployer({ mirror: { name: `tokenwheel/${folder}/a`, import: true } }) },
+  });
+  expect((await fleet.run()).slots).toMatchObject([
+    { state: 'failing', reason: expect.stringContaining("tokenwheel's own") },
+  ]);
+  expect(fleet.anchors()).toEqual([]);
+});
