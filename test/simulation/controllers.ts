@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from './history.ts';
-import { DEPLOYMENT, WORKLOAD } from './scenery.ts';
+import { CERTIFICATES, DEPLOYMENT, MAP_ENTRIES, WORKLOAD } from './scenery.ts';
 import type { Stage } from './stage.ts';
 
 // Stand-ins for the controllers that act on what tokenwheel writes, each in its own time.
@@ -16,5 +16,20 @@ export function rollOut(stage: Stage, cluster: string): void {
     if (metadata?.generation !== generation || JSON.stringify(status) === JSON.stringify(rolledOut(generation))) return;
     objects?.patch(DEPLOYMENT, WORKLOAD, { status: rolledOut(generation) });
     stage.watch.rolledOut(cluster);
+  });
+}
+
+export function reconciled(generation: number | undefined): object {
+  return { observedGeneration: generation, state: 'ACTIVE', conditions: [{ type: 'Ready', status: 'True' }] };
+}
+
+/** Config Connector. */
+export function reconcileAtGoogle(stage: Stage, cluster: string): void {
+  const objects = stage.clusters.get(cluster)?.objects;
+  stage.scheduler.after(stage.random.pick([SECOND, 2 * MINUTE]), () => {
+    for (const resource of [CERTIFICATES, MAP_ENTRIES]) {
+      for (const { metadata } of objects?.list(resource) ?? []) objects?.patch(resource, metadata, { status: reconciled(metadata.generation) });
+    }
+    stage.watch.certificates.reconciled(cluster);
   });
 }

@@ -27,7 +27,8 @@ test('a seed gives the same history, write for write', async () => {
 
 test('histories start from configurations that `validate` accepts', () => {
   for (const seed of SEEDS) {
-    const text = JSON.stringify(configurationOf(generate(seed).document));
+    const history = generate(seed);
+    const text = JSON.stringify(configurationOf(history.document, history));
     expect(() => checkConfig(JSON.parse(text), `seed ${seed}`, kinds)).not.toThrow();
   }
 });

@@ -1,3 +1,5 @@
+import { GARAGE, MAP_ENTRY, type Adopted } from './scenery.ts';
+
 // A history is plain data: all that is needed to play it again, and what shrinking cuts down.
 
 export const SECOND = 1000;
@@ -16,6 +18,8 @@ export type Selector = '*' | string[];
 export interface Credential {
   clusters?: Selector;
   serviceAccountToken?: { namespace: string; name: string; create: true; bindings?: object[]; audiences?: string[] };
+  garageAdminToken?: object;
+  fleetRegistrationToken?: { namespace: string };
   kubernetesSecret?: { namespace: string; name: string };
   secretsManager?: { name: string };
   ttl?: string;
@@ -37,6 +41,8 @@ export interface Document {
   maxRemovals: number;
   credentials: Record<string, Credential>;
   secrets: Record<string, Delivery>;
+  /** Where the credential `tls` becomes a certificate, if it is declared. */
+  certificateIn?: string | undefined;
 }
 
 export type Effect =
@@ -62,8 +68,8 @@ export interface Trap {
   lasts?: number;
 }
 
-export type Weather = 'staleReads' | 'skew' | 'badQueue' | 'throttling' | 'flakyNetwork';
-export type Ailment = 'down' | 'slow' | 'issuingDuds' | 'readOnly';
+export type Weather = 'staleReads' | 'skew' | 'badQueue' | 'throttling' | 'flakyNetwork' | 'shortLists';
+export type Ailment = 'down' | 'slow' | 'issuingDuds' | 'readOnly' | 'fleetStalled';
 
 export interface SlotName {
   credential: string;
@@ -90,7 +96,8 @@ export type Action =
   | { do: 'sweep'; confirm: boolean }
   | { do: 'weather'; kind: Weather; lasts: number }
   | { do: 'ail'; kind: Ailment; cluster: string; lasts: number }
-  | { do: 'rebuild' | 'rotateAccess'; cluster: string }
+  | { do: 'rebuild' | 'rotateAccess' | 'depart'; cluster: string }
+  | { do: 'deleteAdopted'; adopted: Adopted }
   | { do: 'edit'; section: 'credentials'; name: string; value: Credential | null }
   | { do: 'edit'; section: 'secrets'; name: string; value: Delivery | null }
   /** `local`: the command does the passes itself, as the command line does. Otherwise it leaves them to the functions. */
@@ -103,12 +110,18 @@ export type Step = Action & { after: number };
 
 export interface Member {
   name: string;
-  access: 'asIs' | 'own';
+  /** Registered with someone's identity or with tokenwheel's own, or else discovered. */
+  access: 'asIs' | 'own' | 'clusterApi' | 'fleet' | 'argoCd' | 'eks';
 }
 
-export interface History {
-  seed: number;
+/** What finders can find. */
+export interface Census {
   clusters: Member[];
+  adopted: Adopted[];
+}
+
+export interface History extends Census {
+  seed: number;
   document: Document;
   steps: Step[];
   /** A cluster that never comes back, which must not keep the others from converging. */
@@ -128,7 +141,7 @@ export function edited(document: Document, edit: Extract<Action, { do: 'edit' }>
 }
 
 /** As `apply` takes it. */
-export function configurationOf({ maxRemovals, ...sections }: Document): object {
+export function configurationOf({ maxRemovals, certificateIn, ...sections }: Document, { clusters, adopted }: Census): object {
   const settings = {
     resync: '30m',
     settle: `${SETTLE}ms`,
@@ -136,9 +149,20 @@ export function configurationOf({ maxRemovals, ...sections }: Document): object 
     accessTtl: '8h',
     removeAfter: `${REMOVE_AFTER}ms`,
     maxRemovals,
+    allowedServers: ['https://*.invalid'],
   };
-  const used = Object.entries(sections).filter(([, section]) => Object.keys(section).length > 0);
-  return { version: 1, settings, ...Object.fromEntries(used) };
+  const discover = [...new Set(clusters.map(({ access }) => access))].flatMap((kind): object[] => {
+    if (kind === 'asIs' || kind === 'own') return [];
+    return [kind === 'eks' ? { kind, regions: ['us-east-1'] } : { kind, cluster: 'hub', namespaces: ['default'] }];
+  });
+  const adopt = adopted.flatMap((name): object[] =>
+    name.startsWith('Garage')
+      ? [{ kind: 'GarageAdminToken', clusters: ['hub'], mode: 'manage', overlap: '0m', ...GARAGE }]
+      : ['ClusterRegistrationToken', 'ClusterRegistration', 'CertificateManagerCertificate'].map((kind) => ({ kind, clusters: ['hub'] })),
+  );
+  const site = { from: 'tls', clusters: [certificateIn], namespace: MAP_ENTRY.namespace, projectRef: { external: 'projects/demo' }, mapEntries: [MAP_ENTRY.name] };
+  const certificates = certificateIn && sections.credentials.tls ? { site } : {};
+  return { version: 1, settings, ...sections, certificates, discover, adopt };
 }
 
 export function describe({ steps, ...setting }: History): string {

@@ -1,11 +1,13 @@
-import { NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
-import { MARK, ownerLabels } from '../../shared/model/marks.ts';
-import { accessAccount, clusterSecretName } from '../../shared/model/names.ts';
+import { SECRET, SERVICE_ACCOUNT, type ObjectRef } from '../../shared/model/kube.ts';
+import { MARK } from '../../shared/model/marks.ts';
+import { clusterSecretName } from '../../shared/model/names.ts';
+import { VALUES_TYPE } from '../../shared/model/rancher-fleet.ts';
 import { CURRENT_STAGE } from '../../shared/model/secrets.ts';
 import { ACCESS, AWS, type SlotWish } from './checker/wishes.ts';
-import type { Member, ObjectTampering, SlotTampering } from './history.ts';
-import { rolledOut } from './controllers.ts';
-import { DEPLOYMENT, NAMESPACES, READ_FROM_AWS, READ_FROM_CLUSTER, WORKLOAD } from './scenery.ts';
+import { ADOPTED_AS, dataOf, entryOf, furnish, offerForAdoption, offerForDiscovery } from './furniture.ts';
+import type { History, ObjectTampering, SlotTampering } from './history.ts';
+import { keyPairOf } from './key-pair.ts';
+import { ADOPTED, READ_FROM_AWS, READ_FROM_CLUSTER, READ_KEY_PAIR, type Adopted } from './scenery.ts';
 import type { Stage } from './stage.ts';
 
 /** Those who change the world behind tokenwheel's back. */
@@ -13,37 +15,59 @@ export class Outsiders {
   /** Takes away what stands in tokenwheel's way, as its status would ask. */
   private readonly evictions: (() => void)[] = [];
   private readonly stage: Stage;
-  private readonly members: readonly Member[];
 
-  constructor(stage: Stage, members: readonly Member[]) {
-    this.stage = stage;
-    this.members = members;
-    for (const { name } of members) this.rebuild(name);
-    this.changeSource(AWS);
+  /** The credentials of this history that are read from a cluster. */
+ private readonly read: string[];
+
+ constructor(stage: Stage, history: History) {
+ this.stage = stage;
+ const text = JSON.stringify(history);
+ this.read = ['wildcard', 'tls', 'ClusterRegistrationToken/ci/by-hand'].filter((name) => text.includes(`"${name}"`));
+    for (const { name } of stage.watch.census.clusters) this.rebuild(name);
+    this.changeSource(AWS, 'registry');
   }
 
   evictSquatters(): void {
     for (const evict of this.evictions.splice(0)) evict();
   }
 
-  /** A new cluster under this name, with its kubeconfig in Secrets Manager. */
+  /** A new cluster under this name, with all that people had put in the old one, and its kubeconfig where that was. */
   rebuild(name: string): void {
     const { stage } = this;
-    const { deployment } = stage;
-    const member = this.members.find((candidate) => candidate.name === name);
-    if (!member) return;
-    const { objects, kubeconfig } = stage.build(name);
-    const account = accessAccount(deployment);
-    for (const namespace of [...NAMESPACES, account.namespace]) objects.create(NAMESPACE, { metadata: { name: namespace } });
-    objects.create(SERVICE_ACCOUNT, { metadata: { ...account, labels: ownerLabels(deployment) } });
-    objects.create(DEPLOYMENT, { metadata: WORKLOAD, spec: { replicas: 1, template: {} }, status: rolledOut(1) });
-    this.plantDecoy(name);
+    const { deployment, clusters } = stage;
+    const { clusters: members, adopted } = stage.watch.census;
+    const access = members.find((member) => member.name === name)?.access;
+    if (!access) return;
+    const cluster = stage.build(name);
+    furnish(stage, cluster);
     const marks = { [MARK.access]: 'managed', [MARK.owner]: deployment.owner, [MARK.credential]: ACCESS, [MARK.cluster]: name };
-    this.putSecret(clusterSecretName(deployment.name, name), kubeconfig, member.access === 'own' ? marks : {});
-    this.changeSource(name);
+    if (access === 'own' || access === 'asIs')
+      this.putSecret(clusterSecretName(deployment.name, name), cluster.kubeconfig, access === 'own' ? marks : {});
+    for (const member of members.filter((each) => ['clusterApi', 'fleet', 'argoCd'].includes(each.access))) {
+      const [hub, found] = [clusters.get('hub'), clusters.get(member.name)];
+      if (hub && found) offerForDiscovery(hub, member, found);
+    }
+    for (const object of name === 'hub' ? adopted : []) offerForAdoption(cluster, object);
+    for (const credential of this.read) this.changeSource(name, credential);
     const { slots, objects: places } = stage.watch.facts.wishes;
     for (const { id, cluster } of [...slots.values(), ...places.values()]) if (cluster === name) stage.watch.outsiderActed(id);
     stage.watch.outsiderActed();
+  }
+
+  /** A discovered cluster is taken off the list that it was found in. */
+  depart(name: string): void {
+    const { watch, clusters } = this.stage;
+    const member = watch.census.clusters.find((each) => each.name === name);
+    if (!member || member.access === 'own' || member.access === 'asIs') return;
+    clusters.get('hub')?.objects.delete(...entryOf(member));
+    watch.recount({ ...watch.census, clusters: watch.census.clusters.filter((each) => each !== member) }, false);
+  }
+
+  deleteAdopted(adopted: Adopted): void {
+    const { watch, clusters } = this.stage;
+    clusters.get('hub')?.objects.delete(ADOPTED_AS[adopted], ADOPTED[adopted]);
+    // Only a managed object has a finalizer, by which its deletion is seen.
+    watch.recount({ ...watch.census, adopted: watch.census.adopted.filter((each) => each !== adopted) }, adopted.startsWith('Garage'));
   }
 
   tamperWithSlot(how: SlotTampering, id: string): void {
@@ -79,7 +103,7 @@ export class Outsiders {
   }
 
   private tamperWithSource(how: SlotTampering, slot: SlotWish): void {
-    if (!slot.minted) return this.changeSource(slot.cluster);
+    if (!slot.minted) return this.changeSource(slot.cluster, slot.credential);
     const cluster = this.stage.clusters.get(slot.cluster);
     const declared = slot.declaration.serviceAccountToken;
     if (declared && (how === 'deleteAccount' || how === 'replaceAccount')) {
@@ -89,6 +113,7 @@ export class Outsiders {
     }
     const token = this.stage.watch.facts.inForce(slot)?.text ?? '';
     const { account, anchor } = cluster?.tokens.get(token) ?? {};
+    this.stage.garage.tokens.delete(token.split('.')[0] ?? '');
     if (!cluster || !account || !anchor) return;
     if (how === 'deleteMark') cluster.objects.delete(SECRET, { namespace: account.namespace, name: anchor.name });
     
@@ -113,26 +138,18 @@ export class Outsiders {
     stage.secretChanged(mirror);
   }
 
-  private changeSource(cluster: string): void {
+  private changeSource(cluster: string, credential: string): void {
     const { stage } = this;
-    const text = `read-${stage.newId()}`;
-    const slot = `${cluster}/${cluster === AWS ? 'registry' : 'wildcard'}`;
-    stage.watch.facts.values.push({ name: `${slot} ${text}`, text, slot, mintedAt: undefined, expiresAt: Infinity, works: () => true, proven: true });
-    if (cluster === AWS) return this.putSecret(READ_FROM_AWS.name, JSON.stringify({ token: text }));
-    stage.clusters.get(cluster)?.objects.apply(SECRET, { metadata: READ_FROM_CLUSTER, data: { token: btoa(text) } });
-  }
-
-  /** Another deployment's anchor, for a credential of the same name, long past its use. */
-  private plantDecoy(cluster: string): void {
-    const annotations = {
-      [MARK.credential]: 'web',
-      [MARK.cluster]: cluster,
-      [MARK.issuedAt]: '2029-01-01T00:00:00Z',
-      [MARK.expiresBy]: '2029-01-02T00:00:00Z',
-    };
-    const labels = { [MARK.managedBy]: 'tokenwheel', [MARK.owner]: 'another' };
-    const metadata = { namespace: 'apps', name: `tokenwheel-${this.stage.newId()}`, labels, annotations };
-    this.stage.clusters.get(cluster)?.objects.create(SECRET, { type: 'tokenwheel.dev/anchor', metadata });
+    const token = `read-${stage.newId()}`;
+    const pair = credential === 'tls' ? keyPairOf(token) : undefined;
+    const [slot, text] = [`${cluster}/${credential}`, pair?.key.split('\n')[1] ?? token];
+    stage.watch.facts.values.push({ name: `${slot} ${token}`, text, slot, mintedAt: undefined, expiresAt: Infinity, works: () => true, proven: true });
+    const write = (metadata: ObjectRef, fields: Record<string, string>, type?: string): void =>
+      void stage.clusters.get(cluster)?.objects.apply(SECRET, { metadata: { ...metadata }, type, data: dataOf(fields) });
+    if (cluster === AWS) this.putSecret(READ_FROM_AWS.name, JSON.stringify({ token }));
+    else if (pair) write(READ_KEY_PAIR, { 'tls.crt': pair.certificate, 'tls.key': pair.key });
+    else if (credential === 'wildcard') write(READ_FROM_CLUSTER, { token });
+    else write(ADOPTED[credential as Adopted], { values: `token: ${token}` }, VALUES_TYPE);
   }
 
   /** The twins take effect before they return. */

@@ -6,7 +6,7 @@ import { pause, resume, revoke, rollback, rotate } from '../../shared/commands/s
 import type { Answer } from '../../shared/engine/ask.ts';
 import type { World } from '../../shared/model/world.ts';
 import { Violation } from './checker/facts.ts';
-import { configurationOf, edited, type Action, type Command, type Document, type History, type SlotName } from './history.ts';
+import { configurationOf, edited, SECOND, type Action, type Census, type Command, type Document, type History, type SlotName } from './history.ts';
 import { Outsiders } from './outsiders.ts';
 import type { Stage } from './stage.ts';
 
@@ -30,16 +30,21 @@ export class People {
   /** The last `apply` said that it was done. */
   private applied: Document | undefined;
   private readonly stage: Stage;
+ private readonly census: Census;
 
   constructor(stage: Stage, history: History) {
     this.stage = stage;
     this.document = history.document;
-    this.outsiders = new Outsiders(stage, history.clusters);
+    this.outsiders = new Outsiders(stage, history);
+ this.census = history;
   }
 
   /** Whoever saw `apply` fail, or never return, runs it again. */
-  applyIfInDoubt(): void {
-    if (this.applied !== this.document) this.apply();
+  async applyIfInDoubt(): Promise<void> {
+    if (this.applied === this.document) return;
+    this.apply();
+    await this.stage.scheduler.runFor(10 * SECOND);
+    if (this.applied !== this.document) throw new Violation('3: apply fails with no fault left', '');
   }
 
   act(action: Action): void {
@@ -70,7 +75,11 @@ export class People {
         return stage.sweep(action.confirm);
       case 'rebuild':
         return outsiders.rebuild(action.cluster);
-      case 'rotateAccess':
+      case 'depart':
+ return outsiders.depart(action.cluster);
+ case 'deleteAdopted':
+ return outsiders.deleteAdopted(action.adopted);
+ case 'rotateAccess':
         return;
       case 'deleteObject':
       case 'editObject':
@@ -86,7 +95,7 @@ export class People {
     const { document } = this;
     this.applied = undefined;
     const work = async (world: World, { startedAt }: { startedAt: number }): Promise<void> => {
-      await apply(contextOf(world), configurationOf(document));
+      await apply(contextOf(world), configurationOf(document, this.census));
       this.applied = startedAt > this.stage.watch.facts.tableLostAt ? document : undefined;
     };
     this.stage.spawn('apply', work, { applies: document });

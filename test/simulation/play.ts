@@ -32,8 +32,8 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
     await stage.scheduler.runFor(SETTLE + MINUTE + 20 * SECOND);
     const status = await statusOf(stage);
     const paused = status.slots.filter(({ state }) => state === 'paused');
-    const calm: Calm = { since, down, paused: new Set(paused.map(({ cluster, credential }) => `${cluster}/${credential}`)) };
-    const [fault] = [...shortcomings(facts, calm), ...complaints(status, calm)];
+    const calm: Calm = { since, down, members: stage.watch.census.clusters.map(({ name }) => name), paused: new Set(paused.map(({ cluster, credential }) => `${cluster}/${credential}`)) };
+    const [fault] = [...shortcomings(stage.watch, calm), ...complaints(status, calm)];
     const late = stage.now() > since + PATIENCE;
     if (!fault && (late || stage.now() > facts.lastWriteAt + SETTLE + MINUTE)) return paused;
     if (fault && late) throw fault;
@@ -81,7 +81,7 @@ async function recover(stage: Stage, people: People, { staysDown, epilogue }: Hi
   if (staysDown) faults.begin('down', Infinity, staysDown);
   await scheduler.runFor(Math.max(faults.busyUntil - stage.now(), 0) + 10 * SECOND);
   people.outsiders.evictSquatters();
-  people.applyIfInDoubt();
+  await people.applyIfInDoubt();
   const paused = await converge(stage, staysDown);
   for (const { cluster, credential } of paused) people.act({ do: 'resume', cluster, credential, local: false });
   const [stuck] = paused.length > 0 ? await converge(stage, staysDown) : [];

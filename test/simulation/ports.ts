@@ -1,5 +1,7 @@
 import type { MemorySecrets } from '../../lab/memory/secrets.ts';
+import type { Eks } from '../../shared/model/cluster.ts';
 import { Refused, Unreachable } from '../../shared/model/errors.ts';
+import type { Http, HttpRequest } from '../../shared/model/http.ts';
 import type { Kube } from '../../shared/model/kube.ts';
 import type { SecretStore } from '../../shared/model/secrets.ts';
 import type { Table } from '../../shared/model/table.ts';
@@ -18,7 +20,7 @@ export interface Seat {
 type Ports = Omit<World, 'deployment' | 'newId' | 'kinds' | 'compile'>;
 type Twin = Record<string, (...args: unknown[]) => Promise<unknown>>;
 
-const READS = new Set(['get', 'query', 'due', 'list', 'describe', 'read', 'getPolicy', 'ask']);
+const READS = new Set(['get', 'query', 'due', 'list', 'describe', 'read', 'getPolicy', 'ask', 'token', 'GET']);
 const TABLE_CALLS = ['get', 'query', 'put', 'delete', 'due'];
 const KUBE_CALLS = ['get', 'list', 'create', 'apply', 'patch', 'delete', 'ask'];
 const SECRETS_CALLS = [
@@ -74,11 +76,39 @@ function secretsOf(stage: Stage, seat: Seat, signal?: AbortSignal): SecretStore 
   };
 }
 
+function isListOfClusters(args: unknown[]): boolean {
+  return /"kind":"Cluster"|argocd/.test(JSON.stringify(args));
+}
+
+/** Nothing could tell a short list from a whole one on a first look, so only later ones come up short. */
+function comesUpShort({ faults, table }: Stage): boolean {
+  const rows = faults.has('shortLists') ? [...(table.partitions.get('state')?.values() ?? [])] : [];
+  return rows.some(({ key, body }) => key.includes('#found#') && body.includes('"discovered"'));
+}
+
+function eksOf(stage: Stage, seat: Seat): Eks {
+  const names = (): string[] => stage.watch.census.clusters.filter(({ access }) => access === 'eks').map(({ name }) => name);
+  const twin: Eks = {
+    list: async () => (comesUpShort(stage) ? [] : names()),
+    describe: async ({ name }) => (names().includes(name) ? { name, status: 'ACTIVE', tags: {}, endpoint: { server: stage.clusters.get(name)?.server ?? '' } } : undefined),
+    token: async ({ name }) => stage.clusters.get(name)?.adminToken ?? '',
+  };
+  return port(stage, seat, 'eks', Object.keys(twin), { perform: (method, args) => invoke(twin, method, args) });
+}
+
+function httpOf(stage: Stage, seat: Seat): Http {
+  const perform: Route['perform'] = (_method, [request]) => stage.garage.http(request as HttpRequest);
+  return (request) => port<Record<HttpRequest['method'], Http>>(stage, seat, 'garage', [request.method], { signal: request.signal, perform })[request.method](request);
+}
+
 function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal: AbortSignal): Kube {
   async function perform(method: string, args: unknown[]): Promise<unknown> {
     const twin = stage.clusters.get(cluster);
     if (!twin) throw new Unreachable(`${cluster} is not known`);
     if (!READS.has(method) && stage.faults.has('readOnly', cluster)) throw new Refused(500, 'an admission webhook is down');
+    const fleet = stage.fleets.get(cluster);
+    if (fleet) fleet.stalled = stage.faults.has('fleetStalled', cluster);
+    if (method === 'list' && isListOfClusters(args) && comesUpShort(stage)) return [];
     const reply = await invoke(twin.kube(token), method, args);
     const issued = (reply as { status?: { token?: string } } | undefined)?.status?.token;
     if (issued && stage.faults.has('issuingDuds', cluster)) twin.tokens.delete(issued);
@@ -92,7 +122,7 @@ function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal
 
 export function portsOf(stage: Stage, seat: Seat): Ports {
   const { faults, watch } = stage;
-  const absent = (): Promise<never> => Promise.reject(new Unreachable('the simulation has no such service'));
+  
   const emit = (...entry: unknown[]): void => stage.judge(() => watch.requireNoValue(JSON.stringify(entry), 'a log or an event'));
   return {
     clock: {
@@ -117,8 +147,8 @@ export function portsOf(stage: Stage, seat: Seat): Ports {
         emit(message, fields);
       },
     },
-    eks: { list: absent, describe: absent, token: absent },
-    http: absent,
+    eks: eksOf(stage, seat),
+ http: httpOf(stage, seat),
     dial: async ({ endpoint, token = '' }, signal) =>
       kubeOf(stage, seat, endpoint.server.replace(/^https:\/\/|\.invalid$/g, ''), token, signal),
   };

@@ -45,11 +45,12 @@ export function declare(name: string, value: Credential | null): Action {
 }
 
 /** These steps, three seconds apart. Unless it says otherwise there is one credential, `web`, in one cluster, `hub`. */
-export function script(setting: Partial<Document & Pick<History, 'clusters' | 'epilogue'>>, ...actions: Action[]): History {
-  const { clusters, epilogue, ...document } = setting;
+export function script(setting: Partial<Document & Pick<History, 'clusters' | 'adopted' | 'epilogue'>>, ...actions: Action[]): History {
+  const { clusters, adopted = [], epilogue, ...document } = setting;
   const names = JSON.stringify(document).includes('"edge"') ? ['hub', 'edge'] : ['hub'];
   return {
     seed: 1,
+ adopted,
     clusters: clusters ?? names.map((name) => ({ name, access: 'asIs' })),
     document: { maxRemovals: 10, credentials: { web: web() }, secrets: {}, ...document },
     steps: actions.map((action) => ({ ...action, after: 3 * SECOND })),

@@ -15,9 +15,10 @@ function* simpler(history: History): Generator<History> {
     if (next && after > 0) yield { ...history, steps: rest.with(index, { ...next, after: next.after + after }) };
   }
   for (const key of ['staysDown', 'epilogue'] as const) if (history[key]) yield without(history, key);
+  for (const index of history.adopted.keys()) yield { ...history, adopted: history.adopted.toSpliced(index, 1) };
   for (const [index, { name, access }] of clusters.entries()) {
-    if (clusters.length > 1) yield { ...history, clusters: clusters.toSpliced(index, 1) };
-    if (access === 'own') yield { ...history, clusters: clusters.with(index, { name, access: 'asIs' }) };
+    if (index > 0) yield { ...history, clusters: clusters.toSpliced(index, 1) };
+    if (access !== 'asIs') yield { ...history, clusters: clusters.with(index, { name, access: 'asIs' }) };
   }
   for (const section of ['secrets', 'credentials'] as const) {
     for (const name of Object.keys(document[section]))

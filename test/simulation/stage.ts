@@ -4,6 +4,8 @@ import { definition as reconcile } from '../../functions/reconcile.ts';
 import type { Invocation } from '../../functions/stack.ts';
 import { definition as sweep } from '../../functions/sweep.ts';
 import { MemoryCluster } from '../../lab/memory/cluster.ts';
+import { MemoryFleet } from '../../lab/memory/fleet.ts';
+import { MemoryGarage } from '../../lab/memory/garage.ts';
 import { MemorySecrets } from '../../lab/memory/secrets.ts';
 import { MemoryTable } from '../../lab/memory/table.ts';
 
@@ -19,7 +21,7 @@ import { Violation } from './checker/facts.ts';
 import { Watch } from './checker/watch.ts';
 import { Faults } from './faults.ts';
 import { HOUR, MAX_SKEW, MINUTE, SECOND, type History } from './history.ts';
-import { rollOut } from './controllers.ts';
+import { reconcileAtGoogle, rollOut } from './controllers.ts';
 import { portsOf, type Seat } from './ports.ts';
 import { Random } from './random.ts';
 import { Scheduler } from './scheduler.ts';
@@ -41,6 +43,8 @@ export class Stage {
   readonly secrets = new MemorySecrets();
   readonly timeline = new SecretsTimeline();
   readonly clusters = new Map<string, MemoryCluster>();
+  readonly fleets = new Map<string, MemoryFleet>();
+ readonly garage: MemoryGarage;
   readonly random: Random;
   readonly faults: Faults;
   readonly watch: Watch;
@@ -51,15 +55,22 @@ export class Stage {
   onCall: ((call: Call) => void) | undefined;
   readonly newId: () => string;
   private readonly warm: { seat: Seat; world: World }[] = [];
+  /** The twins only ever ask the time. */
+ private readonly clock = this.scheduler as unknown as Clock;
+ private readonly usesFleet: boolean;
   private started = 0;
 
-  constructor({ seed, clusters }: History, trace?: string[]) {
+  constructor(history: History, trace?: string[]) {
+ const { seed } = history;
     const { secrets, scheduler, deployment } = this;
     this.random = new Random(seed);
     this.newId = new Random(~seed).id;
     this.note = trace && ((text) => trace.push(`${new Date(this.now()).toISOString().slice(11, 23)} ${text}`));
     this.faults = new Faults(scheduler, this.random, (call, perform) => this.land(call, perform), this.note);
-    this.watch = new Watch({ now: () => this.now(), owner: deployment.owner, secrets, clusters: this.clusters }, clusters);
+    this.garage = new MemoryGarage({ clock: this.clock, newId: this.newId });
+    this.usesFleet = JSON.stringify(history).includes('fleetRegistrationToken');
+    const { garage, clusters } = this;
+    this.watch = new Watch({ now: () => this.now(), owner: deployment.owner, secrets, garage, clusters }, history);
     this.every(MINUTE, MINUTE, () => this.tick());
     this.every(HOUR, this.random.between(MINUTE, HOUR), () => this.sweep(false));
   }
@@ -70,7 +81,8 @@ export class Stage {
 
   /** Makes a cluster, or rebuilds one. */
   build(name: string): MemoryCluster {
-    const cluster = new MemoryCluster(name, this.scheduler as unknown as Clock, this.newId);
+    const cluster = new MemoryCluster(name, this.clock, this.newId);
+ if (this.usesFleet) this.fleets.set(name, new MemoryFleet(cluster, this.clock));
     this.clusters.set(name, cluster);
     return cluster;
   }
@@ -141,9 +153,11 @@ export class Stage {
     const verdict = this.watch.observe(call);
     const result = await perform();
     if (call.writes && call.name.startsWith('secrets.')) this.secretChanged(secretNameOf(call.args[0]));
-    if (call.name === 'kube.patch' && call.cluster) rollOut(this, call.cluster);
+    const { kind = '' } = call.args[0] as { kind?: string };
+    if (call.writes && call.cluster && kind === 'Deployment') rollOut(this, call.cluster);
+    if (call.writes && call.cluster && kind.startsWith('CertificateManager')) reconcileAtGoogle(this, call.cluster);
     if (this.note && call.writes) this.note(`${call.worker.name}: ${call.name} ${subjectOf(call)}${result === false ? ' (refused)' : ''}`);
-    if (verdict) this.judge(() => verdict(result));
+    this.judge(() => verdict(result));
     return result;
   }
 
@@ -165,7 +179,8 @@ export class Stage {
 function subjectOf({ name, args: [first, second], cluster }: Call): string {
   const { partition, key, body = '', plural } = first as Record<string, string>;
   if (name.startsWith('table.')) return `${partition}/${key} ${partition === 'chunks' ? '' : body}`;
-  if (name.startsWith('queue.')) return String(first);
+  if (name.startsWith('garage.')) return JSON.stringify({ ...(first as object), headers: undefined, signal: undefined });
+ if (name.startsWith('queue.')) return String(first);
   const target = second as { name?: string; versionId?: string; metadata?: { name: string } } | string | undefined;
   if (typeof target === 'string') return `${secretNameOf(first)} ${target}`;
   if (name.startsWith('secrets.')) return `${secretNameOf(first)} ${target?.versionId ?? (first as { versionId?: string }).versionId ?? JSON.stringify(target)}`;

@@ -40,7 +40,7 @@ export class Crew {
       createInterface({ input }).on('line', (line) => {
         this.logLines++;
         if (holdsToken(line)) this.logLinesWithToken++;
-        else if (input === worker.stderr && !line.startsWith('{')) console.error(line);
+        else if (input === worker.stderr && line.includes('Error')) console.error(line);
       });
     }
     worker.on('message', (report: Report) => {

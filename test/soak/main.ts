@@ -19,6 +19,7 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
 const FUNCTION_TIMEOUT = 30_000;
 /** An API server goes on accepting a revoked token for ten seconds. */
 const TOKEN_CACHE = 12_000;
+const MINUTES_TO_JUDGE_HEAP = 10;
 const MOST_HEAP_GROWTH = 1.15;
 
 const options = z.object({ minutes: z.coerce.number().positive(), slots: z.coerce.number().int().min(1) }).parse(
@@ -51,7 +52,8 @@ async function startCrew(wheel: LabDeployment, tap: Tap): Promise<Crew> {
     AWS_ENDPOINT_URL: tap.url,
     TOKENWHEEL_ACCOUNT: wheel.world.deployment.account,
     TOKENWHEEL_QUEUE_URL: tap.url + new URL(queue.QueueUrl ?? '').pathname,
-    SOAK_TIMEOUT: String(FUNCTION_TIMEOUT),
+    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+ SOAK_TIMEOUT: String(FUNCTION_TIMEOUT),
   });
 }
 
@@ -79,7 +81,7 @@ async function disturb(lab: Lab, until: number, starting: Set<string>): Promise<
   }
 }
 
-/** The median heap in the last quarter of the run, over that in the second. The first is warm-up. */
+/** The median heap in the second and last quarters of the run, in MiB. The first is warm-up. */
 function heapGrowth({ heap }: Crew, from: number, until: number): { early: number; late: number } {
   const median = (quarter: number): number => {
     const inside = heap.filter(({ at }) => Math.floor((4 * (at - from)) / (until - from)) === quarter);
@@ -143,10 +145,12 @@ async function soak(lab: Lab, tap: Tap): Promise<boolean> {
     console.log(`Searched: ${crew.logLines} log lines; requests to ${elsewhere.map(([service, { requests }]) => `${service} ${requests}`).join(', ')}.`);
     for (const [what, count] of Object.entries(faults)) console.log(`${String(count).padStart(6)} ${what}`);
     for (const refusal of consumer.refusals) console.log(`       refused: ${refusal}`);
-    console.log(`Heap of the worker that was spared: ${early.toFixed(1)} MiB in the second quarter, ${late.toFixed(1)} MiB in the last.`);
+    const tooShort = options.minutes < MINUTES_TO_JUDGE_HEAP;
+    const flat = tooShort || late <= early * MOST_HEAP_GROWTH;
+    console.log(tooShort ? 'The run is too short to judge memory.' : `Heap of the worker that was spared: ${early.toFixed(1)} MiB in the second quarter, ${late.toFixed(1)} MiB in the last.`);
     console.log(converged ? 'Every slot and delivery became ready.' : 'It did not converge.');
     const exercised = tap.tokens.size > slots.length && consumer.uses > 0;
-    return converged && exercised && Object.values(faults).every((count) => count === 0) && !(late > early * MOST_HEAP_GROWTH);
+    return converged && exercised && Object.values(faults).every((count) => count === 0) && flat;
   } finally {
     crew.stop();
   }

@@ -1,6 +1,7 @@
 import type { Status } from '../../../shared/model/status.ts';
 import { MAX_SKEW } from '../history.ts';
 import { Violation, type Facts, type Value } from './facts.ts';
+import type { Watch } from './watch.ts';
 import type { SlotWish } from './wishes.ts';
 
 // What must come true, in time, once the faults have stopped.
@@ -10,6 +11,8 @@ export interface Calm {
   /** The slots that `status` says are paused. */
   paused: ReadonlySet<string>;
   down: string | undefined;
+  /** The clusters that are still in the fleet. Nothing can be cleared up in one that has left. */
+  members: readonly string[];
 }
 
 /** An order counts unless the table took it along, or its slot was not wanted at some time since. */
@@ -45,11 +48,11 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   const { wishes, tableLostAt, publications } = facts;
   const slot = wishes.slots.get(value.slot);
   const inherited = (value.mintedAt ?? 0) <= tableLostAt;
-  if (!slot) return inherited ? undefined : '5: a removed slot left a working value';
+  if (!slot) return inherited || !calm.members.some((name) => value.slot.startsWith(`${name}/`)) ? undefined : '5: a removed slot left a working value';
   if (inherited) {
     // The table held where earlier declarations had minted, and what is left of them waits for a publication.
-    const declared = facts.wishesSince(0).slice(1).map(({ slots }) => slots.get(slot.id)?.declaration.serviceAccountToken);
-    if (declared.some((source) => JSON.stringify(source) !== JSON.stringify(slot.declaration.serviceAccountToken))) return undefined;
+    const originOf = (wish: SlotWish | undefined): string => JSON.stringify(wish?.declaration.serviceAccountToken ?? wish?.minted);
+    if (facts.reigns.slice(1).some((reign) => originOf(reign.wishes.slots.get(slot.id)) !== originOf(slot))) return undefined;
   }
   if (mustStay(facts, slot.id, 'revoke')) return '3: a revoked slot kept a working value';
   if (calm.paused.has(slot.id) || facts.inForce(slot) === value) return undefined;
@@ -67,10 +70,10 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   return (value.mintedAt ?? 0) < calm.since ? '3: an earlier generation outlived its overlap' : undefined;
 }
 
-function* leftovers(facts: Facts, { down }: Calm): Generator<Violation> {
+function* leftovers(facts: Facts, { down, members }: Calm): Generator<Violation> {
   const { wishes, ground, tableLostAt } = facts;
   for (const { id, cluster, writtenAt } of facts.delivered.values()) {
-    if (!wishes.objects.has(id) && cluster !== down && writtenAt > tableLostAt)
+    if (!wishes.objects.has(id) && cluster !== down && members.includes(cluster) && writtenAt > tableLostAt)
       yield new Violation('5: an unwanted delivery was never removed', id);
   }
   const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
@@ -80,8 +83,13 @@ function* leftovers(facts: Facts, { down }: Calm): Generator<Violation> {
   }
 }
 
-export function* shortcomings(facts: Facts, calm: Calm): Generator<Violation> {
+export function* shortcomings({ facts, certificates }: Watch, calm: Calm): Generator<Violation> {
   const { slots, objects } = facts.wishes;
+  for (const cluster of calm.members.filter((name) => name !== calm.down)) {
+    const slot = facts.wishes.certificates.get(cluster);
+    const excused = slot ? slot.cluster === calm.down || calm.paused.has(slot.id) : facts.tableLostAt > 0;
+    if (!excused) yield* certificates.shortcomings(cluster, slot && facts.inForce(slot));
+  }
   for (const slot of slots.values()) if (slot.cluster !== calm.down) yield* slotFaults(facts, slot, calm);
   for (const object of objects.values()) {
     if ([object.cluster, object.slot.cluster].includes(calm.down ?? '') || calm.paused.has(object.slot.id)) continue;

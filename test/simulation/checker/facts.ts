@@ -1,4 +1,5 @@
 import type { MemoryCluster } from '../../../lab/memory/cluster.ts';
+import type { MemoryGarage } from '../../../lab/memory/garage.ts';
 import type { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { ObjectWish, SlotWish, Wishes } from './wishes.ts';
@@ -22,6 +23,7 @@ export interface Ground {
   now(): number;
   owner: string;
   secrets: MemorySecrets;
+  garage: MemoryGarage;
   clusters: ReadonlyMap<string, MemoryCluster>;
 }
 

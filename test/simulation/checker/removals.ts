@@ -13,8 +13,9 @@ interface Spell {
 }
 
 /** By id, with its cluster: every slot, mirror and object. */
-function thingsIn({ slots, objects }: Wishes): Map<string, string> {
+function thingsIn({ slots, objects, certificates }: Wishes): Map<string, string> {
   return new Map([
+ ...[...certificates.keys()].map((cluster) => [`${cluster}/certificate`, cluster] as const),
     ...[...slots.values(), ...objects.values()].map(({ id, cluster }) => [id, cluster] as const),
     ...[...slots.values()].map(({ mirror, cluster }) => [mirror, cluster] as const),
   ]);
@@ -33,14 +34,15 @@ export class Removals {
     return this.spells.get(id)?.find(({ until }) => until === Infinity);
   }
 
-  configured(before: Wishes, after: Wishes): void {
+  /** `atOnce`: the change is the deletion of an adopted object, which need not wait. */
+  configured(before: Wishes, after: Wishes, atOnce: boolean): void {
     const now = this.facts.ground.now();
     const wanted = thingsIn(after);
     for (const [id, cluster] of thingsIn(before)) {
       if (wanted.has(id)) continue;
       const spell = this.open(id);
       if (spell) spell.wantedAgainAt = undefined;
-      else this.spells.set(id, [...(this.spells.get(id) ?? []), { cluster, since: now, until: Infinity, allowed: false }]);
+      else this.spells.set(id, [...(this.spells.get(id) ?? []), { cluster, since: now, until: Infinity, allowed: atOnce }]);
     }
     for (const id of wanted.keys()) {
       const spell = this.open(id);

@@ -1,9 +1,11 @@
 import type { KubeObject, ObjectRef, Resource } from '../../../shared/model/kube.ts';
 import type { Row } from '../../../shared/model/table.ts';
 import type { Call, Worker } from '../call.ts';
-import type { Document, Member } from '../history.ts';
+import type { Census, Document } from '../history.ts';
 import { secretNameOf } from '../stale-secrets.ts';
+import { Certificates } from './certificates.ts';
 import { Facts, OWNER_MARK, SECRETS, SPARE_PREFIX, Violation, type Ground, type Value } from './facts.ts';
+import { learnFrom } from './minting.ts';
 import { Removals } from './removals.ts';
 import { judgeRevocation } from './revocations.ts';
 import { wishesOf } from './wishes.ts';
@@ -11,33 +13,58 @@ import { wishesOf } from './wishes.ts';
 /** Judges a call once it has landed. */
 type Verdict = (result: unknown) => void;
 
+/** Other people's objects that the configuration names. */
+const NAMED_KINDS = ['Deployment', 'CertificateManagerCertificateMapEntry', 'GarageAdminToken'];
 const NOTHING: Document = { maxRemovals: 0, credentials: {}, secrets: {} };
 
 /** Sees every call that the product makes, and judges the world after each. It knows nothing of how the engine decides. */
 export class Watch {
   readonly facts: Facts;
   readonly removals: Removals;
-  private readonly members: readonly Member[];
+  readonly certificates: Certificates;
+  census: Census;
+  private document = NOTHING;
   /** When the cluster that a worker has reached was built. */
   private readonly sawBuild = new WeakMap<Worker, number>();
 
-  constructor(ground: Ground, members: readonly Member[]) {
-    this.members = members;
+  constructor(ground: Ground, { clusters, adopted }: Census) {
+ this.census = { clusters, adopted };
     this.facts = new Facts(ground);
     this.removals = new Removals(this.facts);
-    this.facts.reigns.push({ from: 0, wishes: wishesOf(NOTHING, members) });
+    this.certificates = new Certificates(this.facts, this.removals);
+ this.facts.reigns.push({ from: 0, wishes: wishesOf(NOTHING, { clusters, adopted: [] }) });
   }
 
   /** Call this just before a call lands, and what it gives once the call has succeeded. */
-  observe(call: Call): Verdict | undefined {
+  observe(call: Call): Verdict {
+    const verdict = this.verdictOn(call);
+    return (result) => {
+      learnFrom(this.facts, call, result);
+      verdict?.(result);
+    };
+  }
+
+  /** People have taken away something that a finder had found. */
+  recount(census: Census, atOnce: boolean): void {
+    this.census = census;
+    if (this.document !== NOTHING) this.configure(atOnce);
+  }
+
+  private verdictOn(call: Call): Verdict | undefined {
     if (call.worker.sweeps) this.removals.sweeping(call.worker.sweeps);
-    if (call.name === 'kube.ask') return (reply) => this.asked(call, reply);
+    
     if (call.name === 'kube.get' && (call.args[1] as ObjectRef).name === 'kube-system')
       return (namespace) => this.sawBuild.set(call.worker, Date.parse((namespace as KubeObject).metadata.creationTimestamp ?? ''));
     if (!call.writes) return undefined;
     if (call.name.startsWith('table.')) return (written) => written && this.recorded(call);
     if (call.name.startsWith('secrets.')) return this.secretWrite(call);
     if (call.name.startsWith('kube.')) return this.clusterWrite(call);
+    if (call.name.startsWith('garage.')) {
+      return () => {
+        this.facts.lastWriteAt = this.facts.ground.now();
+        this.judgeRevocations(call.worker);
+      };
+    }
     return () => this.requireNoValue(JSON.stringify(call.args), call.name);
   }
 
@@ -88,33 +115,15 @@ export class Watch {
     return this.facts.values.filter((value) => !value.endedBy && value.expiresAt > now && !value.works());
   }
 
-  private asked({ cluster: name = '', args, token, worker }: Call, reply: unknown): void {
+  private configure(atOnce: boolean = false): void {
     const { facts } = this;
-    const [, { spec }, on] = args as [
-      Resource,
-      { spec?: { token?: string; audiences: string[]; boundObjectRef: ObjectRef } },
-      ObjectRef?,
-    ];
-    const { status } = reply as { status: { token?: string; expirationTimestamp: string; authenticated?: boolean } };
-    const cluster = facts.ground.clusters.get(name);
-    const { token: text } = status;
-    if (text === undefined) {
-      const value = facts.valueIn(spec?.token ?? token);
-      if (value && status.authenticated !== false) value.proven = true;
-      return;
-    }
-    const anchor = cluster?.objects.peek(SECRETS, { namespace: on?.namespace, name: spec?.boundObjectRef.name ?? '' });
-    const slot = `${name}/${anchor?.metadata.annotations?.['tokenwheel.dev/credential'] ?? ''}`;
-    facts.values.push({
-      name: `${slot} ${anchor?.metadata.name ?? ''}`,
-      text,
-      slot,
-      mintedAt: worker.startedAt,
-      expiresAt: Date.parse(status.expirationTimestamp),
-      works: () => facts.ground.clusters.get(name)?.userOf(text, spec?.audiences) !== undefined,
-    });
-    facts.servedAt.set(slot, worker.startedAt);
-    this.outsiderActed();
+    const [before, wishes] = [facts.wishes, wishesOf(this.document, this.census)];
+    facts.reigns.push({ from: facts.ground.now(), wishes });
+    this.removals.configured(before, wishes, atOnce);
+  }
+
+  private judgeRevocations(worker: Worker): void {
+    for (const value of this.ended()) value.endedBy = judgeRevocation(this.facts, this.removals, value, worker);
   }
 
   private recorded({ name, args, worker }: Call): void {
@@ -123,10 +132,9 @@ export class Watch {
     const now = facts.ground.now();
     if (name === 'table.put') this.requireNoValue(body, `the table's ${partition}/${key}`);
     if (partition === 'documents' && key === 'configuration' && worker.applies) {
-      const [before, wishes] = [facts.wishes, wishesOf(worker.applies, this.members)];
-      facts.reigns.push({ from: now, wishes });
-facts.configuredAt = Math.min(facts.configuredAt, now);
-      this.removals.configured(before, wishes);
+      this.document = worker.applies;
+ this.configure();
+ facts.configuredAt = Math.min(facts.configuredAt, now);
     }
     if (partition !== 'requests') return;
     const order = facts.orders.find(({ row }) => row === key);
@@ -184,12 +192,12 @@ facts.configuredAt = Math.min(facts.configuredAt, now);
     const id = `${cluster}/${namespace}/${name}`;
     const look = (): KubeObject | undefined =>
       facts.ground.clusters.get(cluster)?.objects.peek(resource, target.metadata ?? target);
-    const before = look();
+    const [before, named] = [look(), this.certificates.named(cluster)];
     const held = resource.plural === SECRETS.plural && facts.delivered.get(id);
     return () => {
       const after = look();
       facts.lastWriteAt = facts.ground.now();
-      if (before && before !== after && !facts.isOurs(before) && resource.plural !== 'deployments')
+      if (before && before !== after && !facts.isOurs(before) && !NAMED_KINDS.includes(resource.kind))
         throw new Violation("4: someone else's object was changed", `${verb} on ${resource.kind} ${id}`);
       // An immutable Secret can only be replaced, which must leave its successor saved in the cluster.
       const replaced = before?.immutable && facts.spares(cluster).length > 0 && facts.wishesSince(worker.startedAt).some(({ objects }) => objects.has(id));
@@ -198,8 +206,11 @@ facts.configuredAt = Math.min(facts.configuredAt, now);
         facts.delivered.delete(id);
       }
       const value = resource.plural === SECRETS.plural && before !== after ? facts.valueOf(after) : undefined;
-      if (value && !name.startsWith(SPARE_PREFIX)) this.filled({ id, cluster, namespace, name }, value, worker);
-      for (const ended of this.ended()) ended.endedBy = judgeRevocation(facts, this.removals, ended, worker);
+      if (resource.plural !== SECRETS.plural) this.requireNoValue(JSON.stringify(args), `${resource.kind} ${id}`);
+ const isKey = after?.metadata.annotations?.['tokenwheel.dev/key-of'] !== undefined;
+      if (value && !isKey && !name.startsWith(SPARE_PREFIX)) this.filled({ id, cluster, namespace, name }, value, worker);
+      this.judgeRevocations(worker);
+ this.certificates.judge(cluster, named, worker);
     };
   }
 

@@ -1,4 +1,5 @@
-import { MINUTE, type Credential, type Document, type Member, type Selector } from '../history.ts';
+import { MINUTE, type Census, type Credential, type Document, type Selector } from '../history.ts';
+import { ADOPTED } from '../scenery.ts';
 
 // What a configuration asks for, worked out apart from the engine.
 
@@ -29,6 +30,8 @@ export interface ObjectWish {
 export interface Wishes {
   slots: Map<string, SlotWish>;
   objects: Map<string, ObjectWish>;
+  /** By cluster: the slot that its certificate comes from. */
+  certificates: Map<string, SlotWish>;
   maxRemovals: number;
 }
 
@@ -45,7 +48,19 @@ function slotWish(credential: string, declaration: Credential, cluster: string):
   };
 }
 
-export function wishesOf(document: Document, members: readonly Member[]): Wishes {
+/** An adopted object stands for a credential in the hub, and a Garage token for a Secret too. */
+function withAdopted(document: Document, { adopted }: Census): Document {
+  const [credentials, secrets] = [{ ...document.credentials }, { ...document.secrets }];
+  for (const name of adopted) {
+    const minted = name.startsWith('Garage');
+    credentials[name] = { clusters: ['hub'], ...(minted ? { overlap: '0m' } : { kubernetesSecret: ADOPTED[name] }) };
+    if (minted) secrets[name] = { from: name, metadata: ADOPTED[name] };
+  }
+  return { ...document, credentials, secrets };
+}
+
+export function wishesOf(declared: Document, census: Census): Wishes {
+  const [document, members] = [withAdopted(declared, census), census.clusters];
   const picked = (selector: Selector | undefined, otherwise: string): string[] =>
     selector ? members.map(({ name }) => name).filter((name) => selector === '*' || selector.includes(name)) : [otherwise];
   const access = members
@@ -68,6 +83,7 @@ export function wishesOf(document: Document, members: readonly Member[]): Wishes
   return {
     slots: new Map([...access, ...slots].map((slot) => [slot.id, slot])),
     objects: new Map(objects.map((object) => [object.id, object])),
+    certificates: new Map(slots.filter(({ credential }) => credential === 'tls').flatMap((slot) => picked([document.certificateIn ?? ''], '').map((cluster) => [cluster, slot] as const))),
     maxRemovals: document.maxRemovals,
   };
 }

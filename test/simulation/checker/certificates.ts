@@ -1,0 +1,60 @@
+import type { KubeObject } from '../../../shared/model/kube.ts';
+import type { Worker } from '../call.ts';
+import { CERTIFICATES, MAP_ENTRIES, MAP_ENTRY } from '../scenery.ts';
+import { SECRETS, Violation, type Facts, type Value } from './facts.ts';
+import type { Removals } from './removals.ts';
+
+/** Promises 2 and 5 for a load balancer: what its map entry names, or it still serves, always exists and is ready. */
+export class Certificates {
+  /** By the UID of a map entry: the certificates that Google serves for it. */
+  private readonly served = new Map<string, string[]>();
+  private readonly facts: Facts;
+  private readonly removals: Removals;
+
+  constructor(facts: Facts, removals: Removals) {
+    this.facts = facts;
+    this.removals = removals;
+  }
+
+  private entry(cluster: string): KubeObject | undefined {
+    return this.facts.ground.clusters.get(cluster)?.objects.peek(MAP_ENTRIES, MAP_ENTRY);
+  }
+
+  /** Our certificates that the entry names. */
+  named(cluster: string): string[] {
+    const { certificatesRefs } = this.entry(cluster)?.spec as { certificatesRefs: { name?: string }[] };
+    return certificatesRefs.flatMap(({ name }) => name ?? []);
+  }
+
+  private keyOf(cluster: string, name: string): Value | undefined {
+    return this.facts.valueOf(this.facts.ground.clusters.get(cluster)?.objects.peek(SECRETS, { ...MAP_ENTRY, name }));
+  }
+
+  reconciled(cluster: string): void {
+    this.served.set(this.entry(cluster)?.metadata.uid ?? '', this.named(cluster));
+  }
+
+  /** `before`: what the entry named before this write. */
+  judge(cluster: string, before: string[], worker: Worker): void {
+    const { ground, publications } = this.facts;
+    const named = this.named(cluster);
+    if (before.length > 0 && named.length === 0) this.removals.require(`${cluster}/certificate`, worker);
+    for (const name of [...named, ...(this.served.get(this.entry(cluster)?.metadata.uid ?? '') ?? [])]) {
+      const certificate = ground.clusters.get(cluster)?.objects.peek(CERTIFICATES, { ...MAP_ENTRY, name });
+      if (!certificate?.status || !this.keyOf(cluster, name))
+        throw new Violation('2: a certificate in use is missing, unready or without its key', `${name} in ${cluster}`);
+    }
+    const [was, is] = [before, named].map(([name]) => (name === undefined ? undefined : this.keyOf(cluster, name)));
+    if (!was || !is || was.slot !== is.slot) return;
+    const order = publications.get(is.slot)?.map(({ value }) => value) ?? [];
+    if (order.lastIndexOf(is) < order.indexOf(was)) throw new Violation('2: a map entry went back', `${cluster} to ${is.name}`);
+  }
+
+  /** Once all has converged, this cluster has the one certificate for this value, or none. */
+  *shortcomings(cluster: string, value: Value | undefined): Generator<Violation> {
+    const [name = ''] = this.named(cluster);
+    const count = this.facts.ground.clusters.get(cluster)?.objects.list(CERTIFICATES).length;
+    if (this.keyOf(cluster, name) !== value || count !== (value ? 1 : 0))
+      yield new Violation('3: the certificates are not as declared', `${count} in ${cluster}`);
+  }
+}

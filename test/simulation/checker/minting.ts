@@ -1,0 +1,70 @@
+import type { HttpReply, HttpRequest } from '../../../shared/model/http.ts';
+import type { KubeObject, ObjectRef, Resource } from '../../../shared/model/kube.ts';
+import type { Call } from '../call.ts';
+import { SECRETS, type Facts, type Value } from './facts.ts';
+
+// Learns of each value as its source hands it out, and of each time that the source accepts it.
+
+const CREDENTIAL_MARK = 'tokenwheel.dev/credential';
+
+function add(facts: Facts, { worker }: Call, value: Omit<Value, 'mintedAt'>): void {
+  facts.values.push({ ...value, mintedAt: worker.startedAt, endedBy: value.works() ? undefined : 'outsider' });
+  facts.servedAt.set(value.slot, worker.startedAt);
+}
+
+function prove(facts: Facts, text: string | undefined): void {
+  const value = facts.valueIn(text);
+  if (value) value.proven = true;
+}
+
+function asked(facts: Facts, call: Call, reply: unknown): void {
+  const { cluster = '', args, token } = call;
+  const [, { spec }, on] = args as [Resource, { spec?: { token?: string; audiences: string[]; boundObjectRef: ObjectRef } }, ObjectRef?];
+  const { status } = reply as { status: { token?: string; expirationTimestamp: string; authenticated?: boolean; allowed?: boolean } };
+  const { token: text, authenticated, allowed } = status;
+  if (text === undefined) return prove(facts, (authenticated ?? allowed) === false ? undefined : (spec?.token ?? token));
+  const { clusters } = facts.ground;
+  const anchor = clusters.get(cluster)?.objects.peek(SECRETS, { namespace: on?.namespace, name: spec?.boundObjectRef.name ?? '' });
+  const slot = `${cluster}/${anchor?.metadata.annotations?.[CREDENTIAL_MARK] ?? ''}`;
+  add(facts, call, {
+    name: `${slot} ${anchor?.metadata.name ?? ''}`,
+    text,
+    slot,
+    expiresAt: Date.parse(status.expirationTimestamp),
+    works: () => clusters.get(cluster)?.userOf(text, spec?.audiences) !== undefined,
+  });
+}
+
+function calledGarage(facts: Facts, call: Call, { status, body }: HttpReply): void {
+  const { url, headers } = call.args[0] as HttpRequest;
+  if (status === 200 && url.endsWith('GetCurrentAdminTokenInfo')) prove(facts, headers?.authorization);
+  if (status !== 200 || !url.endsWith('CreateAdminToken')) return;
+  const { name, secretToken: text, expiration } = JSON.parse(body);
+  const [, , cluster, credential, generation] = name.split(':');
+  const slot = `${cluster}/${credential}`;
+  add(facts, call, { name: `${slot} ${generation}`, text, slot, expiresAt: Date.parse(expiration), works: () => facts.ground.garage.accepts(text) });
+}
+
+/** Fleet's token is as good as its object. Its text comes later, in a Secret of the same name. */
+function createdFleetToken(facts: Facts, call: Call, { metadata, spec }: KubeObject): void {
+  const { cluster = '', args } = call;
+  const { ground } = facts;
+  const slot = `${cluster}/${metadata.annotations?.[CREDENTIAL_MARK] ?? ''}`;
+  const expiresAt = Date.parse(metadata.creationTimestamp ?? '') + Number.parseInt((spec as { ttl: string }).ttl) * 1000;
+  const exists = (): boolean => ground.clusters.get(cluster)?.objects.peek(args[0] as Resource, metadata)?.metadata.uid === metadata.uid;
+  add(facts, call, { name: `${slot} ${metadata.name}`, text: `not yet read ${metadata.uid}`, slot, expiresAt, works: () => ground.now() < expiresAt && exists() });
+}
+
+function readFleetValues(facts: Facts, { metadata, data }: KubeObject): void {
+  const value = facts.values.find(({ name }) => name.endsWith(` ${metadata.name}`));
+  const [text] = /eyJ[\w.-]+/.exec(atob((data as { values?: string } | undefined)?.values ?? '')) ?? [];
+  if (value && text) value.text = text;
+}
+
+export function learnFrom(facts: Facts, call: Call, reply: unknown): void {
+  const { kind } = call.args[0] as Resource;
+  if (call.name === 'kube.ask') asked(facts, call, reply);
+  if (call.name.startsWith('garage.')) calledGarage(facts, call, reply as HttpReply);
+  if (call.name === 'kube.create' && kind === 'ClusterRegistrationToken') createdFleetToken(facts, call, reply as KubeObject);
+  if (call.name === 'kube.get' && kind === SECRETS.kind && reply) readFleetValues(facts, reply as KubeObject);
+}

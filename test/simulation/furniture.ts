@@ -1,0 +1,72 @@
+import type { MemoryCluster } from '../../lab/memory/cluster.ts';
+import { CAPI_CLUSTER } from '../../shared/finders/cluster-api.ts';
+import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from '../../shared/model/garage.ts';
+import { NAMESPACE, SECRET, SERVICE_ACCOUNT, type ObjectRef, type Resource } from '../../shared/model/kube.ts';
+import { MARK, ownerLabels } from '../../shared/model/marks.ts';
+import { accessAccount } from '../../shared/model/names.ts';
+import { FLEET_CLUSTER, REGISTRATION, REGISTRATION_TOKEN } from '../../shared/model/rancher-fleet.ts';
+import { reconciled, rolledOut } from './controllers.ts';
+import type { Member } from './history.ts';
+import { ADOPTED, DEPLOYMENT, GARAGE_ADMIN, MAP_ENTRIES, MAP_ENTRY, NAMESPACES, WORKLOAD, type Adopted } from './scenery.ts';
+import type { Stage } from './stage.ts';
+
+// The objects that people have put in a cluster.
+
+export function dataOf(fields: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(fields).map(([key, text]) => [key, btoa(text)]));
+}
+
+export function furnish({ deployment, garage, newId }: Stage, { name, objects }: MemoryCluster): void {
+  const account = accessAccount(deployment);
+  for (const namespace of [...NAMESPACES, account.namespace]) objects.create(NAMESPACE, { metadata: { name: namespace } });
+  objects.create(SERVICE_ACCOUNT, { metadata: { ...account, labels: ownerLabels(deployment) } });
+  objects.create(DEPLOYMENT, { metadata: WORKLOAD, spec: { replicas: 1, template: {} }, status: rolledOut(1) });
+  objects.create(MAP_ENTRIES, { metadata: MAP_ENTRY, spec: { certificatesRefs: [{ external: 'theirs' }] }, status: reconciled(1) });
+  objects.create(SECRET, { metadata: GARAGE_ADMIN, data: dataOf({ 'admin-token': garage.adminToken }) });
+
+  // Another deployment's anchor, for a credential of the same name, long past its use.
+  const annotations = {
+    [MARK.credential]: 'web',
+    [MARK.cluster]: name,
+    [MARK.issuedAt]: '2029-01-01T00:00:00Z',
+    [MARK.expiresBy]: '2029-01-02T00:00:00Z',
+  };
+  const labels = { [MARK.managedBy]: 'tokenwheel', [MARK.owner]: 'another' };
+  const metadata = { namespace: 'apps', name: `tokenwheel-${newId()}`, labels, annotations };
+  objects.create(SECRET, { type: 'tokenwheel.dev/anchor', metadata });
+}
+
+export const ADOPTED_AS: Record<Adopted, Resource> = {
+  'GarageAdminToken/apps/backup': GARAGE_ADMIN_TOKEN,
+  'ClusterRegistrationToken/ci/by-hand': REGISTRATION_TOKEN,
+};
+
+export function offerForAdoption({ objects }: MemoryCluster, adopted: Adopted): void {
+  const metadata = ADOPTED[adopted];
+  if (ADOPTED_AS[adopted] === REGISTRATION_TOKEN) {
+    objects.create(REGISTRATION_TOKEN, { metadata, spec: {}, status: { secretName: metadata.name } });
+    objects.create(REGISTRATION, { metadata, spec: {}, status: { granted: true, clusterName: 'joined' } });
+    return;
+  }
+  const admin = { adminTokenSecretRef: { name: GARAGE_ADMIN.name } };
+  objects.create(GARAGE_CLUSTER, { metadata: { namespace: metadata.namespace, name: 'garage' }, spec: { admin } });
+  objects.create(GARAGE_ADMIN_TOKEN, { metadata, spec: { clusterRef: { name: 'garage' } } });
+}
+
+/** The hub's object that stands for a discovered cluster. */
+export function entryOf({ name, access }: Member): [Resource, ObjectRef] {
+  const resource = access === 'clusterApi' ? CAPI_CLUSTER : access === 'fleet' ? FLEET_CLUSTER : SECRET;
+  return [resource, { namespace: 'default', name }];
+}
+
+export function offerForDiscovery({ objects }: MemoryCluster, member: Member, { server, adminToken, kubeconfig }: MemoryCluster): void {
+  const [resource, metadata] = entryOf(member);
+  if (resource === SECRET) {
+    const data = dataOf({ name: member.name, server, config: JSON.stringify({ bearerToken: adminToken }) });
+    objects.apply(SECRET, { metadata: { ...metadata, labels: { 'argocd.argoproj.io/secret-type': 'cluster' } }, data });
+    return;
+  }
+  const name = `${member.name}-kubeconfig`;
+  objects.apply(SECRET, { metadata: { ...metadata, name }, data: dataOf({ value: kubeconfig }) });
+  objects.apply(resource, { metadata, spec: { kubeConfigSecret: name } });
+}
