@@ -30,7 +30,7 @@ export interface Tally {
 
 export async function playShare({ first, stride, end, deadline }: Share): Promise<Tally> {
   const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, failures: [] };
-  for (let seed = first; seed < end && Date.now() < deadline ; seed += stride) {
+  for (let seed = first; seed < end && Date.now() < deadline; seed += stride) {
     const history = generate(seed);
     const { violation, totals } = await play(history);
     tally.histories++;

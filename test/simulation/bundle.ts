@@ -18,7 +18,8 @@ function patched(patches: readonly Patch[]): Map<string, string> {
   for (const [file, from, to] of patches) {
     const path = join(ROOT, file);
     const parts = (sources.get(path) ?? readFileSync(path, 'utf8')).split(from);
-    if (parts.length !== 2) throw new Error(`${file} holds "${from}" ${parts.length - 1} times, not once. Update the mutant.`);
+    if (parts.length !== 2)
+      throw new Error(`${file} holds "${from}" ${parts.length - 1} times, not once. Update the mutant.`);
     sources.set(path, parts.join(to));
   }
   return sources;
@@ -34,12 +35,22 @@ export async function bundle(entry: URL, patches: readonly Patch[] = []): Promis
     setup(builder) {
       builder.onResolve({ filter: /^[^./]/ }, ({ path }) => ({ path: import.meta.resolve(path), external: true }));
       if (sources.size === 0) return;
-      builder.onLoad({ filter: /\.ts$/ }, ({ path }) => (sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined));
+      builder.onLoad({ filter: /\.ts$/ }, ({ path }) =>
+        sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined,
+      );
     },
   };
   const outfile = join(folder, `${bundles++}.mjs`);
   const entryPoints = [fileURLToPath(entry)];
-  await build({ entryPoints, outfile, bundle: true, platform: 'node', format: 'esm', plugins: [plugin], logLevel: 'error' });
+  await build({
+    entryPoints,
+    outfile,
+    bundle: true,
+    platform: 'node',
+    format: 'esm',
+    plugins: [plugin],
+    logLevel: 'error',
+  });
   return pathToFileURL(outfile);
 }
 

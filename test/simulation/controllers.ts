@@ -28,7 +28,8 @@ export function reconcileAtGoogle(stage: Stage, cluster: string): void {
   const objects = stage.clusters.get(cluster)?.objects;
   stage.scheduler.after(stage.random.pick([SECOND, 2 * MINUTE]), () => {
     for (const resource of [CERTIFICATES, MAP_ENTRIES]) {
-      for (const { metadata } of objects?.list(resource) ?? []) objects?.patch(resource, metadata, { status: reconciled(metadata.generation) });
+      for (const { metadata } of objects?.list(resource) ?? [])
+        objects?.patch(resource, metadata, { status: reconciled(metadata.generation) });
     }
     stage.watch.certificates.reconciled(cluster);
   });

@@ -1,7 +1,21 @@
 import { expect, test } from '@jest/globals';
 import type { Action, History } from './history.ts';
 import { play } from './play.ts';
-import { APPLY, copyIn, declare, LOSE_TABLE, order, REGISTRY, registry, RESYNC, script, SWEEP, wait, WEB, web } from './script.ts';
+import {
+  APPLY,
+  copyIn,
+  declare,
+  LOSE_TABLE,
+  order,
+  REGISTRY,
+  registry,
+  RESYNC,
+  script,
+  SWEEP,
+  wait,
+  WEB,
+  web,
+} from './script.ts';
 
 const ROTATE = order('rotate');
 

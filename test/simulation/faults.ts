@@ -113,7 +113,8 @@ export class Faults {
 
   private faultFor({ name, writes, args }: Call): Pick<Trap, 'effect' | 'lasts'> | undefined {
     this.calls++;
-    const fits = ({ on, holding }: Trap): boolean => (on === 'write' ? writes : name.startsWith(on)) && (!holding || JSON.stringify(args).includes(holding));
+    const fits = ({ on, holding }: Trap): boolean =>
+      (on === 'write' ? writes : name.startsWith(on)) && (!holding || JSON.stringify(args).includes(holding));
     const trap = this.traps.find((armed) => fits(armed) && armed.skip-- === 0);
     if (trap) {
       this.traps = this.traps.filter((armed) => armed !== trap);

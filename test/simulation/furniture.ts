@@ -7,7 +7,16 @@ import { accessAccount } from '../../shared/model/names.ts';
 import { FLEET_CLUSTER, REGISTRATION, REGISTRATION_TOKEN } from '../../shared/model/rancher-fleet.ts';
 import { reconciled, rolledOut } from './controllers.ts';
 import type { Member } from './history.ts';
-import { ADOPTED, DEPLOYMENT, GARAGE_ADMIN, MAP_ENTRIES, MAP_ENTRY, NAMESPACES, WORKLOAD, type Adopted } from './scenery.ts';
+import {
+  ADOPTED,
+  DEPLOYMENT,
+  GARAGE_ADMIN,
+  MAP_ENTRIES,
+  MAP_ENTRY,
+  NAMESPACES,
+  WORKLOAD,
+  type Adopted,
+} from './scenery.ts';
 import type { Stage } from './stage.ts';
 
 // The objects that people have put in a cluster.
@@ -18,10 +27,15 @@ export function dataOf(fields: Record<string, string>): Record<string, string> {
 
 export function furnish({ deployment, garage, newId }: Stage, { name, objects }: MemoryCluster): void {
   const account = accessAccount(deployment);
-  for (const namespace of [...NAMESPACES, account.namespace]) objects.create(NAMESPACE, { metadata: { name: namespace } });
+  for (const namespace of [...NAMESPACES, account.namespace])
+    objects.create(NAMESPACE, { metadata: { name: namespace } });
   objects.create(SERVICE_ACCOUNT, { metadata: { ...account, labels: ownerLabels(deployment) } });
   objects.create(DEPLOYMENT, { metadata: WORKLOAD, spec: { replicas: 1, template: {} }, status: rolledOut(1) });
-  objects.create(MAP_ENTRIES, { metadata: MAP_ENTRY, spec: { certificatesRefs: [{ external: 'theirs' }] }, status: reconciled(1) });
+  objects.create(MAP_ENTRIES, {
+    metadata: MAP_ENTRY,
+    spec: { certificatesRefs: [{ external: 'theirs' }] },
+    status: reconciled(1),
+  });
   objects.create(SECRET, { metadata: GARAGE_ADMIN, data: dataOf({ 'admin-token': garage.adminToken }) });
 
   // Another deployment's anchor, for a credential of the same name, long past its use.
@@ -59,7 +73,11 @@ export function entryOf({ name, access }: Member): [Resource, ObjectRef] {
   return [resource, { namespace: 'default', name }];
 }
 
-export function offerForDiscovery({ objects }: MemoryCluster, member: Member, { server, adminToken, kubeconfig }: MemoryCluster): void {
+export function offerForDiscovery(
+  { objects }: MemoryCluster,
+  member: Member,
+  { server, adminToken, kubeconfig }: MemoryCluster,
+): void {
   const [resource, metadata] = entryOf(member);
   if (resource === SECRET) {
     const data = dataOf({ name: member.name, server, config: JSON.stringify({ bearerToken: adminToken }) });

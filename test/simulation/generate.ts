@@ -1,20 +1,63 @@
-
 import { AWS } from './checker/wishes.ts';
-import { edited, MINUTE, REMOVE_AFTER, SECOND, type Action, type Credential, type Delivery, type Document, type Effect, type History, type Member, type Selector, type SlotName, type Step, type Trap } from './history.ts';
+import {
+  edited,
+  MINUTE,
+  REMOVE_AFTER,
+  SECOND,
+  type Action,
+  type Credential,
+  type Delivery,
+  type Document,
+  type Effect,
+  type History,
+  type Member,
+  type Selector,
+  type SlotName,
+  type Step,
+  type Trap,
+} from './history.ts';
 import { Random } from './random.ts';
-import { ADOPTED, GARAGE, GARAGE_ADMIN, READ_FROM_AWS, READ_FROM_CLUSTER, READ_KEY_PAIR, WORKLOAD, type Adopted } from './scenery.ts';
-
+import {
+  ADOPTED,
+  GARAGE,
+  GARAGE_ADMIN,
+  READ_FROM_AWS,
+  READ_FROM_CLUSTER,
+  READ_KEY_PAIR,
+  WORKLOAD,
+  type Adopted,
+} from './scenery.ts';
 
 const FINDERS = ['clusterApi', 'fleet', 'argoCd', 'eks'] as const;
-const GAPS = [[3, 300], [2, 5 * SECOND], [3, 2 * MINUTE], [4, 8 * MINUTE], [1, 30 * MINUTE]] as const;
+const GAPS = [
+  [3, 300],
+  [2, 5 * SECOND],
+  [3, 2 * MINUTE],
+  [4, 8 * MINUTE],
+  [1, 30 * MINUTE],
+] as const;
 const EFFECTS: (readonly [number, Effect])[] = [
-  [2, 'crashBefore'], [2, 'crashAfter'], [5, 'stallBefore'], [2, 'stallAfter'],
-  [1, 'lostRequest'], [2, 'lostReply'], [2, 'lateLanding'], [1, 'throttle'],
+  [2, 'crashBefore'],
+  [2, 'crashAfter'],
+  [5, 'stallBefore'],
+  [2, 'stallAfter'],
+  [1, 'lostRequest'],
+  [2, 'lostReply'],
+  [2, 'lateLanding'],
+  [1, 'throttle'],
 ];
 /** The calls on which most turns, and how many of each may pass first. */
 const TARGETS = [
-  [5, ['write', 14]], [3, ['', 40]], [4, ['secrets.promote', 0]], [1, ['secrets.put', 0]], [1, ['secrets.create', 1]],
-  [1, ['secrets.describe', 2]], [2, ['kube.delete', 1]], [2, ['kube.apply', 1]], [2, ['kube', 8]], [2, ['table.put', 8]],
+  [5, ['write', 14]],
+  [3, ['', 40]],
+  [4, ['secrets.promote', 0]],
+  [1, ['secrets.put', 0]],
+  [1, ['secrets.create', 1]],
+  [1, ['secrets.describe', 2]],
+  [2, ['kube.delete', 1]],
+  [2, ['kube.apply', 1]],
+  [2, ['kube', 8]],
+  [2, ['table.put', 8]],
 ] as const;
 
 /** Draws one history. Most are small, since most bugs need one slot, and each leaves out some kinds of step altogether. */
@@ -22,38 +65,89 @@ class Author {
   private readonly random: Random;
   private readonly clusters: Member[];
   private readonly adopted: Adopted[];
- private document: Document;
+  private document: Document;
 
   constructor(random: Random) {
     this.random = random;
     this.clusters = ['hub', 'edge', 'far']
-      .slice(0, random.weighted([[7, 1], [4, 2], [1, 3]]))
-      .map((name) => ({ name, access: name !== 'hub' && random.chance(0.4) ? random.pick(FINDERS) : random.chance(0.2) ? 'own' : 'asIs' }));
- this.adopted = (Object.keys(ADOPTED) as Adopted[]).filter(() => random.chance(0.06));
-    this.document = { maxRemovals: random.pick([0, 1, 10, 10]), credentials: {}, secrets: {}, certificateIn: this.cluster() };
-    for (let more = random.weighted([[5, 1], [2, 2], [1, 3]]); more > 0; more--) this.declare(this.credentialName());
-    for (let more = random.weighted([[3, 0], [5, 1], [1, 2]]); more > 0; more--) this.deliver();
+      .slice(
+        0,
+        random.weighted([
+          [7, 1],
+          [4, 2],
+          [1, 3],
+        ]),
+      )
+      .map((name) => ({
+        name,
+        access: name !== 'hub' && random.chance(0.4) ? random.pick(FINDERS) : random.chance(0.2) ? 'own' : 'asIs',
+      }));
+    this.adopted = (Object.keys(ADOPTED) as Adopted[]).filter(() => random.chance(0.06));
+    this.document = {
+      maxRemovals: random.pick([0, 1, 10, 10]),
+      credentials: {},
+      secrets: {},
+      certificateIn: this.cluster(),
+    };
+    for (
+      let more = random.weighted([
+        [5, 1],
+        [2, 2],
+        [1, 3],
+      ]);
+      more > 0;
+      more--
+    )
+      this.declare(this.credentialName());
+    for (
+      let more = random.weighted([
+        [3, 0],
+        [5, 1],
+        [1, 2],
+      ]);
+      more > 0;
+      more--
+    )
+      this.deliver();
   }
 
   history(seed: number): History {
     const { random, clusters, adopted, document } = this;
     const moves = this.moves().filter(() => random.chance(0.6));
-    const steps: Step[] = [...(random.chance(0.2) ? [this.trap()] : []), { do: 'apply' } as const].map((action) => ({ ...action, after: 0 }));
+    const steps: Step[] = [...(random.chance(0.2) ? [this.trap()] : []), { do: 'apply' } as const].map((action) => ({
+      ...action,
+      after: 0,
+    }));
     for (let more = moves.length > 0 ? random.between(2, 9) : 0; more > 0; more--) {
       const actions = [...(random.chance(0.45) ? [this.trap()] : []), ...random.weighted(moves)()];
-      steps.push(...actions.map((action, index) => ({ ...action, after: index > 0 && actions[index - 1]?.do === 'trap' ? 0 : random.between(1, random.weighted(GAPS)) })));
+      steps.push(
+        ...actions.map((action, index) => ({
+          ...action,
+          after: index > 0 && actions[index - 1]?.do === 'trap' ? 0 : random.between(1, random.weighted(GAPS)),
+        })),
+      );
     }
     const staysDown = clusters.length > 1 && random.chance(0.1) ? clusters.at(-1)?.name : undefined;
-    return { seed, clusters, adopted, document, steps, staysDown, epilogue: random.pick([undefined, 'idle', 'loseTable']) };
+    return {
+      seed,
+      clusters,
+      adopted,
+      document,
+      steps,
+      staysDown,
+      epilogue: random.pick([undefined, 'idle', 'loseTable']),
+    };
   }
 
   private moves(): (readonly [number, () => Action[]])[] {
     const { random } = this;
     const lasts = (): number => random.between(MINUTE, 25 * MINUTE);
-    const command = (...names: ('rotate' | 'revokeNow' | 'rollback' | 'revoke' | 'pause' | 'resume')[]) => (): Action[] => {
-      const slot = this.anySlot();
- return names.map((name) => ({ do: name, ...slot, local: random.chance(0.15) }));
-    };
+    const command =
+      (...names: ('rotate' | 'revokeNow' | 'rollback' | 'revoke' | 'pause' | 'resume')[]) =>
+      (): Action[] => {
+        const slot = this.anySlot();
+        return names.map((name) => ({ do: name, ...slot, local: random.chance(0.15) }));
+      };
     return [
       [8, command('rotate')],
       [2, command('revokeNow')],
@@ -63,26 +157,69 @@ class Author {
       [1, command('pause')],
       [1, command('revoke', 'resume')],
       [1, command('resume')],
+      [2, () => [{ do: 'webhook', ...this.slot(), revokeNow: random.chance(0.3), message: random.between(1, 2) }]],
+      [1, () => [{ do: 'revokeOne', ...this.anySlot(), back: random.between(0, 1) }]],
+      [
+        this.clusters.some(({ access }) => access === 'own') ? 5 : 0,
+        () => [{ do: 'rotateAccess', cluster: this.cluster() }],
+      ],
       [2, () => [{ do: 'wait' }]],
       [1, () => [{ do: 'resync' }]],
       [2, () => [{ do: 'sweep', confirm: random.chance(0.3) }]],
       [1, () => [{ do: 'loseTable' }, { do: 'apply' }]],
       [3, () => [{ do: 'weather', kind: 'staleReads', lasts: 2 * lasts() }]],
-      [3, () => [{ do: 'weather', kind: random.pick(['skew', 'badQueue', 'throttling', 'flakyNetwork', 'shortLists']), lasts: lasts() }]],
-      [3, () => [{ do: 'ail', kind: random.pick(['down', 'down', 'slow', 'issuingDuds', 'readOnly', 'fleetStalled']), cluster: this.cluster(), lasts: lasts() }]],
+      [
+        3,
+        () => [
+          {
+            do: 'weather',
+            kind: random.pick(['skew', 'badQueue', 'throttling', 'flakyNetwork', 'shortLists']),
+            lasts: lasts(),
+          },
+        ],
+      ],
+      [
+        3,
+        () => [
+          {
+            do: 'ail',
+            kind: random.pick(['down', 'down', 'slow', 'issuingDuds', 'readOnly', 'fleetStalled']),
+            cluster: this.cluster(),
+            lasts: lasts(),
+          },
+        ],
+      ],
       [1, () => [{ do: 'rebuild', cluster: this.cluster() }]],
       [3, () => [this.declare(this.credentialName())]],
       [2, () => [this.deliver()]],
       [2, () => [this.drop()]],
-[this.clusters.length - 1, () => [{ do: 'depart', cluster: this.cluster() }]],
-[2 * this.adopted.length, () => [{ do: 'deleteAdopted', adopted: random.pick(this.adopted) }]],
+      [this.clusters.length - 1, () => [{ do: 'depart', cluster: this.cluster() }]],
+      [2 * this.adopted.length, () => [{ do: 'deleteAdopted', adopted: random.pick(this.adopted) }]],
       // Sequences that chance alone would seldom put together.
       [1, () => this.removalRace()],
       [3, () => this.race()],
-[1, () => this.restoration()],
-      [3, () => [{ do: random.pick(['deleteMark', 'invalidateValue', 'deleteAccount', 'replaceAccount', 'changeSource']), ...this.anySlot() }]],
- [this.document.credentials.tls || this.document.credentials.wildcard || this.document.credentials.registry ? 8 : 0, () => [{ do: 'changeSource', ...this.slot() }, { do: 'resync' }]],
-      [2, () => [{ do: random.pick(['deleteMirror', 'destroyMirror', 'overwriteMirror', 'squatMirror']), ...this.slot() }]],
+      [1, () => this.restoration()],
+      [
+        3,
+        () => [
+          {
+            do: random.pick(['deleteMark', 'invalidateValue', 'deleteAccount', 'replaceAccount', 'changeSource']),
+            ...this.anySlot(),
+          },
+        ],
+      ],
+      [
+        this.document.credentials.tls || this.document.credentials.wildcard || this.document.credentials.registry
+          ? 8
+          : 0,
+        () => [{ do: 'changeSource', ...this.slot() }, { do: 'resync' }],
+      ],
+      [
+        2,
+        () => [
+          { do: random.pick(['deleteMirror', 'destroyMirror', 'overwriteMirror', 'squatMirror']), ...this.slot() },
+        ],
+      ],
       [2, () => [{ do: random.pick(['deleteObject', 'editObject', 'squatObject']), nth: random.between(0, 5) }]],
     ];
   }
@@ -99,10 +236,24 @@ class Author {
   private race(): Action[] {
     const { random } = this;
     const order = { ...this.slot(), local: false };
-    const on = random.pick(['secrets.promote', 'secrets.promote', 'secrets.put', 'kube.apply', 'kube.ask', 'kube.list', 'table.put']);
+    const on = random.pick([
+      'secrets.promote',
+      'secrets.promote',
+      'secrets.put',
+      'kube.apply',
+      'kube.ask',
+      'kube.list',
+      'table.put',
+    ]);
     const effect = random.pick(['stallBefore', 'stallBefore', 'stallAfter'] as const);
     return [
-      { do: 'trap', on, skip: random.between(0, { 'table.put': 5, 'kube.list': 3 }[on] ?? 0), effect, lasts: random.between(MINUTE, 25 * MINUTE) },
+      {
+        do: 'trap',
+        on,
+        skip: random.between(0, { 'table.put': 5, 'kube.list': 3 }[on] ?? 0),
+        effect,
+        lasts: random.between(MINUTE, 25 * MINUTE),
+      },
       { do: 'rotate', ...order },
       { do: random.pick(['wait', 'wait', 'rotate', 'rollback']), ...order },
       { do: random.pick(['wait', 'rotate']), ...order },
@@ -134,7 +285,13 @@ class Author {
     return [
       drop,
       { do: 'wait', lasts: REMOVE_AFTER + MINUTE },
-      { do: 'trap', on, skip: random.between(0, on === 'write' ? 12 : 1), effect: random.pick(['stallBefore', 'stallBefore', 'crashAfter']), lasts: 10 * MINUTE },
+      {
+        do: 'trap',
+        on,
+        skip: random.between(0, on === 'write' ? 12 : 1),
+        effect: random.pick(['stallBefore', 'stallBefore', 'crashAfter']),
+        lasts: 10 * MINUTE,
+      },
       { do: 'sweep', confirm: true },
       meanwhile(),
     ];
@@ -149,17 +306,25 @@ class Author {
   }
 
   private anySlot(): SlotName {
- const credential = this.random.pick(this.adopted);
- return credential && this.random.chance(0.6) ? { credential, cluster: 'hub' } : this.slot();
- }
+    const credential = this.random.pick(this.adopted);
+    return credential && this.random.chance(0.6) ? { credential, cluster: 'hub' } : this.slot();
+  }
 
- private slot(): SlotName {
+  private slot(): SlotName {
     const [credential, { clusters }] = this.random.pick(Object.entries(this.document.credentials)) ?? ['web', {}];
     return { credential, cluster: clusters === '*' ? this.cluster() : (clusters?.[0] ?? AWS) };
   }
 
   private credentialName(): string {
-    return this.random.weighted([[10, 'web'], [2, 'ci'], [2, 'storage'], [2, 'join'], [1, 'wildcard'], [1, 'registry'], [1, 'tls']]);
+    return this.random.weighted([
+      [10, 'web'],
+      [2, 'ci'],
+      [2, 'storage'],
+      [2, 'join'],
+      [1, 'wildcard'],
+      [1, 'registry'],
+      [1, 'tls'],
+    ]);
   }
 
   private maybe<T>(probability: number, value: T): T | undefined {
@@ -177,10 +342,16 @@ class Author {
     if (name === 'registry') return { secretsManager: READ_FROM_AWS, mirror };
     if (name === 'wildcard') return { clusters: this.selector(), kubernetesSecret: READ_FROM_CLUSTER, mirror };
     if (name === 'tls') return { clusters: [this.cluster()], kubernetesSecret: READ_KEY_PAIR };
-    const minted = { clusters: this.selector(), ttl: random.pick(['45m', '24h', '24h', '24h']), overlap: random.pick([undefined, '0m', '0m', '12m']), mirror };
+    const minted = {
+      clusters: this.selector(),
+      ttl: random.pick(['45m', '24h', '24h', '24h']),
+      overlap: random.pick([undefined, '0m', '0m', '12m']),
+      mirror,
+    };
     if (name === 'storage') return { ...minted, garageAdminToken: { ...GARAGE, adminTokenSecretRef: GARAGE_ADMIN } };
     if (name === 'join') return { ...minted, fleetRegistrationToken: { namespace: 'apps' } };
-    return { ...minted,
+    return {
+      ...minted,
       serviceAccountToken: {
         namespace: random.chance(0.9) ? 'apps' : 'ci',
         name: random.chance(0.85) ? 'deployer' : 'builder',
@@ -207,15 +378,20 @@ class Author {
       from,
       clusters: cluster === AWS || this.random.chance(0.6) ? this.selector() : undefined,
       metadata: { namespace: 'apps', name: cluster === AWS ? name : `${name}-{{sourceCluster}}` },
- immutable: this.maybe(0.15, true),
- restart: this.maybe(0.15, [`deployment/${WORKLOAD.name}`]),
+      immutable: this.maybe(0.15, true),
+      restart: this.maybe(0.15, [`deployment/${WORKLOAD.name}`]),
     };
     return this.edit({ do: 'edit', section: 'secrets', name, value });
   }
 
   private drop(): Action {
     const section = this.random.pick(['credentials', 'secrets'] as const);
-    return this.edit({ do: 'edit', section, name: this.random.pick(Object.keys(this.document[section])) ?? 'none', value: null });
+    return this.edit({
+      do: 'edit',
+      section,
+      name: this.random.pick(Object.keys(this.document[section])) ?? 'none',
+      value: null,
+    });
   }
 }
 

@@ -103,6 +103,10 @@ export type Action =
   /** `local`: the command does the passes itself, as the command line does. Otherwise it leaves them to the functions. */
   | (SlotName & { do: Command; local: boolean })
   | (SlotName & { do: SlotTampering })
+  /** `message`: the same number again is a sender's retry. */
+  | (SlotName & { do: 'webhook'; revokeNow: boolean; message: number })
+  /** What `trace --revoke` asks for: the end of one published value, counted back from the latest. */
+  | (SlotName & { do: 'revokeOne'; back: number })
   | { do: ObjectTampering; nth: number };
 
 /** `after`: the time since the step before. */
@@ -141,7 +145,10 @@ export function edited(document: Document, edit: Extract<Action, { do: 'edit' }>
 }
 
 /** As `apply` takes it. */
-export function configurationOf({ maxRemovals, certificateIn, ...sections }: Document, { clusters, adopted }: Census): object {
+export function configurationOf(
+  { maxRemovals, certificateIn, ...sections }: Document,
+  { clusters, adopted }: Census,
+): object {
   const settings = {
     resync: '30m',
     settle: `${SETTLE}ms`,
@@ -158,11 +165,21 @@ export function configurationOf({ maxRemovals, certificateIn, ...sections }: Doc
   const adopt = adopted.flatMap((name): object[] =>
     name.startsWith('Garage')
       ? [{ kind: 'GarageAdminToken', clusters: ['hub'], mode: 'manage', overlap: '0m', ...GARAGE }]
-      : ['ClusterRegistrationToken', 'ClusterRegistration', 'CertificateManagerCertificate'].map((kind) => ({ kind, clusters: ['hub'] })),
+      : ['ClusterRegistrationToken', 'ClusterRegistration', 'CertificateManagerCertificate'].map((kind) => ({
+          kind,
+          clusters: ['hub'],
+        })),
   );
-  const site = { from: 'tls', clusters: [certificateIn], namespace: MAP_ENTRY.namespace, projectRef: { external: 'projects/demo' }, mapEntries: [MAP_ENTRY.name] };
+  const site = {
+    from: 'tls',
+    clusters: [certificateIn],
+    namespace: MAP_ENTRY.namespace,
+    projectRef: { external: 'projects/demo' },
+    mapEntries: [MAP_ENTRY.name],
+  };
   const certificates = certificateIn && sections.credentials.tls ? { site } : {};
-  return { version: 1, settings, ...sections, certificates, discover, adopt };
+  const webhooks = { ci: { secret: 'hook-key', allow: ['rotate', 'revokeNow'] } };
+  return { version: 1, settings, webhooks, ...sections, certificates, discover, adopt };
 }
 
 export function describe({ steps, ...setting }: History): string {

@@ -15,8 +15,20 @@ const VALIDITY = der(SEQUENCE, der(0x17, Buffer.from('200101000000Z')), der(0x17
 
 /** A self-signed certificate. Ed25519 signs without chance, so one seed always gives the same bytes. */
 export function keyPairOf(seed: string): { certificate: string; key: string } {
-  const key = createPrivateKey({ key: Buffer.concat([PKCS8_START, hash('sha256', seed, 'buffer')]), format: 'der', type: 'pkcs8' });
-  const body = der(SEQUENCE, SERIAL_NUMBER, ED25519, NAME, VALIDITY, NAME, createPublicKey(key).export({ format: 'der', type: 'spki' }));
+  const key = createPrivateKey({
+    key: Buffer.concat([PKCS8_START, hash('sha256', seed, 'buffer')]),
+    format: 'der',
+    type: 'pkcs8',
+  });
+  const body = der(
+    SEQUENCE,
+    SERIAL_NUMBER,
+    ED25519,
+    NAME,
+    VALIDITY,
+    NAME,
+    createPublicKey(key).export({ format: 'der', type: 'spki' }),
+  );
   const signed = der(SEQUENCE, body, ED25519, der(0x03, Buffer.from([0]), sign(null, body, key)));
   return {
     certificate: `-----BEGIN CERTIFICATE-----\n${signed.toString('base64').replace(/.{64}(?=.)/g, '$&\n')}\n-----END CERTIFICATE-----\n`,

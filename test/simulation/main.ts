@@ -45,7 +45,12 @@ async function report(failures: Failure[]): Promise<void> {
     const alike = failures.filter((failure) => failure.rule === rule);
     const [{ history, detail }] = alike as [Failure];
     console.log(`\nBroken: promise ${rule} (${detail})`);
-    console.log(`Seeds (${alike.length}): ${alike.slice(0, 12).map((failure) => failure.history.seed).join(' ')}`);
+    console.log(
+      `Seeds (${alike.length}): ${alike
+        .slice(0, 12)
+        .map((failure) => failure.history.seed)
+        .join(' ')}`,
+    );
     console.log(describe(await shrink(history, rule)));
     console.log(`For every write: npm run simulate -- --seed ${history.seed}`);
   }

@@ -4,8 +4,15 @@ import { expect, test } from '@jest/globals';
 import { SAFEGUARDS } from './mutants/safeguards.ts';
 
 test('without any one safeguard, the simulation sees a promise broken', async () => {
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, ['--import', 'tsx', 'test/simulation/mutants/main.ts']).catch((failure) => failure);
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, [
+    '--import',
+    'tsx',
+    'test/simulation/mutants/main.ts',
+  ]).catch((failure) => failure);
   expect(stderr).toBe('');
-  const verdicts = stdout.trim().split('\n').map((line) => line.replace(/: promise .*/, ''));
+  const verdicts = stdout
+    .trim()
+    .split('\n')
+    .map((line) => line.replace(/: promise .*/, ''));
   expect(verdicts).toEqual(Object.keys(SAFEGUARDS).map((name) => `caught    ${name}`));
 }, 600_000);

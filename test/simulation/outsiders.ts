@@ -17,12 +17,12 @@ export class Outsiders {
   private readonly stage: Stage;
 
   /** The credentials of this history that are read from a cluster. */
- private readonly read: string[];
+  private readonly read: string[];
 
- constructor(stage: Stage, history: History) {
- this.stage = stage;
- const text = JSON.stringify(history);
- this.read = ['wildcard', 'tls', 'ClusterRegistrationToken/ci/by-hand'].filter((name) => text.includes(`"${name}"`));
+  constructor(stage: Stage, history: History) {
+    this.stage = stage;
+    const text = JSON.stringify(history);
+    this.read = ['wildcard', 'tls', 'ClusterRegistrationToken/ci/by-hand'].filter((name) => text.includes(`"${name}"`));
     for (const { name } of stage.watch.census.clusters) this.rebuild(name);
     this.changeSource(AWS, 'registry');
   }
@@ -40,7 +40,12 @@ export class Outsiders {
     if (!access) return;
     const cluster = stage.build(name);
     furnish(stage, cluster);
-    const marks = { [MARK.access]: 'managed', [MARK.owner]: deployment.owner, [MARK.credential]: ACCESS, [MARK.cluster]: name };
+    const marks = {
+      [MARK.access]: 'managed',
+      [MARK.owner]: deployment.owner,
+      [MARK.credential]: ACCESS,
+      [MARK.cluster]: name,
+    };
     if (access === 'own' || access === 'asIs')
       this.putSecret(clusterSecretName(deployment.name, name), cluster.kubeconfig, access === 'own' ? marks : {});
     for (const member of members.filter((each) => ['clusterApi', 'fleet', 'argoCd'].includes(each.access))) {
@@ -50,7 +55,8 @@ export class Outsiders {
     for (const object of name === 'hub' ? adopted : []) offerForAdoption(cluster, object);
     for (const credential of this.read) this.changeSource(name, credential);
     const { slots, objects: places } = stage.watch.facts.wishes;
-    for (const { id, cluster } of [...slots.values(), ...places.values()]) if (cluster === name) stage.watch.outsiderActed(id);
+    for (const { id, cluster } of [...slots.values(), ...places.values()])
+      if (cluster === name) stage.watch.outsiderActed(id);
     stage.watch.outsiderActed();
   }
 
@@ -67,7 +73,10 @@ export class Outsiders {
     const { watch, clusters } = this.stage;
     clusters.get('hub')?.objects.delete(ADOPTED_AS[adopted], ADOPTED[adopted]);
     // Only a managed object has a finalizer, by which its deletion is seen.
-    watch.recount({ ...watch.census, adopted: watch.census.adopted.filter((each) => each !== adopted) }, adopted.startsWith('Garage'));
+    watch.recount(
+      { ...watch.census, adopted: watch.census.adopted.filter((each) => each !== adopted) },
+      adopted.startsWith('Garage'),
+    );
   }
 
   tamperWithSlot(how: SlotTampering, id: string): void {
@@ -116,7 +125,7 @@ export class Outsiders {
     this.stage.garage.tokens.delete(token.split('.')[0] ?? '');
     if (!cluster || !account || !anchor) return;
     if (how === 'deleteMark') cluster.objects.delete(SECRET, { namespace: account.namespace, name: anchor.name });
-    
+
     if (how === 'invalidateValue') cluster.tokens.delete(token);
   }
 
@@ -136,6 +145,7 @@ export class Outsiders {
     if (how === 'deleteMirror' && secret.replicas.length === 0) secret.deleted = true;
     if (how === 'destroyMirror') secrets.delete(mirror);
     stage.secretChanged(mirror);
+    stage.announce(mirror);
   }
 
   private changeSource(cluster: string, credential: string): void {
@@ -143,11 +153,23 @@ export class Outsiders {
     const token = `read-${stage.newId()}`;
     const pair = credential === 'tls' ? keyPairOf(token) : undefined;
     const [slot, text] = [`${cluster}/${credential}`, pair?.key.split('\n')[1] ?? token];
-    stage.watch.facts.values.push({ name: `${slot} ${token}`, text, slot, mintedAt: undefined, expiresAt: Infinity, works: () => true, proven: true });
+    stage.watch.facts.values.push({
+      name: `${slot} ${token}`,
+      text,
+      slot,
+      mintedAt: undefined,
+      expiresAt: Infinity,
+      works: () => true,
+      proven: true,
+    });
     const write = (metadata: ObjectRef, fields: Record<string, string>, type?: string): void =>
-      void stage.clusters.get(cluster)?.objects.apply(SECRET, { metadata: { ...metadata }, type, data: dataOf(fields) });
-    if (cluster === AWS) this.putSecret(READ_FROM_AWS.name, JSON.stringify({ token }));
-    else if (pair) write(READ_KEY_PAIR, { 'tls.crt': pair.certificate, 'tls.key': pair.key });
+      void stage.clusters
+        .get(cluster)
+        ?.objects.apply(SECRET, { metadata: { ...metadata }, type, data: dataOf(fields) });
+    if (cluster === AWS) {
+      this.putSecret(READ_FROM_AWS.name, JSON.stringify({ token }));
+      if (stage.passes > 0) stage.announce(READ_FROM_AWS.name);
+    } else if (pair) write(READ_KEY_PAIR, { 'tls.crt': pair.certificate, 'tls.key': pair.key });
     else if (credential === 'wildcard') write(READ_FROM_CLUSTER, { token });
     else write(ADOPTED[credential as Adopted], { values: `token: ${token}` }, VALUES_TYPE);
   }

@@ -1,15 +1,29 @@
+import { createHmac } from 'node:crypto';
 import { MemoryTable } from '../../lab/memory/table.ts';
 import { apply } from '../../shared/commands/apply.ts';
-import type { CommandContext } from '../../shared/commands/context.ts';
+import { carryOut, type CommandContext } from '../../shared/commands/context.ts';
 import { run } from '../../shared/commands/run.ts';
 import { pause, resume, revoke, rollback, rotate } from '../../shared/commands/slots.ts';
-import type { Answer } from '../../shared/engine/ask.ts';
+import { receiveWebhook } from '../../shared/commands/webhook/receive.ts';
+import type { Answer, Wish } from '../../shared/engine/ask.ts';
 import type { World } from '../../shared/model/world.ts';
 import { Violation } from './checker/facts.ts';
-import { configurationOf, edited, SECOND, type Action, type Census, type Command, type Document, type History, type SlotName } from './history.ts';
+import { ACCESS, AWS } from './checker/wishes.ts';
+import {
+  configurationOf,
+  edited,
+  SECOND,
+  type Action,
+  type Census,
+  type Command,
+  type Document,
+  type History,
+  type SlotName,
+} from './history.ts';
 import { Outsiders } from './outsiders.ts';
 import type { Stage } from './stage.ts';
 
+const HOOK_KEY = 'a key for the simulation';
 const COMMANDS: Record<Command, (context: CommandContext, slot: SlotName) => Promise<Answer>> = {
   rotate,
   revokeNow: (context, slot) => rotate(context, { ...slot, revokeNow: true }),
@@ -30,13 +44,13 @@ export class People {
   /** The last `apply` said that it was done. */
   private applied: Document | undefined;
   private readonly stage: Stage;
- private readonly census: Census;
+  private readonly census: Census;
 
   constructor(stage: Stage, history: History) {
     this.stage = stage;
     this.document = history.document;
     this.outsiders = new Outsiders(stage, history);
- this.census = history;
+    this.census = history;
   }
 
   /** Whoever saw `apply` fail, or never return, runs it again. */
@@ -76,11 +90,19 @@ export class People {
       case 'rebuild':
         return outsiders.rebuild(action.cluster);
       case 'depart':
- return outsiders.depart(action.cluster);
- case 'deleteAdopted':
- return outsiders.deleteAdopted(action.adopted);
- case 'rotateAccess':
+        return outsiders.depart(action.cluster);
+      case 'deleteAdopted':
+        return outsiders.deleteAdopted(action.adopted);
+      case 'rotateAccess':
+        return this.ask({ ...action, credential: ACCESS }, { action: 'rotate', urgent: true });
+      case 'revokeOne': {
+        const { value } =
+          stage.watch.facts.publications.get(`${action.cluster}/${action.credential}`)?.at(-1 - action.back) ?? {};
+        if (value?.mintedAt) this.ask(action, { action: 'revokeGeneration', generation: value.name.slice(-16) });
         return;
+      }
+      case 'webhook':
+        return this.callHook(action);
       case 'deleteObject':
       case 'editObject':
       case 'squatObject':
@@ -89,6 +111,29 @@ export class People {
         if ('local' in action) this.command(action.do, action, action.local);
         else outsiders.tamperWithSlot(action.do, `${action.cluster}/${action.credential}`);
     }
+  }
+
+  private ask({ cluster, credential }: SlotName, wish: Omit<Wish, 'actor' | 'reason'>): void {
+    this.stage.spawn(wish.action, (world) =>
+      carryOut(contextOf(world), [[cluster, [credential]]], { ...wish, reason: 'asked' }),
+    );
+  }
+
+  private callHook({ credential, cluster, revokeNow, message }: Extract<Action, { do: 'webhook' }>): void {
+    const body = Buffer.from(
+      JSON.stringify({ action: 'rotate', credential, clusters: cluster === AWS ? undefined : [cluster], revokeNow }),
+    );
+    const time = String(Math.floor(this.stage.now() / SECOND));
+    const signature = createHmac('sha256', HOOK_KEY).update(`${message}.${time}.${body}`).digest('base64');
+    const headers = {
+      'webhook-id': String(message),
+      'webhook-timestamp': time,
+      'webhook-signature': `v1,${signature}`,
+    };
+    const signingKeys = async (): Promise<string[]> => [btoa(HOOK_KEY)];
+    this.stage.spawn('webhook', (world) =>
+      receiveWebhook({ ...world, signingKeys }, { parameters: { name: 'ci' }, headers, body }),
+    );
   }
 
   private apply(): void {

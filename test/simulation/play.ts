@@ -11,7 +11,7 @@ const PATIENCE = 4 * HOUR;
 
 export interface Outcome {
   violation?: { rule: string; detail: string } | undefined;
-  
+
   totals: { calls: number; passes: number; faults: number };
 }
 
@@ -32,7 +32,12 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
     await stage.scheduler.runFor(SETTLE + MINUTE + 20 * SECOND);
     const status = await statusOf(stage);
     const paused = status.slots.filter(({ state }) => state === 'paused');
-    const calm: Calm = { since, down, members: stage.watch.census.clusters.map(({ name }) => name), paused: new Set(paused.map(({ cluster, credential }) => `${cluster}/${credential}`)) };
+    const calm: Calm = {
+      since,
+      down,
+      members: stage.watch.census.clusters.map(({ name }) => name),
+      paused: new Set(paused.map(({ cluster, credential }) => `${cluster}/${credential}`)),
+    };
     const [fault] = [...shortcomings(stage.watch, calm), ...complaints(status, calm)];
     const late = stage.now() > since + PATIENCE;
     if (!fault && (late || stage.now() > facts.lastWriteAt + SETTLE + MINUTE)) return paused;
@@ -85,7 +90,8 @@ async function recover(stage: Stage, people: People, { staysDown, epilogue }: Hi
   const paused = await converge(stage, staysDown);
   for (const { cluster, credential } of paused) people.act({ do: 'resume', cluster, credential, local: false });
   const [stuck] = paused.length > 0 ? await converge(stage, staysDown) : [];
-  if (stuck && stuck.cluster !== staysDown) throw new Violation('3: resume did not end a pause', `${stuck.cluster}/${stuck.credential}`);
+  if (stuck && stuck.cluster !== staysDown)
+    throw new Violation('3: resume did not end a pause', `${stuck.cluster}/${stuck.credential}`);
   if (epilogue && !staysDown) await tryEpilogue(stage, people, epilogue);
 }
 
@@ -94,7 +100,7 @@ export async function play(history: History, trace?: string[]): Promise<Outcome>
   const stage = new Stage(history, trace);
   const people = new People(stage, history);
   const { scheduler, faults } = stage;
-  
+
   let violation: Outcome['violation'];
   try {
     await scheduler.runFor(MAX_STALENESS);
@@ -104,7 +110,7 @@ export async function play(history: History, trace?: string[]): Promise<Outcome>
       if (action.do === 'wait') await scheduler.runFor(action.lasts ?? 0);
     }
     await scheduler.runFor(5 * SECOND);
-    
+
     await recover(stage, people, history);
   } catch (error) {
     if (!(error instanceof Violation)) throw error;

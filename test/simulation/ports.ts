@@ -40,7 +40,14 @@ function port<T>({ faults }: Stage, seat: Seat, prefix: string, methods: string[
   const calls: Twin = {};
   for (const method of methods) {
     calls[method] = (...args) => {
-      const call = { worker: seat.worker, name: `${prefix}.${method}`, args, writes: !READS.has(method), cluster, token };
+      const call = {
+        worker: seat.worker,
+        name: `${prefix}.${method}`,
+        args,
+        writes: !READS.has(method),
+        cluster,
+        token,
+      };
       return faults.send(call, () => route.perform(method, args), signal);
     };
   }
@@ -87,10 +94,14 @@ function comesUpShort({ faults, table }: Stage): boolean {
 }
 
 function eksOf(stage: Stage, seat: Seat): Eks {
-  const names = (): string[] => stage.watch.census.clusters.filter(({ access }) => access === 'eks').map(({ name }) => name);
+  const names = (): string[] =>
+    stage.watch.census.clusters.filter(({ access }) => access === 'eks').map(({ name }) => name);
   const twin: Eks = {
     list: async () => (comesUpShort(stage) ? [] : names()),
-    describe: async ({ name }) => (names().includes(name) ? { name, status: 'ACTIVE', tags: {}, endpoint: { server: stage.clusters.get(name)?.server ?? '' } } : undefined),
+    describe: async ({ name }) =>
+      names().includes(name)
+        ? { name, status: 'ACTIVE', tags: {}, endpoint: { server: stage.clusters.get(name)?.server ?? '' } }
+        : undefined,
     token: async ({ name }) => stage.clusters.get(name)?.adminToken ?? '',
   };
   return port(stage, seat, 'eks', Object.keys(twin), { perform: (method, args) => invoke(twin, method, args) });
@@ -98,14 +109,19 @@ function eksOf(stage: Stage, seat: Seat): Eks {
 
 function httpOf(stage: Stage, seat: Seat): Http {
   const perform: Route['perform'] = (_method, [request]) => stage.garage.http(request as HttpRequest);
-  return (request) => port<Record<HttpRequest['method'], Http>>(stage, seat, 'garage', [request.method], { signal: request.signal, perform })[request.method](request);
+  return (request) =>
+    port<Record<HttpRequest['method'], Http>>(stage, seat, 'garage', [request.method], {
+      signal: request.signal,
+      perform,
+    })[request.method](request);
 }
 
 function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal: AbortSignal): Kube {
   async function perform(method: string, args: unknown[]): Promise<unknown> {
     const twin = stage.clusters.get(cluster);
     if (!twin) throw new Unreachable(`${cluster} is not known`);
-    if (!READS.has(method) && stage.faults.has('readOnly', cluster)) throw new Refused(500, 'an admission webhook is down');
+    if (!READS.has(method) && stage.faults.has('readOnly', cluster))
+      throw new Refused(500, 'an admission webhook is down');
     const fleet = stage.fleets.get(cluster);
     if (fleet) fleet.stalled = stage.faults.has('fleetStalled', cluster);
     if (method === 'list' && isListOfClusters(args) && comesUpShort(stage)) return [];
@@ -122,8 +138,9 @@ function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal
 
 export function portsOf(stage: Stage, seat: Seat): Ports {
   const { faults, watch } = stage;
-  
-  const emit = (...entry: unknown[]): void => stage.judge(() => watch.requireNoValue(JSON.stringify(entry), 'a log or an event'));
+
+  const emit = (...entry: unknown[]): void =>
+    stage.judge(() => watch.requireNoValue(JSON.stringify(entry), 'a log or an event'));
   return {
     clock: {
       now: () => stage.now() + seat.worker.skew,
@@ -148,7 +165,7 @@ export function portsOf(stage: Stage, seat: Seat): Ports {
       },
     },
     eks: eksOf(stage, seat),
- http: httpOf(stage, seat),
+    http: httpOf(stage, seat),
     dial: async ({ endpoint, token = '' }, signal) =>
       kubeOf(stage, seat, endpoint.server.replace(/^https:\/\/|\.invalid$/g, ''), token, signal),
   };

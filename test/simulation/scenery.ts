@@ -10,8 +10,16 @@ export const GARAGE = { adminUrl: 'https://garage.invalid:3903', scope: ['ListBu
 export const GARAGE_ADMIN = { namespace: 'apps', name: 'garage-admin' };
 
 const GOOGLE = 'certificatemanager.cnrm.cloud.google.com/v1beta1';
-export const CERTIFICATES = { apiVersion: GOOGLE, kind: 'CertificateManagerCertificate', plural: 'certificatemanagercertificates' };
-export const MAP_ENTRIES = { apiVersion: GOOGLE, kind: 'CertificateManagerCertificateMapEntry', plural: 'certificatemanagercertificatemapentries' };
+export const CERTIFICATES = {
+  apiVersion: GOOGLE,
+  kind: 'CertificateManagerCertificate',
+  plural: 'certificatemanagercertificates',
+};
+export const MAP_ENTRIES = {
+  apiVersion: GOOGLE,
+  kind: 'CertificateManagerCertificateMapEntry',
+  plural: 'certificatemanagercertificatemapentries',
+};
 export const MAP_ENTRY = { namespace: 'ci', name: 'entry' };
 
 /** What people have made in the hub for tokenwheel to adopt, by the slot that each becomes. */

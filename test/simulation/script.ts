@@ -1,4 +1,16 @@
-import { MINUTE, SECOND, type Action, type Command, type Credential, type Delivery, type Document, type Effect, type History, type SlotName, type Trap } from './history.ts';
+import {
+  MINUTE,
+  SECOND,
+  type Action,
+  type Command,
+  type Credential,
+  type Delivery,
+  type Document,
+  type Effect,
+  type History,
+  type SlotName,
+  type Trap,
+} from './history.ts';
 import { READ_FROM_AWS } from './scenery.ts';
 
 // Shorthand for histories that are written out, not drawn.
@@ -17,7 +29,9 @@ export function web(changes: Partial<Credential> = {}): Credential {
 }
 
 export function copyIn(cluster: string, changes: Partial<Delivery> = {}): Pick<Document, 'secrets'> {
-  return { secrets: { copy: { from: 'web', clusters: [cluster], metadata: { namespace: 'apps', name: 'copy' }, ...changes } } };
+  return {
+    secrets: { copy: { from: 'web', clusters: [cluster], metadata: { namespace: 'apps', name: 'copy' }, ...changes } },
+  };
 }
 
 export function order(command: Command, slot: SlotName = WEB, local: boolean = false): Action {
@@ -45,12 +59,15 @@ export function declare(name: string, value: Credential | null): Action {
 }
 
 /** These steps, three seconds apart. Unless it says otherwise there is one credential, `web`, in one cluster, `hub`. */
-export function script(setting: Partial<Document & Pick<History, 'clusters' | 'adopted' | 'epilogue'>>, ...actions: Action[]): History {
+export function script(
+  setting: Partial<Document & Pick<History, 'clusters' | 'adopted' | 'epilogue'>>,
+  ...actions: Action[]
+): History {
   const { clusters, adopted = [], epilogue, ...document } = setting;
   const names = JSON.stringify(document).includes('"edge"') ? ['hub', 'edge'] : ['hub'];
   return {
     seed: 1,
- adopted,
+    adopted,
     clusters: clusters ?? names.map((name) => ({ name, access: 'asIs' })),
     document: { maxRemovals: 10, credentials: { web: web() }, secrets: {}, ...document },
     steps: actions.map((action) => ({ ...action, after: 3 * SECOND })),

@@ -26,7 +26,8 @@ function* simpler(history: History): Generator<History> {
   }
   for (const [name, credential] of Object.entries(document.credentials)) {
     const value = without(credential, 'mirror');
-    if (credential.mirror) yield { ...history, document: edited(document, { do: 'edit', section: 'credentials', name, value }) };
+    if (credential.mirror)
+      yield { ...history, document: edited(document, { do: 'edit', section: 'credentials', name, value }) };
   }
 }
 
@@ -37,4 +38,3 @@ export async function shrink(history: History, rule: string): Promise<History> {
   }
   return history;
 }
-

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { definition as changed } from '../../functions/changed.ts';
 import { definition as dispatch } from '../../functions/dispatch.ts';
 import { definition as reconcile } from '../../functions/reconcile.ts';
 import type { Invocation } from '../../functions/stack.ts';
@@ -44,7 +45,7 @@ export class Stage {
   readonly timeline = new SecretsTimeline();
   readonly clusters = new Map<string, MemoryCluster>();
   readonly fleets = new Map<string, MemoryFleet>();
- readonly garage: MemoryGarage;
+  readonly garage: MemoryGarage;
   readonly random: Random;
   readonly faults: Faults;
   readonly watch: Watch;
@@ -56,12 +57,12 @@ export class Stage {
   readonly newId: () => string;
   private readonly warm: { seat: Seat; world: World }[] = [];
   /** The twins only ever ask the time. */
- private readonly clock = this.scheduler as unknown as Clock;
- private readonly usesFleet: boolean;
+  private readonly clock = this.scheduler as unknown as Clock;
+  private readonly usesFleet: boolean;
   private started = 0;
 
   constructor(history: History, trace?: string[]) {
- const { seed } = history;
+    const { seed } = history;
     const { secrets, scheduler, deployment } = this;
     this.random = new Random(seed);
     this.newId = new Random(~seed).id;
@@ -82,7 +83,7 @@ export class Stage {
   /** Makes a cluster, or rebuilds one. */
   build(name: string): MemoryCluster {
     const cluster = new MemoryCluster(name, this.clock, this.newId);
- if (this.usesFleet) this.fleets.set(name, new MemoryFleet(cluster, this.clock));
+    if (this.usesFleet) this.fleets.set(name, new MemoryFleet(cluster, this.clock));
     this.clusters.set(name, cluster);
     return cluster;
   }
@@ -110,7 +111,8 @@ export class Stage {
   }
 
   sweep(confirm: boolean): void {
-    const work = (world: World): Promise<unknown> => (confirm ? startSweep(world, { actor: 'someone', confirm }) : sweep.work({}, invocation(world)));
+    const work = (world: World): Promise<unknown> =>
+      confirm ? startSweep(world, { actor: 'someone', confirm }) : sweep.work({}, invocation(world));
     this.spawn('sweep', work, { sweeps: { confirm } });
   }
 
@@ -120,11 +122,14 @@ export class Stage {
       this.scheduler.after(this.random.between(10, bad ? 4 * MINUTE : SECOND / 2), () => {
         this.spawn(`pass ${cluster}`, async (world, worker) => {
           const Records = [{ messageId: 'only', body: JSON.stringify({ cluster }) }];
-          await reconcile.work({ Records }, invocation(world, (metric) => {
-            if (metric !== 'Passes') return;
-            this.passes++;
-            this.watch.passed(cluster, worker);
-          }));
+          await reconcile.work(
+            { Records },
+            invocation(world, (metric) => {
+              if (metric !== 'Passes') return;
+              this.passes++;
+              this.watch.passed(cluster, worker);
+            }),
+          );
         });
       });
     }
@@ -136,6 +141,13 @@ export class Stage {
     } catch (error) {
       this.scheduler.halt(error);
     }
+  }
+
+  /** EventBridge tells of someone else's change, most of the time. */
+  announce(name: string): void {
+    if (this.random.chance(0.3)) return;
+    const versionId = this.secrets.secrets.get(name)?.stages.get('AWSCURRENT');
+    this.spawn('changed', (world) => changed.work({ resources: [], detail: { name, versionId } }, invocation(world)));
   }
 
   secretChanged(name: string): void {
@@ -156,7 +168,8 @@ export class Stage {
     const { kind = '' } = call.args[0] as { kind?: string };
     if (call.writes && call.cluster && kind === 'Deployment') rollOut(this, call.cluster);
     if (call.writes && call.cluster && kind.startsWith('CertificateManager')) reconcileAtGoogle(this, call.cluster);
-    if (this.note && call.writes) this.note(`${call.worker.name}: ${call.name} ${subjectOf(call)}${result === false ? ' (refused)' : ''}`);
+    if (this.note && call.writes)
+      this.note(`${call.worker.name}: ${call.name} ${subjectOf(call)}${result === false ? ' (refused)' : ''}`);
     this.judge(() => verdict(result));
     return result;
   }
@@ -165,7 +178,10 @@ export class Stage {
   private tick(): unknown {
     const soon = this.now() + (this.faults.has('skew') ? MAX_SKEW : 0);
     const rows = [...(this.table.partitions.get('schedule')?.values() ?? [])];
-    return rows.some(({ dueAt = Infinity }) => dueAt <= soon) && this.spawn('dispatch', (world) => dispatch.work({}, invocation(world)));
+    return (
+      rows.some(({ dueAt = Infinity }) => dueAt <= soon) &&
+      this.spawn('dispatch', (world) => dispatch.work({}, invocation(world)))
+    );
   }
 
   private every(period: number, first: number, fire: () => unknown): void {
@@ -179,10 +195,12 @@ export class Stage {
 function subjectOf({ name, args: [first, second], cluster }: Call): string {
   const { partition, key, body = '', plural } = first as Record<string, string>;
   if (name.startsWith('table.')) return `${partition}/${key} ${partition === 'chunks' ? '' : body}`;
-  if (name.startsWith('garage.')) return JSON.stringify({ ...(first as object), headers: undefined, signal: undefined });
- if (name.startsWith('queue.')) return String(first);
+  if (name.startsWith('garage.'))
+    return JSON.stringify({ ...(first as object), headers: undefined, signal: undefined });
+  if (name.startsWith('queue.')) return String(first);
   const target = second as { name?: string; versionId?: string; metadata?: { name: string } } | string | undefined;
   if (typeof target === 'string') return `${secretNameOf(first)} ${target}`;
-  if (name.startsWith('secrets.')) return `${secretNameOf(first)} ${target?.versionId ?? (first as { versionId?: string }).versionId ?? JSON.stringify(target)}`;
+  if (name.startsWith('secrets.'))
+    return `${secretNameOf(first)} ${target?.versionId ?? (first as { versionId?: string }).versionId ?? JSON.stringify(target)}`;
   return `${cluster} ${plural} ${target?.metadata?.name ?? target?.name}`;
 }

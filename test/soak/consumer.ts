@@ -1,6 +1,10 @@
 import { Agent, request } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { GetSecretValueCommand, ResourceNotFoundException, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import {
+  GetSecretValueCommand,
+  ResourceNotFoundException,
+  SecretsManagerClient,
+} from '@aws-sdk/client-secrets-manager';
 import type { LabDeployment } from '../../lab/servers/deployment.ts';
 import type { LabState } from '../../lab/servers/lab.ts';
 
@@ -17,11 +21,17 @@ export interface Slot {
 const agent = new Agent({ keepAlive: true });
 
 /** Undefined if the server is away. */
-function call({ server, caCert: ca }: Cluster, token: string, path: string): Promise<{ status?: number; body: string } | undefined> {
+function call(
+  { server, caCert: ca }: Cluster,
+  token: string,
+  path: string,
+): Promise<{ status?: number; body: string } | undefined> {
   const options = { agent, ca, headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(2000) };
   return new Promise((resolve) => {
     const away = (): void => resolve(undefined);
-    request(server + path, options, (reply) => text(reply).then((body) => resolve({ status: reply.statusCode, body }), away))
+    request(server + path, options, (reply) =>
+      text(reply).then((body) => resolve({ status: reply.statusCode, body }), away),
+    )
       .on('error', away)
       .end();
   });

@@ -56,12 +56,15 @@ export class Crew {
 
   private killSoon(worker: ChildProcess): void {
     if (!this.killing || Date.now() < this.lastKillAt + LEAST_TIME_BETWEEN_KILLS) return;
-    const timer = setTimeout(() => {
-      if (!this.killing || Date.now() < this.lastKillAt + LEAST_TIME_BETWEEN_KILLS) return;
-      this.lastKillAt = Date.now();
-      this.kills++;
-      worker.kill('SIGKILL');
-    }, randomInt(2 ** randomInt(7, 14)));
+    const timer = setTimeout(
+      () => {
+        if (!this.killing || Date.now() < this.lastKillAt + LEAST_TIME_BETWEEN_KILLS) return;
+        this.lastKillAt = Date.now();
+        this.kills++;
+        worker.kill('SIGKILL');
+      },
+      randomInt(2 ** randomInt(7, 14)),
+    );
     // A kill counts only while there is work to interrupt.
     worker.once('message', () => clearTimeout(timer));
   }

@@ -22,38 +22,51 @@ const TOKEN_CACHE = 12_000;
 const MINUTES_TO_JUDGE_HEAP = 10;
 const MOST_HEAP_GROWTH = 1.15;
 
-const options = z.object({ minutes: z.coerce.number().positive(), slots: z.coerce.number().int().min(1) }).parse(
-  new Command('npm run soak --')
-    .description('Rotates without pause on real servers, while workers are killed and API servers stop, freeze and restart.')
-    .option('--minutes <minutes>', 'how long the faults go on', '20')
-    .option('--slots <slots>', 'how many slots, each with a delivery to another cluster', '200')
-    .parse()
-    .opts(),
-);
+const options = z
+  .object({ minutes: z.coerce.number().positive(), slots: z.coerce.number().int().min(1) })
+  .parse(
+    new Command('npm run soak --')
+      .description(
+        'Rotates without pause on real servers, while workers are killed and API servers stop, freeze and restart.',
+      )
+      .option('--minutes <minutes>', 'how long the faults go on', '20')
+      .option('--slots <slots>', 'how many slots, each with a delivery to another cluster', '200')
+      .parse()
+      .opts(),
+  );
 
 type Lab = Awaited<ReturnType<typeof startLab>>;
 
 function configure(wheel: LabDeployment, slots: Slot[], renewAt: string): Promise<void> {
   const { namespace } = wheel;
-  const each = (declare: (slot: Slot) => object): object => Object.fromEntries(slots.map((slot) => [slot.name, declare(slot)]));
+  const each = (declare: (slot: Slot) => object): object =>
+    Object.fromEntries(slots.map((slot) => [slot.name, declare(slot)]));
   return wheel.configure({
     settings: { settle: '10s', minInterval: '20s', resync: '2m' },
     // No token expires during the run, so one that is dead was revoked.
-    credentials: each(({ name, source }) => ({ clusters: [source.name], serviceAccountToken: { namespace, name, create: true }, ttl: '24h', renewAt, overlap: '5s' })),
+    credentials: each(({ name, source }) => ({
+      clusters: [source.name],
+      serviceAccountToken: { namespace, name, create: true },
+      ttl: '24h',
+      renewAt,
+      overlap: '5s',
+    })),
     secrets: each(({ name, target }) => ({ from: name, clusters: [target.name], metadata: { namespace, name } })),
   });
 }
 
 async function startCrew(wheel: LabDeployment, tap: Tap): Promise<Crew> {
   const Attributes = { FifoQueue: 'true', VisibilityTimeout: String(FUNCTION_TIMEOUT / 1000) };
-  const queue = await new SQSClient(wheel.aws).send(new CreateQueueCommand({ QueueName: `${wheel.name}.fifo`, Attributes }));
+  const queue = await new SQSClient(wheel.aws).send(
+    new CreateQueueCommand({ QueueName: `${wheel.name}.fifo`, Attributes }),
+  );
   return new Crew(await bundle(new URL('worker.ts', import.meta.url)), {
     ...wheel.env,
     AWS_ENDPOINT_URL: tap.url,
     TOKENWHEEL_ACCOUNT: wheel.world.deployment.account,
     TOKENWHEEL_QUEUE_URL: tap.url + new URL(queue.QueueUrl ?? '').pathname,
     AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
- SOAK_TIMEOUT: String(FUNCTION_TIMEOUT),
+    SOAK_TIMEOUT: String(FUNCTION_TIMEOUT),
   });
 }
 
@@ -93,7 +106,11 @@ function heapGrowth({ heap }: Crew, from: number, until: number): { early: numbe
 async function soak(lab: Lab, tap: Tap): Promise<boolean> {
   const clusters = CLUSTER_NAMES.map((name) => lab.state.clusters[name]);
   const at = (index: number): Slot['source'] => clusters[index % clusters.length] as Slot['source'];
-  const slots = Array.from({ length: options.slots }, (_, index) => ({ name: `slot-${index}`, source: at(index), target: at(index + 1) }));
+  const slots = Array.from({ length: options.slots }, (_, index) => ({
+    name: `slot-${index}`,
+    source: at(index),
+    target: at(index + 1),
+  }));
   const wheel = await openDeployment(lab.state, { register: CLUSTER_NAMES });
   await configure(wheel, slots, '40s');
   const [crew, consumer] = [await startCrew(wheel, tap), new Consumer(wheel)];
@@ -112,10 +129,16 @@ async function soak(lab: Lab, tap: Tap): Promise<boolean> {
     crew.killing = false;
     await configure(wheel, slots, '66%');
     const countAnchors = async (): Promise<number> =>
-      (await pMap(clusters, (cluster) => consumer.anchors(cluster))).reduce<number>((sum, count) => sum + (count ?? Number.NaN), 0);
+      (await pMap(clusters, (cluster) => consumer.anchors(cluster))).reduce<number>(
+        (sum, count) => sum + (count ?? Number.NaN),
+        0,
+      );
     const isCalm = async (): Promise<boolean> => {
       const status = await readStatus(wheel.world);
-      return [...status.slots, ...status.deliveries].every(({ state }) => state === 'ready') && (await countAnchors()) === slots.length;
+      return (
+        [...status.slots, ...status.deliveries].every(({ state }) => state === 'ready') &&
+        (await countAnchors()) === slots.length
+      );
     };
     const converged = await eventually(isCalm, { timeout: 720_000, interval: 3000 }).catch(() => false);
     await sleep(TOKEN_CACHE);
@@ -126,28 +149,43 @@ async function soak(lab: Lab, tap: Tap): Promise<boolean> {
     const delivered = await pMap(slots, (slot) => consumer.delivered(slot), { concurrency: 4 });
     const wrong = await pMap(
       tap.tokens,
-      async ([token, server]) => (await accepts(clusters.find((cluster) => cluster.server === server) as Slot['source'], token)) !== current.includes(token) && token,
+      async ([token, server]) =>
+        (await accepts(clusters.find((cluster) => cluster.server === server) as Slot['source'], token)) !==
+          current.includes(token) && token,
       { concurrency: 4 },
     );
     const elsewhere = [...tap.services].filter(([service]) => service !== 'secretsmanager');
     const rotations = (await history(wheel.world)).filter(({ action }) => action === 'rotated').length;
     const { early, late } = heapGrowth(crew, from, until);
     const faults = {
-      'refusals of a published token': consumer.refusals.length + wrong.filter((token) => token && current.includes(token)).length,
+      'refusals of a published token':
+        consumer.refusals.length + wrong.filter((token) => token && current.includes(token)).length,
       'live tokens that should be dead': wrong.filter((token) => token && !current.includes(token)).length,
       'anchors left over': (await countAnchors()) - slots.length,
-      'deliveries that are behind': slots.filter((_, index) => !current[index] || delivered[index] !== current[index]).length,
+      'deliveries that are behind': slots.filter((_, index) => !current[index] || delivered[index] !== current[index])
+        .length,
       'log lines with a token': crew.logLinesWithToken,
-      'requests with a token to anything but Secrets Manager': elsewhere.reduce((sum, [, { withToken }]) => sum + withToken, 0),
+      'requests with a token to anything but Secrets Manager': elsewhere.reduce(
+        (sum, [, { withToken }]) => sum + withToken,
+        0,
+      ),
       'workers that ended by themselves': crew.crashes,
     };
-    console.log(`${options.minutes} minutes, ${slots.length} slots: ${rotations} rotations in history, ${tap.tokens.size} tokens, ${consumer.uses} logins, ${crew.kills} kills, ${outages} outages.`);
-    console.log(`Searched: ${crew.logLines} log lines; requests to ${elsewhere.map(([service, { requests }]) => `${service} ${requests}`).join(', ')}.`);
+    console.log(
+      `${options.minutes} minutes, ${slots.length} slots: ${rotations} rotations in history, ${tap.tokens.size} tokens, ${consumer.uses} logins, ${crew.kills} kills, ${outages} outages.`,
+    );
+    console.log(
+      `Searched: ${crew.logLines} log lines; requests to ${elsewhere.map(([service, { requests }]) => `${service} ${requests}`).join(', ')}.`,
+    );
     for (const [what, count] of Object.entries(faults)) console.log(`${String(count).padStart(6)} ${what}`);
     for (const refusal of consumer.refusals) console.log(`       refused: ${refusal}`);
     const tooShort = options.minutes < MINUTES_TO_JUDGE_HEAP;
     const flat = tooShort || late <= early * MOST_HEAP_GROWTH;
-    console.log(tooShort ? 'The run is too short to judge memory.' : `Heap of the worker that was spared: ${early.toFixed(1)} MiB in the second quarter, ${late.toFixed(1)} MiB in the last.`);
+    console.log(
+      tooShort
+        ? 'The run is too short to judge memory.'
+        : `Heap of the worker that was spared: ${early.toFixed(1)} MiB in the second quarter, ${late.toFixed(1)} MiB in the last.`,
+    );
     console.log(converged ? 'Every slot and delivery became ready.' : 'It did not converge.');
     const exercised = tap.tokens.size > slots.length && consumer.uses > 0;
     return converged && exercised && Object.values(faults).every((count) => count === 0) && flat;

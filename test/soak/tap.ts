@@ -40,7 +40,9 @@ export async function startTap(aws: string): Promise<Tap> {
     const body = await text(incoming).catch(() => undefined);
     if (body === undefined) return;
     inspect(/\/(\w+)\/aws4_request/.exec(headers.authorization ?? '')?.[1] ?? 'unsigned', body);
-    request(aws, { path: url, method, headers }, (answer) => answer.pipe(reply.writeHead(answer.statusCode ?? 502, answer.headers)))
+    request(aws, { path: url, method, headers }, (answer) =>
+      answer.pipe(reply.writeHead(answer.statusCode ?? 502, answer.headers)),
+    )
       .on('error', () => reply.destroy())
       .end(body);
   });

@@ -27,7 +27,9 @@ setInterval(() => dispatch({}, context()).catch(() => undefined), 5_000);
 setInterval(() => sweep({}, context()).catch(() => undefined), 240_000);
 
 for (;;) {
-  const { Messages = [] } = await sqs.send(new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: 10, WaitTimeSeconds: 2 }));
+  const { Messages = [] } = await sqs.send(
+    new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: 10, WaitTimeSeconds: 2 }),
+  );
   if (Messages.length === 0) continue;
   report({ busy: true });
   const Records = Messages.map(({ MessageId, Body }) => ({ messageId: MessageId, body: Body }));

@@ -47,7 +47,8 @@ export class Certificates {
     const [was, is] = [before, named].map(([name]) => (name === undefined ? undefined : this.keyOf(cluster, name)));
     if (!was || !is || was.slot !== is.slot) return;
     const order = publications.get(is.slot)?.map(({ value }) => value) ?? [];
-    if (order.lastIndexOf(is) < order.indexOf(was)) throw new Violation('2: a map entry went back', `${cluster} to ${is.name}`);
+    if (order.lastIndexOf(is) < order.indexOf(was))
+      throw new Violation('2: a map entry went back', `${cluster} to ${is.name}`);
   }
 
   /** Once all has converged, this cluster has the one certificate for this value, or none. */

@@ -35,8 +35,11 @@ function* slotFaults(facts: Facts, slot: SlotWish, { paused }: Calm): Generator<
   }
   if (mustStay(facts, id, 'pause') || mustStay(facts, id, 'revoke')) yield new Violation('3: a pause was lost', id);
   const rolledBackAt = facts.rolledBackAt.get(id) ?? 0;
-  const undone = facts.ordersFor(id, 'resume').some(({ closedAt }) => closedAt >= rolledBackAt) || facts.wishesSince(rolledBackAt).some(({ slots }) => !slots.has(id));
-  if (rolledBackAt > facts.tableLostAt && !undone) yield new Violation('3: the rollback of a read source was undone', id);
+  const undone =
+    facts.ordersFor(id, 'resume').some(({ closedAt }) => closedAt >= rolledBackAt) ||
+    facts.wishesSince(rolledBackAt).some(({ slots }) => !slots.has(id));
+  if (rolledBackAt > facts.tableLostAt && !undone)
+    yield new Violation('3: the rollback of a read source was undone', id);
   const value = facts.inForce(slot);
   if (!value?.works()) yield new Violation('1: no working value is in force', id);
   if (!slot.minted && value !== facts.values.findLast((read) => read.slot === id))
@@ -48,24 +51,41 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   const { wishes, tableLostAt, publications } = facts;
   const slot = wishes.slots.get(value.slot);
   const inherited = (value.mintedAt ?? 0) <= tableLostAt;
-  if (!slot) return inherited || !calm.members.some((name) => value.slot.startsWith(`${name}/`)) ? undefined : '5: a removed slot left a working value';
+  if (!slot)
+    return inherited || !calm.members.some((name) => value.slot.startsWith(`${name}/`))
+      ? undefined
+      : '5: a removed slot left a working value';
   if (inherited) {
     // The table held where earlier declarations had minted, and what is left of them waits for a publication.
-    const originOf = (wish: SlotWish | undefined): string => JSON.stringify(wish?.declaration.serviceAccountToken ?? wish?.minted);
-    if (facts.reigns.slice(1).some((reign) => originOf(reign.wishes.slots.get(slot.id)) !== originOf(slot))) return undefined;
+    const originOf = (wish: SlotWish | undefined): string =>
+      JSON.stringify(wish?.declaration.serviceAccountToken ?? wish?.minted);
+    if (facts.reigns.slice(1).some((reign) => originOf(reign.wishes.slots.get(slot.id)) !== originOf(slot)))
+      return undefined;
   }
   if (mustStay(facts, slot.id, 'revoke')) return '3: a revoked slot kept a working value';
   if (calm.paused.has(slot.id) || facts.inForce(slot) === value) return undefined;
   const undisputed = facts.ordersFor(slot.id, 'pause', 'revoke', 'rollback').length === 0;
-  const cut = standingOrders(facts, slot.id, 'rotate').some(({ revokeNow, at }) => revokeNow && at > (value.publishedAt ?? Infinity));
+  const cut = standingOrders(facts, slot.id, 'rotate').some(
+    ({ revokeNow, at }) => revokeNow && at > (value.publishedAt ?? Infinity),
+  );
   if (cut && undisputed) return '3: revokeNow left a working value';
+  const traced = standingOrders(facts, slot.id, 'revokeGeneration').some(({ generation }) =>
+    value.name.endsWith(generation ?? '?'),
+  );
+  if (traced && undisputed) return '3: a traced value was not revoked';
   if (value.publishedAt === undefined && !inherited) {
     // With the mirror tampered with, nobody can tell whether a promotion had landed.
     if (!facts.wasDisturbed(slot.id, 0)) return '3: what was never published was never revoked';
   }
-  
+
   const republished = publications.get(slot.id)?.some(({ value: { mintedAt = 0 } }) => mintedAt > tableLostAt);
-  const everHeld = calm.down !== undefined && facts.wishesSince(0).some(({ objects }) => [...objects.values()].some((object) => object.slot.id === slot.id && object.cluster === calm.down));
+  const everHeld =
+    calm.down !== undefined &&
+    facts
+      .wishesSince(0)
+      .some(({ objects }) =>
+        [...objects.values()].some((object) => object.slot.id === slot.id && object.cluster === calm.down),
+      );
   if (slot.overlap === undefined || everHeld || (inherited && !republished)) return undefined;
   return (value.mintedAt ?? 0) < calm.since ? '3: an earlier generation outlived its overlap' : undefined;
 }
@@ -103,7 +123,8 @@ export function* shortcomings({ facts, certificates }: Watch, calm: Calm): Gener
   }
   yield* leftovers(facts, calm);
   for (const { row, action, cluster, closedAt } of facts.orders) {
-    if (closedAt === Infinity && cluster !== calm.down && action !== 'sweep') yield new Violation('3: a request was never served', `${action} ${row}`);
+    if (closedAt === Infinity && cluster !== calm.down && action !== 'sweep')
+      yield new Violation('3: a request was never served', `${action} ${row}`);
   }
 }
 

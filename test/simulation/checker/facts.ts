@@ -56,6 +56,7 @@ export interface Order {
   cluster: string;
   credentials: string[] | undefined;
   revokeNow: boolean;
+  generation: string | undefined;
   at: number;
   /** When it left the table. */
   closedAt: number;
@@ -104,20 +105,30 @@ export class Facts {
 
   /** Every configuration that a worker which started then may have read. */
   wishesSince(time: number): Wishes[] {
-    return this.reigns.filter((_, index) => (this.reigns[index + 1]?.from ?? Infinity) >= time).map(({ wishes }) => wishes);
+    return this.reigns
+      .filter((_, index) => (this.reigns[index + 1]?.from ?? Infinity) >= time)
+      .map(({ wishes }) => wishes);
   }
 
   valueIn(text: string | undefined, slot?: string): Value | undefined {
-    return text ? this.values.find((value) => (slot ?? value.slot) === value.slot && text.includes(value.text)) : undefined;
+    return text
+      ? this.values.find((value) => (slot ?? value.slot) === value.slot && text.includes(value.text))
+      : undefined;
   }
 
   valueOf(object: KubeObject | undefined): Value | undefined {
-    return this.valueIn(Object.values(object?.data ?? {}).map(atob).join());
+    return this.valueIn(
+      Object.values(object?.data ?? {})
+        .map(atob)
+        .join(),
+    );
   }
 
   inForce({ mirror, id }: SlotWish): Value | undefined {
     const secret = this.ground.secrets.secrets.get(mirror);
-    return secret?.deleted === false ? this.valueIn(secret.values.get(secret.stages.get('AWSCURRENT') ?? ''), id) : undefined;
+    return secret?.deleted === false
+      ? this.valueIn(secret.values.get(secret.stages.get('AWSCURRENT') ?? ''), id)
+      : undefined;
   }
 
   objectAt({ cluster, namespace, name }: Omit<Delivered, 'holds' | 'writtenAt'>): KubeObject | undefined {
@@ -125,7 +136,12 @@ export class Facts {
   }
 
   spares(cluster: string): KubeObject[] {
-    return this.ground.clusters.get(cluster)?.objects.list(SECRETS).filter(({ metadata }) => metadata.name.startsWith(SPARE_PREFIX)) ?? [];
+    return (
+      this.ground.clusters
+        .get(cluster)
+        ?.objects.list(SECRETS)
+        .filter(({ metadata }) => metadata.name.startsWith(SPARE_PREFIX)) ?? []
+    );
   }
 
   isOurs(object: KubeObject | undefined): boolean {
@@ -145,7 +161,6 @@ export class Facts {
     return (this.disturbedAt.get(id) ?? -1) >= since;
   }
 
-  
   holdersOf(value: Value): Delivered[] {
     return [...this.delivered.values()].filter((delivered) => {
       const object = this.objectAt(delivered);

@@ -19,12 +19,21 @@ function prove(facts: Facts, text: string | undefined): void {
 
 function asked(facts: Facts, call: Call, reply: unknown): void {
   const { cluster = '', args, token } = call;
-  const [, { spec }, on] = args as [Resource, { spec?: { token?: string; audiences: string[]; boundObjectRef: ObjectRef } }, ObjectRef?];
-  const { status } = reply as { status: { token?: string; expirationTimestamp: string; authenticated?: boolean; allowed?: boolean } };
+  const [, { spec }, on] = args as [
+    Resource,
+    { spec?: { token?: string; audiences: string[]; boundObjectRef: ObjectRef } },
+    ObjectRef?,
+  ];
+  const { status } = reply as {
+    status: { token?: string; expirationTimestamp: string; authenticated?: boolean; allowed?: boolean };
+  };
   const { token: text, authenticated, allowed } = status;
-  if (text === undefined) return prove(facts, (authenticated ?? allowed) === false ? undefined : (spec?.token ?? token));
+  if (text === undefined)
+    return prove(facts, (authenticated ?? allowed) === false ? undefined : (spec?.token ?? token));
   const { clusters } = facts.ground;
-  const anchor = clusters.get(cluster)?.objects.peek(SECRETS, { namespace: on?.namespace, name: spec?.boundObjectRef.name ?? '' });
+  const anchor = clusters
+    .get(cluster)
+    ?.objects.peek(SECRETS, { namespace: on?.namespace, name: spec?.boundObjectRef.name ?? '' });
   const slot = `${cluster}/${anchor?.metadata.annotations?.[CREDENTIAL_MARK] ?? ''}`;
   add(facts, call, {
     name: `${slot} ${anchor?.metadata.name ?? ''}`,
@@ -42,7 +51,13 @@ function calledGarage(facts: Facts, call: Call, { status, body }: HttpReply): vo
   const { name, secretToken: text, expiration } = JSON.parse(body);
   const [, , cluster, credential, generation] = name.split(':');
   const slot = `${cluster}/${credential}`;
-  add(facts, call, { name: `${slot} ${generation}`, text, slot, expiresAt: Date.parse(expiration), works: () => facts.ground.garage.accepts(text) });
+  add(facts, call, {
+    name: `${slot} ${generation}`,
+    text,
+    slot,
+    expiresAt: Date.parse(expiration),
+    works: () => facts.ground.garage.accepts(text),
+  });
 }
 
 /** Fleet's token is as good as its object. Its text comes later, in a Secret of the same name. */
@@ -50,9 +65,17 @@ function createdFleetToken(facts: Facts, call: Call, { metadata, spec }: KubeObj
   const { cluster = '', args } = call;
   const { ground } = facts;
   const slot = `${cluster}/${metadata.annotations?.[CREDENTIAL_MARK] ?? ''}`;
-  const expiresAt = Date.parse(metadata.creationTimestamp ?? '') + Number.parseInt((spec as { ttl: string }).ttl) * 1000;
-  const exists = (): boolean => ground.clusters.get(cluster)?.objects.peek(args[0] as Resource, metadata)?.metadata.uid === metadata.uid;
-  add(facts, call, { name: `${slot} ${metadata.name}`, text: `not yet read ${metadata.uid}`, slot, expiresAt, works: () => ground.now() < expiresAt && exists() });
+  const expiresAt =
+    Date.parse(metadata.creationTimestamp ?? '') + Number.parseInt((spec as { ttl: string }).ttl) * 1000;
+  const exists = (): boolean =>
+    ground.clusters.get(cluster)?.objects.peek(args[0] as Resource, metadata)?.metadata.uid === metadata.uid;
+  add(facts, call, {
+    name: `${slot} ${metadata.name}`,
+    text: `not yet read ${metadata.uid}`,
+    slot,
+    expiresAt,
+    works: () => ground.now() < expiresAt && exists(),
+  });
 }
 
 function readFleetValues(facts: Facts, { metadata, data }: KubeObject): void {
@@ -65,6 +88,7 @@ export function learnFrom(facts: Facts, call: Call, reply: unknown): void {
   const { kind } = call.args[0] as Resource;
   if (call.name === 'kube.ask') asked(facts, call, reply);
   if (call.name.startsWith('garage.')) calledGarage(facts, call, reply as HttpReply);
-  if (call.name === 'kube.create' && kind === 'ClusterRegistrationToken') createdFleetToken(facts, call, reply as KubeObject);
+  if (call.name === 'kube.create' && kind === 'ClusterRegistrationToken')
+    createdFleetToken(facts, call, reply as KubeObject);
   if (call.name === 'kube.get' && kind === SECRETS.kind && reply) readFleetValues(facts, reply as KubeObject);
 }

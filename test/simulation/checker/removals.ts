@@ -15,7 +15,7 @@ interface Spell {
 /** By id, with its cluster: every slot, mirror and object. */
 function thingsIn({ slots, objects, certificates }: Wishes): Map<string, string> {
   return new Map([
- ...[...certificates.keys()].map((cluster) => [`${cluster}/certificate`, cluster] as const),
+    ...[...certificates.keys()].map((cluster) => [`${cluster}/certificate`, cluster] as const),
     ...[...slots.values(), ...objects.values()].map(({ id, cluster }) => [id, cluster] as const),
     ...[...slots.values()].map(({ mirror, cluster }) => [mirror, cluster] as const),
   ]);
@@ -42,7 +42,11 @@ export class Removals {
       if (wanted.has(id)) continue;
       const spell = this.open(id);
       if (spell) spell.wantedAgainAt = undefined;
-      else this.spells.set(id, [...(this.spells.get(id) ?? []), { cluster, since: now, until: Infinity, allowed: atOnce }]);
+      else
+        this.spells.set(id, [
+          ...(this.spells.get(id) ?? []),
+          { cluster, since: now, until: Infinity, allowed: atOnce },
+        ]);
     }
     for (const id of wanted.keys()) {
       const spell = this.open(id);
@@ -85,6 +89,9 @@ export class Removals {
     const spell = this.open(id);
     if (!spell || spell.wantedAgainAt !== undefined) throw new Violation('5: removed while wanted', id);
     const ripe = this.facts.ground.now() >= spell.since + REMOVE_AFTER;
-    throw new Violation(ripe ? '5: removed without a sweep that the brake let through' : '5: removed before removeAfter', id);
+    throw new Violation(
+      ripe ? '5: removed without a sweep that the brake let through' : '5: removed before removeAfter',
+      id,
+    );
   }
 }

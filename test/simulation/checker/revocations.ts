@@ -17,7 +17,8 @@ function isSlotRevoked(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
   });
 }
 
-function isCutShort(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
+function isCutShort(facts: Facts, { slot, name, mintedAt = 0 }: Value): boolean {
+  if (facts.ordersFor(slot, 'revokeGeneration').some(({ generation }) => name.endsWith(generation ?? '?'))) return true;
   return facts.ordersFor(slot, 'rotate').some(({ revokeNow, closedAt }) => revokeNow && mintedAt <= closedAt);
 }
 
@@ -30,15 +31,20 @@ function requireReplaced(facts: Facts, value: Value, { startedAt }: Worker): voi
 
 function requireMoved(facts: Facts, value: Value): void {
   for (const [id, running] of facts.running) {
-    const restarts = ({ objects }: Wishes): unknown => objects.get(id)?.slot.id === value.slot && objects.get(id)?.restart.length;
-    if (running === value && facts.wishesSince(value.mintedAt ?? 0).every(restarts) && !facts.wasDisturbed(id, value.mintedAt ?? 0))
+    const restarts = ({ objects }: Wishes): unknown =>
+      objects.get(id)?.slot.id === value.slot && objects.get(id)?.restart.length;
+    if (
+      running === value &&
+      facts.wishesSince(value.mintedAt ?? 0).every(restarts) &&
+      !facts.wasDisturbed(id, value.mintedAt ?? 0)
+    )
       throw new Violation('2: revoked while pods still used it', `${value.name} from ${id}`);
   }
   for (const { id, writtenAt } of facts.holdersOf(value)) {
     // Once someone has deleted an object, nothing can stop a late worker from making it anew with what it had read.
     if (facts.wasDisturbed(id, writtenAt)) continue;
     // A lost table takes along all knowledge of deliveries that are no longer wanted.
- const wanted = facts.wishesSince(facts.tableLostAt).every(({ objects }) => objects.get(id)?.slot.id === value.slot);
+    const wanted = facts.wishesSince(facts.tableLostAt).every(({ objects }) => objects.get(id)?.slot.id === value.slot);
     if (wanted || writtenAt > facts.tableLostAt)
       throw new Violation('2: revoked while a delivery held it', `${value.name} in ${id}`);
   }
@@ -47,7 +53,8 @@ function requireMoved(facts: Facts, value: Value): void {
 /** No receipt means "not moved", even for a delivery that holds nothing at all. */
 function requireReceipts(facts: Facts, value: Value, replacedAt: number): void {
   for (const { id } of facts.wishes.objects.values()) {
-    if (!facts.wishesSince(value.mintedAt ?? 0).every(({ objects }) => objects.get(id)?.slot.id === value.slot)) continue;
+    if (!facts.wishesSince(value.mintedAt ?? 0).every(({ objects }) => objects.get(id)?.slot.id === value.slot))
+      continue;
     const { publication, voidAt = Infinity } = facts.reached.get(id) ?? {};
     const moved = publication && (publication.at >= replacedAt || facts.wasDisturbed(id, replacedAt));
     if (!moved || voidAt < replacedAt + SETTLE - SLACK)
@@ -57,7 +64,8 @@ function requireReceipts(facts: Facts, value: Value, replacedAt: number): void {
 
 function requireWaited(facts: Facts, value: Value): void {
   const now = facts.ground.now();
-  if (now < (value.mintedAt ?? 0) + SETTLE - SLACK) throw new Violation('2: revoked within settle of its minting', value.name);
+  if (now < (value.mintedAt ?? 0) + SETTLE - SLACK)
+    throw new Violation('2: revoked within settle of its minting', value.name);
   const publications = facts.publications.get(value.slot) ?? [];
   const last = publications.findLastIndex((publication) => publication.value === value);
   if (last < 0) return;
@@ -67,8 +75,11 @@ function requireWaited(facts: Facts, value: Value): void {
   if (!since.some((at, index) => (since[index + 1] ?? now) - at >= SETTLE - SLACK))
     throw new Violation('2: revoked within settle of a publication', value.name);
   requireReceipts(facts, value, replacedAt);
-  const overlaps = facts.wishesSince(value.mintedAt ?? 0).map(({ slots }) => slots.get(value.slot)?.overlap ?? Infinity);
-  if (now < replacedAt + Math.min(...overlaps) - SLACK) throw new Violation('2: revoked within its overlap', value.name);
+  const overlaps = facts
+    .wishesSince(value.mintedAt ?? 0)
+    .map(({ slots }) => slots.get(value.slot)?.overlap ?? Infinity);
+  if (now < replacedAt + Math.min(...overlaps) - SLACK)
+    throw new Violation('2: revoked within its overlap', value.name);
 }
 
 export function judgeRevocation(facts: Facts, removals: Removals, value: Value, worker: Worker): Value['endedBy'] {

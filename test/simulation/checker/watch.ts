@@ -28,11 +28,11 @@ export class Watch {
   private readonly sawBuild = new WeakMap<Worker, number>();
 
   constructor(ground: Ground, { clusters, adopted }: Census) {
- this.census = { clusters, adopted };
+    this.census = { clusters, adopted };
     this.facts = new Facts(ground);
     this.removals = new Removals(this.facts);
     this.certificates = new Certificates(this.facts, this.removals);
- this.facts.reigns.push({ from: 0, wishes: wishesOf(NOTHING, { clusters, adopted: [] }) });
+    this.facts.reigns.push({ from: 0, wishes: wishesOf(NOTHING, { clusters, adopted: [] }) });
   }
 
   /** Call this just before a call lands, and what it gives once the call has succeeded. */
@@ -52,9 +52,10 @@ export class Watch {
 
   private verdictOn(call: Call): Verdict | undefined {
     if (call.worker.sweeps) this.removals.sweeping(call.worker.sweeps);
-    
+
     if (call.name === 'kube.get' && (call.args[1] as ObjectRef).name === 'kube-system')
-      return (namespace) => this.sawBuild.set(call.worker, Date.parse((namespace as KubeObject).metadata.creationTimestamp ?? ''));
+      return (namespace) =>
+        this.sawBuild.set(call.worker, Date.parse((namespace as KubeObject).metadata.creationTimestamp ?? ''));
     if (!call.writes) return undefined;
     if (call.name.startsWith('table.')) return (written) => written && this.recorded(call);
     if (call.name.startsWith('secrets.')) return this.secretWrite(call);
@@ -133,16 +134,16 @@ export class Watch {
     if (name === 'table.put') this.requireNoValue(body, `the table's ${partition}/${key}`);
     if (partition === 'documents' && key === 'configuration' && worker.applies) {
       this.document = worker.applies;
- this.configure();
- facts.configuredAt = Math.min(facts.configuredAt, now);
+      this.configure();
+      facts.configuredAt = Math.min(facts.configuredAt, now);
     }
     if (partition !== 'requests') return;
     const order = facts.orders.find(({ row }) => row === key);
-    const { action, credentials, revokeNow = false, refused } = name === 'table.put' && JSON.parse(body);
+    const { action, credentials, revokeNow = false, generation, refused } = name === 'table.put' && JSON.parse(body);
     if (order) order.closedAt = !action || (refused && credentials.length === 0) ? now : Infinity;
     if (order || !action) return;
     const cluster = key.slice(0, key.indexOf('#'));
-    facts.orders.push({ row: key, action, cluster, credentials, revokeNow, at: now, closedAt: Infinity });
+    facts.orders.push({ row: key, action, cluster, credentials, revokeNow, generation, at: now, closedAt: Infinity });
   }
 
   private secretWrite({ args, worker, name: verb }: Call): Verdict {
@@ -179,7 +180,8 @@ export class Watch {
     if (wentBack && facts.ordersFor(value.slot, 'rollback').length === 0 && !facts.wasDisturbed(value.slot, startedAt))
       throw new Violation('1: a read source went back to an earlier value', value.name);
     const at = facts.ground.now();
- if (wentBack && facts.ordersFor(value.slot, 'rollback').some(({ closedAt }) => closedAt > at)) facts.rolledBackAt.set(value.slot, startedAt);
+    if (wentBack && facts.ordersFor(value.slot, 'rollback').some(({ closedAt }) => closedAt > at))
+      facts.rolledBackAt.set(value.slot, startedAt);
     value.publishedAt ??= at;
     facts.publications.set(value.slot, [...publications, { at, value, arn }]);
     facts.servedAt.set(value.slot, startedAt);
@@ -200,29 +202,39 @@ export class Watch {
       if (before && before !== after && !facts.isOurs(before) && !NAMED_KINDS.includes(resource.kind))
         throw new Violation("4: someone else's object was changed", `${verb} on ${resource.kind} ${id}`);
       // An immutable Secret can only be replaced, which must leave its successor saved in the cluster.
-      const replaced = before?.immutable && facts.spares(cluster).length > 0 && facts.wishesSince(worker.startedAt).some(({ objects }) => objects.has(id));
+      const replaced =
+        before?.immutable &&
+        facts.spares(cluster).length > 0 &&
+        facts.wishesSince(worker.startedAt).some(({ objects }) => objects.has(id));
       if (held && !after && !replaced) {
         if (facts.valueOf(before)) this.removals.require(id, worker);
         facts.delivered.delete(id);
       }
       const value = resource.plural === SECRETS.plural && before !== after ? facts.valueOf(after) : undefined;
       if (resource.plural !== SECRETS.plural) this.requireNoValue(JSON.stringify(args), `${resource.kind} ${id}`);
- const isKey = after?.metadata.annotations?.['tokenwheel.dev/key-of'] !== undefined;
-      if (value && !isKey && !name.startsWith(SPARE_PREFIX)) this.filled({ id, cluster, namespace, name }, value, worker);
+      const isKey = after?.metadata.annotations?.['tokenwheel.dev/key-of'] !== undefined;
+      if (value && !isKey && !name.startsWith(SPARE_PREFIX))
+        this.filled({ id, cluster, namespace, name }, value, worker);
       this.judgeRevocations(worker);
- this.certificates.judge(cluster, named, worker);
+      this.certificates.judge(cluster, named, worker);
     };
   }
 
-  private filled(place: { id: string; cluster: string; namespace: string; name: string }, value: Value, worker: Worker): void {
+  private filled(
+    place: { id: string; cluster: string; namespace: string; name: string },
+    value: Value,
+    worker: Worker,
+  ): void {
     const { delivered, publications } = this.facts;
     const before = delivered.get(place.id)?.holds;
     const all = publications.get(value.slot) ?? [];
     const candidates = all.filter((publication) => publication.value === value);
-    if (candidates.length === 0) throw new Violation('1: delivered without being published', `${value.name} in ${place.id}`);
+    if (candidates.length === 0)
+      throw new Violation('1: delivered without being published', `${value.name} in ${place.id}`);
     // A mirror that is named again brings back whatever it held.
     const mirrors = new Set(this.facts.reigns.flatMap(({ wishes }) => wishes.slots.get(value.slot)?.mirror ?? []));
-    const comparable = (arn: string): boolean => arn === before?.arn || (mirrors.size === 1 && before?.value.slot === value.slot);
+    const comparable = (arn: string): boolean =>
+      arn === before?.arn || (mirrors.size === 1 && before?.value.slot === value.slot);
     const holds = candidates.find(({ arn, at }) => !comparable(arn) || at >= (before?.at ?? 0));
     if (!holds) throw new Violation('2: a delivery went back', `${place.id} to ${value.name}`);
     delivered.set(place.id, { ...place, holds, writtenAt: worker.startedAt });

@@ -62,7 +62,9 @@ function withAdopted(document: Document, { adopted }: Census): Document {
 export function wishesOf(declared: Document, census: Census): Wishes {
   const [document, members] = [withAdopted(declared, census), census.clusters];
   const picked = (selector: Selector | undefined, otherwise: string): string[] =>
-    selector ? members.map(({ name }) => name).filter((name) => selector === '*' || selector.includes(name)) : [otherwise];
+    selector
+      ? members.map(({ name }) => name).filter((name) => selector === '*' || selector.includes(name))
+      : [otherwise];
   const access = members
     .filter((member) => member.access === 'own')
     .map(({ name }) => slotWish(ACCESS, { overlap: '0m', mirror: { name: 'tokenwheel/clusters/{{cluster}}' } }, name));
@@ -83,7 +85,11 @@ export function wishesOf(declared: Document, census: Census): Wishes {
   return {
     slots: new Map([...access, ...slots].map((slot) => [slot.id, slot])),
     objects: new Map(objects.map((object) => [object.id, object])),
-    certificates: new Map(slots.filter(({ credential }) => credential === 'tls').flatMap((slot) => picked([document.certificateIn ?? ''], '').map((cluster) => [cluster, slot] as const))),
+    certificates: new Map(
+      slots
+        .filter(({ credential }) => credential === 'tls')
+        .flatMap((slot) => picked([document.certificateIn ?? ''], '').map((cluster) => [cluster, slot] as const)),
+    ),
     maxRemovals: document.maxRemovals,
   };
 }

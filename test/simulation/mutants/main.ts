@@ -6,14 +6,16 @@ import { SAFEGUARDS } from './safeguards.ts';
 
 const SEEDS_FOR_A_SCRIPT = 12;
 
-const { random, only } = z.object({ random: z.coerce.number().int().min(1).optional(), only: z.string() }).parse(
-  new Command('npm run mutants --')
-    .description('Takes each safeguard out of a copy of the product, and shows that the simulation notices.')
-    .option('--random <histories>', 'try up to this many random histories, instead of the one written for it')
-    .option('--only <text>', 'just the safeguards with this in their name', '')
-    .parse()
-    .opts(),
-);
+const { random, only } = z
+  .object({ random: z.coerce.number().int().min(1).optional(), only: z.string() })
+  .parse(
+    new Command('npm run mutants --')
+      .description('Takes each safeguard out of a copy of the product, and shows that the simulation notices.')
+      .option('--random <histories>', 'try up to this many random histories, instead of the one written for it')
+      .option('--only <text>', 'just the safeguards with this in their name', '')
+      .parse()
+      .opts(),
+  );
 
 const intact: Simulation = await import((await bundleSimulation()).href);
 

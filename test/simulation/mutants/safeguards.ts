@@ -1,6 +1,23 @@
 import type { Patch } from '../bundle.ts';
 import type { History } from '../history.ts';
-import { ail, APPLY, copyIn, declare, LOSE_TABLE, order, REGISTRY, registry, RESYNC, script, SWEEP, trap, wait, weather, WEB, web } from '../script.ts';
+import {
+  ail,
+  APPLY,
+  copyIn,
+  declare,
+  LOSE_TABLE,
+  order,
+  REGISTRY,
+  registry,
+  RESYNC,
+  script,
+  SWEEP,
+  trap,
+  wait,
+  weather,
+  WEB,
+  web,
+} from '../script.ts';
 
 export interface Safeguard {
   /** The edits that take it out. */
@@ -34,7 +51,9 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script({}, APPLY, { do: 'invalidateValue', ...WEB }),
   },
   'a mirror is promoted by compare-and-swap': {
-    without: [[PUBLISH, 'versionId, head.currentVersion)', 'versionId, (await secrets.describe(head.arn)).currentVersion)']],
+    without: [
+      [PUBLISH, 'versionId, head.currentVersion)', 'versionId, (await secrets.describe(head.arn)).currentVersion)'],
+    ],
     shownBy: script({}, APPLY, trap('table.put', 'stallAfter', 4, 'intent'), ROTATE),
   },
   'records are written by compare-and-swap': {
@@ -78,12 +97,40 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script({ maxRemovals: 0 }, APPLY, declare('web', null), wait(21), SWEEP),
   },
   "a Secret's deletion carries its UID": {
-    without: [['shared/deliveries/objects.ts', 'resource, metadata, metadata.resourceVersion)', 'resource, { namespace: metadata.namespace, name: metadata.name })']],
-    shownBy: script(copyIn('hub'), APPLY, declare('web', null), trap('kube.delete', 'stallBefore', 60), wait(21), SWEEP, SQUAT),
+    without: [
+      [
+        'shared/deliveries/objects.ts',
+        'resource, metadata, metadata.resourceVersion)',
+        'resource, { namespace: metadata.namespace, name: metadata.name })',
+      ],
+    ],
+    shownBy: script(
+      copyIn('hub'),
+      APPLY,
+      declare('web', null),
+      trap('kube.delete', 'stallBefore', 60),
+      wait(21),
+      SWEEP,
+      SQUAT,
+    ),
   },
   "an account's deletion carries its UID": {
-    without: [['shared/sources/account-objects.ts', 'delete(resource, object.metadata)', 'delete(resource, { namespace, name })']],
-    shownBy: script({}, APPLY, declare('web', null), trap('kube.delete', 'stallBefore', 60, 'serviceaccounts'), wait(21), SWEEP, { do: 'replaceAccount', ...WEB }),
+    without: [
+      [
+        'shared/sources/account-objects.ts',
+        'delete(resource, object.metadata)',
+        'delete(resource, { namespace, name })',
+      ],
+    ],
+    shownBy: script(
+      {},
+      APPLY,
+      declare('web', null),
+      trap('kube.delete', 'stallBefore', 60, 'serviceaccounts'),
+      wait(21),
+      SWEEP,
+      { do: 'replaceAccount', ...WEB },
+    ),
   },
   'no value goes into a record': {
     without: [[PUBLISH, '    ...generation,\n', '    ...value,\n']],
@@ -107,7 +154,18 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
   },
   '2. the condemned are recorded before they are deleted': {
     without: [[REVOKE, 'await commitJobs(pass, [...expired.keys()]);', '']],
-    shownBy: script({}, APPLY, wait(6), trap('secrets.put', 'stallBefore', 7), ROTATE, ail('down', 'hub', 6.2), ail('issuingDuds', 'hub', 20), trap('kube.delete', 'crashAfter'), wait(6.2), RESYNC),
+    shownBy: script(
+      {},
+      APPLY,
+      wait(6),
+      trap('secrets.put', 'stallBefore', 7),
+      ROTATE,
+      ail('down', 'hub', 6.2),
+      ail('issuingDuds', 'hub', 20),
+      trap('kube.delete', 'crashAfter'),
+      wait(6.2),
+      RESYNC,
+    ),
   },
   '3. a worker never revokes what it tried to promote': {
     without: [
@@ -127,7 +185,13 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script(overlapping, APPLY, ROTATE, LOSE_TABLE, APPLY),
   },
   '5. a number is the last one plus one': {
-    without: [['shared/engine/slot/mirror.ts', 'return Math.max(last && last + 1, record.intent?.number ?? 0) || now;', 'return now;']],
+    without: [
+      [
+        'shared/engine/slot/mirror.ts',
+        'return Math.max(last && last + 1, record.intent?.number ?? 0) || now;',
+        'return now;',
+      ],
+    ],
     shownBy: script({}, APPLY, weather('skew', 5), ROTATE, ROTATE, ROTATE, ROTATE),
   },
   '6. a delivery never goes back': {
@@ -135,7 +199,13 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script(copyIn('hub'), APPLY, wait(5), ROTATE, weather('staleReads', 2), LOSE_TABLE, APPLY),
   },
   "6. a delivery's write carries its resourceVersion": {
-    without: [['shared/deliveries/secret-write.ts', '...manifest.metadata, uid, resourceVersion }', '...manifest.metadata, uid }']],
+    without: [
+      [
+        'shared/deliveries/secret-write.ts',
+        '...manifest.metadata, uid, resourceVersion }',
+        '...manifest.metadata, uid }',
+      ],
+    ],
     shownBy: script(copyIn('edge'), APPLY, trap('kube.apply', 'stallBefore', 10), ROTATE, wait(2), ROTATE),
   },
   '6. a delivery that is not heard from has not moved': {
@@ -144,11 +214,27 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
   },
   '7. settle runs from when a version is seen current': {
     without: [[RECORD, 'seenAt: now }', 'seenAt: seen.issuedAt }']],
-    shownBy: script({}, APPLY, trap('secrets.promote', 'stallBefore', 4), ROTATE, ail('down', 'hub', 4), wait(4), RESYNC),
+    shownBy: script(
+      {},
+      APPLY,
+      trap('secrets.promote', 'stallBefore', 4),
+      declare('web', web({ ttl: '12h' })),
+      ail('down', 'hub', 4),
+      wait(4),
+      RESYNC,
+    ),
   },
   '7. overlap runs from when a version is seen current': {
     without: [[RECORD, 'withReplaced(record, current, now)', 'withReplaced(record, current, seen.issuedAt)']],
-    shownBy: script(overlapping, APPLY, trap('secrets.promote', 'stallBefore', 4), ROTATE, ail('down', 'hub', 4), wait(4), RESYNC),
+    shownBy: script(
+      overlapping,
+      APPLY,
+      trap('secrets.promote', 'stallBefore', 4),
+      ROTATE,
+      ail('down', 'hub', 4),
+      wait(4),
+      RESYNC,
+    ),
   },
   '8. revoke pauses the slot first': {
     without: [['shared/engine/slot/pause.ts', "paused: 'revoked', ", '']],
@@ -164,6 +250,14 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
   },
   '9. a rebuilt cluster loses its receipts': {
     without: [['shared/engine/reconcile.ts', 'await withdrawReceipts(pass);', '']],
-    shownBy: script(copyIn('edge'), APPLY, ROTATE, ail('readOnly', 'edge', 20), { do: 'rebuild', cluster: 'edge' }, RESYNC, wait(10)),
+    shownBy: script(
+      copyIn('edge'),
+      APPLY,
+      ROTATE,
+      ail('readOnly', 'edge', 20),
+      { do: 'rebuild', cluster: 'edge' },
+      RESYNC,
+      wait(10),
+    ),
   },
 };
