@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { parseDuration } from '../model/duration.ts';
 import { InputError, printable } from '../model/errors.ts';
 import type { Found } from '../model/finder.ts';
@@ -29,6 +30,8 @@ import {
 /** What an object declares is kept in the table, many to a row. */
 const LONGEST_TEMPLATE = 4096;
 const LONGEST_LABEL = 100;
+
+const servedSchema = z.object({ secretRef: z.object({ namespace: z.string(), name: z.string() }) });
 
 /** Why the object is not ours to control, if it is not. */
 export function otherController(site: Site, object: KubeObject, { resource }: Listing): string | undefined {
@@ -74,7 +77,13 @@ function secretOf(entry: Entry, object: KubeObject, spec: TokenSpec): { namespac
   return { namespace: permittedNamespace(entry, object, 'spec.secretTemplate.namespace', namespace), name };
 }
 
-/** By Secret: the oldest object that names it. A newer one cannot take it over. */
+/** The Secret that we last said we keep for it, as `namespace/name`. */
+function servedSecret({ status }: KubeObject): string | undefined {
+  const secretRef = servedSchema.safeParse(status).data?.secretRef;
+  return secretRef && refText(secretRef);
+}
+
+/** By Secret, among the objects that name it: the one that has it already, or else the oldest. */
 function secretHolders(site: Site, entry: Entry, { objects }: Listing): Promise<Map<string, KubeObject>> {
   return site.once(`garage secrets ${JSON.stringify(entry)}`, async () => {
     const holders = new Map<string, KubeObject>();
@@ -82,7 +91,7 @@ function secretHolders(site: Site, entry: Entry, { objects }: Listing): Promise<
     for (const object of [...objects.values()].sort((a, b) => age(a) - age(b))) {
       try {
         const secret = refText(secretOf(entry, object, specOf(object)));
-        if (!holders.has(secret)) holders.set(secret, object);
+        if (!holders.has(secret) || servedSecret(object) === secret) holders.set(secret, object);
       } catch {
         // It is reported when its own turn comes.
       }
@@ -130,7 +139,7 @@ async function declarations(site: Site, entry: Entry, object: KubeObject, listin
   };
   const slot = slotNameOf(GARAGE_ADMIN_TOKEN, object);
   const deliveries = deliveryOf(slot, secret, spec);
-  const stillborn = endsAt !== undefined && endsAt <= site.now() && !hasSecret(object);
+  const stillborn = endsAt !== undefined && endsAt <= site.now() && servedSecret(object) === undefined;
   return {
     credential: {
       name: slot,
@@ -143,10 +152,6 @@ async function declarations(site: Site, entry: Entry, object: KubeObject, listin
     deliveries: stillborn ? [] : deliveries,
     changesAt: endsAt,
   };
-}
-
-function hasSecret({ status }: KubeObject): boolean {
-  return typeof status === 'object' && status !== null && 'secretRef' in status;
 }
 
 export async function readManaged(

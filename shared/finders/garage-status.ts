@@ -27,8 +27,11 @@ function standingOf(found: Found, { slot, deliveries }: Outcome, expired: boolea
   const failing = parts.find((part) => part?.state === 'failing');
   const trouble = failing?.reason ?? '';
   if (found.deleting) return { phase: 'Deleting', reason: 'Deleting', message: trouble || 'revoking its tokens' };
-  if (expired && !found.finding)
-    return { phase: 'Expired', reason: 'Expired', message: 'its expiration has passed, and Garage refuses its tokens' };
+  if (expired && !found.finding) {
+    const message =
+      slot?.state === 'failing' ? `its expiration has passed, but ${trouble}` : 'its expiration has passed';
+    return { phase: 'Expired', reason: 'Expired', message };
+  }
   const cluster = managedTokenSchema.safeParse(found.credential?.source.spec).data?.cluster;
   if (cluster && trouble === missingClusterReason(cluster))
     return { phase: 'Pending', reason: 'ClusterNotReady', message: trouble };

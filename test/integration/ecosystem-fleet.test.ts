@@ -8,6 +8,7 @@ import { DAY } from '../../shared/model/duration.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { FLEET_CLUSTER, REGISTRATION, REGISTRATION_TOKEN } from '../../shared/model/rancher-fleet.ts';
 import { fleetRegistrationToken } from '../../shared/sources/fleet-registration-token.ts';
+import { confine } from '../support/confine.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 import { byName, secretManifest, secretTexts } from '../support/objects.ts';
 
@@ -43,6 +44,7 @@ describeLab('Fleet, with a stand-in for its controller', () => {
     await wheel.configure({
       credentials: { join: { clusters: '*', fleetRegistrationToken: { namespace }, ttl: '2d' } },
     });
+    await confine(wheel, 'hub');
     expect((await wheel.run()).slots).toMatchObject([{ state: 'ready' }]);
 
     const first = await wheel.mirror('join', 'hub');
@@ -107,6 +109,7 @@ describeLab('Fleet, with a stand-in for its controller', () => {
 
     const entry = { kind: 'ClusterRegistrationToken', clusters: '*', namespaces: [namespace], sweep: true };
     await wheel.configure({ adopt: [entry] });
+    await confine(wheel, 'hub');
     const { slots, findings } = await wheel.run();
     const slot = (name) => `ClusterRegistrationToken/${namespace}/${name}`;
     expect(byName(findings).brief.state).toBe('removing');
@@ -155,6 +158,7 @@ describeLab('Fleet, with a stand-in for its controller', () => {
     expect(JSON.stringify(status)).not.toContain('random-and-secret');
 
     await wheel.configure({ adopt: [{ ...entry, sweep: true }] });
+    await confine(wheel, 'hub');
     await sweep(wheel.context);
     expect(await wheel.names(REGISTRATION)).toEqual(['newest', 'retry', 'stuck']);
   });

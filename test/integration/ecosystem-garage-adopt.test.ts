@@ -9,6 +9,7 @@ import { timestamp } from '../../shared/model/duration.ts';
 import { GARAGE_ADMIN_TOKEN, GARAGE_ADMIN_TOKEN_BETA, GARAGE_CLUSTER } from '../../shared/model/garage.ts';
 import { NAMESPACE, SECRET } from '../../shared/model/kube.ts';
 import { needsAttention } from '../../shared/model/status.ts';
+import { confine } from '../support/confine.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 import { byName, secretManifest, secretTexts } from '../support/objects.ts';
 
@@ -67,6 +68,7 @@ describeLab('adopted GarageAdminTokens', () => {
     const clusterRef = { name: 'garage', kubeConfigSecretRef: { name: 'edge', key: 'value' } };
     await wheel.add('app', { clusterRef, name: 'Nightly backup', expiration: '2099-01-01T00:00:00Z' });
     await wheel.adopt({}, { allowedServers: [edge.server] });
+    await confine(wheel, 'hub');
 
     expect((await wheel.run()).slots).toMatchObject([
       { credential: `GarageAdminToken/${namespace}/app`, state: 'ready' },
@@ -130,6 +132,7 @@ describeLab('adopted GarageAdminTokens', () => {
       secretTemplate: { includeEndpoint: false },
     });
     await wheel.adopt({ adminUrl: garage.url, allowNamespaces: [apps] });
+    await confine(wheel, 'hub');
     expect(needsAttention(await wheel.run())).toBe(false);
 
     const full = await secretTexts(kube, apps, 'garage');
@@ -257,6 +260,7 @@ describeLab('adopted GarageAdminTokens', () => {
         await wheel.configure({
           adopt: [{ kind: 'GarageAdminToken', clusters: '*', namespaces: [namespace], sweep: true }],
         });
+        await confine(wheel, cluster);
         const status = await wheel.run();
         expect(byName(status.findings)).toMatchObject({
           lasting: { state: 'ready' },

@@ -7,6 +7,7 @@ import { startKubelet } from '../../lab/stand-ins/kubelet.ts';
 import { revoke, rotate } from '../../shared/commands/slots.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
 import { SECRET } from '../../shared/model/kube.ts';
+import { confine } from '../support/confine.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 import { byName, secretManifest } from '../support/objects.ts';
 
@@ -53,6 +54,7 @@ describeLab('the garageAdminToken source, on a real Garage', () => {
     await wheel.configure({
       credentials: { storage: { clusters: '*', garageAdminToken: source, ttl: '1h', ...keys } },
     });
+    await confine(wheel, 'hub');
     const own = async () => (await garage.tokens()).filter(({ name }) => name.includes(wheel.world.deployment.owner));
     return { ...wheel, source, own, current: () => wheel.mirror(credential, 'hub') };
   }
