@@ -133,8 +133,8 @@ describeLab(`the samples of ${upstream ? 'upstream' : 'the lab'}`, () => {
     const manifest = { metadata: { namespace: wheel.namespace, name: 'a' }, spec: { clusterRef: { name: 'garage' } } };
     await expect(kube.create(GARAGE_ADMIN_TOKEN, { ...manifest, extra: 1 })).rejects.toThrow(/unknown field/);
     const { metadata } = await kube.create(GARAGE_ADMIN_TOKEN, manifest);
-    await expect(kube.patch(GARAGE_ADMIN_TOKEN, metadata, { status: { extra: 1 } }, 'status')).rejects.toThrow(
-      /unknown field/,
-    );
+    const report = (status) => kube.patch(GARAGE_ADMIN_TOKEN, metadata, { status }, 'status');
+    await expect(report({ extra: 1 })).rejects.toMatchObject({ status: 422 });
+    await report({ phase: 'Ready' });
   });
 });

@@ -41,8 +41,7 @@ describe('the source', () => {
       { state: 'failing', reason: expect.stringContaining('gave up') },
     ]);
     fleet.controller.stalled = false;
-    await fleet.after('1m');
-    await fleet.after('10m');
+    for (const wait of ['1m', '1m', '10m']) await fleet.after(wait);
     expect(fleet.names(REGISTRATION_TOKEN)).toEqual([`tokenwheel-${(await fleet.mirror('join')).generation}`]);
   });
 
