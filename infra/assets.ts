@@ -1,5 +1,5 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, parse } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Stage } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
@@ -11,7 +11,7 @@ export function bundleOf(name: string): string {
 
 /** Writes a text for an asset to be made from, alone in a folder of the cloud assembly. Gives the file's path. */
 export function assetFile(scope: Construct, name: string, text: string): string {
-  const folder = join(Stage.of(scope)?.outdir ?? 'cdk.out', `tokenwheel.${scope.node.addr}.${name}`);
+  const folder = join(Stage.of(scope)?.outdir ?? 'cdk.out', `tokenwheel-${scope.node.addr}-${parse(name).name}`);
   mkdirSync(folder, { recursive: true });
   writeFileSync(join(folder, name), text);
   return join(folder, name);

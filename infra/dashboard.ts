@@ -1,5 +1,5 @@
 import { Stack } from 'aws-cdk-lib';
-import { AlarmStatusWidget, Dashboard, GraphWidget, LogQueryWidget, type Alarm } from 'aws-cdk-lib/aws-cloudwatch';
+import { Dashboard, GraphWidget, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
 import type { MetricName } from '../shared/model/metrics.ts';
@@ -7,7 +7,7 @@ import { metricOf } from './alarms.ts';
 
 const FULL_WIDTH = 24;
 
-export function addDashboard(scope: Construct, name: string, alarms: Alarm[], passLog: ILogGroup): Dashboard {
+export function addDashboard(scope: Construct, name: string, passLog: ILogGroup): Dashboard {
   const graph = (title: string, ...metrics: MetricName[]): GraphWidget =>
     new GraphWidget({
       title,
@@ -31,7 +31,6 @@ export function addDashboard(scope: Construct, name: string, alarms: Alarm[], pa
     // Dashboards of every region share one set of names.
     dashboardName: `${name}-${Stack.of(scope).region}`,
     widgets: [
-      [new AlarmStatusWidget({ title: 'Alarms', alarms, width: FULL_WIDTH })],
       [graph('Rotations', 'Rotations', 'Revocations'), graph('Work', 'Ticks', 'ClustersDue', 'Passes')],
       [
         graph('Failing, summed over passes', 'FailingClusters', 'Failures'),

@@ -9,8 +9,6 @@ import { prefixesReadByArn } from './secret-scope.ts';
 
 // What each function may do. test/infra/functions.test.ts holds these against the calls that the bundles make.
 
-/** The partitions that hold the configuration and the list of clusters. */
-const FLEET = ['documents', 'chunks'];
 const SEND = 'sqs:SendMessage';
 const KEEPING_SECRETS = [
   'CreateSecret',
@@ -34,16 +32,19 @@ const discoverySchema = z.object({ roleArn: z.string().optional() });
 
 /** By role name, not by cluster or account, so that the policy does not grow with the fleet. */
 function reachingEks(may: Permissions, { config }: Blueprint): PolicyStatement[] {
-  const discoveries = config.finders.filter(({ finder }) => finder.kind === 'eks');
+  const discoveries = config.finders.flatMap(({ finder, spec }) =>
+    finder.kind === 'eks' ? [discoverySchema.parse(spec)] : [],
+  );
   const ways = [
     ...config.clusters.flatMap(({ access }) => ('eks' in access ? [access.eks] : [])),
-    ...discoveries.map(({ spec }) => discoverySchema.parse(spec)),
+    ...discoveries,
+    ...config.settings.allowedRoles.map((role) => ({ roleArn: role === 'self' ? undefined : role })),
   ];
   const roles = new Set(ways.flatMap(({ roleArn }) => roleArn?.replace(/:\d{12}:/, ':*:') ?? []));
   const clusters = may.stack.formatArn({ service: 'eks', region: '*', resource: 'cluster/*' });
   return [
     ...(ways.some(({ roleArn }) => !roleArn) ? [allow(['eks:DescribeCluster'], [clusters])] : []),
-    ...(discoveries.length > 0 ? [allow(['eks:ListClusters'], ['*'])] : []),
+    ...(discoveries.some(({ roleArn }) => !roleArn) ? [allow(['eks:ListClusters'], ['*'])] : []),
     ...(roles.size > 0 ? [allow(['sts:AssumeRole'], [...roles])] : []),
   ];
 }
@@ -86,13 +87,12 @@ export function dispatchStatements(may: Permissions): PolicyStatement[] {
 }
 
 export function sweepStatements(may: Permissions): PolicyStatement[] {
-  const joining = ['joinTokens', 'joinUses'];
   return [
     ...may.table({
       GetItem: ['chunks', 'schedule', 'sweep'],
-      Query: ['documents', 'state', 'offers', ...joining],
+      Query: ['documents', 'state', 'offers', 'joinTokens'],
       PutItem: ['requests', 'schedule', 'sweep'],
-      DeleteItem: joining,
+      DeleteItem: ['joinTokens', 'joinUses'],
     }),
     ...may.queue(SEND),
   ];
@@ -101,9 +101,9 @@ export function sweepStatements(may: Permissions): PolicyStatement[] {
 export function changedStatements(may: Permissions, { name }: Blueprint): PolicyStatement[] {
   return [
     ...may.table({
-      GetItem: ['chunks', 'schedule'],
-      Query: ['documents', 'state'],
-      PutItem: [...FLEET, 'requests', 'schedule'],
+      GetItem: ['chunks', 'schedule', 'state'],
+      Query: ['documents'],
+      PutItem: ['documents', 'chunks', 'requests', 'schedule'],
       DeleteItem: ['chunks'],
     }),
     ...may.queue(SEND),
@@ -125,9 +125,13 @@ export function webhookStatements(may: Permissions, { config }: Blueprint): Poli
 /** It faces the internet: it reads no secret, and can only leave an offer for `reconcile` to judge. */
 export function joinStatements(may: Permissions, { name }: Blueprint): PolicyStatement[] {
   const written = ['joinUses', 'offers'];
-  const read = [...FLEET, 'state', 'joinTokens', ...written];
   return [
-    ...may.table({ GetItem: read, Query: read, PutItem: written, DeleteItem: written }),
+    ...may.table({
+      GetItem: ['chunks', 'joinTokens', ...written],
+      Query: ['documents', 'state'],
+      PutItem: written,
+      DeleteItem: ['offers'],
+    }),
     ...may.queue(SEND),
     allow(['secretsmanager:CreateSecret', 'secretsmanager:DescribeSecret'], [may.secretArn(`${name}/inbox/*`)]),
   ];
@@ -138,7 +142,7 @@ export function configureStatements(may: Permissions, assetBucketArn: string): P
     ...may.table({
       GetItem: ['chunks', 'schedule'],
       Query: ['documents', 'schedule'],
-      PutItem: [...FLEET, 'history', 'schedule'],
+      PutItem: ['documents', 'chunks', 'history', 'schedule'],
       DeleteItem: ['chunks'],
     }),
     ...may.queue(SEND),

@@ -150,9 +150,8 @@ export class Tokenwheel extends Construct {
     this.connections = new Connections({ securityGroups: reach.securityGroups });
     this.apiUrl = addHttpApi(this, name, logs, routes).apiEndpoint;
     this.webhookUrl = `${this.apiUrl}/v1/hooks`;
-    const alarms = addAlarms(this, blueprint, storage.deadLetters, props.alarmTopic);
-    addDashboard(this, name, alarms, reconcile.logGroup);
-    this.alarms = alarms;
+    this.alarms = addAlarms(this, blueprint, storage.deadLetters, props.alarmTopic);
+    addDashboard(this, name, reconcile.logGroup);
   }
 
   /** Lets someone in this account read one credential's mirrors, in every cluster or in one, and nothing else. */

@@ -83,6 +83,7 @@ export class Worker extends Construct {
       // Lambda logs a dependency's deprecation warning as an error.
       environment: { ...environment, ...reach?.environment, NODE_OPTIONS: '--no-deprecation' },
     });
+    acknowledge(this.function, 'L1', 'The runtime is pinned, and moves with a release of tokenwheel, not of the CDK.');
   }
 
   /** Lambda attaches the function to the VPC with this role. The function's own code is denied the same calls. */

@@ -4,7 +4,7 @@ import { rootCertificates } from 'node:tls';
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import { RemovalPolicy, Validations } from 'aws-cdk-lib';
 import { SecurityGroup, Vpc } from 'aws-cdk-lib/aws-ec2';
-import { AccountRootPrincipal, ManagedPolicy, Role } from 'aws-cdk-lib/aws-iam';
+import { ManagedPolicy } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { AwsSolutionsChecks } from 'cdk-nag';
@@ -12,9 +12,9 @@ import { installTools } from '../../lab/servers/install.ts';
 import { runProgram } from '../../lab/servers/process.ts';
 import { describeLab } from '../support/lab.ts';
 import { allows, secretArn } from './support/iam.ts';
-import { scratch, synth, type Synthesized } from './support/synth.ts';
+import { roleIn, scratch, synth, type Synthesized } from './support/synth.ts';
 
-const KEY = 'arn:aws:kms:us-east-1:123456789012:key/own';
+const KEY = 'arn:aws:kms:us-east-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab';
 const TABLE = 'arn:aws:dynamodb:us-east-1:123456789012:table/tokenwheel';
 const FOREIGN = 'arn:aws:secretsmanager:eu-west-1:444455556666:secret:platform/far-x1Y2z3';
 const token = { clusters: '*', serviceAccountToken: { namespace: 'ci', name: 'ci' } };
@@ -70,10 +70,9 @@ beforeAll(() => {
   plain = synth({}, { stack: { env: {} } });
   full = synth(everyProp, {
     then(wheel, stack) {
-      const role = (id: string) => new Role(stack, id, { assumedBy: new AccountRootPrincipal() });
-      wheel.grantRead(role('Reader'), 'deployer');
-      wheel.grantRead(role('HubReader'), 'deployer', 'hub');
-      wheel.grantRead(role('RenamedReader'), 'renamed');
+      wheel.grantRead(roleIn(stack, 'Reader'), 'deployer');
+      wheel.grantRead(roleIn(stack, 'HubReader'), 'deployer', 'hub');
+      wheel.grantRead(roleIn(stack, 'RenamedReader'), 'renamed');
     },
   });
 });
@@ -175,7 +174,7 @@ describe('the template', () => {
       let found;
       synth(props, {
         then(wheel, stack, app) {
-          if (careless) wheel.grantOperate(new Role(stack, 'Careless', { assumedBy: new AccountRootPrincipal() }));
+          if (careless) wheel.grantOperate(roleIn(stack, 'Careless'));
           const pack = new AwsSolutionsChecks(app);
           const validate = (context) => {
             found = pack

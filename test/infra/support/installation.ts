@@ -7,6 +7,7 @@ import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client
 import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { awsCalls, awsSettings } from '../../../lab/servers/aws.ts';
 import type { LabDeployment } from '../../../lab/servers/deployment.ts';
+import { sqsQueue } from '../../../shared/aws/queue.ts';
 import { startFunction, type RunningFunction } from './lambda.ts';
 import type { Synthesized } from './synth.ts';
 
@@ -47,17 +48,22 @@ export async function install(wheel: LabDeployment, stack: Synthesized) {
     return running.get(name).invoke(event);
   }
 
-  /** Hands each message to `reconcile`, until the queue is empty. */
-  async function drain(): Promise<void> {
+  async function consume(handle: (record: { messageId: string; body: string }) => Promise<void>): Promise<void> {
     for (;;) {
       const { Messages = [] } = await sqs.send(new ReceiveMessageCommand({ QueueUrl }));
       if (Messages.length === 0) return;
       const [{ MessageId: messageId, Body: body, ReceiptHandle }] = Messages;
-      const { batchItemFailures } = await invoke('reconcile', { Records: [{ messageId, body }] });
-      if (batchItemFailures.length > 0) throw new Error(running.get('reconcile').output().slice(-2000));
+      await handle({ messageId, body });
       await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle }));
     }
   }
+
+  /** Hands each message to `reconcile`, until the queue is empty. */
+  const drain = () =>
+    consume(async (record) => {
+      const { batchItemFailures } = await invoke('reconcile', { Records: [record] });
+      if (batchItemFailures.length > 0) throw new Error(running.get('reconcile').output().slice(-2000));
+    });
 
   /** Sends the custom resource an event, and gives what it tells CloudFormation. The first `refusals` replies fail. */
   async function cloudFormation(RequestType: string, event: object = {}, refusals = 0) {
@@ -89,6 +95,17 @@ export async function install(wheel: LabDeployment, stack: Synthesized) {
     invoke,
     drain,
     cloudFormation,
+    keyOf,
+    discardMessages: () => consume(async () => undefined),
+    /** Does what is due, without waiting for the next minute's tick. */
+    async work() {
+      const due = await wheel.world.table.due(Date.now());
+      await sqsQueue(QueueUrl, wheel.aws).send(
+        due.map(({ key }) => key),
+        randomUUID(),
+      );
+      await drain();
+    },
     /** Invokes a function with the input of its schedule. */
     fire: (name: string) => invoke(name, JSON.parse(stack.at(`Wheel/${name}/Schedule`).Target.Input)),
     calls: (name: string) => awsCalls(endpoint, keyOf(name)),

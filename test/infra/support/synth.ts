@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll } from '@jest/globals';
 import { App, Stack, type StackProps } from 'aws-cdk-lib';
+import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
 import { Tokenwheel, type TokenwheelProps } from '../../../infra/index.ts';
 import { ACCOUNT, REGION } from '../../../lab/servers/aws.ts';
 import { scratchFolder } from '../../../lab/servers/process.ts';
@@ -25,6 +26,10 @@ export function synth(props: TokenwheelProps | ((stack: Stack) => TokenwheelProp
   options.then?.(wheel, stack, app);
   const file = app.synth().getStackArtifact('Test').templateFullPath;
   return new Synthesized(outdir, file);
+}
+
+export function roleIn(stack: Stack, id: string): Role {
+  return new Role(stack, id, { assumedBy: new AccountRootPrincipal() });
 }
 
 /** A template, read as CloudFormation would give it to the lab's account. */
