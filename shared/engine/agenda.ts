@@ -9,13 +9,17 @@ function looksOnly({ action }: Request): boolean {
 /** The requests that a pass found at its start, and how far it has served them. Later ones wait for the next pass. */
 export class Agenda {
   readonly stored: readonly StoredRequest[];
+  /** When the first of those whose turn has not come is to be served. */
+  readonly nextTurn: number | undefined;
   private readonly served = new Map<Request, Set<string>>();
   private readonly refusals = new Map<Request, Record<string, string>>();
   private readonly named = new Map<Request, Set<string>>();
 
-  constructor(stored: readonly StoredRequest[]) {
-    this.stored = stored;
-    for (const { request } of stored) {
+  constructor(all: readonly StoredRequest[], now: number) {
+    const turns = all.map(({ request }) => request.notBefore ?? now);
+    this.stored = all.filter((_stored, index) => (turns[index] ?? now) <= now);
+    this.nextTurn = turns.filter((turn) => turn > now).sort((a, b) => a - b)[0];
+    for (const { request } of this.stored) {
       this.served.set(request, new Set());
       if (request.credentials) this.named.set(request, new Set(request.credentials));
     }

@@ -41,14 +41,20 @@ function nextSchedule(pass: Pass, lease: Lease, reached: boolean): Omit<Schedule
   const slots = state.slots.entries().filter(([key, { removal }]) => wanted.slots.has(key) || removal);
   const deliveries = state.deliveries.entries().filter(([key, { removal }]) => wanted.deliveries.has(key) || removal);
   const records = [...slots, ...deliveries].map(([, record]) => record);
-  const pendingAt = earliest(records.map((record) => record.pendingAt));
+  const pendingAt = earliest([pass.agenda.nextTurn, ...records.map((record) => record.pendingAt)]);
   const renewAt = earliest([
     ...slots.map(([, record]) => (record.removal ? undefined : nextRenewalAt(record))),
     ...state.found.values().map(({ changesAt }) => ((changesAt ?? 0) > now ? changesAt : undefined)),
   ]);
   const blind = Object.values(state.record?.finders ?? {}).some((error) => error !== '');
   const dueAt =
-    earliest([resyncAt, renewAt, blind ? now + backoff(2) : undefined, ...records.map(nextAttemptAt)]) ?? resyncAt;
+    earliest([
+      resyncAt,
+      renewAt,
+      pass.agenda.nextTurn,
+      blind ? now + backoff(2) : undefined,
+      ...records.map(nextAttemptAt),
+    ]) ?? resyncAt;
   return { dueAt, pendingAt, renewAt, resyncAt, woken: pass.cutShort, failures: 0 };
 }
 

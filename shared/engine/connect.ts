@@ -1,8 +1,12 @@
-import { isRefused } from '../model/errors.ts';
+import { SECOND } from '../model/duration.ts';
+import { isRefused, Unreachable } from '../model/errors.ts';
 import { NAMESPACE } from '../model/kube.ts';
 import { AWS_CLUSTER } from '../model/names.ts';
 import type { Pass } from './pass.ts';
 import { LoginMissing, reach } from './reach.ts';
+
+const KNOCK = 2 * SECOND;
+const FULL_TRY_EVERY = 4;
 
 /** Connects, and proves with one call that the cluster answers. Gives the UID that identifies it, if we may read that. */
 export async function connect(pass: Pass): Promise<string | undefined> {
@@ -19,4 +23,20 @@ export async function connect(pass: Pass): Promise<string | undefined> {
       { cause: error },
     );
   }
+}
+
+/**
+ * A cluster that has long been silent gets just a short knock, so that many such cannot tie up the workers. It gets the
+ * full time every few tries, in case it is only slow, and whenever someone has asked for something.
+ */
+export async function knockIfLongSilent(pass: Pass, failures: number): Promise<void> {
+  const { world, fleet, cluster, state, agenda } = pass;
+  const failure = state.record?.failure;
+  const asked = agenda.requests.some(({ action, tried }) => !tried && action !== 'sweep');
+  if (!cluster || !failure?.unreachable || asked || failures < FULL_TRY_EVERY || failures % FULL_TRY_EVERY === 0)
+    return;
+  const { kube } = await reach(world, fleet, cluster, world.clock.timeout(KNOCK));
+  await kube.get(NAMESPACE, { name: 'kube-system' }).catch((error: unknown) => {
+    if (error instanceof Unreachable) throw new Unreachable(failure.reason);
+  });
 }

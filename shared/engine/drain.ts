@@ -67,7 +67,7 @@ export async function drain(world: World, { clusters, isDone, onPass }: DrainOpt
       const busy = new Set(running.keys());
       const turns = [...(await loadSchedules(world))]
         .filter(([name]) => (scope?.has(name) ?? true) && !givenUp.has(name) && !busy.has(name))
-        .sort(([, a], [, b]) => (a.renewAt ?? 0) - (b.renewAt ?? 0))
+        .sort(([, a], [, b]) => a.failures - b.failures || (a.renewAt ?? 0) - (b.renewAt ?? 0))
         .map(([name, schedule]) => ({ name, at: turnOf(name, schedule) ?? Infinity }));
       ready = turns.filter(({ at }) => at <= clock.now()).map(({ name }) => name);
       next = earliest(turns.map(({ at }) => (at === Infinity ? undefined : at)));

@@ -57,7 +57,7 @@ export class Pass {
 
   static async open(world: World, fleet: Fleet, name: string, deadline: number): Promise<Pass> {
     const [state, requests] = await Promise.all([loadState(world, name), loadRequests(world, name)]);
-    return new Pass(world, fleet, name, state, new Agenda(requests), deadline);
+    return new Pass(world, fleet, name, state, new Agenda(requests, world.clock.now()), deadline);
   }
 
   now(): number {

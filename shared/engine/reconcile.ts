@@ -6,7 +6,7 @@ import { parseKubeconfig } from '../model/kubeconfig.ts';
 import { AWS_CLUSTER } from '../model/names.ts';
 import type { World } from '../model/world.ts';
 import { closePass, type PassResult } from './close.ts';
-import { connect } from './connect.ts';
+import { connect, knockIfLongSilent } from './connect.ts';
 import { tendDeliveries, withdrawReceipts } from './delivery/tend.ts';
 import { look, report, takeUp } from './find.ts';
 import { loadFleet } from './fleet.ts';
@@ -77,12 +77,13 @@ async function serve(pass: Pass): Promise<void> {
 }
 
 /** Serves the cluster, or records why it could not be. */
-async function visit(pass: Pass): Promise<Reachability> {
+async function visit(pass: Pass, failures: number): Promise<Reachability> {
   const { state } = pass;
   const before = state.record?.failure;
   state.update({ cluster: pass.cluster });
   await applyPauses(pass);
   try {
+    await knockIfLongSilent(pass, failures);
     await serve(pass);
     if (before) pass.note({ actor: SCHEDULE_ACTOR, action: 'recovered', reason: `was: ${before.reason}` });
     return 'reached';
@@ -113,7 +114,7 @@ export async function reconcile(world: World, name: string, deadline: number): P
   try {
     const pass = await Pass.open(world, await loadFleet(world), name, deadline);
     pass.resync ||= lease.resyncAt <= pass.now();
-    return await closePass(pass, lease, (await visit(pass)) === 'reached');
+    return await closePass(pass, lease, (await visit(pass, lease.failures)) === 'reached');
   } catch (error) {
     // Sooner than the lease would lapse. If even this fails, it lapses.
     const retry = { dueAt: world.clock.now() + CLOSING_TIME, woken: false, resyncAt: 0, failures: lease.failures };

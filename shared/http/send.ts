@@ -1,5 +1,5 @@
-import type { Agent } from 'node:http';
-import fetch, { type Response } from 'node-fetch';
+import http, { type Agent, type ClientRequest, type IncomingMessage } from 'node:http';
+import https from 'node:https';
 import { z } from 'zod';
 import { SECOND } from '../model/duration.ts';
 import { messageOf, Unreachable } from '../model/errors.ts';
@@ -9,7 +9,7 @@ import { redact } from '../model/redact.ts';
 export const CALL_TIMEOUT = 10 * SECOND;
 export const MAX_REPLY_BYTES = 32 * 1024 * 1024;
 
-const faultSchema = z.object({ type: z.string().optional(), code: z.string().optional() }).catch({});
+const faultSchema = z.object({ code: z.string().optional() }).catch({});
 const CAUSES: Readonly<Record<string, string>> = {
   ECONNREFUSED: 'refused the connection',
   ECONNRESET: 'closed the connection',
@@ -17,17 +17,15 @@ const CAUSES: Readonly<Record<string, string>> = {
 };
 
 function explain(error: unknown, { url, headers }: HttpRequest, timedOut: boolean): Error {
-  const { type, code = '' } = faultSchema.parse(error);
+  const { code = '' } = faultSchema.parse(error);
   const { origin } = new URL(url);
-  if (type === 'max-size')
+  if (error instanceof RangeError)
     return new Error(`the reply from ${origin} is over the limit of ${MAX_REPLY_BYTES / 2 ** 20} MiB`);
   if (timedOut)
     return new Unreachable(
       `${origin} did not answer: timed out after ${CALL_TIMEOUT / SECOND}s. Check the route to it.`,
     );
-  const detail = redact(messageOf(error).replace(/^request to \S+ failed, reason: /, ''), [
-    headers?.authorization?.split(' ')[1],
-  ]);
+  const detail = redact(messageOf(error), [headers?.authorization?.split(' ')[1]]);
   if (/CERT|TLS|SSL|SIGNATURE/.test(code)) {
     return new Error(`TLS to ${origin} failed: ${detail}. Check its certificate authority and server name.`);
   }
@@ -35,31 +33,48 @@ function explain(error: unknown, { url, headers }: HttpRequest, timedOut: boolea
   return new Unreachable(`${origin} ${cause}. Check that it is up, and the route to it.`);
 }
 
-/** The `Http` port. The time limit covers the whole reply, so one that trickles ends too. */
-export async function send(request: HttpRequest, agent?: Agent): Promise<HttpReply & { retryAfter: string | null }> {
-  const { url, method, headers, body } = request;
-  const timeout = AbortSignal.timeout(CALL_TIMEOUT);
-  const signal = request.signal ? AbortSignal.any([request.signal, timeout]) : timeout;
+type Reply = HttpReply & { retryAfter: string | undefined };
+
+async function exchange(call: ClientRequest, body: string | undefined): Promise<Reply> {
+  // The listener stays: ending a call in mid-reply is an error on both the call and the reply.
+  const reply = await new Promise<IncomingMessage>((resolve, reject) => {
+    call.once('response', resolve).on('error', reject).end(body);
+    // A server that switches protocols unasked ends the call with neither.
+    call.once('close', () => reject(new Error('it sent no reply')));
+  });
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of reply as AsyncIterable<Buffer>) {
+    if ((bytes += chunk.length) > MAX_REPLY_BYTES) throw new RangeError();
+    chunks.push(chunk);
+  }
+  return {
+    status: reply.statusCode ?? 0,
+    body: Buffer.concat(chunks).toString(),
+    retryAfter: reply.headers['retry-after'],
+  };
+}
+
+/** The `Http` port. The time limit covers the whole reply, so one that trickles ends too. Redirects are not followed. */
+export async function send(request: HttpRequest, agent?: Agent, mayRepeat = request.method === 'GET'): Promise<Reply> {
+  const { url, method, body, signal } = request;
+  const headers = { ...request.headers, ...(body !== undefined && { 'content-length': Buffer.byteLength(body) }) };
+  let call: ClientRequest | undefined;
+  let timedOut = false;
+  const timer = setTimeout(() => {
+    timedOut = true;
+    call?.destroy(new Error('timed out'));
+  }, CALL_TIMEOUT);
   try {
-    // node-fetch would end the process over a body whose signal has fired already.
-    signal.throwIfAborted();
-    const call = (): Promise<Response> =>
-      fetch(url, { method, headers, body, agent, signal, redirect: 'manual', size: MAX_REPLY_BYTES });
-    // A server may close an idle connection just as it is reused.
-    const reply = await call().catch((error: unknown) => {
-      if (
-        method === 'GET' &&
-        agent &&
-        'keepAlive' in agent &&
-        agent.keepAlive &&
-        faultSchema.parse(error).code === 'ECONNRESET' &&
-        !signal.aborted
-      )
-        return call();
-      throw error;
-    });
-    return { status: reply.status, body: await reply.text(), retryAfter: reply.headers.get('retry-after') };
+    signal?.throwIfAborted();
+    call = (/^https:/i.test(url) ? https : http).request(url, { method, headers, agent, signal });
+    return await exchange(call, body);
   } catch (error) {
-    throw explain(error, request, timeout.aborted);
+    // A server may close an idle connection just as it is reused.
+    const stale = call?.reusedSocket && faultSchema.parse(error).code === 'ECONNRESET' && !timedOut;
+    if (mayRepeat && stale) return await send(request, agent, false);
+    throw explain(error, request, timedOut);
+  } finally {
+    clearTimeout(timer);
   }
 }

@@ -158,6 +158,8 @@ export const requestSchema = z.object({
   keep: z.boolean().optional(),
   /** For `rollback` and `revokeGeneration`. */
   generation: z.string().optional(),
+  /** Its turn in a request too large for the write quota to take at once. */
+  notBefore: z.number().optional(),
   /** Skip `minInterval`. */
   urgent: z.boolean().optional(),
   revokeNow: z.boolean().optional(),

@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
+import { carryOut } from '../../shared/commands/context.ts';
 import { history } from '../../shared/commands/history.ts';
 import { plan } from '../../shared/commands/plan.ts';
 import { pause, resume, revoke, rollback, rotate } from '../../shared/commands/slots.ts';
@@ -187,4 +188,26 @@ test.each(['clusters', 'inbox'])('a mirror cannot be named under %s/', async (fo
     { state: 'failing', reason: expect.stringContaining("tokenwheel's own") },
   ]);
   expect(fleet.anchors()).toEqual([]);
+});
+
+test('a rotation too large for the write quota is spread out, and still finishes', async () => {
+  const credentials = Object.fromEntries(
+    Array.from({ length: 1800 }, (_, index) => [`c${index}`, deployer({ clusters: ['a'] })]),
+  );
+  const fleet = await inMemory(
+    { credentials: { ...credentials, deployer: deployer({ clusters: ['b'] }) } },
+    { names: ['a', 'b'] },
+  );
+  await fleet.run();
+  const asked = fleet.world.clock.now();
+  const answer = await carryOut(
+    fleet.context,
+    [
+      ['a', Object.keys(credentials)],
+      ['b', [credential]],
+    ],
+    { action: 'rotate', urgent: true, reason: 'test' },
+  );
+  expect(answer.state).toBe('done');
+  expect(Date.parse(answer.slots.at(-1).issuedAt) - asked).toBe(12_000);
 });

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import { PassLost, reasonOf } from '../../model/errors.ts';
-import { digest, fraction } from '../../model/hash.ts';
+import { fraction, isSameJson } from '../../model/hash.ts';
 import type { Row, RowKey } from '../../model/table.ts';
 import type { Books } from '../../model/world.ts';
 import { decodeRow, newRow, unchanged } from './rows.ts';
@@ -78,7 +78,7 @@ export class Ledger<T> {
 
   set(key: string, record: T): void {
     const before = this.records.get(key);
-    if (before === record || (before !== undefined && digest(before) === digest(record))) return;
+    if (isSameJson(before, record)) return;
     this.records.set(key, record);
     this.touch(key).records.set(key, record);
   }

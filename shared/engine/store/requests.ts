@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { DAY } from '../../model/duration.ts';
+import { DAY, MINUTE } from '../../model/duration.ts';
 import { requestSchema, type Request } from '../../model/records.ts';
 import type { Row } from '../../model/table.ts';
 import type { Books } from '../../model/world.ts';
@@ -7,6 +7,9 @@ import { decodeRow, loadRow, newRow, unchanged } from './rows.ts';
 import { wake } from './schedule.ts';
 
 const PARTITION = 'requests';
+/** Milliseconds: two of the 50 writes a second that Secrets Manager allows an account. */
+const TIME_PER_ROTATION = 40;
+const HEAD_START = MINUTE;
 
 /** A request as it was read. It is completed only if it is still that. */
 export interface StoredRequest {
@@ -25,9 +28,24 @@ function rowOf(books: Books, cluster: string, request: Request): Row {
   return newRow(books, { partition: PARTITION, key: `${cluster}#${request.id}` }, request, { discardAt });
 }
 
+/**
+ * Spreads a large rotation over the time that it must take anyway, in the order given. Otherwise it would fill the
+ * queue, and a value that came due meanwhile could expire behind it.
+ */
+function paced(shares: ReadonlyMap<string, Request>): [string, Request][] {
+  let slots = 0;
+  return [...shares].map(([cluster, request]) => {
+    const wait = slots * TIME_PER_ROTATION - HEAD_START;
+    if (request.action === 'rotate') slots += request.credentials?.length ?? 1;
+    return [cluster, wait > 0 ? { ...request, notBefore: request.at + wait } : request];
+  });
+}
+
 /** Records each cluster's share, then wakes them. A share replaces an earlier one with the same id. */
 export async function submitRequests(books: Books, shares: ReadonlyMap<string, Request>): Promise<void> {
-  await pMap(shares, ([cluster, request]) => books.table.put(rowOf(books, cluster, request)), { concurrency: 16 });
+  await pMap(paced(shares), ([cluster, request]) => books.table.put(rowOf(books, cluster, request)), {
+    concurrency: 16,
+  });
   await wake(books, shares.keys());
 }
 

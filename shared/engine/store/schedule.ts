@@ -28,22 +28,27 @@ export async function loadSchedules(books: Books): Promise<Map<string, Schedule>
   return new Map(rows.map((row) => [row.key, decodeRow(row, scheduleSchema)]));
 }
 
-/** Makes clusters due now. One that is in mid-pass gets another pass afterwards. */
-export async function markDue(books: Books, clusters: Iterable<string>): Promise<void> {
-  const wakeOne = (cluster: string): Promise<unknown> =>
+/** Makes clusters due now, and gives those that are failing. One that is in mid-pass gets another pass afterwards. */
+export async function markDue(books: Books, clusters: Iterable<string>): Promise<Set<string>> {
+  const failing = new Set<string>();
+  const markOne = (cluster: string): Promise<unknown> =>
     modify(books, cluster, (schedule) => {
+      if (schedule?.failures) failing.add(cluster);
       if (schedule?.woken) return undefined;
       const dueAt = schedule?.lease ? schedule.dueAt : Math.min(schedule?.dueAt ?? Infinity, books.clock.now());
       return { resyncAt: 0, failures: 0, ...schedule, dueAt, woken: true };
     });
-  await pMap(clusters, wakeOne, { concurrency: 16 });
+  await pMap(clusters, markOne, { concurrency: 16 });
+  return failing;
 }
 
 /** Makes clusters due, and tells the workers without waiting for the next tick. */
 export async function wake(books: Books, clusters: Iterable<string>): Promise<void> {
   const names = [...new Set(clusters)];
-  await markDue(books, names);
-  if (names.length > 0) await books.queue?.send(names, books.newId());
+  const failing = await markDue(books, names);
+  // Those that are failing go last, since a silent one holds a worker for its whole timeout.
+  if (names.length > 0)
+    await books.queue?.send([...names.filter((name) => !failing.has(name)), ...failing], books.newId());
 }
 
 /** Takes the lease, unless the cluster is not due or another worker holds it. It is due again when the lease lapses. */
