@@ -1,6 +1,5 @@
 import type { SQSBatchResponse } from 'aws-lambda';
 import { z } from 'zod';
-import { eventBridge } from '../shared/aws/events.ts';
 import { admitOffers } from '../shared/commands/admit.ts';
 import { workOnJob } from '../shared/commands/jobs.ts';
 import type { PassResult } from '../shared/engine/close.ts';
@@ -59,7 +58,4 @@ export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, 
   },
 };
 
-export const handler = lambda(definition, (log) => {
-  const books = functionBooks(log);
-  return { ...withAdapters(books), events: eventBridge(books.deployment.name) };
-});
+export const handler = lambda(definition, (log) => withAdapters(functionBooks(log)));

@@ -1,7 +1,6 @@
 import { Logger } from '@aws-lambda-powertools/logger';
 import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
-import { logMetrics } from '@aws-lambda-powertools/metrics/middleware';
 import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
 import type { z } from 'zod';
@@ -38,12 +37,16 @@ export function lambda<Ports, Event, Result>(
     info: (message, fields = {}) => logger.info(message, fields),
     warn: (message, fields = {}) => logger.warn(message, fields),
   };
+  // Powertools' own middleware prints a warning for every invocation that counts nothing.
+  const flushMetrics = (): void => {
+    if (metrics.hasStoredMetrics()) metrics.publishStoredMetrics();
+  };
   let ports: Ports | undefined;
 
   const stack = middy<unknown, Result>()
     // Never the event itself: it may hold a kubeconfig or a join token.
     .use(injectLambdaContext(logger, { logEvent: false }))
-    .use(logMetrics(metrics))
+    .use({ after: flushMetrics, onError: flushMetrics })
     .onError((request) => {
       // Lambda prints a thrown error whole, causes included.
       request.error = new Error(reasonOf(request.error));

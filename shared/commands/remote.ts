@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { DrainOptions } from '../engine/drain.ts';
+import { HORIZON, type DrainOptions } from '../engine/drain.ts';
 import { isLeased, loadSchedules } from '../engine/store/schedule.ts';
 import { formatDuration, SECOND } from '../model/duration.ts';
 import { digest } from '../model/hash.ts';
@@ -9,7 +9,6 @@ import type { CommandContext } from './context.ts';
 import { callJob, patienceOf, type Job } from './jobs.ts';
 
 const POLL = 300;
-const HORIZON = 30 * SECOND;
 
 export const pingJob: Job<null, null> = { name: 'ping', args: z.null(), result: z.null(), run: async () => null };
 
