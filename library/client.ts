@@ -5,8 +5,14 @@ import { rotate } from '../shared/commands/slots.ts';
 import { readStatus } from '../shared/engine/survey.ts';
 import type { HistoryEvent } from '../shared/model/history.ts';
 import type { DeliveryStatus, SlotStatus, Status } from '../shared/model/status.ts';
+import { openRemote } from '../shared/wire/remote.ts';
 import { openWorld } from '../shared/wire/world.ts';
 import type { DeploymentOptions } from './options.ts';
+
+export interface ConnectOptions extends DeploymentOptions {
+  /** Have the deployed functions do the work, so that this process needs no route to a cluster. */
+  remote?: boolean | undefined;
+}
 
 export interface RotateOptions {
   /** Omitted: every cluster that it is in. */
@@ -33,8 +39,9 @@ export interface Client {
   rotate: (credential: string, options?: RotateOptions) => Promise<Rotation>;
 }
 
-export async function openClient(deployment: DeploymentOptions): Promise<Client> {
-  const context: CommandContext = await openWorld(deployment);
+export async function openClient({ name, aws, remote }: ConnectOptions): Promise<Client> {
+  const local = await openWorld({ name, aws });
+  const context: CommandContext = remote ? await openRemote(local, aws) : local;
   return {
     status: () => readStatus(context.world),
     history: (filter) => history(context.world, filter),

@@ -1,7 +1,6 @@
-import { chmod, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { build, type BuildOptions } from 'esbuild';
-import { configJsonSchema } from './json-schema.ts';
 
 const common: BuildOptions = { bundle: true, platform: 'node', target: 'node20', format: 'esm', logLevel: 'warning' };
 
@@ -32,12 +31,30 @@ async function buildFunction(file: string): Promise<void> {
   });
 }
 
-await Promise.all(['cli', 'functions', 'library'].map((part) => rm(`dist/${part}`, { recursive: true, force: true })));
-await Promise.all([
-  build({ ...standalone, entryPoints: ['cli/main.ts'], outdir: 'dist/cli' }),
-  build({ ...importable, entryPoints: ['library/index.ts'], outdir: 'dist/library', splitting: true }),
-  build({ ...importable, entryPoints: ['infra/index.ts'], outfile: 'dist/cdk.js' }),
-  ...(await readdir('functions')).filter((file) => file.endsWith('.ts')).map(buildFunction),
-]);
-await chmod('dist/cli/main.js', 0o755);
-await writeFile('dist/schema.json', `${JSON.stringify(configJsonSchema(), undefined, 2)}\n`);
+/** Each is a folder or a file of `dist/`. */
+const PARTS: Record<string, () => Promise<unknown>> = {
+  async cli() {
+    await build({ ...standalone, entryPoints: ['cli/main.ts'], outdir: 'dist/cli' });
+    await chmod('dist/cli/main.js', 0o755);
+  },
+  functions: async () =>
+    Promise.all((await readdir('functions')).filter((file) => file.endsWith('.ts')).map(buildFunction)),
+  library: () => build({ ...importable, entryPoints: ['library/index.ts'], outdir: 'dist/library', splitting: true }),
+  'cdk.js': () => build({ ...importable, entryPoints: ['infra/index.ts'], outfile: 'dist/cdk.js' }),
+  async 'schema.json'() {
+    const { configJsonSchema } = await import('./json-schema.ts');
+    await writeFile('dist/schema.json', `${JSON.stringify(configJsonSchema(), undefined, 2)}\n`);
+  },
+};
+
+// `npm run build -- cli` builds just that part.
+const asked = process.argv.slice(2);
+await mkdir('dist', { recursive: true });
+await Promise.all(
+  (asked.length > 0 ? asked : Object.keys(PARTS)).map(async (name) => {
+    const buildPart = PARTS[name];
+    if (!buildPart) throw new Error(`there is no part "${name}". Use one of: ${Object.keys(PARTS).join(', ')}.`);
+    await rm(`dist/${name}`, { recursive: true, force: true });
+    await buildPart();
+  }),
+);
