@@ -79,7 +79,9 @@ async function giveReceipt(
   const { from, key, name, declared } = delivery;
   const holds = stampOf(source);
   const receipt = { name, cluster: pass.name, delivery: key };
-  if (from && (!sameStamp(record.holds, holds) || record.declared !== declared || record.failure || record.waiting)) {
+  const news = !sameStamp(record.holds, holds) || record.declared !== declared || record.failure || record.waiting;
+  // Also while the slot is held up, since a worker that woke late may have withdrawn this receipt.
+  if (from && (news || source?.heldBy)) {
     await saveReceipt(pass.world, from, { ...receipt, holds });
     const awaited = source?.heldBy !== undefined || (source?.pendingAt ?? Infinity) <= pass.now();
     if (awaited && from.cluster !== pass.name) pass.toWake.add(from.cluster);
