@@ -38,7 +38,7 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
       members: stage.watch.census.clusters.map(({ name }) => name),
       paused: new Set(paused.map(({ cluster, credential }) => `${cluster}/${credential}`)),
     };
-    const [fault] = [...shortcomings(stage.watch, calm), ...complaints(status, calm)];
+    const [fault] = [...shortcomings(stage.watch, calm), ...complaints(facts, status, calm)];
     const late = stage.now() > since + PATIENCE;
     if (!fault && (late || stage.now() > facts.lastWriteAt + SETTLE + MINUTE)) return paused;
     if (fault && late) throw fault;

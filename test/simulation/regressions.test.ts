@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import type { History } from './history.ts';
 import { play } from './play.ts';
-import { APPLY, declare, LOSE_TABLE, script, trap, wait, web } from './script.ts';
+import { APPLY, copyIn, declare, LOSE_TABLE, order, script, trap, wait, web } from './script.ts';
 
 /** Each of these once broke a promise. */
 const HISTORIES: Record<string, History> = {
@@ -17,6 +17,13 @@ const HISTORIES: Record<string, History> = {
     APPLY,
     LOSE_TABLE,
     wait(2),
+  ),
+  'a cluster that could not be read at the first look still holds up revocation': script(
+    { ...copyIn('edge'), clusters: [{ name: 'hub', access: 'asIs' }, { name: 'edge', access: 'clusterApi' }] },
+    APPLY, LOSE_TABLE, trap('kube.get', 'lostRequest', 0, 'edge-kubeconfig'), APPLY, order('rotate'), wait(10),
+  ),
+  'a receipt that a late worker has blanked is given again': script(
+    copyIn('edge'), trap('table.put', 'stallBefore', 3, '"receipts"'), APPLY, order('rotate'), wait(4),
   ),
 };
 

@@ -1,8 +1,8 @@
 import type { Status } from '../../../shared/model/status.ts';
 import { MAX_SKEW } from '../history.ts';
-import { Violation, type Facts, type Value } from './facts.ts';
+import { OWNER_MARK, Violation, type Facts, type Value } from './facts.ts';
 import type { Watch } from './watch.ts';
-import type { SlotWish } from './wishes.ts';
+import { AWS, type SlotWish } from './wishes.ts';
 
 // What must come true, in time, once the faults have stopped.
 
@@ -46,22 +46,21 @@ function* slotFaults(facts: Facts, slot: SlotWish, { paused }: Calm): Generator<
     yield new Violation('1: the mirror is behind its source', id);
 }
 
+/** Only the table knew where earlier declarations had minted. */
+function hasLostOrigin({ reigns, tableLostAt }: Facts, slot: string): boolean {
+  const origins = reigns.flatMap(({ wishes }) => wishes.slots.get(slot) ?? []).map(({ declaration }) => JSON.stringify(declaration.serviceAccountToken));
+  return tableLostAt > 0 && new Set(origins).size > 1;
+}
+
 /** Why a working value that is not in force should be dead by now, if it should. */
 function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   const { wishes, tableLostAt, publications } = facts;
   const slot = wishes.slots.get(value.slot);
   const inherited = (value.mintedAt ?? 0) <= tableLostAt;
-  if (!slot)
-    return inherited || !calm.members.some((name) => value.slot.startsWith(`${name}/`))
+  if (!slot) return inherited || value.tooLate || !calm.members.some((name) => value.slot.startsWith(`${name}/`))
       ? undefined
       : '5: a removed slot left a working value';
-  if (inherited) {
-    // The table held where earlier declarations had minted, and what is left of them waits for a publication.
-    const originOf = (wish: SlotWish | undefined): string =>
-      JSON.stringify(wish?.declaration.serviceAccountToken ?? wish?.minted);
-    if (facts.reigns.slice(1).some((reign) => originOf(reign.wishes.slots.get(slot.id)) !== originOf(slot)))
-      return undefined;
-  }
+  if (inherited && hasLostOrigin(facts, slot.id)) return undefined;
   if (mustStay(facts, slot.id, 'revoke')) return '3: a revoked slot kept a working value';
   if (calm.paused.has(slot.id) || facts.inForce(slot) === value) return undefined;
   const undisputed = facts.ordersFor(slot.id, 'pause', 'revoke', 'rollback').length === 0;
@@ -98,7 +97,10 @@ function* leftovers(facts: Facts, { down, members }: Calm): Generator<Violation>
   }
   const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
   for (const { name, deleted, tags } of ground.secrets.secrets.values()) {
-    const ours = tags['tokenwheel.dev/owner'] === ground.owner && tags['tokenwheel.dev/cluster'] !== down;
+    const cluster = tags['tokenwheel.dev/cluster'] ?? '';
+    // No pass runs under the name of a cluster that is neither in the fleet nor in the table.
+    const forgotten = tableLostAt > 0 && ![AWS, ...members].includes(cluster);
+    const ours = tags[OWNER_MARK] === ground.owner && cluster !== down && !forgotten;
     if (ours && !deleted && !wanted.has(name)) yield new Violation('5: an unwanted mirror was never removed', name);
   }
 }
@@ -129,11 +131,12 @@ export function* shortcomings({ facts, certificates }: Watch, calm: Calm): Gener
 }
 
 /** When all is well in the world, `status` must come to say so. */
-export function* complaints({ clusters, slots, deliveries }: Status, { paused, down }: Calm): Generator<Violation> {
+export function* complaints(facts: Facts, { clusters, slots, deliveries }: Status, { paused, down }: Calm): Generator<Violation> {
   const excused = deliveries.filter(
     ({ sourceCluster, credential }) => (down && sourceCluster === down) || paused.has(`${sourceCluster}/${credential}`),
   );
-  for (const entry of [...clusters, ...slots, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
+  const revocable = slots.filter(({ cluster, credential, state }) => state !== 'pending' || !hasLostOrigin(facts, `${cluster}/${credential}`));
+ for (const entry of [...clusters, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
     const cluster = 'cluster' in entry ? entry.cluster : entry.name;
     if (cluster !== down && entry.state !== 'ready' && entry.state !== 'paused')
       yield new Violation('3: status never came right', JSON.stringify(entry));

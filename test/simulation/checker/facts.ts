@@ -40,7 +40,9 @@ export interface Value {
   proven?: boolean;
   /** When a mirror first had it in force. */
   publishedAt?: number;
-  endedBy?: 'schedule' | 'order' | 'outsider';
+  /** It was minted by a call that landed only after its slot could be removed. */
+ tooLate?: boolean;
+ endedBy?: 'schedule' | 'order' | 'outsider';
 }
 
 export interface Publication {
@@ -70,6 +72,14 @@ export interface Delivered extends Pick<ObjectWish, 'id' | 'cluster' | 'namespac
   writtenAt: number;
 }
 
+/** A time in which what is wanted stays the same. */
+export interface Reign {
+  from: number;
+  wishes: Wishes;
+  /** What is wanted in the eyes of a finder that has not yet seen anything go. */
+  unaware: Wishes;
+}
+
 /** All that has been seen to happen, from the world's side. */
 export class Facts {
   readonly ground: Ground;
@@ -78,8 +88,8 @@ export class Facts {
   readonly publications = new Map<string, Publication[]>();
   readonly orders: Order[] = [];
   readonly delivered = new Map<string, Delivered>();
-  /** Every configuration that has been in force, oldest first. */
-  readonly reigns: { from: number; wishes: Wishes }[] = [];
+  /** Oldest first. */
+ readonly reigns: Reign[] = [];
   /** By the id of a slot or an object: when someone else last changed it. */
   readonly disturbedAt = new Map<string, number>();
   /** The slots for which the product has made something, by when the last worker to do so started. */
@@ -104,10 +114,10 @@ export class Facts {
   }
 
   /** Every configuration that a worker which started then may have read. */
-  wishesSince(time: number): Wishes[] {
+  wishesSince(time: number, view: 'wishes' | 'unaware' = 'wishes'): Wishes[] {
     return this.reigns
       .filter((_, index) => (this.reigns[index + 1]?.from ?? Infinity) >= time)
-      .map(({ wishes }) => wishes);
+      .map((reign) => reign[view]);
   }
 
   valueIn(text: string | undefined, slot?: string): Value | undefined {

@@ -79,7 +79,7 @@ function createdFleetToken(facts: Facts, call: Call, { metadata, spec }: KubeObj
 }
 
 function readFleetValues(facts: Facts, { metadata, data }: KubeObject): void {
-  const value = facts.values.find(({ name }) => name.endsWith(` ${metadata.name}`));
+  const value = facts.values.findLast(({ name }) => name.endsWith(` ${metadata.name}`));
   const [text] = /eyJ[\w.-]+/.exec(atob((data as { values?: string } | undefined)?.values ?? '')) ?? [];
   if (value && text) value.text = text;
 }

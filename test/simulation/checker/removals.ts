@@ -35,10 +35,10 @@ export class Removals {
   }
 
   /** `atOnce`: the change is the deletion of an adopted object, which need not wait. */
-  configured(before: Wishes, after: Wishes, atOnce: boolean): void {
+  configured(before: Wishes[], after: Wishes, atOnce: boolean): void {
     const now = this.facts.ground.now();
     const wanted = thingsIn(after);
-    for (const [id, cluster] of thingsIn(before)) {
+    for (const [id, cluster] of before.flatMap((wishes) => [...thingsIn(wishes)])) {
       if (wanted.has(id)) continue;
       const spell = this.open(id);
       if (spell) spell.wantedAgainAt = undefined;
@@ -61,9 +61,10 @@ export class Removals {
     }
   }
 
-  /** Whether the brake can be expected to count it: it exists, and was made under this table. */
+  /** Whether the brake can be expected to count it: it exists, was made under this table, and no finder has to see it go first. */
   private counts(id: string): boolean {
-    const { delivered, servedAt, tableLostAt } = this.facts;
+    const { delivered, servedAt, tableLostAt, reigns } = this.facts;
+ if (reigns.slice(-1).some(({ unaware }) => thingsIn(unaware).has(id))) return false;
     return (delivered.get(id)?.writtenAt ?? servedAt.get(id) ?? 0) > tableLostAt;
   }
 

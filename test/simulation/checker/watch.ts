@@ -23,23 +23,27 @@ export class Watch {
   readonly removals: Removals;
   readonly certificates: Certificates;
   census: Census;
-  private document = NOTHING;
+  private readonly firstCensus: Census;
+ private document = NOTHING;
   /** When the cluster that a worker has reached was built. */
   private readonly sawBuild = new WeakMap<Worker, number>();
 
   constructor(ground: Ground, { clusters, adopted }: Census) {
-    this.census = { clusters, adopted };
+    this.census = this.firstCensus = { clusters, adopted };
     this.facts = new Facts(ground);
     this.removals = new Removals(this.facts);
     this.certificates = new Certificates(this.facts, this.removals);
-    this.facts.reigns.push({ from: 0, wishes: wishesOf(NOTHING, { clusters, adopted: [] }) });
+    const wishes = wishesOf(NOTHING, { clusters, adopted: [] });
+ this.facts.reigns.push({ from: 0, wishes, unaware: wishes });
   }
 
   /** Call this just before a call lands, and what it gives once the call has succeeded. */
   observe(call: Call): Verdict {
     const verdict = this.verdictOn(call);
     return (result) => {
-      learnFrom(this.facts, call, result);
+      const known = this.facts.values.length;
+ learnFrom(this.facts, call, result);
+ for (const value of this.facts.values.slice(known)) value.tooLate = this.removals.allows(value.slot, call.worker);
       verdict?.(result);
     };
   }
@@ -118,9 +122,10 @@ export class Watch {
 
   private configure(atOnce: boolean = false): void {
     const { facts } = this;
-    const [before, wishes] = [facts.wishes, wishesOf(this.document, this.census)];
-    facts.reigns.push({ from: facts.ground.now(), wishes });
-    this.removals.configured(before, wishes, atOnce);
+    const before = facts.wishes;
+    const [wishes, unaware] = [wishesOf(this.document, this.census), wishesOf(this.document, this.firstCensus)];
+    facts.reigns.push({ from: facts.ground.now(), wishes, unaware });
+    this.removals.configured([before, unaware], wishes, atOnce);
   }
 
   private judgeRevocations(worker: Worker): void {
@@ -237,7 +242,9 @@ export class Watch {
       arn === before?.arn || (mirrors.size === 1 && before?.value.slot === value.slot);
     const holds = candidates.find(({ arn, at }) => !comparable(arn) || at >= (before?.at ?? 0));
     if (!holds) throw new Violation('2: a delivery went back', `${place.id} to ${value.name}`);
-    delivered.set(place.id, { ...place, holds, writtenAt: worker.startedAt });
+    // A write that lands after its delivery was removed is as unknown to the table as one from before the table.
+ const tooLate = this.removals.allows(place.id, worker);
+ delivered.set(place.id, { ...place, holds, writtenAt: tooLate ? 0 : worker.startedAt });
     this.facts.reached.set(place.id, { publication: candidates.at(-1) ?? holds, at: this.facts.ground.now() });
   }
 }
