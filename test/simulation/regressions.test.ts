@@ -19,11 +19,26 @@ const HISTORIES: Record<string, History> = {
     wait(2),
   ),
   'a cluster that could not be read at the first look still holds up revocation': script(
-    { ...copyIn('edge'), clusters: [{ name: 'hub', access: 'asIs' }, { name: 'edge', access: 'clusterApi' }] },
-    APPLY, LOSE_TABLE, trap('kube.get', 'lostRequest', 0, 'edge-kubeconfig'), APPLY, order('rotate'), wait(10),
+    {
+      ...copyIn('edge'),
+      clusters: [
+        { name: 'hub', access: 'asIs' },
+        { name: 'edge', access: 'clusterApi' },
+      ],
+    },
+    APPLY,
+    LOSE_TABLE,
+    trap('kube.get', 'lostRequest', 0, 'edge-kubeconfig'),
+    APPLY,
+    order('rotate'),
+    wait(10),
   ),
   'a receipt that a late worker has blanked is given again': script(
-    copyIn('edge'), trap('table.put', 'stallBefore', 3, '"receipts"'), APPLY, order('rotate'), wait(4),
+    copyIn('edge'),
+    trap('table.put', 'stallBefore', 3, '"receipts"'),
+    APPLY,
+    order('rotate'),
+    wait(4),
   ),
 };
 

@@ -48,7 +48,9 @@ function* slotFaults(facts: Facts, slot: SlotWish, { paused }: Calm): Generator<
 
 /** Only the table knew where earlier declarations had minted. */
 function hasLostOrigin({ reigns, tableLostAt }: Facts, slot: string): boolean {
-  const origins = reigns.flatMap(({ wishes }) => wishes.slots.get(slot) ?? []).map(({ declaration }) => JSON.stringify(declaration.serviceAccountToken));
+  const origins = reigns
+    .flatMap(({ wishes }) => wishes.slots.get(slot) ?? [])
+    .map(({ declaration }) => JSON.stringify(declaration.serviceAccountToken));
   return tableLostAt > 0 && new Set(origins).size > 1;
 }
 
@@ -57,7 +59,8 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   const { wishes, tableLostAt, publications } = facts;
   const slot = wishes.slots.get(value.slot);
   const inherited = (value.mintedAt ?? 0) <= tableLostAt;
-  if (!slot) return inherited || value.tooLate || !calm.members.some((name) => value.slot.startsWith(`${name}/`))
+  if (!slot)
+    return inherited || value.tooLate || !calm.members.some((name) => value.slot.startsWith(`${name}/`))
       ? undefined
       : '5: a removed slot left a working value';
   if (inherited && hasLostOrigin(facts, slot.id)) return undefined;
@@ -131,12 +134,18 @@ export function* shortcomings({ facts, certificates }: Watch, calm: Calm): Gener
 }
 
 /** When all is well in the world, `status` must come to say so. */
-export function* complaints(facts: Facts, { clusters, slots, deliveries }: Status, { paused, down }: Calm): Generator<Violation> {
+export function* complaints(
+  facts: Facts,
+  { clusters, slots, deliveries }: Status,
+  { paused, down }: Calm,
+): Generator<Violation> {
   const excused = deliveries.filter(
     ({ sourceCluster, credential }) => (down && sourceCluster === down) || paused.has(`${sourceCluster}/${credential}`),
   );
-  const revocable = slots.filter(({ cluster, credential, state }) => state !== 'pending' || !hasLostOrigin(facts, `${cluster}/${credential}`));
- for (const entry of [...clusters, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
+  const revocable = slots.filter(
+    ({ cluster, credential, state }) => state !== 'pending' || !hasLostOrigin(facts, `${cluster}/${credential}`),
+  );
+  for (const entry of [...clusters, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
     const cluster = 'cluster' in entry ? entry.cluster : entry.name;
     if (cluster !== down && entry.state !== 'ready' && entry.state !== 'paused')
       yield new Violation('3: status never came right', JSON.stringify(entry));

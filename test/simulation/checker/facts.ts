@@ -41,8 +41,8 @@ export interface Value {
   /** When a mirror first had it in force. */
   publishedAt?: number;
   /** It was minted by a call that landed only after its slot could be removed. */
- tooLate?: boolean;
- endedBy?: 'schedule' | 'order' | 'outsider';
+  tooLate?: boolean;
+  endedBy?: 'schedule' | 'order' | 'outsider';
 }
 
 export interface Publication {
@@ -89,7 +89,7 @@ export class Facts {
   readonly orders: Order[] = [];
   readonly delivered = new Map<string, Delivered>();
   /** Oldest first. */
- readonly reigns: Reign[] = [];
+  readonly reigns: Reign[] = [];
   /** By the id of a slot or an object: when someone else last changed it. */
   readonly disturbedAt = new Map<string, number>();
   /** The slots for which the product has made something, by when the last worker to do so started. */

@@ -64,7 +64,7 @@ export class Removals {
   /** Whether the brake can be expected to count it: it exists, was made under this table, and no finder has to see it go first. */
   private counts(id: string): boolean {
     const { delivered, servedAt, tableLostAt, reigns } = this.facts;
- if (reigns.slice(-1).some(({ unaware }) => thingsIn(unaware).has(id))) return false;
+    if (reigns.slice(-1).some(({ unaware }) => thingsIn(unaware).has(id))) return false;
     return (delivered.get(id)?.writtenAt ?? servedAt.get(id) ?? 0) > tableLostAt;
   }
 

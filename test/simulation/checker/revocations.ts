@@ -75,7 +75,8 @@ function requireWaited(facts: Facts, value: Value): void {
   if (!since.some((at, index) => (since[index + 1] ?? now) - at >= SETTLE - SLACK))
     throw new Violation('2: revoked within settle of a publication', value.name);
   requireReceipts(facts, value, replacedAt);
-  const overlaps = facts.wishesSince(value.mintedAt ?? 0, 'unaware')
+  const overlaps = facts
+    .wishesSince(value.mintedAt ?? 0, 'unaware')
     .map(({ slots }) => slots.get(value.slot)?.overlap ?? Infinity);
   if (now < replacedAt + Math.min(...overlaps) - SLACK)
     throw new Violation('2: revoked within its overlap', value.name);

@@ -24,7 +24,7 @@ export class Watch {
   readonly certificates: Certificates;
   census: Census;
   private readonly firstCensus: Census;
- private document = NOTHING;
+  private document = NOTHING;
   /** When the cluster that a worker has reached was built. */
   private readonly sawBuild = new WeakMap<Worker, number>();
 
@@ -34,7 +34,7 @@ export class Watch {
     this.removals = new Removals(this.facts);
     this.certificates = new Certificates(this.facts, this.removals);
     const wishes = wishesOf(NOTHING, { clusters, adopted: [] });
- this.facts.reigns.push({ from: 0, wishes, unaware: wishes });
+    this.facts.reigns.push({ from: 0, wishes, unaware: wishes });
   }
 
   /** Call this just before a call lands, and what it gives once the call has succeeded. */
@@ -42,8 +42,8 @@ export class Watch {
     const verdict = this.verdictOn(call);
     return (result) => {
       const known = this.facts.values.length;
- learnFrom(this.facts, call, result);
- for (const value of this.facts.values.slice(known)) value.tooLate = this.removals.allows(value.slot, call.worker);
+      learnFrom(this.facts, call, result);
+      for (const value of this.facts.values.slice(known)) value.tooLate = this.removals.allows(value.slot, call.worker);
       verdict?.(result);
     };
   }
@@ -243,8 +243,8 @@ export class Watch {
     const holds = candidates.find(({ arn, at }) => !comparable(arn) || at >= (before?.at ?? 0));
     if (!holds) throw new Violation('2: a delivery went back', `${place.id} to ${value.name}`);
     // A write that lands after its delivery was removed is as unknown to the table as one from before the table.
- const tooLate = this.removals.allows(place.id, worker);
- delivered.set(place.id, { ...place, holds, writtenAt: tooLate ? 0 : worker.startedAt });
+    const tooLate = this.removals.allows(place.id, worker);
+    delivered.set(place.id, { ...place, holds, writtenAt: tooLate ? 0 : worker.startedAt });
     this.facts.reached.set(place.id, { publication: candidates.at(-1) ?? holds, at: this.facts.ground.now() });
   }
 }

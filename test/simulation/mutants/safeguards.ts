@@ -132,6 +132,23 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
       { do: 'replaceAccount', ...WEB },
     ),
   },
+  'a cluster that a list leaves out is asked for by name': {
+    without: [['shared/finders/discover.ts', 'const missing = before.filter(', 'const missing = [].filter(']],
+    shownBy: script(
+      {
+        credentials: { web: web({ clusters: ['edge'] }) },
+        clusters: [
+          { name: 'hub', access: 'asIs' },
+          { name: 'edge', access: 'clusterApi' },
+        ],
+      },
+      APPLY,
+      weather('shortLists', 40),
+      RESYNC,
+      wait(21),
+      SWEEP,
+    ),
+  },
   'no value goes into a record': {
     without: [[PUBLISH, '    ...generation,\n', '    ...value,\n']],
     shownBy: script({}, APPLY),
