@@ -1,11 +1,11 @@
 import { AWS } from './checker/wishes.ts';
+import { drawCredential } from './draw-credential.ts';
 import {
   edited,
   MINUTE,
   REMOVE_AFTER,
   SECOND,
   type Action,
-  type Credential,
   type Delivery,
   type Document,
   type Effect,
@@ -17,16 +17,7 @@ import {
   type Trap,
 } from './history.ts';
 import { Random } from './random.ts';
-import {
-  ADOPTED,
-  GARAGE,
-  GARAGE_ADMIN,
-  READ_FROM_AWS,
-  READ_FROM_CLUSTER,
-  READ_KEY_PAIR,
-  WORKLOAD,
-  type Adopted,
-} from './scenery.ts';
+import { ADOPTED, WORKLOAD, type Adopted } from './scenery.ts';
 
 const FINDERS = ['clusterApi', 'fleet', 'argoCd', 'eks'] as const;
 const GAPS = [
@@ -327,48 +318,18 @@ class Author {
     ]);
   }
 
-  private maybe<T>(probability: number, value: T): T | undefined {
-    return this.random.chance(probability) ? value : undefined;
-  }
-
-  private credential(name: string): Credential {
-    const { random } = this;
-    const mirror = {
-      name: this.maybe(0.15, `renamed/${name}/{{cluster}}`),
-      field: this.maybe(0.1, 'token'),
-      tags: this.maybe(0.1, { team: 'web' }),
-      replicas: this.maybe(0.05, [{ region: 'us-west-2' }]),
-    };
-    if (name === 'registry') return { secretsManager: READ_FROM_AWS, mirror };
-    if (name === 'wildcard') return { clusters: this.selector(), kubernetesSecret: READ_FROM_CLUSTER, mirror };
-    if (name === 'tls') return { clusters: [this.cluster()], kubernetesSecret: READ_KEY_PAIR };
-    const minted = {
-      clusters: this.selector(),
-      ttl: random.pick(['45m', '24h', '24h', '24h']),
-      overlap: random.pick([undefined, '0m', '0m', '12m']),
-      mirror,
-    };
-    if (name === 'storage') return { ...minted, garageAdminToken: { ...GARAGE, adminTokenSecretRef: GARAGE_ADMIN } };
-    if (name === 'join') return { ...minted, fleetRegistrationToken: { namespace: 'apps' } };
-    return {
-      ...minted,
-      serviceAccountToken: {
-        namespace: random.chance(0.9) ? 'apps' : 'ci',
-        name: random.chance(0.85) ? 'deployer' : 'builder',
-        create: true,
-        bindings: this.maybe(0.15, [{ clusterRole: 'edit', namespaces: ['apps'] }]),
-        audiences: this.maybe(0.1, ['vault']),
-      },
-    };
-  }
-
   private edit(edit: Extract<Action, { do: 'edit' }>): Action {
     this.document = edited(this.document, edit);
     return edit;
   }
 
   private declare(name: string): Action {
-    return this.edit({ do: 'edit', section: 'credentials', name, value: this.credential(name) });
+    return this.edit({
+      do: 'edit',
+      section: 'credentials',
+      name,
+      value: drawCredential(this.random, name, this.selector(), this.cluster()),
+    });
   }
 
   private deliver(): Action {
@@ -378,8 +339,8 @@ class Author {
       from,
       clusters: cluster === AWS || this.random.chance(0.6) ? this.selector() : undefined,
       metadata: { namespace: 'apps', name: cluster === AWS ? name : `${name}-{{sourceCluster}}` },
-      immutable: this.maybe(0.15, true),
-      restart: this.maybe(0.15, [`deployment/${WORKLOAD.name}`]),
+      immutable: this.random.maybe(0.15, true),
+      restart: this.random.maybe(0.15, [`deployment/${WORKLOAD.name}`]),
     };
     return this.edit({ do: 'edit', section: 'secrets', name, value });
   }

@@ -22,6 +22,10 @@ export class Random {
     return this.bits() / 2 ** 32 < probability;
   }
 
+  maybe<T>(probability: number, value: T): T | undefined {
+    return this.chance(probability) ? value : undefined;
+  }
+
   pick<T>(choices: readonly T[]): T {
     return choices[this.between(0, choices.length - 1)] as T;
   }
