@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { parseAllDocuments } from 'yaml';
 import { z } from 'zod';
-import { isRefused } from '../shared/model/errors.ts';
+import { isRefused, Unreachable } from '../shared/model/errors.ts';
 import type { Kube, Resource } from '../shared/model/kube.ts';
 
 // The CRDs in crds/ are small stand-ins. With TOKENWHEEL_UPSTREAM set, upstream's own are installed in their place.
@@ -67,8 +67,9 @@ async function install(kube: Kube, resource: Resource): Promise<void> {
       await kube.apply(CRD, { metadata: { name: metadata.name }, spec });
       return void (await kube.list(resource, { namespace: 'default' }));
     } catch (error) {
-      // It takes a moment to be served, and another test may be installing it too.
-      if (!isRefused(error, 404, 409) || Date.now() > deadline) throw error;
+      // It takes a moment to be served, another test may be installing it too, and upstream's are slow to apply.
+      const passing = isRefused(error, 404, 409) || error instanceof Unreachable;
+      if (!passing || Date.now() > deadline) throw error;
     }
   }
 }

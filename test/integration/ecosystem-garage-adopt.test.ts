@@ -24,9 +24,9 @@ describeLab('adopted GarageAdminTokens', () => {
 
   beforeAll(async () => {
     const { hub, edge } = (await deployment()).clusters;
-    [garage, kubelet] = await Promise.all([
-      startGarage(lab()),
-      startKubelet(lab().bin, edge.kube),
+    garage = await startGarage(lab());
+    kubelet = await startKubelet(lab().bin, edge.kube);
+    await Promise.all([
       installCrds(hub.kube, GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER),
       installCrds(edge.kube, GARAGE_ADMIN_TOKEN_BETA, GARAGE_CLUSTER),
     ]);
