@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { EventBridgeClient, PutEventsCommand, type PutEventsRequestEntry } from '@aws-sdk/client-eventbridge';
 import pMap from 'p-map';
 import { DETAIL_TYPES, EVENT_SOURCE } from '../model/bus-event.ts';
@@ -43,6 +44,8 @@ export function eventBridge(deployment: string, aws?: AwsOptions, timeLimit: num
         entries.slice(index * BATCH_SIZE, (index + 1) * BATCH_SIZE),
       );
       const signal = AbortSignal.timeout(timeLimit);
+      // Every call listens to it.
+      setMaxListeners(0, signal);
       const errors: unknown[] = [];
       await pMap(batches, (batch) => put(batch, signal).catch((error: unknown) => errors.push(error)), {
         concurrency: 8,
