@@ -5,7 +5,7 @@ import type { CommandContext } from '../../shared/commands/context.ts';
 import { fieldIn, getValue } from '../../shared/commands/get.ts';
 import { history } from '../../shared/commands/history.ts';
 import { plan } from '../../shared/commands/plan.ts';
-import { addClusterAsIs } from '../../shared/commands/register.ts';
+import { addCluster } from '../../shared/commands/register.ts';
 import { run } from '../../shared/commands/run.ts';
 import { rotate } from '../../shared/commands/slots.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
@@ -81,10 +81,10 @@ async function awaitRejection(tour: Tour, kubeconfig: string): Promise<number> {
 }
 
 async function registerClusters({ context, login }: Tour): Promise<void> {
-  say('A cluster is a name, labels, and a kubeconfig in Secrets Manager. Nothing is installed in it.');
+  say('Your kubeconfig is used once, to give tokenwheel an account of its own. No agent runs in the cluster.');
   for (const [name, env] of FLEET) {
-    await addClusterAsIs(context, name, login(name), { env });
-    show(`tokenwheel clusters add ${name} --kubeconfig ${name}.yaml --label env=${env} --as-is`);
+    await addCluster(context, name, login(name), { env });
+    show(`tokenwheel clusters add ${name} --kubeconfig ${name}.yaml --label env=${env}`);
   }
 }
 
