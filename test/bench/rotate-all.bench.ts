@@ -1,13 +1,14 @@
 import { HOUR, MINUTE } from '../../shared/model/duration.ts';
 import { fraction } from '../../shared/model/hash.ts';
 import type { Bench } from './bench.ts';
-import { Cloud, SLOTS_EACH, STACK } from './cloud/cloud.ts';
+import { Cloud, SLOTS_EACH } from './cloud/cloud.ts';
 import { ASSUMPTIONS, QUOTAS } from './cloud/services.ts';
+import { STACK } from './cloud/stack.ts';
 
 /** A rotation is two writes: stage, then promote. */
 const BEST_RATE = QUOTAS.write / 2;
 
-export async function rotateAll(size: number) {
+async function rotateAll(size: number) {
   const slots = size * SLOTS_EACH;
   const cloud = await new Cloud(size, (index) => (fraction(`cap ${index}`) < 0.1 ? HOUR : Infinity)).fill();
   await cloud.settle();

@@ -2,8 +2,9 @@ import { markDue } from '../../shared/engine/store/schedule.ts';
 import { SECOND } from '../../shared/model/duration.ts';
 import { AWS_CLUSTER } from '../../shared/model/names.ts';
 import type { Bench, Figure } from './bench.ts';
-import { Cloud, eventFor, FUNCTIONS, SLOTS_EACH, STACK } from './cloud/cloud.ts';
+import { Cloud, eventFor, SLOTS_EACH } from './cloud/cloud.ts';
 import { ASSUMPTIONS } from './cloud/services.ts';
+import { STACK } from './cloud/stack.ts';
 import { cpuSeconds, RUNTIME_MEGABYTES, weigh } from './cloud/weigh.ts';
 
 /** Each function's hardest invocation, cold: the sweep, a tick with all due, and a full batch with the pass that lists the fleet. */
@@ -56,7 +57,7 @@ const bench: Bench = async ({ quick }) => {
       label: `${name}, ${largest.size} clusters`,
       value: Math.max(seconds, largest.longest[name] / SECOND),
       unit: 's',
-      target: { atMost: FUNCTIONS[name].timeout / SECOND },
+      target: { atMost: STACK.timeouts[name] / SECOND },
     },
     {
       label: `${name}, ${largest.size} clusters`,

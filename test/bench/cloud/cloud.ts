@@ -11,17 +11,12 @@ import { DAY, HOUR, MINUTE, SECOND } from '../../../shared/model/duration.ts';
 import { clusterSecretName } from '../../../shared/model/names.ts';
 import type { World } from '../../../shared/model/world.ts';
 import { Services } from './services.ts';
+import { STACK } from './stack.ts';
 import { IndexedSecrets, IndexedTable } from './stores.ts';
 
 export const SLOTS_EACH = 10;
-/** As the construct deploys them by default. */
-export const STACK = { concurrency: 20, batchSize: 1, visibility: 150 * SECOND, megabytes: 512 };
-export const FUNCTIONS = {
-  dispatch: { definition: dispatch, timeout: MINUTE },
-  reconcile: { definition: reconcile, timeout: 2 * MINUTE },
-  sweep: { definition: sweep, timeout: 5 * MINUTE },
-};
-export type FunctionName = keyof typeof FUNCTIONS;
+const FUNCTIONS = { dispatch, reconcile, sweep };
+type FunctionName = keyof typeof FUNCTIONS;
 const POLL = 100;
 
 export function eventFor(clusters: readonly string[]) {
@@ -69,9 +64,9 @@ export class Cloud {
   }
 
   async invoke(name: FunctionName, event: object = {}, ports: World = this.services.connect()) {
-    const { definition, timeout } = FUNCTIONS[name];
+    const definition = FUNCTIONS[name];
     const start = this.clock.now();
-    const remaining = () => start + timeout - this.clock.now();
+    const remaining = () => start + STACK.timeouts[name] - this.clock.now();
     const result = await definition.work(definition.event.parse(event), { ports, remaining, count: () => undefined });
     this.longest[name] = Math.max(this.longest[name], this.clock.now() - start);
     return result;

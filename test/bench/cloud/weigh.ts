@@ -1,7 +1,8 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { SECOND } from '../../../shared/model/duration.ts';
-import { STACK, type Cloud } from './cloud.ts';
+import type { Cloud } from './cloud.ts';
+import { STACK } from './stack.ts';
 
 const MEGABYTE = 2 ** 20;
 /** Lambda gives a whole processor at 1,769 MB, and a share in proportion below that. */
