@@ -173,7 +173,7 @@ async function depart(
     withLease(world, cluster.name, PASS_BUDGET + CLOSING_TIME, async () => {
       const stays = await endAccess(world, cluster, staying).catch((error: unknown) => {
         if (!abandon) throw error;
-        return `tokenwheel's access was not ended: ${reasonOf(error)}`;
+        obstacles.set(cluster.name, reasonOf(error));
       });
       if (stays !== undefined) leftBehind.push({ cluster: cluster.name, reason: stays });
       await unregister(context, cluster, reason);

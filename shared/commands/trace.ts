@@ -1,8 +1,10 @@
 import { z } from 'zod';
+import { expand } from '../engine/expand.ts';
+import { loadFleet } from '../engine/fleet.ts';
 import { readPublication } from '../engine/slot/mirror.ts';
 import type { ListedMark } from '../engine/slot/view.ts';
 import { appendHistory, eventAt, loadHistory } from '../engine/store/history.ts';
-import { loadAllStates, loadSlot } from '../engine/store/state.ts';
+import { loadAllStates, loadSlot, loadState } from '../engine/store/state.ts';
 import { sourceOf } from '../model/config.ts';
 import { SECOND, timestamp } from '../model/duration.ts';
 import { InputError, reasonOf } from '../model/errors.ts';
@@ -155,7 +157,9 @@ async function revokeUnwanted({ world, actor }: CommandContext, match: Match, re
 
 /** Gives why it could not be done, if it could not. */
 async function order(context: CommandContext, match: Match, reason: string): Promise<string | undefined> {
-  if ((await loadSlot(context.world, match))?.unwantedSince !== undefined)
+  const { world } = context;
+  const [fleet, { found }] = await Promise.all([loadFleet(world), loadState(world, match.cluster)]);
+  if (!expand(world, fleet, match.cluster, found.values()).slots.has(match.credential))
     return revokeUnwanted(context, match, reason).then(() => undefined, reasonOf);
   const wish = { action: 'revokeGeneration', generation: match.generation, reason } as const;
   const { slots, unreached } = await carryOut(context, scopeOf([match]), wish);

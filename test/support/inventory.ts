@@ -1,0 +1,32 @@
+import {
+  CLUSTER_ROLE,
+  CLUSTER_ROLE_BINDING,
+  NAMESPACE,
+  ROLE_BINDING,
+  SECRET,
+  SERVICE_ACCOUNT,
+} from '../../shared/model/kube.ts';
+import { ownerSelector } from '../../shared/model/marks.ts';
+
+const RESOURCES = [CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT];
+
+/** The kind of each object in a cluster that bears a deployment's mark, sorted. */
+export async function kindsOwned(wheel, cluster) {
+  const options = { labelSelector: ownerSelector(wheel.world.deployment) };
+  const lists = await Promise.all(RESOURCES.map((resource) => wheel.clusters[cluster].kube.list(resource, options)));
+  return lists.flatMap((objects, index) => objects.map(() => RESOURCES[index].kind)).sort();
+}
+
+/** What tokenwheel's own access consists of: the Secret is its one token's anchor. */
+export const ACCESS_KINDS = ['ClusterRole', 'ClusterRoleBinding', 'Namespace', 'Secret', 'ServiceAccount'];
+
+/** A deployment's secrets in Secrets Manager, without its prefix, sorted. */
+export async function secretsStored({ world, name }) {
+  const heads = await world.secrets.list({ prefix: `${name}/` });
+  return heads.map((head) => head.name.slice(name.length + 1)).sort();
+}
+
+/** The kubeconfig by which tokenwheel reaches a registered cluster. */
+export async function accessOf({ world, name }, cluster) {
+  return Buffer.from((await world.secrets.read(`${name}/clusters/${cluster}`)).bytes).toString();
+}
