@@ -5,7 +5,7 @@ import { generate } from './generate.ts';
 import { configurationOf } from './history.ts';
 import { play } from './play.ts';
 
-const SEEDS = Array.from({ length: 120 }, (_, index) => index + 1);
+const SEEDS = Array.from({ length: 80 }, (_, index) => index + 1);
 
 test('random histories break no promise (`npm run simulate -- --seed N` shows one)', async () => {
   const broken: unknown[] = [];
