@@ -1,0 +1,120 @@
+import { createHmac } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { MemoryFleet } from '../../lab/memory/fleet.ts';
+import { MemoryGarage } from '../../lab/memory/garage.ts';
+import { MemoryWorld } from '../../lab/memory/world.ts';
+import { getValue } from '../../shared/commands/get.ts';
+import { history } from '../../shared/commands/history.ts';
+import { listJoinTokens } from '../../shared/commands/join-tokens.ts';
+import { receiveWebhook } from '../../shared/commands/webhook/receive.ts';
+import { readStatus } from '../../shared/engine/survey.ts';
+
+// A whole in-memory deployment as files, and back. Its tokens are unsigned or made up, and work nowhere else.
+
+const PARTS = ['table', 'secrets', 'clusters', 'garage', 'readings'];
+const HOOK_KEY = Buffer.from('not a secret');
+
+/** An empty world with one Garage. `hub` is to have Fleet. */
+export function newStage(options = {}) {
+  const world = new MemoryWorld(options);
+  const garage = new MemoryGarage(world);
+  world.http = garage.http;
+  const clusters = {};
+  const addCluster = (name) => {
+    clusters[name] = world.addCluster(name);
+    if (name === 'hub') new MemoryFleet(clusters.hub, world.clock);
+    return clusters[name];
+  };
+  return { world, garage, clusters, addCluster, context: { world, actor: 'sample' } };
+}
+
+export function sendHook({ world }, id, message) {
+  const [time, body] = [String(Math.floor(world.clock.now() / 1000)), JSON.stringify(message)];
+  const signature = createHmac('sha256', HOOK_KEY).update(`${id}.${time}.${body}`).digest('base64');
+  const headers = { 'webhook-id': id, 'webhook-timestamp': time, 'webhook-signature': `v1,${signature}` };
+  const ports = { ...world, signingKeys: async () => [HOOK_KEY.toString('base64')] };
+  return receiveWebhook(ports, { parameters: { name: 'ci' }, headers, body: Buffer.from(body) });
+}
+
+function plain(value, replacer = undefined) {
+  return JSON.parse(JSON.stringify(value, replacer));
+}
+
+/** What users can read of a deployment. Explanations are left out of the status, since their wording may change. */
+export async function readingsOf({ world }) {
+  const status = plain(await readStatus(world), (key, value) =>
+    ['reason', 'warning'].includes(key) ? undefined : value,
+  );
+  const values = {};
+  for (const { credential, cluster } of status.slots) {
+    values[`${credential} in ${cluster}`] = (await getValue(world, { credential, cluster })).stored;
+  }
+  const [events, joinTokens] = [await history(world, {}), await listJoinTokens(world)];
+  return plain({ now: world.clock.now(), status, values, events, joinTokens });
+}
+
+/** Everything that is stored. Rows show their bodies as JSON, so that a change to one can be read. */
+export function dump({ world, garage, clusters }) {
+  const rows = [...world.table.partitions.values()].flatMap((partition) => [...partition.values()]);
+  return plain({
+    table: rows.map((row) => ({ ...row, body: JSON.parse(row.body) })),
+    secrets: [...world.secrets.secrets.values()].map((secret) => ({
+      ...secret,
+      values: Object.fromEntries(secret.values),
+      stages: Object.fromEntries(secret.stages),
+    })),
+    clusters: Object.values(clusters).map(({ name, adminToken, down, tokens, objects }) => ({
+      name,
+      adminToken,
+      down,
+      tokens: [...tokens].map(
+        ([
+          token,
+          {
+            account: { namespace, name, uid },
+            ...issued
+          },
+        ]) => ({ token, ...issued, account: { namespace, name, uid } }),
+      ),
+      objects: Object.fromEntries(
+        [...objects['byResource']].map(([plural, shelf]) => [plural, Object.fromEntries(shelf)]),
+      ),
+    })),
+    garage: { adminToken: garage.adminToken, tokens: [...garage.tokens.values()] },
+  });
+}
+
+export async function save(stage, folder) {
+  const parts = { ...dump(stage), readings: await readingsOf(stage) };
+  for (const part of PARTS)
+    writeFileSync(join(folder, `${part}.json`), `${JSON.stringify(parts[part], undefined, 1)}\n`);
+}
+
+/** A fresh world that holds what `save` wrote, at the same time of day. It draws other ids. */
+export async function load(folder) {
+  const saved = Object.fromEntries(
+    PARTS.map((part) => [part, JSON.parse(readFileSync(join(folder, `${part}.json`), 'utf8'))]),
+  );
+  const stage = newStage({ seed: 1, start: saved.readings.now });
+  const { world, garage } = stage;
+  for (const row of saved.table) await world.table.put({ ...row, body: JSON.stringify(row.body) });
+  for (const secret of structuredClone(saved.secrets)) {
+    const [values, stages] = [secret.values, secret.stages].map((map) => new Map(Object.entries(map)));
+    world.secrets.secrets.set(secret.name, { ...secret, values, stages });
+  }
+  for (const { name, adminToken, down, tokens, objects } of plain(saved.clusters)) {
+    const cluster = Object.assign(stage.addCluster(name), { adminToken, down });
+    // JSON has no Infinity.
+    for (const { token, ...issued } of tokens)
+      cluster.tokens.set(token, { ...issued, expiresAt: issued.expiresAt ?? Infinity });
+    for (const [plural, shelf] of Object.entries(objects)) {
+      cluster.objects['byResource'].set(plural, new Map(Object.entries(shelf)));
+      const versions = Object.values(shelf).map(({ metadata }) => Number(metadata.resourceVersion));
+      cluster.objects['version'] = Math.max(cluster.objects['version'], ...versions);
+    }
+  }
+  Object.assign(garage, { adminToken: saved.garage.adminToken });
+  for (const token of saved.garage.tokens) garage.tokens.set(token.id, token);
+  return { ...stage, saved };
+}
