@@ -39,11 +39,7 @@ export class Agenda {
 
   /** What is still asked of one slot, oldest first. Our own access is acted on only when it is named. */
   of(credential: string): Request[] {
-    return this.requests.filter(
-      (request) =>
-        !this.served.get(request)?.has(credential) &&
-        (this.named.get(request)?.has(credential) ?? (credential !== ACCESS_CREDENTIAL || looksOnly(request))),
-    );
+    return this.requests.filter((request) => this.stillAsks(request, credential));
   }
 
   serve(request: Request, credential: string): void {
@@ -66,10 +62,15 @@ export class Agenda {
     if (!reached && (looksOnly(request) || (!request.credentials && this.served.get(request)?.size === 0))) {
       return { ...request, tried: true };
     }
-    const credentials = slots.filter((credential) => this.of(credential).includes(request));
+    const credentials = slots.filter((credential) => this.stillAsks(request, credential));
     const refused = this.refusals.has(request)
       ? { ...request.refused, ...this.refusals.get(request) }
       : request.refused;
     return credentials.length > 0 || refused ? { ...request, credentials, refused, tried: true } : undefined;
+  }
+
+  private stillAsks(request: Request, credential: string): boolean {
+    const names = this.named.get(request)?.has(credential) ?? (credential !== ACCESS_CREDENTIAL || looksOnly(request));
+    return names && !this.served.get(request)?.has(credential);
   }
 }

@@ -4,7 +4,7 @@ import { isMinter } from '../../model/source.ts';
 import { versionIdOf } from '../../model/version.ts';
 import type { WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
-import { earliest, isBackingOff, postpone, progressAfter, tryStep, type Attempt } from '../progress.ts';
+import { earliest, isBackingOff, progressAfter, tryStep, type Attempt } from '../progress.ts';
 import { actOnSlots } from './act.ts';
 import { decideRevocations } from './decide-revocations.ts';
 import { decideSlot, hasEnded } from './decide.ts';
@@ -144,7 +144,6 @@ export async function finishSlots(pass: Pass, jobs: readonly SlotJob[]): Promise
   // A worker whose own promotion is in doubt knows nothing: its open intent stops every automatic revocation.
   await revokeEarlier(pass, jobs);
   for (const { view, attempt } of jobs) {
-    if (pass.signal.aborted && !attempt.failed) postpone(pass, attempt);
     if (!pass.cutShort || !attempt.waiting) pass.agenda.serveLooks(view.slot.credential);
     answerTheRest(pass, view);
     saveOutcome(pass, view.slot, view.record, attempt);
