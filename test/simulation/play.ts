@@ -64,7 +64,8 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
 
   const working = facts.values.filter((value) => value.works() && value.expiresAt > end);
   const known = facts.values.length;
-  let swept = false;
+  // A sweep that was recorded, and whose wake-up was lost, is still due.
+  let swept = facts.orders.some(({ action, closedAt }) => action === 'sweep' && closedAt === Infinity);
   stage.onCall = ({ name, writes, args: [target], worker }) => {
     swept ||= worker.sweeps !== undefined;
     const readsMirror = name === 'secrets.read' && !/tokenwheel\/clusters\/|^shared\//.test(String(target));
