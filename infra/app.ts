@@ -1,6 +1,7 @@
-import { App, CfnOutput, Stack } from 'aws-cdk-lib';
+import { App, CfnOutput, Stack, Validations } from 'aws-cdk-lib';
 import { ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Topic } from 'aws-cdk-lib/aws-sns';
+import { AwsSolutionsChecks } from 'cdk-nag';
 import { z } from 'zod';
 import { InputError } from '../shared/model/errors.ts';
 import { Tokenwheel } from './index.ts';
@@ -13,6 +14,8 @@ const secretPrefixes = z
   .union([z.array(z.string()), z.string().transform((list) => list.split(','))])
   .optional()
   .parse(app.node.tryGetContext('secretPrefixes'));
+
+if (app.node.tryGetContext('nag')) Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
 
 const stack = new Stack(app, name.replaceAll('_', '-'), { description: 'Keeps Kubernetes credentials fresh' });
 const alarmTopic = new Topic(stack, 'AlarmTopic', { enforceSSL: true });

@@ -50,7 +50,7 @@ export interface TokenwheelProps {
   readonly kmsKey?: IKey | undefined;
   /**
    * How many clusters are served at once, from 2 to 1000.
-   * @default 20
+   * @default 100
    */
   readonly concurrency?: number | undefined;
   /**

@@ -12,7 +12,7 @@ import { kinds } from '../shared/wire/kinds.ts';
 import type { TokenwheelProps } from './props.ts';
 import { checkScope, prefixesOf } from './secret-scope.ts';
 
-const DEFAULT_CONCURRENCY = 20;
+const DEFAULT_CONCURRENCY = 100;
 
 /** What follows from the props, checked. */
 export interface Blueprint {

@@ -116,7 +116,7 @@ export function webhookStatements(may: Permissions, { config }: Blueprint): Poli
   const keys = [...new Set([...config.webhooks.values()].flatMap(({ secret }) => may.exactSecret(secret)))];
   const written = [HOOKS_PARTITION, 'requests', 'schedule'];
   return [
-    ...may.table({ GetItem: ['chunks', 'state', ...written], Query: ['documents', 'state'], PutItem: written }),
+    ...may.table({ GetItem: ['chunks', ...written], Query: ['documents', 'state'], PutItem: written }),
     ...may.queue(SEND),
     ...(keys.length > 0 ? [allow(['secretsmanager:GetSecretValue'], keys), may.keysOf(keys, ['kms:Decrypt'])] : []),
   ];

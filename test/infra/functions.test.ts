@@ -19,6 +19,7 @@ const EXPLAINED: [function: RegExp, right: RegExp, by: string][] = [
   [/./, /^logs:(CreateLogStream|PutLogEvents)$/, "Lambda, for the function's own log group"],
   [/reconcile/, /^sqs:(ReceiveMessage|DeleteMessage|GetQueueAttributes)$/, "Lambda, for the queue's trigger"],
   [/reconcile|webhook/, /^kms:/, "Secrets Manager, in the function's name, for a secret under a customer's key"],
+  [/join/, /^dynamodb:DeleteItem offers$/, 'a join that gives a name back, having lost a race for it'],
   [/join/, /^secretsmanager:DescribeSecret$/, 'a join that is repeated after it broke off with its offer stored'],
 ];
 

@@ -4,10 +4,10 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Ajv } from 'ajv';
 import { parse } from 'yaml';
 import { outputOf, runProgram, scratchFolder } from '../../lab/servers/process.ts';
-import manifest from '../../package.json' with { type: 'json' };
 import { deployment, describeLab } from '../support/lab.ts';
 import { cdk } from './support/cdk.ts';
 
+const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
 const SLOW = 1_200_000;
 const CDK_APP = `
 import { App, Stack } from 'aws-cdk-lib';
@@ -71,10 +71,10 @@ describeLab('a copy of the repository', () => {
   }, SLOW);
 
   test(
-    'synthesizes with no AWS identity, and names the line of a bad configuration',
+    'synthesizes with no AWS identity and no finding of cdk-nag, and names the line of a bad configuration',
     async () => {
       const env = { PATH: process.env.PATH, HOME: scratch.path, AWS_EC2_METADATA_DISABLED: 'true' };
-      expect(await cdk(['synth', '--quiet'], { cwd: clone, env })).toMatchObject({ code: 0 });
+      expect(await cdk(['synth', '--quiet', '--context', 'nag=true'], { cwd: clone, env })).toMatchObject({ code: 0 });
       expect(readFileSync(join(clone, 'cdk.out/tokenwheel.template.json'), 'utf8')).toContain(
         'Custom::TokenwheelConfiguration',
       );
