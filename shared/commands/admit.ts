@@ -54,10 +54,14 @@ function spendUse(world: World, token: JoinToken, offer: Offer, server: string):
   });
 }
 
+/** Undefined unless tokenwheel minted the login's token. */
+function generationOf({ kinds: { access } }: World, { token = '' }: Login): string | undefined {
+  return isMinter(access) ? access.identify(token)?.generation : undefined;
+}
+
 /** `tokenwheel join` offers our own account. Any other identity is used once to set that up, as in `clusters add`. */
 async function ownLogin(world: World, name: string, offered: Login, ttl: number): Promise<Login> {
-  const { access } = world.kinds;
-  if (isMinter(access) && access.identify(offered.token ?? '')) return offered;
+  if (generationOf(world, offered) !== undefined) return offered;
   return parseKubeconfig((await enrol(world, name, offered, ttl)).kubeconfig);
 }
 
@@ -91,17 +95,17 @@ async function admit(world: World, name: string, waiting: Waiting): Promise<void
     state.update({ uid: clientID, server });
     await state.commit();
     await storeRegistration({ world, actor }, { name, labels, kubeconfig, generation });
-    // Its first pass revokes the offered token, and those of joins that were cut off.
-    const purge: Request = {
-      id: 'joined',
+    // Just this one: another join of the same cluster may be under way. What cut-off joins left goes after `settle`.
+    const revocation: Request = {
+      id: `joined-${waiting.offer}`,
       at: world.clock.now(),
       actor,
-      reason: 'the cluster joined',
-      action: 'rotate',
+      reason: 'it was offered in a join, and has been replaced',
+      action: 'revokeGeneration',
       credentials: [ACCESS_CREDENTIAL],
-      revokeNow: true,
+      generation: generationOf(world, login),
     };
-    await submitRequests(world, new Map([[name, purge]]));
+    await submitRequests(world, new Map([[name, revocation]]));
   });
 }
 

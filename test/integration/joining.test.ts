@@ -14,6 +14,7 @@ import { sweep } from '../../shared/commands/sweep.ts';
 import { readStatus } from '../../shared/engine/survey.ts';
 import { NAMESPACE } from '../../shared/model/kube.ts';
 import { formatKubeconfig } from '../../shared/model/kubeconfig.ts';
+import { startServe } from '../support/hooks.ts';
 import { ACCESS_KINDS, accessOf, kindsOwned, secretsStored } from '../support/inventory.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 import { secretTexts } from '../support/objects.ts';
@@ -80,7 +81,8 @@ describeLab('joining', () => {
   test('with only a join token and an admin kubeconfig, a cluster gets its credentials minted and delivered', async () => {
     const wheel = await openToJoins();
     const { edge } = wheel.clusters;
-    const url = await wheel.serve();
+    servings.push(await startServe(wheel));
+    const { url } = servings.at(-1);
     const created = await wheel.cli(['join-token', 'create', '--label', 'env=edge', '--allow-label', 'site']);
     const noAws = Object.fromEntries(
       Object.keys(wheel.env)
@@ -184,12 +186,15 @@ describeLab('joining', () => {
       });
     }
     await expect(wheel.join(good, {}, { name: 'hub' })).rejects.toThrow(/409/);
+    expect(await kindsOwned(wheel, 'edge')).toEqual([]);
+    // Only connecting shows this, so the access that was set up for it is taken down again.
+    await expect(wheel.join(good, {}, { server: redirecting })).rejects.toThrow(/redirect/);
     await wheel.configure({ ...wheel.configuration, settings: { ...wheel.configuration.settings, join: false } });
     expect((await wheel.post(good, wheel.body())).status).toBe(403);
 
     expect(await stored()).toEqual(before);
     expect(outside.connections()).toBe(0);
-    expect(await kindsOwned(wheel, 'edge')).toEqual([]);
+    await eventually(async () => expect(await kindsOwned(wheel, 'edge')).toEqual([]));
     await sweep(wheel.context);
     expect((await listJoinTokens(wheel.world)).map(({ state }) => state)).toEqual(['used up', 'active']);
   });
@@ -227,6 +232,8 @@ describeLab('joining', () => {
     const wheel = await openToJoins();
     const { world } = wheel;
     await wheel.serve();
+    const { settings } = wheel.configuration;
+    await wheel.configure({ settings: { ...settings, settle: '10m', minInterval: '15m' } });
     const token = await wheel.token({ uses: 20 });
     const offered = [];
     const cutOff = () => Promise.reject(new Error('cut off'));
@@ -241,18 +248,17 @@ describeLab('joining', () => {
       { http: (request) => world.http(request).then((reply) => (isOffer(request) ? cutOff() : reply)) },
       { http: (request) => (isOffer(request), world.http(request)) },
     ];
+    const attempt = (ports) =>
+      wheel.join(token, ports).then(
+        ({ replaced }) => replaced,
+        ({ message }) => message,
+      );
     const outcomes = [];
-    for (let round = 0; round < 5; round++) {
-      for (const ports of round === 4 ? ways(round).reverse() : ways(round))
-        outcomes.push(
-          await wheel.join(token, ports).then(
-            ({ replaced }) => replaced,
-            ({ message }) => message,
-          ),
-        );
-    }
+    for (let round = 0; round < 5; round++) outcomes.push(...(await Promise.all(ways(round).map(attempt))));
     expect(outcomes.sort()).toEqual([...Array(15).fill('cut off'), ...Array(5).fill(true)]);
 
+    await eventually(async () => (await loadAllWaiting(world)).size === 0);
+    await wheel.configure({ settings });
     await eventually(async () => {
       await sweep(wheel.context);
       expect(await kindsOwned(wheel, 'edge')).toEqual(ACCESS_KINDS);
