@@ -22,12 +22,16 @@ export async function prepare(config) {
   const selected = selectedTests(config);
   const needingLab = testsMatching(selected, /\bdescribeLab\b|support\/contract/);
   const needsBuild = needingLab.length > 0 || testsMatching(selected, /\b(dist|BUILT_CLI)\b/).length > 0;
+  const needsBundles =
+    testsMatching(selected, /\bdist\/(?!cli)|\binfra\b|\bpack\b/).length > 0 ||
+    selected.some((path) => path.includes('/test/infra/'));
+  const buildParts = () => (needsBundles ? build() : needsBuild && build('cli'));
   let lab;
   try {
-    [lab] = await Promise.all([needingLab.length > 0 ? openLab() : undefined, needsBuild && build()]);
+    [lab] = await Promise.all([needingLab.length > 0 ? openLab() : undefined, buildParts()]);
   } catch (error) {
     if (!(error instanceof NotInstallable) || process.env.CI === 'true') throw error;
-    if (needsBuild) await build();
+    await buildParts();
     const rule = '!'.repeat(100);
     const files = needingLab.map((path) => `  ${path.slice(config.rootDir.length + 1)}`);
     return () =>
