@@ -7,6 +7,15 @@ import type { Eks, EksRef } from '../model/cluster.ts';
 import type { Clock } from '../model/world.ts';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from './client.ts';
 
+/** In the AWS CLI's order, so that the two tokens can be compared byte for byte. */
+const PARAMETERS: readonly string[] = [
+  'Action',
+  'Version',
+  ...['Algorithm', 'Credential', 'Date', 'Expires', 'SignedHeaders', 'Security-Token', 'Signature'].map(
+    (name) => `X-Amz-${name}`,
+  ),
+];
+
 /** The `Eks` port. */
 export function eksService(clock: Clock, aws?: AwsOptions): Eks {
   const clients = new Map<string, EKSClient>();
@@ -67,8 +76,17 @@ export function eksService(clock: Clock, aws?: AwsOptions): Eks {
         query,
         headers: { host: hostname, 'x-k8s-aws-id': ref.name },
       };
-      const signed = await signer.presign(request, { expiresIn: 60, signingDate: new Date(clock.now()) });
-      const url = `https://${hostname}/?${new URLSearchParams(signed.query as Record<string, string>).toString()}`;
+      // EKS takes it for 15 minutes whatever this says.
+      const signed = await signer
+        .presign(request, { expiresIn: 60, signingDate: new Date(clock.now()) })
+        .catch((error: unknown) => {
+          throw awsError(error, ref.roleArn ? `AssumeRole on ${ref.roleArn}` : `signing in to ${ref.name}`);
+        });
+      const parameters = PARAMETERS.flatMap((key) => {
+        const value = signed.query?.[key];
+        return typeof value === 'string' ? [`${key}=${encodeURIComponent(value)}`] : [];
+      });
+      const url = `https://${hostname}/?${parameters.join('&')}`;
       return `k8s-aws-v1.${Buffer.from(url).toString('base64url')}`;
     },
   };
