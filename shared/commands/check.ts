@@ -9,7 +9,7 @@ import { clusterStandingOf, clusterStatusOf } from '../engine/status.ts';
 import { rightsOf, type Right } from '../model/access-objects.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { isRefused, reasonOf, Unreachable } from '../model/errors.ts';
-import { SELF_REVIEW, type Kube, type Resource } from '../model/kube.ts';
+import { ACCESS_REVIEW, SELF_REVIEW, type Kube } from '../model/kube.ts';
 import { AWS_CLUSTER } from '../model/names.ts';
 import { parseAs } from '../model/schema.ts';
 import { isMinter } from '../model/source.ts';
@@ -19,11 +19,6 @@ import type { Job } from './jobs.ts';
 import { neededPermissions } from './rbac.ts';
 import { clusterNamed } from './select.ts';
 
-const ACCESS_REVIEW: Resource = {
-  apiVersion: 'authorization.k8s.io/v1',
-  kind: 'SelfSubjectAccessReview',
-  plural: 'selfsubjectaccessreviews',
-};
 const CLUSTERS_AT_ONCE = 32;
 const REVIEWS_AT_ONCE = 8;
 

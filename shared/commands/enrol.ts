@@ -3,7 +3,8 @@ import type { Login } from '../model/cluster.ts';
 import { MINUTE, SECOND } from '../model/duration.ts';
 import { InputError, isRefused, reasonOf, Refused } from '../model/errors.ts';
 import { textField } from '../model/fields.ts';
-import { CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, type Kube } from '../model/kube.ts';
+import { claimsOf } from '../model/jwt.ts';
+import { CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, type Kube, type KubeObject } from '../model/kube.ts';
 import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
 import { ACCESS_CREDENTIAL, accessAccount, type Deployment } from '../model/names.ts';
 import type { Site } from '../model/site.ts';
@@ -146,6 +147,21 @@ function explainRefusal(error: unknown): never {
   );
 }
 
+async function anchorsOf(kube: Kube, deployment: Deployment): Promise<(KubeObject & { cluster: string })[]> {
+  const { namespace } = accessAccount(deployment);
+  const anchors = await kube.list(SECRET, { namespace, labelSelector: ownerSelector(deployment) });
+  return anchors.map((anchor) => ({ ...anchor, cluster: anchor.metadata.annotations?.[MARK.cluster] ?? '' }));
+}
+
+/** Revokes every token of the access that goes by this cluster name, except the one given. */
+export async function revokeAccess(kube: Kube, deployment: Deployment, name: string, kept: string = ''): Promise<void> {
+  const doomed = (await anchorsOf(kube, deployment)).filter(
+    ({ cluster, metadata }) => cluster === name && metadata.name !== claimsOf(kept).boundSecret,
+  );
+  // All at once: one of them may be the token in use, which the API server remembers for just a few seconds more.
+  await Promise.all(doomed.map(({ metadata }) => kube.delete(SECRET, metadata)));
+}
+
 /**
  * Ends tokenwheel's access, with that access or an administrator's. Deleting the role takes the other objects along.
  * They stay if someone else applied them, or if one of `others`, the fleet's other names, leads to this cluster too:
@@ -158,18 +174,13 @@ export async function tearDownAccess(
   others: readonly string[],
 ): Promise<'removed' | 'external' | 'shared'> {
   const role = await kube.get(CLUSTER_ROLE, { name: accessRoleName(deployment) });
-  const { namespace } = accessAccount(deployment);
-  const anchors = (await kube.list(SECRET, { namespace, labelSelector: ownerSelector(deployment) })).map(
-    ({ metadata }) => ({ metadata, cluster: metadata.annotations?.[MARK.cluster] ?? '' }),
+  const shared = (await anchorsOf(kube, deployment)).some(
+    ({ cluster }) => cluster !== name && others.includes(cluster),
   );
-  const shared = anchors.some(({ cluster }) => cluster !== name && others.includes(cluster));
   if (role && isOwnRole(role, deployment) && !shared) {
     await kube.delete(CLUSTER_ROLE, role.metadata);
     return 'removed';
   }
-  // All at once: one of them is the token in use, which the API server remembers for just a few seconds more.
-  await Promise.all(
-    anchors.filter(({ cluster }) => cluster === name).map(({ metadata }) => kube.delete(SECRET, metadata)),
-  );
+  await revokeAccess(kube, deployment, name);
   return shared ? 'shared' : 'external';
 }

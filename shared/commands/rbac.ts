@@ -17,9 +17,10 @@ import type { Books, World } from '../model/world.ts';
 import { fleetUnder } from './apply.ts';
 import { checkLabels } from './register.ts';
 
-export const AUDIT_PERMISSIONS: readonly Permission[] = [SECRET, SERVICE_ACCOUNT].map((resource) =>
-  permission(resource, ['list']),
-);
+export const AUDIT_PERMISSIONS: readonly Permission[] = [
+  permission(SECRET, ['list']),
+  permission(SERVICE_ACCOUNT, ['list']),
+];
 
 /** What the configuration needs in one cluster. A finder's permissions cover whatever it may find. */
 export function neededPermissions(books: Books, fleet: Fleet, name: string, state: ClusterState): Permission[] {

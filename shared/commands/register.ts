@@ -5,6 +5,7 @@ import { connectWith } from '../engine/reach.ts';
 import { mirrorMarks } from '../engine/slot/mirror.ts';
 import { appendHistory, eventAt } from '../engine/store/history.ts';
 import { submitRequests } from '../engine/store/requests.ts';
+import { accessRoleName } from '../model/access-objects.ts';
 import type { Cluster, Login } from '../model/cluster.ts';
 import { SECOND } from '../model/duration.ts';
 import { InputError, isRefused, reasonOf } from '../model/errors.ts';
@@ -24,7 +25,7 @@ import { decodeText } from '../model/text.ts';
 import { parseVersionId, versionIdOf } from '../model/version.ts';
 import type { World } from '../model/world.ts';
 import { carryOut, type CommandContext } from './context.ts';
-import { enrol, type Enrolment } from './enrol.ts';
+import { enrol, revokeAccess, type Enrolment } from './enrol.ts';
 import { clusterNamed } from './select.ts';
 
 /** Secrets Manager allows 50 tags, with keys of 127 characters, and some are ours. */
@@ -163,9 +164,18 @@ export async function addClusterAsIs(
       return `it could not be tried from here: ${reasonOf(error)}`;
     },
   );
+  const wasManaged = (await loadFleet(world)).clusters.get(name)?.managed;
+  const cluster = await storeRegistration(context, { name, labels, kubeconfig: formatKubeconfig(name, login) });
+  if (!wasManaged) return { cluster, warning };
+  // Nothing looks after the access that this replaces any more, and the secret's earlier version still holds it.
+  const revoked = await revokeAccess(kube, world.deployment, name, login.token).then(
+    () => 'is revoked',
+    () => 'could not be revoked',
+  );
+  const role = accessRoleName(world.deployment);
   return {
-    cluster: await storeRegistration(context, { name, labels, kubeconfig: formatKubeconfig(name, login) }),
-    warning,
+    cluster,
+    warning: `the access that tokenwheel had of its own ${revoked}. \`kubectl delete clusterrole ${role}\` removes its account.`,
   };
 }
 

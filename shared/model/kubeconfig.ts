@@ -58,6 +58,8 @@ const FILE_KEYS: readonly string[] = [
   'tokenFile',
   'token-file',
 ];
+/** What `kubectl config view` prints in place of a value. */
+const MASKS: readonly unknown[] = ['REDACTED', 'DATA+OMITTED'];
 const OWN_ACCESS =
   'run `tokenwheel clusters add` without --as-is, which uses it once and stores an identity of its own';
 
@@ -181,6 +183,8 @@ export function checkEndpoint(endpoint: Endpoint): Endpoint {
 export function loginOf({ cluster, user }: KubeconfigContext): Login {
   refuseUnknownKeys(cluster, clusterSchema.shape);
   refuseUnknownKeys(user, userSchema.shape);
+  if ([...Object.values(cluster), ...Object.values(user)].some((value) => MASKS.includes(value)))
+    throw new InputError('the kubeconfig has its secrets masked. Print it with `kubectl config view --raw`.');
   const login: Login = {
     endpoint: checkEndpoint({
       server: cluster.server.trim(),

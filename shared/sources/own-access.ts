@@ -29,7 +29,12 @@ export const ownAccess: Minter<object> = {
     };
   },
 
-  list: (site, { credential }) => listAnchors(site, credential, accessAccount(site.deployment)),
+  async list(site, { credential }) {
+    const marks = await listAnchors(site, credential, accessAccount(site.deployment));
+    // The first token is minted before there is a declaration, so it has no fingerprint to differ from one.
+    return marks.map((mark) => ({ ...mark, fingerprint: mark.fingerprint || undefined }));
+  },
+
   verify: (site, _slot, fields) => verifyToken(site, fields, []),
   revoke: (site, _slot, mark) => revokeAnchor(site, accessAccount(site.deployment), mark),
   identify: identifyToken,

@@ -168,7 +168,8 @@ describeLab('discovery', () => {
   });
 
   test('removes no cluster while its hub errors or gives half a list for hours, and does once one is deleted', async () => {
-    const { wheel, hub, edge, entry, capi, settings } = await withHub();
+    const { wheel, hub, edge, entry, capi } = await withHub();
+    const settings = { allowedServers: [hub.server, edge.server] };
     const reply = (status, body = {}) => ({ status, body: JSON.stringify(body) });
     const faults = {
       error: () => reply(500),
@@ -186,7 +187,7 @@ describeLab('discovery', () => {
         : forward(call),
     );
     await wheel.register('hub', { login: { ...hub.login, endpoint: { server: front.server, caCert: front.caCert } } });
-    await capi('a');
+    await capi('a', hub.kubeconfig);
     const b = await capi('b');
     await wheel.configure({ settings, discover: [entry('clusterApi')], credentials: ci(wheel) });
     const context = withMovableClock(wheel.context);
@@ -214,7 +215,8 @@ describeLab('discovery', () => {
     fault = undefined;
     await hub.kube.delete(CAPI_CLUSTER, b.metadata);
     expect((await hoursLater()).removed).toEqual([{ kind: 'slot', name: 'ci', cluster: 'b' }]);
-    expect(await edge.kube.list(SECRET, { namespace: wheel.namespace })).toHaveLength(1);
+    expect(await edge.kube.list(SECRET, { namespace: wheel.namespace })).toEqual([]);
+    expect(await wheel.accepts((await wheel.mirror('ci', 'a')).kubeconfig)).toBe(true);
   });
 
   test('gives a relabelled cluster the right deliveries, and lets one be offline for days', async () => {

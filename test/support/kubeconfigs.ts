@@ -1,4 +1,5 @@
 import { SECRET } from '../../shared/model/kube.ts';
+import { secretManifest } from './objects.ts';
 
 export const base64 = (text) => Buffer.from(text).toString('base64');
 
@@ -17,8 +18,7 @@ export function kubeconfigOf(cluster, user) {
 export const clusterAt = ({ server, caCert }) => ({ server, 'certificate-authority-data': base64(caCert) });
 
 export function putSecret(kube, namespace, name, fields, labels = {}) {
-  const data = Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, base64(value)]));
-  return kube.apply(SECRET, { metadata: { namespace, name, labels }, data });
+  return kube.apply(SECRET, secretManifest(namespace, name, fields, { metadata: { labels } }));
 }
 
 /** A context whose clock can be put forward, while the servers' clocks stay. */
