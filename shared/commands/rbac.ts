@@ -11,16 +11,13 @@ import {
 } from '../model/access-objects.ts';
 import { sourceOf } from '../model/config.ts';
 import { InputError } from '../model/errors.ts';
-import { CLUSTER_ROLE, permission, SECRET, SERVICE_ACCOUNT, type Permission } from '../model/kube.ts';
+import { CLUSTER_ROLE, permission, SECRET, type Permission } from '../model/kube.ts';
 import { clusterSecretName, nameSchema, type Labels } from '../model/names.ts';
 import type { Books, World } from '../model/world.ts';
 import { fleetUnder } from './apply.ts';
 import { checkLabels } from './register.ts';
 
-export const AUDIT_PERMISSIONS: readonly Permission[] = [
-  permission(SECRET, ['list']),
-  permission(SERVICE_ACCOUNT, ['list']),
-];
+export const AUDIT_PERMISSIONS: readonly Permission[] = [permission(SECRET, ['list'])];
 
 /** What the configuration needs in one cluster. A finder's permissions cover whatever it may find. */
 export function neededPermissions(books: Books, fleet: Fleet, name: string, state: ClusterState): Permission[] {

@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from '@jest/globals';
-import { ConfigConnector } from '../../lab/config-connector.ts';
+import { ConfigConnector } from '../../lab/stand-ins/config-connector.ts';
 import { installCrds } from '../../lab/crds.ts';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { startGarage } from '../../lab/servers/garage.ts';
@@ -189,9 +189,9 @@ describeLab('`rbac --minimal`', () => {
     );
 
     await applyRights('--audit');
-    await audit(world, { clusters: '*' });
+    expect((await audit(world)).unread).toEqual([]);
     await applyRights();
-    await removeCluster(context, 'hub', {});
+    expect(await removeCluster(context, 'hub', { confirm: async () => true })).toMatchObject({ state: 'done' });
     expect(refusals).toEqual([]);
     for (const use of ['account', 'plain', 'immutable', 'generated', 'certificate'])
       await eventually(async () => expect(await kube.list(SECRET, { namespace: at(use) })).toEqual([]));
