@@ -162,7 +162,7 @@ describeLab('`rbac --minimal`', () => {
         return status;
       }).finally(() => expect(refusals).toEqual([]));
     const { clusters, slots, deliveries } = await settled();
-    expect([clusters.length, slots.length, deliveries.length]).toEqual([5, 9, 6]);
+    expect([clusters.length, slots.length, deliveries.length]).toEqual([5, 10, 6]);
     expect((await check(world)).clusters.flatMap(({ problems }) => problems)).toEqual([]);
     expect((await plan(world)).steps).toEqual([]);
 
