@@ -44,7 +44,8 @@ function handshake(socket: WebSocket, pod: ObjectRef, signal: AbortSignal | unde
     status = reply.statusCode;
     socket.terminate();
   });
-  return once(socket, 'open', { signal }).catch((error: unknown) => {
+  // A signal of its own: Node warns when more than ten listen to the pass's.
+  return once(socket, 'open', { signal: signal && AbortSignal.any([signal]) }).catch((error: unknown) => {
     const failed = `no port-forward to ${refText(pod)}`;
     if (status === 429) throw new Throttled(`${failed}: the cluster asks us to slow down`);
     if (status === 401 || status === 403)

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { SECOND, timestamp } from '../model/duration.ts';
 import { InputError, isRefused } from '../model/errors.ts';
 import { textField, type Fields } from '../model/fields.ts';
-import { permission, SECRET, type KubeObject, type Resource } from '../model/kube.ts';
+import { ACCESS_REVIEW, permission, SECRET, type KubeObject } from '../model/kube.ts';
 import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
 import { namespaceSchema } from '../model/names.ts';
 import { REGISTRATION, REGISTRATION_TOKEN, tokenStateOf } from '../model/rancher-fleet.ts';
@@ -18,11 +18,6 @@ const NAME_PREFIX = 'tokenwheel-';
 const OUR_NAME = /^tokenwheel-([\da-f]{16})(?:-|$)/;
 /** The ttl that we asked for, in seconds. */
 const ASKED_TTL = 'tokenwheel.dev/ttl';
-const ACCESS_REVIEW: Resource = {
-  apiVersion: 'authorization.k8s.io/v1',
-  kind: 'SelfSubjectAccessReview',
-  plural: 'selfsubjectaccessreviews',
-};
 
 const schema = z
   .strictObject({ namespace: namespaceSchema.describe('The Fleet workspace that clusters register in.') })

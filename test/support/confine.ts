@@ -1,13 +1,7 @@
 import { rbac } from '../../shared/commands/rbac.ts';
-import { SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { ACCESS_REVIEW, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { accessAccount } from '../../shared/model/names.ts';
 import { eventually } from './lab.ts';
-
-const ACCESS_REVIEW = {
-  apiVersion: 'authorization.k8s.io/v1',
-  kind: 'SelfSubjectAccessReview',
-  plural: 'selfsubjectaccessreviews',
-};
 
 /** Leaves the deployment with no right in this cluster but those that `rbac --minimal` prints for its configuration. */
 export async function confine(wheel, cluster) {

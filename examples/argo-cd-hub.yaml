@@ -1,0 +1,20 @@
+# Argo CD in the hub gets a cluster Secret for each workload cluster, with a token that rotates.
+version: 1
+credentials:
+  argo:
+    clusters: role=workload
+    serviceAccountToken:
+      namespace: kube-system
+      name: argocd-manager
+      create: true
+      bindings: [{ clusterRole: admin, namespaces: [web] }]
+    ttl: 24h
+    # The earlier token is revoked an hour after its replacement, once the hub holds the new one.
+    overlap: 1h
+secrets:
+  argo-clusters:
+    from: argo
+    clusters: role=hub
+    metadata: { namespace: argocd, name: 'cluster-{{sourceCluster}}' }
+    format: argoCd
+    argoCd: { name: '{{sourceCluster}}', namespaces: [web], clusterResources: false }
