@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import type { Cluster } from '../model/cluster.ts';
-import { InputError } from '../model/errors.ts';
+import { InputError, Refused, Throttled, Unreachable } from '../model/errors.ts';
 import type { Found } from '../model/finder.ts';
 import { refText, SECRET, type KubeObject, type ObjectRef } from '../model/kube.ts';
 import { labelKeySchema, labelValueSchema, nameSchema, namespaceSchema, type Labels } from '../model/names.ts';
@@ -45,6 +45,18 @@ export function discovered(
   }
   const server = entry.server && render(entry.server, { cluster: name, labels });
   return { name, labels, origin: 'discovered', access, server };
+}
+
+/** With nothing on record to stand in for it, an object that could not be read would pass for no cluster at all. */
+export function unreadableIfKnown(error: unknown, before: readonly Found[], ref: ObjectRef): Reading {
+  if (before.some((found) => found.cluster && refText(found) === refText(ref))) return unreadable(error);
+  throw error;
+}
+
+function isPassing(error: unknown): boolean {
+  return (
+    error instanceof Unreachable || error instanceof Throttled || (error instanceof Refused && error.status >= 500)
+  );
 }
 
 /** What a hub's object says of its cluster. */
@@ -120,7 +132,9 @@ export async function findInHub(
   };
   const readOne = async (object: KubeObject): Promise<Found[]> => {
     const { namespace = '', name, uid } = object.metadata;
-    const reading = await read(object).catch(unreadable);
+    const reading = await read(object).catch((error: unknown) =>
+      isPassing(error) ? unreadableIfKnown(error, before, object.metadata) : unreadable(error),
+    );
     return reading ? [{ kind: listing.resource.kind, namespace, name, uid, ...reading }] : [];
   };
   return (await pMap(objects, readOne, { concurrency: CONCURRENCY })).flat();

@@ -1,12 +1,13 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import type { EksRef } from '../model/cluster.ts';
+import { InputError } from '../model/errors.ts';
 import type { Finder, Found } from '../model/finder.ts';
 import { AWS_CLUSTER, labelKeySchema, regionSchema, roleArnSchema } from '../model/names.ts';
 import { stringMap } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
 import { unreadable, type Reading } from './adopt.ts';
-import { discovered, serverTemplateSchema } from './discover.ts';
+import { discovered, serverTemplateSchema, unreadableIfKnown } from './discover.ts';
 
 /** DescribeCluster throttles early. */
 const CONCURRENCY = 4;
@@ -52,7 +53,11 @@ export const eksClusters: Finder<Entry> = {
       return [...names].map((name) => ({ name, region, roleArn }));
     });
     const readOne = async (ref: EksRef): Promise<Found[]> => {
-      const reading = await read(site, entry, ref).catch(unreadable);
+      const reading = await read(site, entry, ref).catch((error: unknown) =>
+        error instanceof InputError
+          ? unreadable(error)
+          : unreadableIfKnown(error, before, { namespace: ref.region, name: ref.name }),
+      );
       return reading ? [{ kind: 'EksCluster', namespace: ref.region, name: ref.name, ...reading }] : [];
     };
     return (await pMap(refs.flat(), readOne, { concurrency: CONCURRENCY })).flat();

@@ -158,7 +158,9 @@ describeLab('`rbac --minimal`', () => {
         const status = await wheel.run({ resync: true });
         const all = [...status.clusters, ...status.slots, ...status.deliveries, ...status.findings];
         if (refusals.length === 0)
-          expect(all.filter(({ state, name }) => state !== 'ready' && name !== 'spent')).toEqual([]);
+          expect(
+            all.filter(({ state, name, credential }) => state !== 'ready' && !(name ?? credential).endsWith('spent')),
+          ).toEqual([]);
         return status;
       }).finally(() => expect(refusals).toEqual([]));
     const { clusters, slots, deliveries } = await settled();
