@@ -1,13 +1,10 @@
+import { AWS_HOST, type Host } from '../model/cluster.ts';
 import { deliveryKindOf, type Config, type Kinds } from '../model/config.ts';
+import { parcelVariables } from '../model/delivery.ts';
 import { InputError } from '../model/errors.ts';
-import { AWS_CLUSTER, secretNameSchema, type Labels } from '../model/names.ts';
+import { secretNameSchema } from '../model/names.ts';
 import type { Problem } from '../model/schema.ts';
 import { render } from '../model/template.ts';
-
-interface Host {
-  name: string;
-  labels: Labels;
-}
 
 /** A label may be missing now and there later, so a name that cannot be rendered yet fails only its own slot. */
 function rendered<T>(renderName: () => T): T | undefined {
@@ -22,7 +19,7 @@ function rendered<T>(renderName: () => T): T | undefined {
 function hostsOf(config: Config, credential: string, clusters: readonly Host[]): readonly Host[] {
   const declaration = config.credentials.get(credential);
   if (!declaration) return [];
-  return declaration.picks ? clusters.filter(declaration.picks) : [{ name: AWS_CLUSTER, labels: {} }];
+  return declaration.picks ? clusters.filter(declaration.picks) : [AWS_HOST];
 }
 
 /** Secrets that the configuration reads, and that a mirror must therefore never overwrite. */
@@ -71,13 +68,7 @@ function checkPlaces(config: Config, kinds: Kinds, clusters: readonly Host[]): P
   return config.deliveries.flatMap(({ section, name, spec, picks }) => {
     for (const source of spec.from === undefined ? [undefined] : hostsOf(config, spec.from, clusters)) {
       for (const host of picks ? clusters.filter(picks) : source ? [source] : []) {
-        const variables = {
-          credential: spec.from,
-          cluster: host.name,
-          labels: host.labels,
-          sourceCluster: source?.name,
-          sourceLabels: source?.labels,
-        };
+        const variables = parcelVariables(spec, host, source);
         const place = rendered(() => deliveryKindOf(kinds, section).locate(name, spec, variables));
         if (!place) continue;
         const key = `${host.name} ${section} ${place.key}`;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Cluster } from '../model/cluster.ts';
+import { AWS_HOST, type Cluster, type Host } from '../model/cluster.ts';
 import { deliveryKindOf, sourceOf, type DeliveryDeclaration, type FinderDeclaration } from '../model/config.ts';
-import type { DeliveryKind, DeliverySpec, Parcel, Place } from '../model/delivery.ts';
+import { parcelVariables, type DeliveryKind, type DeliverySpec, type Parcel, type Place } from '../model/delivery.ts';
 import { reasonOf } from '../model/errors.ts';
 import { digest } from '../model/hash.ts';
 import { inboxSecretName } from '../model/join.ts';
@@ -11,7 +11,6 @@ import {
   clusterSecretName,
   defaultMirrorName,
   secretNameSchema,
-  type Labels,
 } from '../model/names.ts';
 import type { FoundRecord, SlotKey } from '../model/records.ts';
 import type { SlotDeclaration } from '../model/slot.ts';
@@ -48,15 +47,8 @@ export interface Wanted {
   finders: FinderDeclaration[];
 }
 
-export interface Host {
-  name: string;
-  labels: Labels;
-  publish?: Cluster['publish'];
-}
-
 type Context = Pick<Books, 'deployment' | 'kinds'>;
 
-const AWS_HOST: Host = { name: AWS_CLUSTER, labels: {} };
 /** tokenwheel's own access renews at a quarter of what is granted, which leaves time to notice trouble. */
 const ACCESS_RENEWAL_SHARE = 0.25;
 
@@ -126,13 +118,7 @@ function deliveryOf(
 ): WantedDelivery {
   const kind = deliveryKindOf(context.kinds, section);
   const from = source && spec.from !== undefined ? { cluster: source.name, credential: spec.from } : undefined;
-  const variables = {
-    credential: spec.from,
-    cluster: host.name,
-    labels: host.labels,
-    sourceCluster: source?.name,
-    sourceLabels: source?.labels,
-  };
+  const variables = parcelVariables(spec, host, source);
   let place: Place;
   let problem: string | undefined;
   try {

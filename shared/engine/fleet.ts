@@ -1,4 +1,4 @@
-import type { Cluster } from '../model/cluster.ts';
+import { AWS_HOST, type Cluster } from '../model/cluster.ts';
 import type { Config } from '../model/config.ts';
 import { AWS_CLUSTER } from '../model/names.ts';
 import { appliedSchema, inventorySchema, type Applied, type Inventory } from '../model/records.ts';
@@ -10,8 +10,6 @@ import { documentHeads, DocumentMoved, readDocument, type DocumentType } from '.
 export const CONFIGURATION: DocumentType<Applied> = { name: 'configuration', schema: appliedSchema };
 export const INVENTORY: DocumentType<Inventory> = { name: 'inventory', schema: inventorySchema };
 export const EMPTY_INVENTORY: Inventory = { discovered: {} };
-
-const AWS_HOST = { name: AWS_CLUSTER, labels: {} };
 
 /** The configuration and the clusters at one moment. It never changes, so what follows from it is worked out once. */
 export class Fleet {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Kube } from './kube.ts';
+import { AWS_CLUSTER } from './names.ts';
 import { stringMap } from './schema.ts';
 
 /** Where an API server is, and how to trust it. */
@@ -53,6 +54,10 @@ export const clusterSchema = z.object({
   leaving: z.boolean().optional(),
 });
 export type Cluster = z.infer<typeof clusterSchema>;
+
+/** A cluster, or `@aws`, as selectors and templates see it. */
+export type Host = Pick<Cluster, 'name' | 'labels' | 'publish'>;
+export const AWS_HOST: Host = { name: AWS_CLUSTER, labels: {} };
 
 export interface Connection {
   kube: Kube;

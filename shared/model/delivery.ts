@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Host } from './cluster.ts';
 import type { Fields } from './fields.ts';
 import type { Permission } from './kube.ts';
 import { nameSchema } from './names.ts';
@@ -44,6 +45,17 @@ export interface Parcel<Spec = unknown> {
   variables: Variables;
   /** Random, and kept in the table alone: the key for any digest of a value that is left on an object. */
   sealKey?: string | undefined;
+}
+
+/** What a delivery's templates can name before it has a value. */
+export function parcelVariables({ from }: DeliverySpec, host: Host, source: Host | undefined): Variables {
+  return {
+    credential: from,
+    cluster: host.name,
+    labels: host.labels,
+    sourceCluster: source?.name,
+    sourceLabels: source?.labels,
+  };
 }
 
 export interface Content {
