@@ -94,7 +94,10 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
 
 function* leftovers(facts: Facts, { down, members }: Calm): Generator<Violation> {
   const { wishes, ground, tableLostAt } = facts;
-  for (const { id, cluster, writtenAt } of facts.delivered.values()) {
+  for (const delivered of facts.delivered.values()) {
+    const { id, cluster, writtenAt } = delivered;
+    // A replacement that was interrupted leaves only its spare.
+    if (!facts.objectAt(delivered) && facts.spares(cluster).length === 0) continue;
     if (!wishes.objects.has(id) && cluster !== down && members.includes(cluster) && writtenAt > tableLostAt)
       yield new Violation('5: an unwanted delivery was never removed', id);
   }
