@@ -60,11 +60,20 @@ function newestGrants({ objects }: Listing): Map<string, number> {
   return newest;
 }
 
+/** A listing can look whole and not be, so a Cluster that it lacks is asked for by name. */
+async function isClusterGone(
+  site: Site,
+  { namespace, clusterName: name }: Registration,
+  clusters?: Listing,
+): Promise<boolean> {
+  if (!name || !clusters || clusters.objects.has(refText({ namespace, name }))) return false;
+  return !(await site.kube.get(clusters.resource, { namespace, name }));
+}
+
 /** Why nothing needs it any more. Deleting a cluster's newest granted request would cut its agent off for good. */
-function whySpent(registration: Registration, newest: Map<string, number>, clusters?: Listing): string | undefined {
-  const { namespace, clusterName, createdAt, granted } = registration;
-  if (clusterName && clusters && !clusters.objects.has(refText({ namespace, name: clusterName })))
-    return `its Cluster, ${printable(clusterName)}, is gone`;
+function whySpent(registration: Registration, newest: Map<string, number>, clusterGone: boolean): string | undefined {
+  const { clusterName, createdAt, granted } = registration;
+  if (clusterGone) return `its Cluster, ${printable(clusterName)}, is gone`;
   if (granted && !clusterName) return undefined;
   const [identity = ''] = identitiesOf(registration);
   return createdAt < (newest.get(identity) ?? 0) ? 'a newer request has been granted' : undefined;
@@ -124,7 +133,8 @@ async function find(site: Site, entry: Entry): Promise<Found[]> {
   const newest = listing ? newestGrants(listing) : new Map<string, number>();
   return findEach(site, [REGISTRATION], entry, async (object) => {
     const registration = parseAs(registrationSchema, object, 'the object');
-    return judge(entry, object, registration, whySpent(registration, newest, clusters), site.now());
+    const spent = whySpent(registration, newest, await isClusterGone(site, registration, clusters));
+    return judge(entry, object, registration, spent, site.now());
   });
 }
 
@@ -135,7 +145,7 @@ export const fleetRegistrations: Finder<Entry> = {
   hosts: ({ clusters }) => clusters,
   permissions: (entry) => [
     ...permissionsIn(entry, REGISTRATION, entry.sweep ? ['list', 'delete'] : ['list']),
-    ...permissionsIn(entry, FLEET_CLUSTER, ['list']),
+    ...permissionsIn(entry, FLEET_CLUSTER, ['get', 'list']),
   ],
   find,
   remove: (site, entry, found) => removeAsFound(site, [REGISTRATION], entry, found),
