@@ -117,7 +117,13 @@ export async function findInHub(
   const objects = (await withOverlooked(site, listing, before)).sort(
     (a, b) => isNew(a) - isNew(b) || born(a) - born(b),
   );
-  const holders = new Map<string, string>();
+  const present = new Set(objects.flatMap(({ metadata }) => (metadata.deletionTimestamp ? [] : refText(metadata))));
+  // One that cannot be read this time still stands for its cluster, so it holds the name from the start.
+  const holders = new Map<string, string>(
+    before.flatMap((found) =>
+      found.cluster && present.has(refText(found)) ? [[found.cluster.name, refText(found)] as const] : [],
+    ),
+  );
 
   const read = async (object: KubeObject): Promise<Reading | undefined> => {
     const { metadata } = object;
@@ -125,7 +131,7 @@ export async function findInHub(
     if (!pointer || !('secret' in pointer)) return pointer;
     const name = `${entry.prefixNamespace ? `${metadata.namespace ?? ''}.` : ''}${pointer.name ?? metadata.name}`;
     const holder = holders.get(name);
-    if (holder !== undefined)
+    if (holder !== undefined && holder !== refText(metadata))
       throw new InputError(`${holder} has the name "${name}" already. Rename one, or set prefixNamespace: true.`);
     holders.set(name, refText(metadata));
     return readPointer(site, entry, name, object, pointer);
