@@ -43,17 +43,20 @@ export function checkLabels(labels: Labels): void {
     throw new InputError(`a cluster has room for ${MAX_LABELS} labels. Use fewer.`);
 }
 
-/** Refuses a name that is not valid, or that the configuration or discovery already gives to a cluster. */
-export async function checkRegistrable(world: World, name: string, labels: Labels): Promise<void> {
+/**
+ * Refuses a name that is not valid, or that the configuration gives to a cluster. Gives the labels to register: a
+ * discovered cluster brings its own along, or it would lose all that they select.
+ */
+export async function checkRegistrable(world: World, name: string, labels: Labels): Promise<Labels> {
   const fault = nameSchema.safeParse(name).error;
   if (fault) throw new InputError(fault.issues[0]?.message);
   const existing = (await loadFleet(world)).clusters.get(name);
-  if (existing && existing.origin !== 'registered') {
-    throw new InputError(
-      `"${name}" is a ${existing.origin} cluster. Change it in the configuration, or choose another name.`,
-    );
+  if (existing?.origin === 'configured') {
+    throw new InputError(`"${name}" is a configured cluster. Change it in the configuration, or choose another name.`);
   }
-  checkLabels({ ...existing?.labels, ...labels });
+  const all = { ...existing?.labels, ...labels };
+  checkLabels(all);
+  return existing?.origin === 'discovered' ? all : labels;
 }
 
 function labelTags(labels: Labels): Record<string, string> {
@@ -123,10 +126,10 @@ export async function addCluster(
   context: CommandContext,
   name: string,
   admin: Login,
-  labels: Labels,
+  given: Labels,
 ): Promise<{ cluster: Cluster } & Pick<Enrolment, 'expiresAt' | 'external'>> {
   const { world } = context;
-  await checkRegistrable(world, name, labels);
+  const labels = await checkRegistrable(world, name, given);
   const { accessTtl } = (await loadFleet(world)).config.settings;
   const { kubeconfig, generation, ...granted } = await enrol(world, name, admin, accessTtl);
   return { cluster: await storeRegistration(context, { name, labels, kubeconfig, generation }), ...granted };
@@ -151,10 +154,10 @@ export async function addClusterAsIs(
   context: CommandContext,
   name: string,
   login: Login,
-  labels: Labels,
+  given: Labels,
 ): Promise<{ cluster: Cluster; warning?: string | undefined }> {
   const { world } = context;
-  await checkRegistrable(world, name, labels);
+  const labels = await checkRegistrable(world, name, given);
   const { kube } = await connectWith(world, login, world.clock.timeout(15 * SECOND));
   const warning = await kube.ask(SELF_REVIEW, {}).then(
     () => undefined,
