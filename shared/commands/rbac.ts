@@ -9,7 +9,7 @@ import {
   fixedPermissions,
   IDENTIFY_CLUSTER,
 } from '../model/access-objects.ts';
-import { sourceOf } from '../model/config.ts';
+import { deliveryKindOf, sourceOf } from '../model/config.ts';
 import { InputError } from '../model/errors.ts';
 import { CLUSTER_ROLE, permission, SECRET, type Permission } from '../model/kube.ts';
 import { clusterSecretName, nameSchema, type Labels } from '../model/names.ts';
@@ -28,6 +28,8 @@ export function neededPermissions(books: Books, fleet: Fleet, name: string, stat
     ...[...slots.values()].map(({ declaration }) => declaration.source),
     ...state.slots.values().flatMap((record) => record.origins),
   ];
+  // A wanted delivery's own rights cover its removal. A key with a "?" never had a place of its own.
+  const unwanted = state.deliveries.entries().filter(([key]) => !deliveries.has(key) && !key.includes('?'));
   const held = fleet.config.clusters.flatMap(({ access }) =>
     'hub' in access && access.hub.cluster === name ? [access.hub] : [],
   );
@@ -41,6 +43,7 @@ export function neededPermissions(books: Books, fleet: Fleet, name: string, stat
       return source.permissions(source.schema.parse(spec), deployment);
     }),
     ...[...deliveries.values()].flatMap((delivery) => (delivery.problem ? [] : delivery.kind.permissions(delivery))),
+    ...unwanted.flatMap(([, { section, place }]) => deliveryKindOf(kinds, section).removalPermissions(place)),
     ...finders.flatMap(({ finder, spec }) => finder.permissions(spec)),
     ...held.map((secret) => permission(SECRET, ['get'], { namespace: secret.namespace, resourceNames: [secret.name] })),
   ];

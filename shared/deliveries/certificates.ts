@@ -197,6 +197,13 @@ export const certificates: DeliveryKind<CertificateDeclaration, Seen> = {
     ),
   ],
 
+  removalPermissions: ({ namespace, keep }) => [
+    permission(CERTIFICATE, ['get', 'list', 'patch', 'delete'], { namespace }),
+    permission(SECRET, ['get', 'list', 'patch', 'delete'], { namespace }),
+    // A place does not say which entries were repointed.
+    permission(MAP_ENTRY, keep ? ['list'] : ['list', 'patch'], { namespace }),
+  ],
+
   locate(declaration, spec, variables) {
     const namespace = valid(namespaceSchema, render(spec.namespace, variables));
     const name = valid(

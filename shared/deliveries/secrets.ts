@@ -103,6 +103,12 @@ export const secrets: DeliveryKind<SecretSpec, SeenSecret> = {
     ...spec.restart.map((entry) => restartPermission(namespace, workloadOf(entry, variables))),
   ],
 
+  removalPermissions: ({ namespace, name }) => [
+    // One that is kept may first have to be made anew from its spare.
+    permission(SECRET, ['create'], { namespace }),
+    permission(SECRET, ['get', 'patch', 'delete'], { namespace, resourceNames: [name, spareName(name)] }),
+  ],
+
   locate(declaration, { metadata, onRemove }, variables) {
     const namespace = valid(namespaceSchema, render(metadata.namespace, variables));
     // A random suffix would leave a second Secret behind whenever the reply to its creation was lost.

@@ -87,6 +87,8 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
   /** Holds `deliveryKeys`. Parsing its own output must give the same again. */
   readonly schema: z.ZodType<Spec>;
   permissions(parcel: Parcel<Spec>): Permission[];
+  /** What `remove` needs, once the declaration is gone. */
+  removalPermissions(place: Place): Permission[];
   /** Paths start at the declaration. `source` is that of `from`. */
   check?(spec: Spec, source: Source | undefined): Problem[];
   /** Pure. Throws `InputError` if a template gives no valid name. */
