@@ -3,6 +3,7 @@ import { loadFleet } from '../engine/fleet.ts';
 import { connectWith } from '../engine/reach.ts';
 import { loadState } from '../engine/store/state.ts';
 import type { Connection, Login } from '../model/cluster.ts';
+import type { Config } from '../model/config.ts';
 import { SECOND } from '../model/duration.ts';
 import { InputError, isRefused, reasonOf, Throttled, Unreachable } from '../model/errors.ts';
 import { badToken, joinTokenId, type Applicant, type JoinRequest, type JoinToken } from '../model/join.ts';
@@ -58,6 +59,19 @@ async function checkAddress(books: Books, address: string): Promise<void> {
   throw new Refusal(403, `${shown} is not in settings.allowedServers. Add a pattern for it there if you trust it.`);
 }
 
+/** A name in a list attracts secrets as a label does, and a hub's name attracts trust. No join token grants either. */
+function checkUnlisted({ credentials, deliveries, finders }: Config, name: string): void {
+  // Only a list of names tells two clusters with no labels apart.
+  const listed = [...credentials.values(), ...deliveries, ...finders].some(
+    ({ picks }) => picks?.({ name, labels: {} }) && !picks({ name: '', labels: {} }),
+  );
+  if (!listed) return;
+  throw new Refusal(
+    409,
+    `the configuration names "${name}", so no cluster may join as that. Choose another name, or use \`tokenwheel clusters add\`.`,
+  );
+}
+
 /** Gives whether the cluster is in the fleet already. A UID is only what a server claims, so the address counts too. */
 export async function checkApplicant(books: Books, token: JoinToken, applicant: Applicant): Promise<boolean> {
   const { clusterName, clientID, server } = applicant;
@@ -66,7 +80,10 @@ export async function checkApplicant(books: Books, token: JoinToken, applicant: 
   const [fleet, { record, slots, deliveries }] = await Promise.all([loadFleet(books), loadState(books, clusterName)]);
   const holder = fleet.clusters.get(clusterName);
   // A cluster that has left keeps its name until what it had has been removed.
-  if (!holder && slots.size + deliveries.size === 0) return false;
+  if (!holder && slots.size + deliveries.size === 0) {
+    checkUnlisted(fleet.config, clusterName);
+    return false;
+  }
   const same = record?.uid === clientID && record.server === server;
   if (!same || holder?.leaving || (holder && holder.origin !== 'registered')) throw nameTaken(clusterName);
   return holder !== undefined;
@@ -79,6 +96,12 @@ export function offeredLogin({ kubeconfig }: JoinRequest): Login {
     throw new Refusal(
       403,
       'a joining cluster cannot name a proxy. Remove proxy-url, or use `tokenwheel clusters add`.',
+    );
+  // Behind a shared address, it would choose a backend that allowedServers does not name.
+  if (login.endpoint.tlsServerName !== undefined)
+    throw new Refusal(
+      403,
+      'a joining cluster cannot choose its TLS name. Remove tls-server-name, or use `tokenwheel clusters add`.',
     );
   if (login.endpoint.insecure)
     throw new Refusal(403, 'a joining cluster must be verified by TLS. Replace insecure-skip-tls-verify with its CA.');

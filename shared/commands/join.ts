@@ -97,8 +97,13 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
     throw new InputError('standard input holds no join token. Pipe in the output of `tokenwheel join-token create`.');
   const kube = await joiner.dial(admin, clock.timeout(CLUSTER_PATIENCE));
   const applicant = { clusterName: name, clientID: await clientIdOf(kube), clusterLabels: order.labels };
-  // The administrator's proxy is not tokenwheel's.
-  const endpoint = { ...admin.endpoint, server: order.server ?? admin.endpoint.server, proxyUrl: undefined };
+  // The administrator's proxy and TLS name are not tokenwheel's.
+  const endpoint = {
+    ...admin.endpoint,
+    server: order.server ?? admin.endpoint.server,
+    proxyUrl: undefined,
+    tlsServerName: undefined,
+  };
   const terms = await post(joiner, order, { ...applicant, server: endpoint.server, dryRun: true }, joinTermsSchema);
 
   // Marks need the owner alone, and the account and region are not a joining cluster's business.
