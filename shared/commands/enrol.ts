@@ -78,7 +78,6 @@ async function siteBeforeFleet({ deployment, clock, dial }: Enroller, name: stri
     eks: { list: absent, describe: absent, token: absent },
     http: absent,
     dial: absent,
-    reach: absent,
   };
 }
 

@@ -37,10 +37,9 @@ function kubeconfigIn(fields: Fields): string {
 }
 
 function argoCdFields({ argoCd = {} }: SecretSpec, variables: Variables, fields: Fields): Fields {
-  const { endpoint, token, clientCert, clientKey, eks } = parseKubeconfig(kubeconfigIn(fields));
+  const { endpoint, token, clientCert, clientKey } = parseKubeconfig(kubeconfigIn(fields));
   const config = {
     bearerToken: token,
-    awsAuthConfig: eks && { clusterName: eks.name, roleARN: eks.roleArn },
     proxyUrl: endpoint.proxyUrl,
     tlsClientConfig: {
       insecure: endpoint.insecure ?? false,

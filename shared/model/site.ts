@@ -1,4 +1,4 @@
-import type { Cluster, Connection, Eks, Endpoint, Login } from './cluster.ts';
+import type { Eks, Endpoint, Login } from './cluster.ts';
 import type { Settings } from './config.ts';
 import type { Http } from './http.ts';
 import type { Kube } from './kube.ts';
@@ -21,8 +21,6 @@ export interface Site {
   now(): number;
   /** Opens a login as it is. Whoever read it from a cluster checks it first. */
   dial(login: Login): Promise<Kube>;
-  /** Connects to another cluster of the fleet. */
-  reach(cluster: Cluster): Promise<Connection>;
   /** Shares one read, such as a listing, among all that ask for this key during the pass. */
   once<T>(key: string, read: () => Promise<T>): Promise<T>;
 }
