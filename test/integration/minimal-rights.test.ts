@@ -124,7 +124,8 @@ describeLab('`rbac --minimal`', () => {
     const namespaces = new Set();
     const at = (use) => (namespaces.add(`${wheel.namespace}-${use}`), `${wheel.namespace}-${use}`);
     const settings = { ...BRISK, allowedServers: [edge.server] };
-    await wheel.configure({ settings, ...everyKind(at, { garageUrl: garage.url }) });
+    const config = { settings, ...everyKind(at, { garageUrl: garage.url }) };
+    await wheel.configure(config);
     await Promise.all([...namespaces].map((name) => kube.create(NAMESPACE, { metadata: { name } })));
     await installCrds(
       kube,
@@ -193,6 +194,8 @@ describeLab('`rbac --minimal`', () => {
     await applyRights('--audit');
     expect((await audit(world)).unread).toEqual([]);
     await applyRights();
+    // A hub cannot leave while other clusters are reached through it.
+    await wheel.configure({ ...config, clusters: {}, discover: [] });
     expect(await removeCluster(context, 'hub', { confirm: async () => true })).toMatchObject({ state: 'done' });
     expect(refusals).toEqual([]);
     for (const use of ['account', 'plain', 'immutable', 'generated', 'certificate'])
