@@ -6,5 +6,7 @@ export default {
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   globalSetup: '<rootDir>/test/support/global-setup.js',
   globalTeardown: '<rootDir>/test/support/global-teardown.js',
-  testTimeout: 120_000,
+  // Most tests wait on servers more than they compute.
+  maxWorkers: 4,
+  testTimeout: 240_000,
 };

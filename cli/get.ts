@@ -12,7 +12,11 @@ interface Options {
   execCredential?: boolean;
 }
 
-async function read({ open }: Invocation, credential: string | undefined, options: Options): Promise<Mirrored> {
+async function read(
+  { open }: Invocation,
+  credential: string | undefined,
+  options: Options,
+): Promise<Mirrored & { revoked?: boolean }> {
   const { cluster, mirror } = options;
   if (credential !== undefined && mirror === undefined) return getValue((await open()).world, { credential, cluster });
   if (mirror === undefined || (credential ?? cluster) !== undefined)
@@ -48,8 +52,16 @@ export function define(command: Command): void {
       ),
     )
     .action(
-      action(async (invocation, credential: string | undefined, options: Options) =>
-        show(await read(invocation, credential, options), options),
-      ),
+      action(async (invocation, credential: string | undefined, options: Options) => {
+        const value = await read(invocation, credential, options);
+        const { expiresAt = '' } = value.stored;
+        const death = value.revoked
+          ? 'has been revoked'
+          : Date.parse(expiresAt) <= Date.now()
+            ? `expired at ${expiresAt}`
+            : undefined;
+        if (death) invocation.progress.warn(`this value ${death}. See \`tokenwheel status\`.`);
+        return { ...show(value, options), failing: death !== undefined };
+      }),
     );
 }

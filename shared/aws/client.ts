@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { SECOND } from '../model/duration.ts';
-import { InputError, messageOf, Throttled } from '../model/errors.ts';
+import { InputError, messageOf, Refused, Throttled } from '../model/errors.ts';
 import { redact } from '../model/redact.ts';
 
 /** Overrides for the SDK's standard settings. */
@@ -38,6 +38,11 @@ const namedSchema = z
   .object({ name: z.string(), code: z.string().optional().catch(undefined) })
   .catch({ name: 'Error' });
 
+/** After a retry, an earlier attempt may have gone through whatever the last one was told. */
+const refusedOutright = z.object({
+  $metadata: z.object({ httpStatusCode: z.literal([400, 403]), attempts: z.literal(1) }),
+});
+
 export function isAwsError(error: unknown, ...names: string[]): boolean {
   return names.includes(namedSchema.parse(error).name);
 }
@@ -52,5 +57,6 @@ export function awsError(error: unknown, call: string, secret?: string): Error {
   const fix = name.startsWith('AccessDenied')
     ? " Grant it to this identity; for the functions, see the construct's secretPrefixes and kmsKey."
     : '';
-  return new Error(`${call} failed: ${name}: ${redact(messageOf(error) || (code ?? ''), [secret])}${fix}`);
+  const message = `${call} failed: ${name}: ${redact(messageOf(error) || (code ?? ''), [secret])}${fix}`;
+  return refusedOutright.safeParse(error).success ? new Refused(400, message) : new Error(message);
 }

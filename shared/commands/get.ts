@@ -11,10 +11,10 @@ export { fieldIn } from './read-mirror.ts';
 export async function getValue(
   world: World,
   filter: { credential: string; cluster?: string | undefined },
-): Promise<Mirrored> {
+): Promise<Mirrored & { revoked: boolean }> {
   const { mirror, declaration, credential, cluster, record } = await selectSlot(world, filter);
   const value = await readMirror(world.secrets, mirror, { field: declaration.mirror?.field, current: record?.current });
-  if (value) return value;
+  if (value) return { ...value, revoked: record?.paused === 'revoked' };
   throw new Error(
     `"${credential}" has no value in ${cluster} yet. Run \`tokenwheel run\`, or see \`tokenwheel status\`.`,
   );

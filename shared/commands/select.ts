@@ -41,6 +41,14 @@ export async function selectSlots(books: Books, { credential, cluster }: SlotFil
   if (slots.length > 0) return slots;
   if (!fleet.applied) throw new InputError('no configuration has been applied. Run `tokenwheel apply FILE`.');
   if (credential === undefined) throw new InputError('there are no slots there. See `tokenwheel status`.');
+  if (
+    [...states.values()].some(({ slots: records }) => records.get(credential)?.unwantedSince !== undefined) &&
+    !configured
+  ) {
+    throw new InputError(
+      `"${credential}" is no longer declared, and its values work until the sweep removes it. To act on it now, declare it again.`,
+    );
+  }
   if (!configured) {
     const known = new Set([...fleet.config.credentials.keys(), ...all.map((slot) => slot.credential)]);
     throw new InputError(`there is no credential "${credential}". ${suggest(credential, [...known])}`);

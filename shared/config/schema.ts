@@ -84,7 +84,7 @@ const clusterSchema = z
     error: 'A cluster needs one way in. Give either kubeconfigSecret or eks.',
   });
 
-const credentialSchema = z.strictObject(credentialKeys);
+type CredentialSchema = z.ZodObject<typeof credentialKeys>;
 
 const fixedKeys = {
   $schema: z.string().optional().describe('For editors.'),
@@ -100,7 +100,7 @@ const fixedKeys = {
 };
 
 /** A credential's own keys, beside the one that holds its source. */
-export type CredentialDocument = z.infer<typeof credentialSchema> & Record<string, unknown>;
+export type CredentialDocument = z.infer<CredentialSchema> & Record<string, unknown>;
 
 /** A valid configuration with its defaults filled in. The sections that kinds bring are known only to them. */
 export type ConfigDocument = z.infer<z.ZodObject<typeof fixedKeys>> & {
@@ -108,7 +108,7 @@ export type ConfigDocument = z.infer<z.ZodObject<typeof fixedKeys>> & {
 } & Record<string, unknown>;
 
 export type ConfigInput = z.input<z.ZodObject<typeof fixedKeys>>;
-export type CredentialInput = z.input<typeof credentialSchema>;
+export type CredentialInput = z.input<CredentialSchema>;
 
 function finderSections({ finders }: Kinds): Record<string, z.ZodType> {
   const descriptions = {

@@ -71,7 +71,8 @@ export async function follow(books: Books, { id, scope }: Ticket): Promise<Answe
       const refusal = request?.refused?.[slot.credential];
       if (refusal !== undefined) return { ...slot, state: 'failing' as const, reason: refusal };
       const open = request && (request.credentials?.includes(slot.credential) ?? true);
-      const waiting = open && (!request.tried || slot.state === 'ready');
+      const waiting =
+        open && (!request.tried || slot.state === 'ready' || (slot.state === 'paused' && request.revokeNow));
       return waiting ? { ...slot, state: 'pending' as const, reason: 'waiting for a pass' } : slot;
     });
   const filling = new Set(

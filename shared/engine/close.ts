@@ -15,6 +15,8 @@ import { deleteState } from './store/state.ts';
 import { statusOf } from './survey.ts';
 
 const AFTER_THROTTLING = 5 * SECOND;
+/** After this many throttled passes in a row, the next ones back off. */
+export const THROTTLED_TRIES = 4;
 const RESYNC_JITTER = 0.1;
 
 export interface PassResult {
@@ -32,16 +34,20 @@ function nextSchedule(pass: Pass, lease: Lease, reached: boolean): Omit<Schedule
   const { state, settings, wanted } = pass;
   const now = pass.now();
   if (!reached) {
-    const failures = state.record?.failure ? lease.failures + 1 : lease.failures;
-    const dueAt = now + (state.record?.failure ? backoff(failures) : AFTER_THROTTLING);
-    return { dueAt, pendingAt: state.record?.failure ? undefined : dueAt, woken: false, resyncAt: 0, failures };
+    const failures = lease.failures + 1;
+    const brisk = !state.record?.failure && failures <= THROTTLED_TRIES;
+    const dueAt = now + (brisk ? AFTER_THROTTLING : backoff(failures));
+    return { dueAt, pendingAt: brisk ? dueAt : undefined, woken: false, resyncAt: 0, failures };
   }
   const nextResync = Math.round(now + settings.resync * (1 - RESYNC_JITTER * fraction(`${pass.name} ${now}`)));
   const resyncAt = !pass.resync ? lease.resyncAt : pass.cutShort ? 0 : nextResync;
   const slots = state.slots.entries().filter(([key, { removal }]) => wanted.slots.has(key) || removal);
   const deliveries = state.deliveries.entries().filter(([key, { removal }]) => wanted.deliveries.has(key) || removal);
   const records = [...slots, ...deliveries].map(([, record]) => record);
-  const pendingAt = earliest([pass.agenda.nextTurn, ...records.map((record) => record.pendingAt)]);
+  const pendingAt = earliest([
+    pass.agenda.nextTurn,
+    ...records.map((record) => (record.failure ? undefined : record.pendingAt)),
+  ]);
   const renewAt = earliest([
     ...slots.map(([, record]) => (record.removal ? undefined : nextRenewalAt(record))),
     ...state.found.values().map(({ changesAt }) => ((changesAt ?? 0) > now ? changesAt : undefined)),

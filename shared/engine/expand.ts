@@ -5,6 +5,7 @@ import { parcelVariables, type DeliveryKind, type DeliverySpec, type Parcel, typ
 import { reasonOf } from '../model/errors.ts';
 import { digest } from '../model/hash.ts';
 import { inboxSecretName } from '../model/join.ts';
+import { refText } from '../model/kube.ts';
 import {
   ACCESS_CREDENTIAL,
   AWS_CLUSTER,
@@ -151,6 +152,23 @@ function sourcesFor(fleet: Fleet, { spec, picks }: DeliveryDeclaration, host: Cl
   return fleet.config.credentials.get(spec.from)?.picks?.(host) ? [host] : [];
 }
 
+/** Writing over the Secret by which we reach a cluster would lock us out of it. */
+function sparingLogins(fleet: Fleet, host: string, delivery: WantedDelivery): WantedDelivery {
+  const logins = fleet.once(
+    sparingLogins,
+    () =>
+      new Map(
+        [...fleet.clusters.values()].flatMap(({ name, access }) =>
+          'hub' in access ? [[`${access.hub.cluster} ${refText(access.hub)}`, name] as const] : [],
+        ),
+      ),
+  );
+  const cluster = logins.get(`${host} ${refText(delivery.place)}`);
+  if (cluster === undefined) return delivery;
+  const problem = `${refText(delivery.place)} is how tokenwheel itself reaches ${cluster}. Give it access of its own first, with \`tokenwheel clusters add ${cluster}\`, or deliver under another name.`;
+  return { ...delivery, key: `${delivery.key}?`, problem };
+}
+
 /** The first to name a place has it. A later one fails under a key of its own, and touches nothing. */
 function addDelivery(wanted: Wanted, delivery: WantedDelivery): void {
   const holder = wanted.deliveries.get(delivery.key);
@@ -179,7 +197,7 @@ export function expand(context: Context, fleet: Fleet, name: string, found: read
   }
   for (const declaration of fleet.config.deliveries) {
     for (const source of cluster ? sourcesFor(fleet, declaration, cluster) : []) {
-      addDelivery(wanted, deliveryOf(context, declaration, host, source));
+      addDelivery(wanted, sparingLogins(fleet, name, deliveryOf(context, declaration, host, source)));
     }
   }
 

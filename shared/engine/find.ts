@@ -1,6 +1,8 @@
+import type { Cluster } from '../model/cluster.ts';
 import type { FinderDeclaration } from '../model/config.ts';
 import { PassLost, reasonOf } from '../model/errors.ts';
 import { foundSchema, type Found } from '../model/finder.ts';
+import { digest } from '../model/hash.ts';
 import { SCHEDULE_ACTOR } from '../model/history.ts';
 import type { FoundRecord } from '../model/records.ts';
 import { parseAs } from '../model/schema.ts';
@@ -84,11 +86,22 @@ export async function look(pass: Pass): Promise<Answered> {
 }
 
 /** The clusters that these finders have found, by their key in the inventory. */
-export function discoveries(pass: Pass, answered: Answered): Record<string, NonNullable<Found['cluster']>[]> {
-  const clustersOf = (id: string): NonNullable<Found['cluster']>[] =>
+export function discoveries(pass: Pass, answered: Answered): Record<string, Cluster[]> {
+  const identity = ({ name, access }: Cluster): string => digest([name, access]);
+  const known =
+    answered.length > 0
+      ? Object.entries(pass.fleet.inventory.discovered).filter(([key]) => key.startsWith(discoveryKey(pass.name, '')))
+      : [];
+  const firstSeen = new Map(
+    known.flatMap(([, clusters]) => clusters.map((cluster) => [identity(cluster), cluster.since])),
+  );
+  const now = pass.now();
+  const clustersOf = (id: string): Cluster[] =>
     foundBy(pass, id)
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .flatMap(([, { cluster }]) => (cluster ? [{ ...cluster, origin: 'discovered' as const }] : []));
+      .flatMap(([, { cluster }]) =>
+        cluster ? [{ ...cluster, origin: 'discovered' as const, since: firstSeen.get(identity(cluster)) ?? now }] : [],
+      );
   return Object.fromEntries(
     answered
       .filter(({ finder }) => finder.section === 'discover')

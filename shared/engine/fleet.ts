@@ -74,11 +74,12 @@ export class Fleet {
   }
 
   private addDiscovered(): void {
-    for (const { host, key } of this.discoveries()) {
-      for (const cluster of this.inventory.discovered[key] ?? []) {
-        if (this.clusters.has(cluster.name)) this.shadowed.push({ host, cluster });
-        else this.clusters.set(cluster.name, cluster);
-      }
+    const found = this.discoveries().flatMap(({ host, key }) =>
+      (this.inventory.discovered[key] ?? []).map((cluster) => ({ host, cluster })),
+    );
+    for (const { host, cluster } of found.sort((a, b) => (a.cluster.since ?? 0) - (b.cluster.since ?? 0))) {
+      if (this.clusters.has(cluster.name)) this.shadowed.push({ host, cluster });
+      else this.clusters.set(cluster.name, cluster);
     }
   }
 }

@@ -5,7 +5,7 @@ import { SCHEDULE_ACTOR } from '../model/history.ts';
 import { parseKubeconfig } from '../model/kubeconfig.ts';
 import { AWS_CLUSTER } from '../model/names.ts';
 import type { World } from '../model/world.ts';
-import { closePass, type PassResult } from './close.ts';
+import { closePass, THROTTLED_TRIES, type PassResult } from './close.ts';
 import { connect, knockIfLongSilent } from './connect.ts';
 import { tendDeliveries, withdrawReceipts } from './delivery/tend.ts';
 import { look, report, takeUp } from './find.ts';
@@ -90,7 +90,8 @@ async function visit(pass: Pass, failures: number): Promise<Reachability> {
   } catch (error) {
     if (error instanceof PassLost) throw error;
     const reachability = error instanceof LoginMissing ? 'lost' : 'silent';
-    if (!(error instanceof Throttled)) {
+    // AWS's throttling is only ever waited out. A cluster that does nothing but throttle is failing.
+    if (!(error instanceof Throttled) || (pass.connection && failures >= THROTTLED_TRIES)) {
       const reason = reasonOf(error);
       state.update({
         failure: { reason, since: before?.since ?? pass.now(), unreachable: error instanceof Unreachable },

@@ -7,13 +7,14 @@ import type { DeliveryRecord, Progress, SlotRecord } from '../model/records.ts';
 import type { Origin } from '../model/slot.ts';
 import { isMinter } from '../model/source.ts';
 import { parseVersionId } from '../model/version.ts';
-import { mirrorClaims, namesMirror } from './expand.ts';
+import { expand, mirrorClaims, namesMirror, type Wanted } from './expand.ts';
 import type { Pass } from './pass.ts';
 import { isBackingOff, progressAfter, tryStep, type Attempt } from './progress.ts';
 import { isMirrorOf } from './slot/mirror.ts';
 import { listMarks } from './slot/observe.ts';
 import type { Ledger } from './store/ledger.ts';
 import { deleteReceipt } from './store/receipts.ts';
+import { loadAllStates } from './store/state.ts';
 
 /** How long we go on trying to clean up in a cluster that has left the fleet and does not answer. */
 const ABANDON_AFTER = 7 * DAY;
@@ -27,6 +28,19 @@ function canCleanUp(pass: Pass, reachability: Reachability, { unwantedSince }: P
   const departed = !pass.fleet.clusters.has(pass.name);
   if (departed && (reachability === 'lost' || pass.now() - (unwantedSince ?? 0) > ABANDON_AFTER)) return false;
   throw new Unreachable('its cluster is out of reach, and it will be removed when that returns');
+}
+
+/** What the fleet wants in this same cluster under its other names, as while it is being renamed. */
+function wantedByAliases(pass: Pass): Promise<Wanted[]> {
+  const { world, fleet, name, state } = pass;
+  const uid = state.record?.uid;
+  return pass.site.once('aliases', async () => {
+    if (uid === undefined || fleet.inventory.closing) return [];
+    const aliases = [...(await loadAllStates(world))].filter(
+      ([other, { record }]) => other !== name && record?.uid === uid,
+    );
+    return aliases.map(([other, { found }]) => expand(world, fleet, other, found.values()));
+  });
 }
 
 /** Leaves a recovery window. A mirror that another slot names is not deleted, but passes to it. */
@@ -52,7 +66,8 @@ async function releaseSupport(pass: Pass, credential: string, { kind, spec }: Or
   const lingering = pass.state.slots
     .entries()
     .flatMap(([name, { origins, removal }]) => (name === credential || removal ? [] : origins));
-  const kept = [...[...pass.wanted.slots.values()].map(({ declaration }) => declaration.source), ...lingering]
+  const wanted = [pass.wanted, ...(await wantedByAliases(pass))].flatMap(({ slots }) => [...slots.values()]);
+  const kept = [...wanted.map(({ declaration }) => declaration.source), ...lingering]
     .filter((origin) => origin.kind === kind)
     .map((origin) => source.schema.parse(origin.spec));
   if (isMinter(source)) await source.support?.release(pass.site, { credential, spec: source.schema.parse(spec) }, kept);
@@ -86,8 +101,9 @@ async function removeDelivery(
   reachability: Reachability,
 ): Promise<void> {
   const { section, place, from, formerly = [], removal } = record;
+  const passedOn = (await wantedByAliases(pass)).some(({ deliveries }) => deliveries.has(key));
   // A key with a "?" is one that never had a place of its own.
-  if (!key.includes('?') && canCleanUp(pass, reachability, record)) {
+  if (!key.includes('?') && !passedOn && canCleanUp(pass, reachability, record)) {
     await deliveryKindOf(pass.world.kinds, section).remove(pass.site, {
       ...place,
       keep: place.keep || removal?.keep === true,

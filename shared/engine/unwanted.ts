@@ -27,7 +27,14 @@ function mark<T extends Progress>(
   for (const [key, record] of ledger.entries()) {
     if (wanted.has(key)) {
       if (record.unwantedSince === undefined) continue;
-      ledger.set(key, { ...record, unwantedSince: undefined, removal: undefined, pendingAt: 0 });
+      ledger.set(key, {
+        ...record,
+        unwantedSince: undefined,
+        removal: undefined,
+        failure: undefined,
+        waiting: undefined,
+        pendingAt: 0,
+      });
       continue;
     }
     const allowed = allowance(key, record);

@@ -48,6 +48,8 @@ export const clusterSchema = z.object({
   server: z.string().optional(),
   /** Where consumers reach it, if not where we do. */
   publish: endpointSchema.optional(),
+  /** When it was first discovered. Of two with one name, the earlier keeps it. */
+  since: z.number().optional(),
   /** tokenwheel renews its own access here. */
   managed: z.boolean().optional(),
   /** On its way out: nothing is wanted in it but our access. */

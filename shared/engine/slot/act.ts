@@ -7,7 +7,7 @@ import { postpone, tryStep } from '../progress.ts';
 import { pageOf } from '../store/ledger.ts';
 import type { PublishStep, SlotStep } from './decide.ts';
 import { commitJobs, type SlotJob } from './job.ts';
-import { mirrorMarks, staleTags, wantedTags } from './mirror.ts';
+import { keyToSet, mirrorMarks, staleTags, wantedTags } from './mirror.ts';
 import { publishWave } from './publish.ts';
 import { share } from './sharing.ts';
 
@@ -46,12 +46,12 @@ const handlers: Record<Exclude<SlotStep['do'], 'publish'>, Handler> = {
   },
 
   async configure({ world: { secrets, deployment } }, { view }) {
-    const { slot, record, head } = view;
-    const kmsKeyId = slot.declaration.mirror?.kmsKeyId;
+    const { slot, record } = view;
+    const kmsKeyId = keyToSet(view);
     const stale = staleTags(view);
     await secrets.tag(slot.mirror, wantedTags(deployment, slot, record));
     if (stale.length > 0) await secrets.untag(slot.mirror, stale);
-    if (kmsKeyId !== undefined && !head?.kmsKeyId?.endsWith(kmsKeyId)) await secrets.setKmsKey(slot.mirror, kmsKeyId);
+    if (kmsKeyId !== undefined) await secrets.setKmsKey(slot.mirror, kmsKeyId);
   },
 
   share: (pass, { view }) => share(pass.world.secrets, view.slot),

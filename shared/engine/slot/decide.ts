@@ -6,7 +6,7 @@ import type { Deployment } from '../../model/names.ts';
 import type { Generation, Request } from '../../model/records.ts';
 import { isMinter } from '../../model/source.ts';
 import { backoff } from '../progress.ts';
-import { sharingDigest, staleTags, wantedTags } from './mirror.ts';
+import { keyToSet, sharingDigest, staleTags, wantedTags } from './mirror.ts';
 import { renewalTime } from './renewal.ts';
 import type { SlotView } from './view.ts';
 
@@ -68,7 +68,8 @@ function rollbackAsked({ requests, record, marks, slot, mirror }: SlotView, { no
     ({ action, generation }) => action === 'rollback' && generation !== record.current?.generation,
   );
   if (!request) return undefined;
-  const to = record.replaced.find(({ generation }) => generation === request.generation);
+  const condemned = record.condemned.some(({ generation }) => generation === request.generation);
+  const to = condemned ? undefined : record.replaced.find(({ generation }) => generation === request.generation);
   const mark = marks.find(({ generation }) => generation === request.generation);
   const usable = to && (to.expiresAt ?? Infinity) > now && (!isMinter(slot.source) || (mark && !mark.dead));
   if (usable && mirror === 'inForce' && record.paused !== 'revoked') {
@@ -157,15 +158,14 @@ function withRepairBackoff(step: SlotStep | undefined, { record }: SlotView, { n
 
 function mirrorUpkeep(view: SlotView, { deployment }: Moment): SlotStep[] {
   const { slot, record, head, requests } = view;
-  const kmsKeyId = slot.declaration.mirror?.kmsKeyId;
+
   const untagged = Object.entries(wantedTags(deployment, slot, record)).some(
     ([key, value]) => head?.tags[key] !== value,
   );
-  // Secrets Manager may answer with the ARN of the id or alias that it was given.
-  const rekeyed = kmsKeyId !== undefined && !head?.kmsKeyId?.endsWith(kmsKeyId);
+
   const sharing = sharingDigest(slot);
   const steps: SlotStep[] = [];
-  if (head && (untagged || rekeyed || staleTags(view).length > 0)) {
+  if (head && (untagged || keyToSet(view) || staleTags(view).length > 0)) {
     steps.push({ do: 'configure', reason: "the mirror's tags or key differ" });
   }
   if (sharing !== head?.tags[MARK.sharing])

@@ -42,6 +42,13 @@ export function staleTags({ slot, record, head }: SlotView): string[] {
   return [...dropped, ...(record.paused ? [] : [MARK.paused])].filter((key) => Object.hasOwn(head?.tags ?? {}, key));
 }
 
+/** The declared KMS key, if the mirror has another. Secrets Manager may name a key by its ARN, and its own not at all. */
+export function keyToSet({ slot, head }: SlotView): string | undefined {
+  const wanted = slot.declaration.mirror?.kmsKeyId;
+  const present = head?.kmsKeyId ?? 'alias/aws/secretsmanager';
+  return wanted === undefined || present.endsWith(wanted) || wanted.endsWith(present) ? undefined : wanted;
+}
+
 /** Undefined when the mirror is shared with nobody. */
 export function sharingDigest({ declaration: { mirror } }: WantedSlot): string | undefined {
   return mirror?.readers?.length || mirror?.replicas?.length ? digest([mirror.readers, mirror.replicas]) : undefined;

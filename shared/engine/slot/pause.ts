@@ -5,14 +5,21 @@ import type { Request, SlotRecord } from '../../model/records.ts';
 import type { WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
 import { isMirrorOf } from './mirror.ts';
-import { newSlotRecord } from './record.ts';
+import { generationOf, newSlotRecord } from './record.ts';
 
 const ACTIONS = { pause: 'paused', revoke: 'paused', resume: 'resumed' } as const;
 
 function after(record: SlotRecord, { action, actor, reason }: Request): SlotRecord {
   // Due at once, so that the slot is looked at as soon as its cluster can be reached.
   const due = { ...record, pendingAt: 0, failure: undefined };
-  if (action === 'resume') return { ...due, paused: undefined, repairs: undefined, purge: undefined };
+  if (action === 'resume') {
+    // A revocation that has not reached its cluster yet still stands: the value in force is replaced, and then revoked.
+    const owed =
+      record.purge && record.paused === 'revoked' && record.current
+        ? [{ ...generationOf(record.current), ...record.purge, confirm: true }]
+        : [];
+    return { ...due, paused: undefined, repairs: undefined, condemned: [...record.condemned, ...owed] };
+  }
   if (action === 'revoke') return { ...due, paused: 'revoked', purge: { actor, reason }, minting: undefined };
   return { ...due, paused: record.paused ?? 'paused' };
 }

@@ -1,5 +1,5 @@
 import { formatDuration, SECOND } from '../../model/duration.ts';
-import { Throttled } from '../../model/errors.ts';
+import { Refused, Throttled } from '../../model/errors.ts';
 import { encodeMirror, type Fields } from '../../model/fields.ts';
 import type { Generation, Intent, Request } from '../../model/records.ts';
 import { MAX_SECRET_BYTES, STAGED_STAGE } from '../../model/secrets.ts';
@@ -25,6 +25,8 @@ interface Publication {
   job: SlotJob;
   step: PublishStep;
   intent: Intent;
+  /** The intent that this one takes the place of. */
+  earlier: Intent | undefined;
   fields: Fields;
   text: string;
 }
@@ -127,7 +129,7 @@ async function prepare(pass: Pass, job: SlotJob, step: PublishStep): Promise<Pub
     const version = { text, versionId: versionIdOf(intent), stage: STAGED_STAGE };
     await whenThereIsRoom(pass, () => pass.world.secrets.put(head.arn, version));
   }
-  return { job, step, intent, fields, text };
+  return { job, step, intent, earlier: view.record.intent, fields, text };
 }
 
 function announce(pass: Pass, { job: { view }, step, intent }: Publication): void {
@@ -169,7 +171,11 @@ async function promote(pass: Pass, publication: Publication): Promise<void> {
     // A lost race has no error of its own, and a lost reply looks the same: only the mirror can tell.
     const head = await pass.world.secrets.describe(view.slot.mirror);
     const untouched = head?.arn === expected?.arn && head?.currentVersion === expected?.currentVersion;
-    if (outcome.status === 'rejected' && untouched) throw outcome.reason;
+    if (outcome.status === 'rejected' && untouched) {
+      // A creation that was refused outright can never land, so it need not keep a later pass from revoking its value.
+      if (!expected && outcome.reason instanceof Refused) view.record = { ...view.record, intent: publication.earlier };
+      throw outcome.reason;
+    }
     if (head?.currentVersion !== versionIdOf(intent)) throw new Throttled('waiting to see what the mirror now holds');
     view.head = head;
     arn = head.arn;

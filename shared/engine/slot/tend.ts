@@ -107,6 +107,8 @@ function answerTheRest(pass: Pass, view: SlotView): void {
   const halted = record.paused !== undefined || hasEnded(view, pass.now());
   for (const request of pass.agenda.of(slot.credential)) {
     const rolledBack = request.action === 'rollback' && request.generation === record.current?.generation;
+    // Whoever was told that it would be finished later is no longer there to hear a refusal, so it waits for `resume`.
+    if (request.revokeNow && request.tried && record.paused === 'paused') continue;
     if (request.action === 'rotate' && halted) {
       const reason = record.paused ? 'the slot is paused. Run `tokenwheel resume` first.' : 'the credential has ended.';
       pass.agenda.refuse(request, slot.credential, reason);

@@ -35,7 +35,8 @@ export async function readDocument<T>(books: Books, type: DocumentType<T>, heads
   if (!head) return undefined;
   const rows = await Promise.all(chunkKeys(head).map((key) => books.table.get(key)));
   // Chunks that are missing under a head that has not moved were lost with a table, so there is no document.
-  if (rows.includes(undefined) && (await books.table.get(head))?.revision === head.revision) return undefined;
+  if (rows.includes(undefined) && (await documentHeads(books)).some(({ revision }) => revision === head.revision))
+    return undefined;
   const packed = rows.map((row) => {
     if (!row) throw new DocumentMoved(`the stored ${type.name} changed while it was being read`);
     return decodeRow(row, z.string());

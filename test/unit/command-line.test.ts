@@ -1,0 +1,40 @@
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync, existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { commandsPage } from '../../scripts/reference/commands.ts';
+import { configurationPage } from '../../scripts/reference/configuration.ts';
+
+test("every command's help has an example", async () => {
+  const sections = (await commandsPage()).split('\n## ').slice(1);
+  expect(sections.length).toBeGreaterThan(15);
+  expect(sections.filter((section) => !/Examples?:\n.*tokenwheel/.test(section))).toEqual([]);
+});
+
+test('the reference pages are current: `npm run docs` writes them', async () => {
+  expect(readFileSync('docs/configuration.md', 'utf8')).toBe(configurationPage());
+  expect(readFileSync('docs/commands.md', 'utf8')).toBe(await commandsPage());
+});
+
+test("the manual's links lead somewhere, and the README lists every page", () => {
+  const pages = readdirSync('docs')
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`);
+  const linksIn = (page) =>
+    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) =>
+      join(dirname(page), target),
+    );
+  expect(['README.md', ...pages].flatMap(linksIn).filter((target) => !existsSync(target))).toEqual([]);
+  expect(linksIn('README.md')).toEqual(expect.arrayContaining(pages));
+});
+
+test.each([
+  ['tokenwheel rol', 'rollback'],
+  ['tokenwheel --name x clusters la', 'label'],
+  ['tokenwheel rotate deployer --rev', '--revoke-now'],
+  ['tokenwheel apply tok', ''],
+])('bash completes "%s" with "%s"', (typed, offered) => {
+  const script = execFileSync(process.execPath, ['dist/cli/main.js', 'completion', 'bash'], { encoding: 'utf8' });
+  const trial = `${script}\nCOMP_WORDS=(${typed}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _tokenwheel; echo "\${COMPREPLY[*]}"`;
+  expect(execFileSync('bash', ['-c', trial], { encoding: 'utf8' }).trim()).toBe(offered);
+});
