@@ -30,10 +30,10 @@ const subjectsSchema = z.tuple([
   z.object({ kind: z.literal(SERVICE_ACCOUNT.kind), namespace: z.string(), name: z.string() }),
 ]);
 
-/** Named for what they grant and not for the credential, so that they pass to whichever declaration still wants them. */
+/** Named for what they grant alone, so that they pass to whichever declaration or cluster name still wants them. */
 function bindingsOf(site: Site, account: AccountSetup): Binding[] {
   return account.bindings.flatMap(({ clusterRole, namespaces }) => {
-    const suffix = digest([site.deployment.owner, site.cluster.name, refText(account), clusterRole]);
+    const suffix = digest([site.deployment.owner, refText(account), clusterRole]);
     const name = `tokenwheel-${account.name.slice(0, 40)}-${suffix}`;
     if (!namespaces) return [{ resource: CLUSTER_ROLE_BINDING, name, clusterRole }];
     return namespaces.map((namespace) => ({ resource: ROLE_BINDING, namespace, name, clusterRole }));

@@ -5,7 +5,7 @@ import { rbac } from '../../shared/commands/rbac.ts';
 import { addClusterAsIs } from '../../shared/commands/register.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
 import { loadFleet } from '../../shared/engine/fleet.ts';
-import { NAMESPACE, SECRET } from '../../shared/model/kube.ts';
+import { NAMESPACE, ROLE_BINDING, SECRET } from '../../shared/model/kube.ts';
 import { formatKubeconfig, parseKubeconfig } from '../../shared/model/kubeconfig.ts';
 import { FLEET_CLUSTER, REGISTRATION } from '../../shared/model/rancher-fleet.ts';
 import { deployer, inMemory } from '../support/memory.ts';
@@ -135,4 +135,16 @@ describe('a join', () => {
     expect(await offer(fleet, 'b', b)).toMatchObject({ granted: true });
     expect(await offer(fleet, 'a', fleet.clusters.a)).toMatchObject({ granted: true });
   });
+});
+
+test('a cluster that is given a second name keeps the binding that it has', async () => {
+  const bindings = [{ clusterRole: 'view', namespaces: [namespace] }];
+  const serviceAccountToken = { namespace, name: 'deployer', create: true, bindings };
+  const fleet = await inMemory({ credentials: { deployer: deployer({ serviceAccountToken }) } });
+  const { objects, kubeconfig } = fleet.clusters.a;
+  await fleet.run();
+  const [binding] = objects.list(ROLE_BINDING);
+  await addClusterAsIs(fleet.context, 'renamed', parseKubeconfig(kubeconfig), {});
+  expect((await fleet.run()).slots.map(({ state }) => state)).toEqual(['ready', 'ready']);
+  expect(objects.list(ROLE_BINDING)).toEqual([binding]);
 });
