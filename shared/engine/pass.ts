@@ -8,7 +8,6 @@ import type { World } from '../model/world.ts';
 import { Agenda } from './agenda.ts';
 import { expand, type Wanted } from './expand.ts';
 import type { Fleet } from './fleet.ts';
-import { reach } from './reach.ts';
 import { eventAt } from './store/history.ts';
 import { loadRequests } from './store/requests.ts';
 import { loadState, type ClusterState } from './store/state.ts';
@@ -117,7 +116,7 @@ function siteOf(pass: Pass): Site {
     http: (request) => world.http({ ...request, signal }),
     now: () => world.clock.now(),
     dial: (login) => world.dial(login, signal),
-    reach: (cluster) => reach(world, pass.fleet, cluster, signal),
+
     once<T>(key: string, read: () => Promise<T>): Promise<T> {
       if (!reads.has(key)) reads.set(key, read());
       return reads.get(key) as Promise<T>;

@@ -1,3 +1,4 @@
+import pMap, { pMapSkip } from 'p-map';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import type { Condemned, Receipt } from '../../model/records.ts';
 import { isMinter } from '../../model/source.ts';
@@ -5,6 +6,7 @@ import { targetsOf } from '../expand.ts';
 import type { Pass } from '../pass.ts';
 import { postpone, tryStep } from '../progress.ts';
 import { loadReceipts } from '../store/receipts.ts';
+import { loadState } from '../store/state.ts';
 import { decideRevocations, isSettled, type Revocations } from './decide-revocations.ts';
 import { hasEnded } from './decide.ts';
 import { commitJobs, momentOf, type SlotJob } from './job.ts';
@@ -13,6 +15,13 @@ import { withoutGeneration } from './record.ts';
 import type { ListedMark, SlotView } from './view.ts';
 
 const MAX_HOLDERS_SHOWN = 5;
+
+/** A delivery is on record before it is written, so a receipt with no record is a late worker's, for one that is gone. */
+async function isOnRecord(pass: Pass, { cluster, delivery }: Receipt): Promise<boolean> {
+  const state =
+    cluster === pass.name ? pass.state : await pass.site.once(`state ${cluster}`, () => loadState(pass.world, cluster));
+  return state.deliveries.get(delivery) !== undefined;
+}
 
 /** The deliveries that are not known to hold the slot's current publication. */
 export async function holdersOfEarlier(pass: Pass, { slot, record: { current } }: SlotView): Promise<string[]> {
@@ -25,7 +34,10 @@ export async function holdersOfEarlier(pass: Pass, { slot, record: { current } }
   const receipts = await loadReceipts(pass.world, slot);
   const label = ({ name, cluster }: Pick<Receipt, 'name' | 'cluster'>): string => `${name} in ${cluster}`;
   const received = new Set(receipts.map(label));
-  const behind = receipts.filter(({ holds }) => holds?.arn !== current?.arn || holds?.number !== current?.number);
+  const earlier = receipts.filter(({ holds }) => holds?.arn !== current?.arn || holds?.number !== current?.number);
+  const behind = await pMap(earlier, async (receipt) => ((await isOnRecord(pass, receipt)) ? receipt : pMapSkip), {
+    concurrency: 16,
+  });
   const silent = [...configured, ...here].filter((target) => !received.has(label(target)));
   return [...new Set([...behind, ...silent].map(label))];
 }
