@@ -196,6 +196,7 @@ describeLab('`rbac --minimal`', () => {
     await applyRights();
     // A hub cannot leave while other clusters are reached through it.
     await wheel.configure({ ...config, clusters: {}, discover: [] });
+    await eventually(async () => expect((await sweep(context)).status.clusters).toMatchObject([{ name: 'hub' }]));
     expect(await removeCluster(context, 'hub', { confirm: async () => true })).toMatchObject({ state: 'done' });
     expect(refusals).toEqual([]);
     for (const use of ['account', 'plain', 'immutable', 'generated', 'certificate'])
