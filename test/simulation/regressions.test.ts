@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import type { History } from './history.ts';
 import { play } from './play.ts';
-import { APPLY, copyIn, declare, LOSE_TABLE, order, script, trap, wait, web } from './script.ts';
+import { APPLY, copyIn, declare, LOSE_TABLE, order, script, SWEEP, trap, wait, web } from './script.ts';
 
 /** Each of these once broke a promise. */
 const HISTORIES: Record<string, History> = {
@@ -39,6 +39,16 @@ const HISTORIES: Record<string, History> = {
     APPLY,
     order('rotate'),
     wait(4),
+  ),
+  'a receipt that lands after its delivery was removed holds nothing up': script(
+    copyIn('edge'),
+    trap('table.put', 'stallBefore', 30, '"receipts"'),
+    APPLY,
+    { do: 'edit', section: 'secrets', name: 'copy', value: null },
+    wait(23),
+    SWEEP,
+    wait(10),
+    order('rotate'),
   ),
 };
 
