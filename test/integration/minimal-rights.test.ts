@@ -197,8 +197,10 @@ describeLab('`rbac --minimal`', () => {
     // A hub cannot leave while other clusters are reached through it.
     await wheel.configure({ ...config, clusters: {}, discover: [] });
     await eventually(async () => expect((await sweep(context)).status.clusters).toMatchObject([{ name: 'hub' }]));
-    expect(await removeCluster(context, 'hub', { confirm: async () => true })).toMatchObject({ state: 'done' });
-    expect(refusals).toEqual([]);
+    // A certificate stays for as long as a map entry serves it.
+    await kube.delete(MAP_ENTRY, (await kube.get(MAP_ENTRY, { namespace: at('certificate'), name: 'www' })).metadata);
+    const { state, unfinished } = await removeCluster(context, 'hub', { confirm: async () => true });
+    expect({ state, unfinished, refusals }).toEqual({ state: 'done', unfinished: [], refusals: [] });
     for (const use of ['account', 'plain', 'immutable', 'generated', 'certificate'])
       await eventually(async () => expect(await kube.list(SECRET, { namespace: at(use) })).toEqual([]));
     expect(await kube.list(SECRET, { namespace: role.metadata.name })).toEqual([]);
