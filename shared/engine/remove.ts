@@ -188,6 +188,7 @@ export async function tidySlots(pass: Pass): Promise<void> {
       ([credential, { origins, retired }]) => pass.wanted.slots.has(credential) && (origins.length > 1 || retired),
     );
   await pass.each(untidy, async ([credential, record]) => {
+    if (!pass.hasTime()) return;
     const attempt: Attempt = {};
     await tryStep(pass, attempt, async () =>
       pass.state.slots.set(credential, await tidySlot(pass, credential, record)),

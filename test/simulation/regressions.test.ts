@@ -40,6 +40,16 @@ const HISTORIES: Record<string, History> = {
     order('rotate'),
     wait(4),
   ),
+  'a late worker leaves alone an account that is declared again': script(
+    {},
+    APPLY,
+    declare('web', web({ serviceAccountToken: { namespace: 'apps', name: 'builder', create: true } })),
+    wait(22),
+    trap('secrets.read', 'stallAfter', 4, 'credentials/web'),
+    SWEEP,
+    declare('web', web()),
+    wait(5),
+  ),
   'a receipt that lands after its delivery was removed holds nothing up': script(
     copyIn('edge'),
     trap('table.put', 'stallBefore', 30, '"receipts"'),
