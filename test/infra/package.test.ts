@@ -55,7 +55,9 @@ test("the webhook's bundle carries no Kubernetes client, and the command line no
     readdirSync(folder).some((file) => readFileSync(join(folder, file), 'utf8').includes(text));
   const client = 'v4.channel.k8s.io';
   expect([holds('dist/functions/reconcile', client), holds('dist/functions/webhook', client)]).toEqual([true, false]);
-  expect(holds('dist/cli', 'aws-cdk-lib')).toBe(false);
+  const cdkClass = 'jsii.rtti';
+  expect(readFileSync('node_modules/aws-cdk-lib/core/lib/stack.js', 'utf8')).toContain(cdkClass);
+  expect(holds('dist/cli', cdkClass)).toBe(false);
 });
 
 describeLab('a copy of the repository', () => {
