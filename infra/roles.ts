@@ -63,7 +63,8 @@ function passing(may: Permissions, blueprint: Blueprint): PolicyStatement[] {
     allow(['events:PutEvents'], [bus], { 'ForAllValues:StringEquals': { 'events:source': EVENT_SOURCE } }),
     allow(KEEPING_SECRETS, own),
     allow(['secretsmanager:ListSecrets'], ['*']),
-    may.keysOf(own, ['kms:Decrypt', 'kms:Encrypt', 'kms:GenerateDataKey']),
+    // Secrets Manager tries a key before it takes it, and may then give this in place of an ARN.
+    may.keysOf([...own, 'RequestToValidateKeyAccess'], ['kms:Decrypt', 'kms:Encrypt', 'kms:GenerateDataKey']),
     ...(foreign.length > 0
       ? [allow(['secretsmanager:GetSecretValue'], foreign), may.keysOf(foreign, ['kms:Decrypt'])]
       : []),
