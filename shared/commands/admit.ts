@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { loadFleet } from '../engine/fleet.ts';
 import { describeRegistered } from '../engine/inventory.ts';
+import { newSlotRecord } from '../engine/slot/record.ts';
 import { appendHistory, eventAt } from '../engine/store/history.ts';
 import { submitRequests } from '../engine/store/requests.ts';
 import { loadState } from '../engine/store/state.ts';
@@ -11,7 +12,7 @@ import { digest } from '../model/hash.ts';
 import { SCHEDULE_ACTOR } from '../model/history.ts';
 import { badToken, inboxSecretName, OFFER_LIFETIME, offerSchema, type JoinToken, type Offer } from '../model/join.ts';
 import { parseKubeconfig } from '../model/kubeconfig.ts';
-import { ACCESS_CREDENTIAL } from '../model/names.ts';
+import { ACCESS_CREDENTIAL, clusterSecretName } from '../model/names.ts';
 import type { Request } from '../model/records.ts';
 import { Refusal } from '../model/route.ts';
 import { jsonOf } from '../model/schema.ts';
@@ -93,6 +94,9 @@ async function admit(world: World, name: string, waiting: Waiting): Promise<void
     const { kubeconfig, generation } = await mintAccess(world, name, login, accessTtl);
     const state = await loadState(world, name);
     state.update({ uid: clientID, server });
+    // A record that starts now would take the tokens of earlier, cut-off joins for published ones, and spare them.
+    if (!state.slots.get(ACCESS_CREDENTIAL))
+      state.slots.set(ACCESS_CREDENTIAL, newSlotRecord(clusterSecretName(world.deployment.name, name), 0));
     await state.commit();
     await storeRegistration({ world, actor }, { name, labels, kubeconfig, generation });
     // Just this one: another join of the same cluster may be under way. What cut-off joins left goes after `settle`.

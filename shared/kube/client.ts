@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
@@ -153,6 +154,8 @@ function kubeOn(line: Line): Kube {
 /** The `Kube` port. Connections are reused until the signal ends them; none outlives a pass to go stale in a frozen function. */
 export async function dial(login: Login, signal: AbortSignal): Promise<Kube> {
   const { endpoint, token } = login;
+  // Every call in flight listens to it.
+  setMaxListeners(0, signal);
   const plainAgent = await agentFor({ endpoint });
   const agent = login.clientCert ? await agentFor(login) : plainAgent;
   return kubeOn({ server: endpoint.server.replace(/\/+$/, ''), agent, plainAgent, token, signal });
