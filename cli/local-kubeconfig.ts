@@ -77,12 +77,11 @@ async function inlined<T extends Record<string, unknown>>(entry: T): Promise<T> 
   return result as T;
 }
 
-async function flattened(files: string, context: string | undefined): Promise<KubeconfigContext> {
+async function chosenContext(files: string, context: string | undefined): Promise<KubeconfigContext> {
   // As in KUBECONFIG, a list may name files that do not exist.
   const listed = existsSync(files) ? [] : files.split(delimiter).filter(existsSync);
   const configs = await Promise.all((listed.length > 0 ? listed : [files]).map(readFile));
-  const { cluster, user } = selectContext(configs, context);
-  return { cluster: await inlined(cluster), user: await inlined(user) };
+  return selectContext(configs, context);
 }
 
 async function runPlugin(exec: KubeconfigExec, cluster: KubeconfigCluster): Promise<KubeconfigUser> {
@@ -115,7 +114,8 @@ async function runPlugin(exec: KubeconfigExec, cluster: KubeconfigCluster): Prom
 
 /** The login that kubectl would use now, plugins and files included. It is for one use, and is never stored. */
 export async function adminLogin(files: string, context?: string): Promise<Login> {
-  const { cluster, user } = await flattened(files, context);
+  const chosen = await chosenContext(files, context);
+  const [cluster, user] = [await inlined(chosen.cluster), await inlined(chosen.user)];
   const { exec, ...rest } = user;
   const oidc = oidcSchema.safeParse(user['auth-provider']).data;
   if (oidc) return loginOf({ cluster, user: { ...rest, 'auth-provider': undefined, token: oidc.config['id-token'] } });
@@ -124,7 +124,7 @@ export async function adminLogin(files: string, context?: string): Promise<Login
   return loginOf({ cluster, user: { ...rest, ...fromPlugin } });
 }
 
-/** The kubeconfig's own identity, with its files inlined. No plugin is run. */
+/** The kubeconfig's own identity, held to the rules of a stored one: no plugin is run, and no file is read. */
 export async function storableLogin(files: string, context?: string): Promise<Login> {
-  return loginOf(await flattened(files, context));
+  return loginOf(await chosenContext(files, context));
 }

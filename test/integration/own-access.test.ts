@@ -209,8 +209,10 @@ describeLab("tokenwheel's own access", () => {
       stderr: expect.stringContaining('from IT'),
     });
     expect(await add('x', '--as-is')).toMatchObject({ code: 2, stderr: expect.stringContaining('without --as-is') });
-    expect(await add('inline', '--as-is', '--context', 'certificate')).toMatchObject({ code: 0 });
-    expect(parseKubeconfig(await stored(wheel, 'inline'))).toMatchObject({ clientCert, clientKey });
+    expect(await add('inline', '--as-is', '--context', 'certificate')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('names a file'),
+    });
   });
 
   test('is not registered from a login that is no administrator, or through a proxy that refuses it', async () => {
