@@ -8,5 +8,6 @@ export default {
   globalTeardown: '<rootDir>/test/support/global-teardown.js',
   // Most tests wait on servers more than they compute.
   maxWorkers: 4,
+  testSequencer: '<rootDir>/test/support/sequencer.js',
   testTimeout: 240_000,
 };

@@ -99,8 +99,10 @@ describeLab('a copy of the repository', () => {
     beforeAll(async () => {
       mkdirSync(cwd);
       writeFileSync(join(cwd, 'package.json'), '{}');
-      const peers = Object.keys(manifest.peerDependencies).map((name) => `${name}@${manifest.devDependencies[name]}`);
-      await outputOf('npm', ['install', '--prefer-offline', '--no-audit', await source(), ...peers], { cwd });
+      await outputOf('npm', ['install', '--prefer-offline', '--no-audit', await source()], { cwd });
+      // The user's own CDK. Unpacking it anew would take longer than all the rest.
+      for (const peer of Object.keys(manifest.peerDependencies))
+        symlinkSync(resolve('node_modules', peer), join(cwd, 'node_modules', peer));
     }, SLOW);
 
     test(

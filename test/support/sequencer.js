@@ -1,0 +1,10 @@
+import Sequencer from '@jest/test-sequencer';
+
+const LONGEST = /infra\/package|integration\/(joining|rotation|leaving|incidents)/;
+
+/** Starts the longest files first, so that none is left running alone at the end. */
+export default class extends Sequencer {
+  async sort(tests) {
+    return (await super.sort(tests)).sort((a, b) => LONGEST.test(b.path) - LONGEST.test(a.path));
+  }
+}
