@@ -12,8 +12,8 @@ export const PRICES = {
   lambdaCall: 0.2 / 1e6,
   lambdaGigabyteSecond: 0.0000133334,
   queueCall: 0.5 / 1e6,
-  /** A dozen metrics, the alarms and the dashboard. */
-  monitoringMonth: 12 * 0.3 + 7 * 0.1 + 3,
+  /** Ten metrics, nine alarms and the dashboard. */
+  monitoringMonth: 10 * 0.3 + 9 * 0.1 + 3,
 } as const;
 
 export interface Calls {
