@@ -43,6 +43,9 @@ export class ConfigConnector {
   /** Moves each object one stage on. */
   async step(): Promise<void> {
     const [certificates, entries] = await this.objects();
+    for (const name of this.served.keys()) {
+      if (!entries.some(({ metadata }) => metadata.name === name)) this.served.delete(name);
+    }
     for (const entry of entries) await this.stepEntry(entry, certificates);
     for (const certificate of certificates) await this.stepCertificate(certificate);
   }
