@@ -8,6 +8,7 @@ import { SECOND } from '../shared/model/duration.ts';
 import { reasonOf } from '../shared/model/errors.ts';
 import { jobNameOf } from '../shared/model/job.ts';
 import { applicantOf } from '../shared/model/join.ts';
+import { messageSchema } from '../shared/model/message.ts';
 import { jsonOf, parseAs } from '../shared/model/schema.ts';
 import type { World } from '../shared/model/world.ts';
 import { withAdapters } from '../shared/wire/adapters.ts';
@@ -16,7 +17,6 @@ import { jobs } from '../shared/wire/jobs.ts';
 import { lambda, type FunctionDefinition, type Invocation } from './stack.ts';
 
 const eventSchema = z.object({ Records: z.array(z.object({ messageId: z.string(), body: z.string() })) });
-const messageSchema = z.object({ cluster: z.string().min(1) });
 
 function measure({ events, status }: PassResult, count: Invocation<World>['count']): void {
   const { clusters, slots, deliveries, findings } = status;
@@ -38,10 +38,10 @@ export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, 
     const failed = new Set<string>();
     const handle = async (body: string): Promise<void> => {
       try {
-        const { cluster } = parseAs(messageSchema, jsonOf(body), 'the message');
+        const { cluster, crowded } = parseAs(messageSchema, jsonOf(body), 'the message');
         if (jobNameOf(cluster)) return await workOnJob(world, jobs, cluster, deadline);
         if (applicantOf(cluster) !== undefined) return await admitOffers(world, applicantOf(cluster));
-        const result = await reconcile(world, cluster, deadline);
+        const result = await reconcile(world, cluster, deadline, crowded);
         if (result) measure(result, count);
       } catch (error) {
         world.log.warn('a pass broke off', { reason: reasonOf(error) });

@@ -1,11 +1,11 @@
 import { MINUTE } from '../../shared/model/duration.ts';
+import { messagesFor, type Message } from '../../shared/model/message.ts';
 import type { Clock, Queue } from '../../shared/model/world.ts';
 
 const DEDUPLICATION_WINDOW = 5 * MINUTE;
 const MAX_BATCH = 10;
 
-export interface QueueMessage {
-  cluster: string;
+export interface QueueMessage extends Message {
   /** How many times it has been received. */
   receipts: number;
   hiddenUntil: number;
@@ -31,11 +31,12 @@ export class MemoryQueue implements Queue {
       if (now - at < DEDUPLICATION_WINDOW) break;
       this.sentAt.delete(id);
     }
-    for (const cluster of clusters) {
+    for (const body of messagesFor(clusters)) {
+      const { cluster } = body;
       const id = JSON.stringify([cluster, cause]);
       if (this.sentAt.has(id)) continue;
       this.sentAt.set(id, now);
-      const message = { cluster, receipts: 0, hiddenUntil: now };
+      const message = { ...body, receipts: 0, hiddenUntil: now };
       this.messages.add(message);
       this.groups.set(cluster, [...(this.groups.get(cluster) ?? []), message]);
     }

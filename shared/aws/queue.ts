@@ -1,22 +1,23 @@
 import { GetQueueUrlCommand, SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
 import pMap from 'p-map';
 import { digest } from '../model/hash.ts';
+import { messagesFor, type Message } from '../model/message.ts';
 import type { Queue } from '../model/world.ts';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from './client.ts';
 
 const BATCH_SIZE = 10;
 const ATTEMPTS = 3;
 
-/** The `Queue` port, on a FIFO queue with one group for each cluster. A message names its cluster and nothing else. */
+/** The `Queue` port, on a FIFO queue with one group for each cluster.  */
 export function sqsQueue(QueueUrl: string, aws?: AwsOptions): Queue {
   const client = new SQSClient(clientConfig(aws));
 
-  async function sendBatch(clusters: readonly string[], cause: string, attempt: number = 1): Promise<void> {
-    const Entries = clusters.map((cluster, index) => ({
+  async function sendBatch(messages: readonly Message[], cause: string, attempt: number = 1): Promise<void> {
+    const Entries = messages.map((message, index) => ({
       Id: String(index),
-      MessageBody: JSON.stringify({ cluster }),
-      MessageGroupId: cluster,
-      MessageDeduplicationId: digest([cluster, cause]),
+      MessageBody: JSON.stringify(message),
+      MessageGroupId: message.cluster,
+      MessageDeduplicationId: digest([message.cluster, cause]),
     }));
     const { Failed = [] } = await client
       .send(new SendMessageBatchCommand({ QueueUrl, Entries }))
@@ -28,7 +29,7 @@ export function sqsQueue(QueueUrl: string, aws?: AwsOptions): Queue {
     if (attempt === ATTEMPTS)
       throw new Error(`the queue refused ${Failed.length} messages: ${Failed[0]?.Code ?? 'no reason given'}`);
     await sendBatch(
-      clusters.filter((_cluster, index) => Failed.some(({ Id }) => Id === String(index))),
+      messages.filter((_message, index) => Failed.some(({ Id }) => Id === String(index))),
       cause,
       attempt + 1,
     );
@@ -36,8 +37,9 @@ export function sqsQueue(QueueUrl: string, aws?: AwsOptions): Queue {
 
   return {
     async send(clusters, cause) {
+      const messages = messagesFor(clusters);
       const starts = Array.from({ length: Math.ceil(clusters.length / BATCH_SIZE) }, (_, index) => index * BATCH_SIZE);
-      await pMap(starts, (start) => sendBatch(clusters.slice(start, start + BATCH_SIZE), cause), { concurrency: 8 });
+      await pMap(starts, (start) => sendBatch(messages.slice(start, start + BATCH_SIZE), cause), { concurrency: 8 });
     },
   };
 }

@@ -5,14 +5,14 @@ import { AWS_CLUSTER } from '../model/names.ts';
 import type { Pass } from './pass.ts';
 import { LoginMissing, reach } from './reach.ts';
 
-const KNOCK = 2 * SECOND;
+const KNOCK_IN_A_CROWD = SECOND;
+const KNOCK_AFTER_SILENCE = 2 * SECOND;
 const FULL_TRY_EVERY = 4;
 
-/** Connects, and proves with one call that the cluster answers. Gives the UID that identifies it, if we may read that. */
-export async function connect(pass: Pass): Promise<string | undefined> {
+async function greet(pass: Pass, signal: AbortSignal): Promise<string | undefined> {
   if (pass.name === AWS_CLUSTER) return undefined;
   if (!pass.cluster) throw new LoginMissing(`${pass.name} is not in the fleet`);
-  pass.connection = await reach(pass.world, pass.fleet, pass.cluster, pass.signal);
+  pass.connection = await reach(pass.world, pass.fleet, pass.cluster, signal);
   try {
     return (await pass.connection.kube.get(NAMESPACE, { name: 'kube-system' }))?.metadata.uid;
   } catch (error) {
@@ -25,18 +25,36 @@ export async function connect(pass: Pass): Promise<string | undefined> {
   }
 }
 
-/**
- * A cluster that has long been silent gets just a short knock, so that many such cannot tie up the workers. It gets the
- * full time every few tries, in case it is only slow, and whenever someone has asked for something.
- */
-export async function knockIfLongSilent(pass: Pass, failures: number): Promise<void> {
-  const { world, fleet, cluster, state, agenda } = pass;
-  const failure = state.record?.failure;
+/** Connects, and proves with one call that the cluster answers. Gives the UID that identifies it, if we may read that. */
+export function connect(pass: Pass, signal: AbortSignal = pass.signal): Promise<string | undefined> {
+  return pass.site.once('greeting', () => greet(pass, signal));
+}
+
+/** Connects with little patience. A refusal is an answer too, and `connect` then throws it. */
+async function answersWithin(pass: Pass, patience: number): Promise<boolean> {
+  const givenUp = new AbortController();
+  const giveUp = (): void => givenUp.abort();
+  const timer = pass.world.clock.timeout(patience);
+  timer.addEventListener('abort', giveUp);
+  await Promise.allSettled([connect(pass, AbortSignal.any([pass.signal, givenUp.signal]))]);
+  timer.removeEventListener('abort', giveUp);
+  return !givenUp.signal.aborted;
+}
+
+/** It still gets the full time every few tries, in case it is only slow, and whenever someone has asked for something. */
+function isLongSilent({ state, agenda }: Pass, failures: number): boolean {
   const asked = agenda.requests.some(({ action, tried }) => !tried && action !== 'sweep');
-  if (!cluster || !failure?.unreachable || asked || failures < FULL_TRY_EVERY || failures % FULL_TRY_EVERY === 0)
-    return;
-  const { kube } = await reach(world, fleet, cluster, world.clock.timeout(KNOCK));
-  await kube.get(NAMESPACE, { name: 'kube-system' }).catch((error: unknown) => {
-    if (error instanceof Unreachable) throw new Unreachable(failure.reason);
-  });
+  const fullTry = asked || failures < FULL_TRY_EVERY || failures % FULL_TRY_EVERY === 0;
+  return state.record?.failure?.unreachable === true && !fullTry;
+}
+
+/** A cluster that has long been silent gets just a short knock, so that many such cannot tie up the workers. */
+export async function knockIfLongSilent(pass: Pass, failures: number): Promise<void> {
+  if (isLongSilent(pass, failures) && !(await answersWithin(pass, KNOCK_AFTER_SILENCE)))
+    throw new Unreachable(pass.state.record?.failure?.reason);
+}
+
+/** Whether the cluster is too slow to answer while others wait. That is no failure: it has its full time after them. */
+export async function wouldHoldUpOthers(pass: Pass, failures: number): Promise<boolean> {
+  return !isLongSilent(pass, failures) && !(await answersWithin(pass, KNOCK_IN_A_CROWD));
 }

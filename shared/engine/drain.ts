@@ -27,6 +27,7 @@ export async function drain(world: World, { clusters, isDone, onPass }: DrainOpt
   const started = clock.now();
   const scope = clusters && new Set(clusters);
   const visited = new Set<string>();
+  const hurried = new Set<string>();
   const givenUp = new Set<string>();
   const running = new Map<string, Promise<void>>();
   const errors: unknown[] = [];
@@ -45,8 +46,10 @@ export async function drain(world: World, { clusters, isDone, onPass }: DrainOpt
   };
 
   const visit = async (name: string): Promise<void> => {
+    const crowded = ready.length > 0 && !hurried.has(name);
+    if (crowded) hurried.add(name);
     try {
-      const result = await reconcile(world, name, clock.now() + PASS_BUDGET);
+      const result = await reconcile(world, name, clock.now() + PASS_BUDGET, crowded);
       if (!result) return;
       visited.add(name);
       if (result.failed) givenUp.add(name);

@@ -133,13 +133,15 @@ function deliveryOf(
   return { key: `${section}/${place.key}`, kind, name, spec, place, variables, from, declared, problem };
 }
 
+const foundSpecSchema = z.looseObject({ from: z.string().optional() }).catch({});
+
 /** A found credential's name is not one that the configuration could hold, so `from` is kept out of the schema's way. */
 function foundDeliveryOf(
   context: Context,
   found: NonNullable<FoundRecord['deliveries']>[number],
   host: Host,
 ): WantedDelivery {
-  const { from, ...rest } = z.looseObject({ from: z.string().optional() }).catch({}).parse(found.spec);
+  const { from, ...rest } = foundSpecSchema.parse(found.spec);
   const { data, error } = deliveryKindOf(context.kinds, found.section).schema.safeParse(rest);
   const fault = error?.issues.map(({ path, message }) => `${path.join('.')}: ${message}`)[0];
   return deliveryOf(context, { ...found, spec: { ...data, from } }, host, from === undefined ? undefined : host, fault);

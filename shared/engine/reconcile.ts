@@ -6,7 +6,7 @@ import { parseKubeconfig } from '../model/kubeconfig.ts';
 import { AWS_CLUSTER } from '../model/names.ts';
 import type { World } from '../model/world.ts';
 import { closePass, THROTTLED_TRIES, type PassResult } from './close.ts';
-import { connect, knockIfLongSilent } from './connect.ts';
+import { connect, knockIfLongSilent, wouldHoldUpOthers } from './connect.ts';
 import { tendDeliveries, withdrawReceipts } from './delivery/tend.ts';
 import { look, report, takeUp } from './find.ts';
 import { loadFleet } from './fleet.ts';
@@ -17,7 +17,7 @@ import { removeUnwanted, tidySlots, type Reachability } from './remove.ts';
 import type { SlotJob } from './slot/job.ts';
 import { applyPauses } from './slot/pause.ts';
 import { finishSlots, isAccess, renewSlots } from './slot/tend.ts';
-import { claim, loadSchedules, release } from './store/schedule.ts';
+import { claim, loadSchedules, release, requeue } from './store/schedule.ts';
 import { adoptStrayMirrors, markUnwanted } from './unwanted.ts';
 
 /** Time after the deadline in which a pass records what it did. */
@@ -106,14 +106,24 @@ async function visit(pass: Pass, failures: number): Promise<Reachability> {
 }
 
 /**
- * One pass over one cluster, under its lease. Undefined if the cluster is not due, or another worker has it.
+ * One pass over one cluster, under its lease. Undefined if the cluster is not due, if another worker has it, or if
+ * it is `crowded`, slow to answer, and has gone to the back of the queue.
  * A cluster's own trouble is recorded, not thrown: only the table's is.
  */
-export async function reconcile(world: World, name: string, deadline: number): Promise<PassResult | undefined> {
+export async function reconcile(
+  world: World,
+  name: string,
+  deadline: number,
+  crowded: boolean = false,
+): Promise<PassResult | undefined> {
   const lease = await claim(world, name, deadline + CLOSING_TIME);
   if (!lease) return undefined;
   try {
     const pass = await Pass.open(world, await loadFleet(world), name, deadline);
+    if (crowded && (await wouldHoldUpOthers(pass, lease.failures))) {
+      await requeue(world, name, lease);
+      return undefined;
+    }
     pass.resync ||= lease.resyncAt <= pass.now();
     return await closePass(pass, lease, (await visit(pass, lease.failures)) === 'reached');
   } catch (error) {

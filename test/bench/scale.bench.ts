@@ -1,5 +1,6 @@
 import { markDue } from '../../shared/engine/store/schedule.ts';
 import { SECOND } from '../../shared/model/duration.ts';
+import { messagesFor } from '../../shared/model/message.ts';
 import { AWS_CLUSTER } from '../../shared/model/names.ts';
 import type { Bench, Figure } from './bench.ts';
 import { Cloud, eventFor, SLOTS_EACH } from './cloud/cloud.ts';
@@ -9,7 +10,7 @@ import { cpuSeconds, RUNTIME_MEGABYTES, weigh } from './cloud/weigh.ts';
 
 /** Each function's hardest invocation, cold: the sweep, a tick with all due, and a full batch with the pass that lists the fleet. */
 async function weighFunctions(cloud: Cloud) {
-  const batch = [AWS_CLUSTER, ...cloud.names].slice(0, STACK.batchSize);
+  const batch = messagesFor([AWS_CLUSTER, ...cloud.names]).slice(0, STACK.batchSize);
   const sweep = await weigh(cloud, () => cloud.invoke('sweep'));
   await markDue(cloud.twins, cloud.names);
   const dispatch = await weigh(cloud, () => cloud.invoke('dispatch'));

@@ -51,6 +51,18 @@ contract('the queue', { twin: () => ({ open: openTwin }), real: () => ({ open: o
     expect(clustersOf(batches.flat())).toEqual(clusters.sort());
   });
 
+  test('says which messages were sent in a crowd', async () => {
+    const queue = await it.open();
+    await queue.send(['alone'], 'one');
+    await queue.send(
+      Array.from({ length: 21 }, (_, index) => `edge-${index}`),
+      'two',
+    );
+    const messages = [...(await queue.receive()), ...(await queue.receive()), ...(await queue.receive())];
+    expect(messages).toHaveLength(22);
+    expect(clustersOf(messages.filter(({ crowded }) => !crowded))).toEqual(['alone']);
+  });
+
   test('drops a repeat of the same cluster and cause, and no other', async () => {
     const queue = await it.open();
     await queue.send(['a'], 'one');

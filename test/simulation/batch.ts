@@ -40,4 +40,8 @@ export async function playShare({ first, stride, end, deadline }: Share): Promis
   return tally;
 }
 
-if (parentPort && workerData?.share) parentPort.postMessage(await playShare(workerData.share));
+if (parentPort && workerData?.share) {
+  // Faults throw by the million, and `--seed` shows the stack of one that matters.
+  Error.stackTraceLimit = 0;
+  parentPort.postMessage(await playShare(workerData.share));
+}

@@ -121,7 +121,9 @@ export class Stage {
     for (let copies = bad ? this.random.pick([0, 0, 1, 2]) : 1; copies > 0; copies--) {
       this.scheduler.after(this.random.between(10, bad ? 4 * MINUTE : SECOND / 2), () => {
         this.spawn(`pass ${cluster}`, async (world, worker) => {
-          const Records = [{ messageId: 'only', body: JSON.stringify({ cluster }) }];
+          // No fleet here is large enough to make a crowd by itself.
+          const crowded = this.faults.has('slow', cluster) && this.random.chance(0.5);
+          const Records = [{ messageId: 'only', body: JSON.stringify({ cluster, crowded }) }];
           await reconcile.work(
             { Records },
             invocation(world, (metric) => {

@@ -6,10 +6,13 @@ import { describe, expect, test } from '@jest/globals';
 import { definition as changed } from '../../functions/changed.ts';
 import { LocalQueue } from '../../functions/local/queue.ts';
 import { definition as reconcile } from '../../functions/reconcile.ts';
+import { MemoryQueue } from '../../lab/memory/queue.ts';
 import { eventBridge } from '../../shared/aws/events.ts';
+import { run } from '../../shared/commands/run.ts';
 import { loadFleet } from '../../shared/engine/fleet.ts';
 import { readStatus } from '../../shared/engine/survey.ts';
 import { MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 function invoke(world, bodies) {
@@ -17,6 +20,30 @@ function invoke(world, bodies) {
   const Records = bodies.map((body, index) => ({ messageId: `m${index}`, body: JSON.stringify(body) }));
   return reconcile.work({ Records }, { ports: world, remaining: () => deadline - world.clock.now(), count() {} });
 }
+
+/** The world, with these clusters taking this long over each read of one object. */
+function slowed(world, names, delay) {
+  async function dial(login, signal) {
+    const kube = await world.dial(login, signal);
+    if (!names.some((name) => login.endpoint.server === `https://${name}.invalid`)) return kube;
+    async function get(...args) {
+      for (let left = delay; left > 0 && !signal.aborted; left -= SECOND) await world.clock.sleep(SECOND);
+      if (signal.aborted) throw new Unreachable('time ran out');
+      return kube.get(...args);
+    }
+    return { ...kube, get };
+  }
+  return { ...world, dial };
+}
+
+test('in `run`, many silent clusters hold up the rest for a second, and not for their whole time', async () => {
+  const silent = Array.from({ length: 40 }, (_, index) => `a${index}`);
+  const { world, context } = await inMemory({ credentials: { deployer: deployer() } }, { names: [...silent, 'z'] });
+  const start = world.clock.now();
+  const { slots } = await run({ ...context, world: slowed(world, silent, 9 * SECOND) }, {});
+  expect(Date.parse(slots.find(({ cluster }) => cluster === 'z').issuedAt) - start).toBeLessThanOrEqual(2 * SECOND);
+  expect(new Set(slots.map(({ state }) => state))).toEqual(new Set(['ready']));
+});
 
 describe('reconcile', () => {
   test('reports every message of a group whose pass broke off, and no other', async () => {
@@ -35,6 +62,21 @@ describe('reconcile', () => {
     world.clusters.clear();
     expect(await invoke(world, [{ cluster: 'a' }])).toEqual({ batchItemFailures: [] });
     expect((await readStatus(world)).clusters).toMatchObject([{ name: 'a', state: 'failing' }]);
+  });
+
+  test('in a crowd, sends a slow cluster to the back after a second, and then gives it its time', async () => {
+    const { world, mirror, works } = await inMemory({ credentials: { deployer: deployer() } }, { names: ['a', 'b'] });
+    const queue = new MemoryQueue(world.clock);
+    const ports = { ...slowed(world, ['a'], 3 * SECOND), queue };
+    const start = world.clock.now();
+    await invoke(ports, [
+      { cluster: 'a', crowded: true },
+      { cluster: 'b', crowded: true },
+    ]);
+    expect(world.clock.now() - start).toBe(SECOND);
+    expect((await readStatus(world)).clusters.map(({ state }) => state)).toEqual(['pending', 'ready']);
+    await invoke(ports, queue.receive());
+    expect(works((await mirror()).token)).toBe(true);
   });
 
   test('stops before its deadline and leaves the rest due, with nothing failed or minted twice', async () => {

@@ -4,7 +4,7 @@ import { Throttled } from '../../model/errors.ts';
 import { decodeMirror, sameFields, type Fields } from '../../model/fields.ts';
 import { digest } from '../../model/hash.ts';
 import { MARK } from '../../model/marks.ts';
-import type { Generation, SlotRecord } from '../../model/records.ts';
+import { slotRecordSchema, type Generation, type SlotRecord } from '../../model/records.ts';
 import { jsonOf } from '../../model/schema.ts';
 import { nameInArn, type SecretHead } from '../../model/secrets.ts';
 import type { Origin } from '../../model/slot.ts';
@@ -17,6 +17,7 @@ import { newSlotRecord, withCurrent, withDeclaration } from './record.ts';
 import type { ListedMark, MirrorState, SlotView } from './view.ts';
 
 const NOT_YET_READABLE = 'waiting for Secrets Manager to show the current version';
+const wholeMirrorSchema = z.object({ generation: z.string(), expiresAt: z.iso.datetime().optional() });
 
 export async function listMarks(pass: Pass, credential: string, { kind, spec }: Origin): Promise<ListedMark[]> {
   const source = sourceOf(pass.world.kinds, kind);
@@ -88,8 +89,8 @@ async function learn(pass: Pass, view: SlotView, arn: string, version: Version):
   const value = await pass.world.secrets.read(arn, versionIdOf(version));
   if (!value) throw new Throttled(NOT_YET_READABLE);
   const text = Buffer.from(value.bytes).toString();
-  const whole = z.object({ generation: z.literal(version.generation), expiresAt: z.iso.datetime().optional() });
-  const stated = whole.safeParse(jsonOf(text)).data;
+  const whole = wholeMirrorSchema.safeParse(jsonOf(text)).data;
+  const stated = whole?.generation === version.generation ? whole : undefined;
   const field = stated ? undefined : (view.slot.declaration.mirror?.field ?? 'value');
   const mark = view.marks.find(({ generation }) => generation === version.generation);
   const verdict = await mark?.source.verify(pass.site, mark.ref, decodeMirror(text, field));
@@ -117,7 +118,7 @@ export function acceptPublication(pass: Pass, view: SlotView, arn: string, seen:
 }
 
 function withPauseFrom(record: SlotRecord, head: SecretHead): SlotRecord {
-  const paused = z.enum(['paused', 'revoked']).safeParse(head.tags[MARK.paused]).data;
+  const paused = slotRecordSchema.shape.paused.safeParse(head.tags[MARK.paused]).data;
   return paused && !record.current ? { ...record, paused: record.paused ?? paused } : record;
 }
 

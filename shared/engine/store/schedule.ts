@@ -84,6 +84,12 @@ export function release(
   });
 }
 
+/** Gives up the lease with nothing done, and sends the cluster to the back of the queue. */
+export async function requeue(books: Books, cluster: string, held: Lease): Promise<void> {
+  const untouched = { ...held, lease: undefined, woken: true };
+  if (await release(books, cluster, held, untouched)) await books.queue?.send([cluster], books.newId());
+}
+
 /** Takes a cluster off the schedule, unless it was woken during this lease. */
 export async function unschedule(books: Books, cluster: string, { lease }: Lease): Promise<boolean> {
   const row = await books.table.get({ partition: PARTITION, key: cluster });

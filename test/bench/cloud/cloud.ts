@@ -8,6 +8,7 @@ import { scopeOf, selectSlots } from '../../../shared/commands/select.ts';
 import { checkConfig } from '../../../shared/config/load.ts';
 import { ask, type Ticket, type Wish } from '../../../shared/engine/ask.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../../shared/model/duration.ts';
+import type { Message } from '../../../shared/model/message.ts';
 import { clusterSecretName } from '../../../shared/model/names.ts';
 import type { World } from '../../../shared/model/world.ts';
 import { Services } from './services.ts';
@@ -19,9 +20,9 @@ const FUNCTIONS = { dispatch, reconcile, sweep };
 type FunctionName = keyof typeof FUNCTIONS;
 const POLL = 100;
 
-export function eventFor(clusters: readonly string[]) {
+export function eventFor(messages: readonly Message[]) {
   return {
-    Records: clusters.map((cluster, index) => ({ messageId: String(index), body: JSON.stringify({ cluster }) })),
+    Records: messages.map((message, index) => ({ messageId: String(index), body: JSON.stringify(message) })),
   };
 }
 
@@ -90,11 +91,7 @@ export class Cloud {
         const batch = queue.receive(STACK.batchSize);
         await clock.sleep(batch.length === 0 ? POLL - (clock.now() % POLL) : 20);
         if (batch.length === 0) continue;
-        const { batchItemFailures } = await this.invoke(
-          'reconcile',
-          eventFor(batch.map(({ cluster }) => cluster)),
-          ports,
-        );
+        const { batchItemFailures } = await this.invoke('reconcile', eventFor(batch), ports);
         const failed = new Set(batchItemFailures.map(({ itemIdentifier }) => Number(itemIdentifier)));
         for (const [index, message] of batch.entries()) if (!failed.has(index)) queue.delete(message);
       }

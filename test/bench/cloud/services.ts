@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import type { MemoryWorld } from '../../../lab/memory/world.ts';
 import { clientConfig } from '../../../shared/aws/client.ts';
 import { CALL_TIMEOUT } from '../../../shared/http/send.ts';
@@ -132,7 +133,9 @@ export class Services {
   private cluster(kube: Kube, server: string, signal: AbortSignal): Kube {
     const around = async (method: string, call: () => Promise<unknown>): Promise<unknown> => {
       const silent = this.silent.has(server);
-      if (!signal.aborted) await this.spend(`cluster.${method}`, silent ? CALL_TIMEOUT : LATENCY.cluster);
+      if (!signal.aborted) await this.spend(`cluster.${method}`, LATENCY.cluster);
+      if (silent && !signal.aborted)
+        await Promise.race([this.twins.clock.sleep(CALL_TIMEOUT - LATENCY.cluster), once(signal, 'abort')]);
       if (silent || signal.aborted) throw new Unreachable(`${server} did not answer`);
       return call();
     };
