@@ -13,6 +13,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     strategy:
+      fail-fast: false
       matrix:
         node: [20, 24]
     steps:
@@ -22,4 +23,6 @@ jobs:
           node-version: ${{ matrix.node }}
           cache: npm
       - uses: mamba-org/setup-micromamba@v2
+      - name: Install the shells whose completion is tested
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq zsh fish
       - run: bash .ci/run

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from '@jest/globals';
@@ -26,15 +25,4 @@ test("the manual's links lead somewhere, and the README lists every page", () =>
     );
   expect(['README.md', ...pages].flatMap(linksIn).filter((target) => !existsSync(target))).toEqual([]);
   expect(linksIn('README.md')).toEqual(expect.arrayContaining(pages));
-});
-
-test.each([
-  ['tokenwheel rol', 'rollback'],
-  ['tokenwheel --name x clusters la', 'label'],
-  ['tokenwheel rotate deployer --rev', '--revoke-now'],
-  ['tokenwheel apply tok', ''],
-])('bash completes "%s" with "%s"', (typed, offered) => {
-  const script = execFileSync(process.execPath, ['dist/cli/main.js', 'completion', 'bash'], { encoding: 'utf8' });
-  const trial = `${script}\nCOMP_WORDS=(${typed}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _tokenwheel; echo "\${COMPREPLY[*]}"`;
-  expect(execFileSync('bash', ['-c', trial], { encoding: 'utf8' }).trim()).toBe(offered);
 });
