@@ -24,9 +24,10 @@ function item(kind, name, cluster, more) {
   return { ...more, kind, name, cluster, words: words.join(' ').toLowerCase() };
 }
 
+const NOT_RENEWED = ['paused', 'removing'];
 const groups = {
   Clusters: data.clusters.map((cluster) => item('cluster', 'cluster', cluster.name, { ...cluster, expiresAt: cluster.accessExpiresAt })),
-  Slots: data.slots.map((slot) => item('slot', slot.credential, slot.cluster, slot)),
+  Slots: data.slots.map((slot) => item('slot', slot.credential, slot.cluster, { ...slot, renewAt: NOT_RENEWED.includes(slot.state) ? undefined : slot.renewAt })),
   Deliveries: data.deliveries.map((delivery) => item('delivery', 'delivery ' + delivery.name, delivery.cluster, delivery)),
   Watched: data.findings.map((found) => item('watched', found.kind + ' ' + found.namespace + '/' + found.name, found.cluster, found)),
 };
@@ -68,9 +69,15 @@ function track({ issuedAt, renewAt, expiresAt, generation, earlier = [] }) {
   return node;
 }
 
-function fill(id, rows, pageSize, empty, columns) {
+function shown(rows) {
+  const terms = document.getElementById('filter').value.toLowerCase().split(/\s+/);
+  return rows.filter(({ words }) => terms.every((term) => words.includes(term)));
+}
+
+function fill(id, unfiltered, pageSize, empty, columns) {
+  const rows = shown(unfiltered);
   const place = document.querySelector('#' + id + ' > div');
-  if (rows.length === 0) return place.replaceChildren(element('p', 'quiet', empty));
+  if (rows.length === 0) return place.replaceChildren(element('p', 'quiet', unfiltered.length ? 'The filter hides ' + unfiltered.length + '.' : empty));
   const body = element('tbody', '');
   const more = element('button', '');
   more.onclick = () => {
@@ -92,20 +99,18 @@ function card(title, rows) {
 }
 
 function draw() {
-  const terms = document.getElementById('filter').value.toLowerCase().split(/\s+/);
-  const shown = (rows) => rows.filter(({ words }) => terms.every((term) => words.includes(term)));
   const cards = Object.entries(groups).filter(([, rows]) => rows.length > 0).map(([title, rows]) => card(title, shown(rows)));
   document.getElementById('health').replaceChildren(...cards);
   const who = { What: ({ name }) => name, Cluster: ({ cluster }) => cluster };
-  fill('trouble', shown(trouble), 6, 'Nothing.', { State: stateOf, ...who, Why: ({ reason }) => reason });
-  fill('expiring', shown(expiring), 6, 'Nothing.', { When: ({ expiresAt }) => relative(expiresAt), What: ({ kind, name }) => (kind === 'cluster' ? 'our access' : name), Cluster: who.Cluster });
-  fill('timeline', shown(groups.Slots), 100, 'No slots.', {
+  fill('trouble', trouble, 6, 'Nothing.', { State: stateOf, ...who, Why: ({ reason }) => reason });
+  fill('expiring', expiring, 6, 'Nothing.', { When: ({ expiresAt }) => relative(expiresAt), What: ({ kind, name }) => (kind === 'cluster' ? 'our access' : name), Cluster: who.Cluster });
+  fill('timeline', groups.Slots, 100, 'No slots.', {
     Credential: who.What, Cluster: who.Cluster, State: stateOf, Renews: ({ renewAt }) => relative(renewAt), Expires: ({ expiresAt }) => relative(expiresAt), '': track,
   });
 }
 
 document.title = document.getElementById('title').textContent = data.name;
-document.getElementById('taken').textContent = data.region + ', as of ' + data.now;
+document.getElementById('taken').textContent = data.region + ', as of ' + data.now.slice(0, 19).replace('T', ' ') + ' UTC';
 document.getElementById('filter').oninput = draw;
 draw();
 `;

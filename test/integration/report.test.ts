@@ -46,6 +46,18 @@ if (skipped)
     expect(noise).toEqual([]);
   });
 
+  test.each(['paused', 'removing'])('promises no renewal of a slot that is %s', async (state) => {
+    const { page, rows } = await open({ ...status, slots: [{ ...status.slots[0], state }] });
+    expect(await rows('timeline')).toEqual([expect.stringMatching(new RegExp(`${state}\\s+-\\s+in \\d+h`))]);
+    expect(await page.locator('#timeline tbody .late').count()).toBe(0);
+  });
+
+  test('does not say that all is well when the filter hides what fails', async () => {
+    const { page } = await open(status);
+    await page.fill('#filter', 'mistyped');
+    expect(await page.locator('#trouble > div').innerText()).toBe('The filter hides 1.');
+  });
+
   test('keeps text as text', async () => {
     const reason = '</script><img src=x onerror=alert(1)><!-- &amp; "quoted"';
     const { page, noise, rows } = await open({
