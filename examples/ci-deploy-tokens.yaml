@@ -1,5 +1,6 @@
 # A deploy token for each production cluster. A CI job reads its kubeconfig from Secrets Manager:
 #   aws secretsmanager get-secret-value --secret-id ci/CLUSTER/kubeconfig --query SecretString --output text
+# A stack must be allowed such names: add "ci/" to secretPrefixes in cdk.json.
 version: 1
 credentials:
   deployer:

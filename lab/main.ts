@@ -46,14 +46,16 @@ async function serve({ state: stateFile }: { state?: string }): Promise<void> {
   if (stateFile) writeFileSync(stateFile, JSON.stringify(state), { mode: 0o600 });
   const stopped = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve).on('SIGHUP', resolve));
   console.log(settings);
-  console.error(`The lab is up: ${CLUSTER_NAMES.join(', ')} (tokens last an hour at most), and moto in place of AWS.
-In another terminal, paste the lines above, or run the first of these:
+  console.error(`The lab is up: the clusters ${CLUSTER_NAMES.join(', ')}, and moto in place of AWS. "capped" grants tokens for an hour at most.
+In another terminal, in this folder, try these. The first line sets the variables above.
 
   . ${quoted(settingsFile)}
   kubectl --context edge get namespaces
   tokenwheel clusters add edge --kubeconfig "$LAB/edge/kubeconfig" --label env=prod
-  tokenwheel status
+  tokenwheel apply tokenwheel.yaml && tokenwheel run && tokenwheel status
+  tokenwheel get viewer --field kubeconfig
 
+Nothing runs on a schedule here, and --remote has no worker, until you start \`tokenwheel serve\`.
 Ctrl-C stops the lab and removes its data.`);
   await stopped;
   if (stateFile) rmSync(stateFile, { force: true });
