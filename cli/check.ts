@@ -4,6 +4,7 @@ import { perform } from '../shared/commands/jobs.ts';
 import { count } from '../shared/model/text.ts';
 import { action, examples, withRemote, type Result } from './invocation.ts';
 import { paragraphs, table } from './output/style.ts';
+import { NO_CLUSTERS } from './output/tables.ts';
 
 function checkResult(result: CheckResult): Result {
   const { clusters } = result;
@@ -23,10 +24,7 @@ function checkResult(result: CheckResult): Result {
     },
   );
   const ready = clusters.filter(({ state }) => state === 'ready').length;
-  const summary =
-    clusters.length > 0
-      ? `Ready: ${ready} of ${count(clusters.length, 'cluster')}.`
-      : 'There are no clusters yet. Add one with `tokenwheel clusters add`.';
+  const summary = clusters.length > 0 ? `Ready: ${ready} of ${count(clusters.length, 'cluster')}.` : NO_CLUSTERS;
   return {
     json: result,
     text: paragraphs(overview, problems, [summary]),

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
-import { addCluster, addClusterAsIs, labelCluster, rotateAccess } from '../shared/commands/register.ts';
-import { fleetUnder } from '../shared/commands/apply.ts';
+import { fleetUnder } from '../shared/commands/fleet-under.ts';
+import { addCluster, addClusterAsIs } from '../shared/commands/register.ts';
+import { labelCluster, rotateAccess } from '../shared/commands/registered.ts';
 import { loadStates, statusOf } from '../shared/engine/survey.ts';
 import { timestamp } from '../shared/model/duration.ts';
 import { defineRemove } from './clusters-remove.ts';
@@ -8,7 +9,7 @@ import { collect, parseLabels } from './input.ts';
 import { action, examples, withRemote, type Invocation, type Result } from './invocation.ts';
 import { adminLogin, storableLogin } from './local-kubeconfig.ts';
 import { labelsText } from './output/style.ts';
-import { answerResult, clusterTable } from './output/tables.ts';
+import { answerResult, clusterTable, NO_CLUSTERS } from './output/tables.ts';
 
 interface AddOptions {
   kubeconfig: string;
@@ -75,7 +76,7 @@ export function define(command: Command): void {
       action(async ({ open }) => {
         const { world } = await open();
         const { clusters } = statusOf(world, await fleetUnder(world), await loadStates(world));
-        return { json: { clusters }, text: clusterTable(clusters) };
+        return { json: { clusters }, text: clusters.length > 0 ? clusterTable(clusters) : [NO_CLUSTERS] };
       }),
     );
 

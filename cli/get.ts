@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
-import { execCredentialOf, fieldIn, getValue } from '../shared/commands/get.ts';
-import { requireMirror, type Mirrored } from '../shared/commands/read-mirror.ts';
+import { execCredentialOf, getValue } from '../shared/commands/get.ts';
+import { fieldIn, requireMirror, type Mirrored } from '../shared/commands/read-mirror.ts';
+import { checkValid } from '../shared/commands/valid.ts';
 import { InputError } from '../shared/model/errors.ts';
 import { secretIdSchema } from '../shared/model/names.ts';
 import { action, examples, type Invocation, type Result } from './invocation.ts';
@@ -12,19 +13,21 @@ interface Options {
   execCredential?: boolean;
 }
 
-async function read(
-  { open }: Invocation,
-  credential: string | undefined,
-  options: Options,
-): Promise<Mirrored & { revoked?: boolean }> {
+type Value = Mirrored & { revoked?: boolean };
+
+async function read({ open }: Invocation, credential: string | undefined, options: Options): Promise<Value> {
   const { cluster, mirror } = options;
   if (credential !== undefined && mirror === undefined) return getValue((await open()).world, { credential, cluster });
   if (mirror === undefined || (credential ?? cluster) !== undefined)
     throw new InputError('name either a credential, with its --cluster, or a --mirror.');
-  const fault = secretIdSchema.safeParse(mirror).error;
-  if (fault) throw new InputError(fault.issues[0]?.message);
+  checkValid(secretIdSchema, mirror);
   const { secretsManager } = await import('../shared/aws/secrets.ts');
   return requireMirror(secretsManager(undefined), mirror);
+}
+
+function deathOf({ revoked, stored: { expiresAt = '' } }: Value): string | undefined {
+  if (revoked) return 'has been revoked';
+  return Date.parse(expiresAt) <= Date.now() ? `expired at ${expiresAt}` : undefined;
 }
 
 function show(value: Mirrored, { field, execCredential }: Options): Result {
@@ -54,12 +57,7 @@ export function define(command: Command): void {
     .action(
       action(async (invocation, credential: string | undefined, options: Options) => {
         const value = await read(invocation, credential, options);
-        const { expiresAt = '' } = value.stored;
-        const death = value.revoked
-          ? 'has been revoked'
-          : Date.parse(expiresAt) <= Date.now()
-            ? `expired at ${expiresAt}`
-            : undefined;
+        const death = deathOf(value);
         if (death) invocation.progress.warn(`this value ${death}. See \`tokenwheel status\`.`);
         return { ...show(value, options), failing: death !== undefined };
       }),

@@ -15,6 +15,11 @@ const globalsSchema = z.object({
   remote: z.boolean().default(false),
 });
 
+/** A command's module: it gives the command its flags, help and action. */
+export interface Definition {
+  define: (command: Command) => void;
+}
+
 /** What a command has to say: the same result for programs and for people. */
 export interface Result {
   json: unknown;
@@ -40,14 +45,8 @@ function print({ json, text }: Result, asJson: boolean): void {
 function report(error: unknown, asJson: boolean): void {
   const lines = redact(messageOf(error)).split('\n').map(printable);
   for (const line of lines) process.stderr.write(`${paint('red', 'error:', process.stderr)} ${line}\n`);
-  if (asJson)
-    print(
-      {
-        json: { error: lines.join('\n'), problems: error instanceof ConfigError ? error.problems : undefined },
-        text: [],
-      },
-      true,
-    );
+  const problems = error instanceof ConfigError ? error.problems : undefined;
+  print({ json: { error: lines.join('\n'), problems }, text: [] }, asJson);
   process.exitCode = error instanceof InputError ? BAD_INPUT : FAILING;
 }
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
 import { join } from '../shared/commands/join.ts';
-import { checkLabels } from '../shared/commands/register.ts';
+import { checkLabels, checkValid } from '../shared/commands/valid.ts';
 import { send } from '../shared/http/send.ts';
 import { dial } from '../shared/kube/client.ts';
 import { InputError } from '../shared/model/errors.ts';
@@ -22,8 +22,7 @@ interface Options {
 
 function clusterName(name: string | undefined): string {
   if (name === undefined) throw new InputError('the cluster needs a name. Add --name NAME.');
-  const fault = nameSchema.safeParse(name).error;
-  if (fault) throw new InputError(fault.issues[0]?.message);
+  checkValid(nameSchema, name);
   return name;
 }
 

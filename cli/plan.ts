@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { fleetUnder } from '../shared/commands/apply.ts';
 import type { Cost } from '../shared/commands/cost.ts';
+import { fleetUnder } from '../shared/commands/fleet-under.ts';
 import { perform } from '../shared/commands/jobs.ts';
 import { planJob } from '../shared/commands/plan-job.ts';
 import { count } from '../shared/model/text.ts';

@@ -2,10 +2,10 @@ import type { Command } from 'commander';
 import { rotateAll } from '../shared/commands/emergency.ts';
 import { rotate } from '../shared/commands/slots.ts';
 import { InputError } from '../shared/model/errors.ts';
-import { action, examples, withRemote } from './invocation.ts';
+import { action, examples } from './invocation.ts';
 import { emergencyResult } from './output/emergency.ts';
 import { answerResult } from './output/tables.ts';
-import { withSlotOptions, type SlotOptions } from './slot-options.ts';
+import { withSlotOptions, type SlotOptions } from './slots.ts';
 
 interface Options extends SlotOptions {
   all?: boolean;
@@ -14,7 +14,7 @@ interface Options extends SlotOptions {
 }
 
 export function define(command: Command): void {
-  withRemote(withSlotOptions(command))
+  withSlotOptions(command)
     .argument('[credential]')
     .option('--all', "every credential, and tokenwheel's own access")
     .option('--clusters <selector>', 'with --all: only in these clusters')

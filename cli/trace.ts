@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { perform } from '../shared/commands/jobs.ts';
-import { checkedId, trace, traceJob, type Trace, type Traced } from '../shared/commands/trace.ts';
+import { type Trace, type Traced } from '../shared/commands/trace-result.ts';
+import { checkedId, trace, traceJob } from '../shared/commands/trace.ts';
 import { InputError, printable } from '../shared/model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../shared/model/names.ts';
 import { action, examples, withRemote, type Result } from './invocation.ts';

@@ -29,14 +29,14 @@ export class Progress {
         this.say(`${cluster}: ${[action, delivery ?? credential].join(' ').trim()}: ${reason}`);
       }
     }
-    this.bar(++this.passes, this.passes + waiting, 'passes');
+    this.bar(++this.passes, this.passes + waiting);
   }
 
-  bar(done: number, total: number, what: string): void {
+  private bar(done: number, total: number): void {
     if (!process.stderr.isTTY) return;
-    const filled = Math.round((BAR_WIDTH * done) / Math.max(total, 1));
+    const filled = Math.round((BAR_WIDTH * done) / total);
     this.clear();
-    process.stderr.write(`[${'#'.repeat(filled).padEnd(BAR_WIDTH, '.')}] ${done}/${total} ${what}`);
+    process.stderr.write(`[${'#'.repeat(filled).padEnd(BAR_WIDTH, '.')}] ${done}/${total} passes`);
     this.showing = true;
   }
 

@@ -11,6 +11,8 @@ import { count } from '../../shared/model/text.ts';
 import type { Result } from '../invocation.ts';
 import { labelsText, paragraphs, table, when } from './style.ts';
 
+export const NO_CLUSTERS = 'There are no clusters yet. Add one with `tokenwheel clusters add`.';
+
 export function clusterTable(clusters: readonly ClusterStatus[]): string[] {
   return table(clusters, {
     CLUSTER: ({ name }) => name,
@@ -44,7 +46,7 @@ export function deliveryTable(deliveries: readonly DeliveryStatus[]): string[] {
   });
 }
 
-export function heldNotice(held: number): string[] {
+function heldNotice(held: number): string[] {
   return held === 0
     ? []
     : [
@@ -75,8 +77,7 @@ function statusTables({ clusters, slots, deliveries, findings, heldRemovals }: S
 }
 
 export function statusResult(status: Status): Result {
-  const empty =
-    status.clusters.length === 0 ? ['There are no clusters yet. Add one with `tokenwheel clusters add`.'] : [];
+  const empty = status.clusters.length === 0 ? [NO_CLUSTERS] : [];
   return { json: status, text: paragraphs(statusTables(status), empty), failing: needsAttention(status) };
 }
 

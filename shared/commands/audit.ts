@@ -9,7 +9,7 @@ import { SECRET, secretFields, type KubeObject } from '../model/kube.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
 import { matcherOf } from '../model/selector.ts';
 import type { World } from '../model/world.ts';
-import { fleetUnder } from './apply.ts';
+import { fleetUnder } from './fleet-under.ts';
 import { identitiesIn } from './trace-search.ts';
 import { CLUSTERS_AT_ONCE, visit } from './visit.ts';
 

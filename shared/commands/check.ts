@@ -14,7 +14,7 @@ import { AWS_CLUSTER } from '../model/names.ts';
 import { parseAs } from '../model/schema.ts';
 import { isMinter } from '../model/source.ts';
 import type { World } from '../model/world.ts';
-import { fleetUnder } from './apply.ts';
+import { fleetUnder } from './fleet-under.ts';
 import type { Job } from './jobs.ts';
 import { neededPermissions } from './rbac.ts';
 import { clusterNamed } from './select.ts';

@@ -4,7 +4,7 @@ import { DAY, HOUR, MINUTE } from '../model/duration.ts';
 import type { SlotDeclaration } from '../model/slot.ts';
 
 /** US dollars, us-east-1, on demand, with no free tier. */
-export const PRICES = {
+const PRICES = {
   secretMonth: 0.4,
   secretCall: 0.05 / 10_000,
   tableWriteUnit: 0.625 / 1e6,

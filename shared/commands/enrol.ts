@@ -3,15 +3,14 @@ import type { Login } from '../model/cluster.ts';
 import { MINUTE, SECOND } from '../model/duration.ts';
 import { InputError, isRefused, reasonOf, Refused } from '../model/errors.ts';
 import { textField } from '../model/fields.ts';
-import { claimsOf } from '../model/jwt.ts';
-import { CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, type Kube, type KubeObject } from '../model/kube.ts';
-import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
+import { CLUSTER_ROLE, SERVICE_ACCOUNT, type Kube } from '../model/kube.ts';
+import { ownerLabels } from '../model/marks.ts';
 import { ACCESS_CREDENTIAL, accessAccount, type Deployment } from '../model/names.ts';
 import type { Site } from '../model/site.ts';
 import { isMinter } from '../model/source.ts';
 import type { World } from '../model/world.ts';
 
-// Setting up and taking down tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
+// Setting up tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
 
 export type Enroller = Pick<World, 'deployment' | 'clock' | 'newId' | 'dial' | 'kinds'>;
 
@@ -137,49 +136,14 @@ export async function enrol(enroller: Enroller, name: string, admin: Login, ttl:
   }
 }
 
+export function rejectedKubeconfig(): InputError {
+  return new InputError('the cluster rejects this kubeconfig (401). Renew it, and try it with kubectl.');
+}
+
 function explainRefusal(error: unknown): never {
-  if (isRefused(error, 401))
-    throw new InputError('the cluster rejects this kubeconfig (401). Renew it, and try it with kubectl.');
+  if (isRefused(error, 401)) throw rejectedKubeconfig();
   if (!isRefused(error, 403)) throw error;
   throw new InputError(
     `this kubeconfig may not set up access. Use an administrator's, or add --as-is to store its own identity. The cluster said: ${reasonOf(error).replace(/\. `tokenwheel rbac`.*/, '')}`,
   );
-}
-
-async function anchorsOf(kube: Kube, deployment: Deployment): Promise<(KubeObject & { cluster: string })[]> {
-  const { namespace } = accessAccount(deployment);
-  const anchors = await kube.list(SECRET, { namespace, labelSelector: ownerSelector(deployment) });
-  return anchors.map((anchor) => ({ ...anchor, cluster: anchor.metadata.annotations?.[MARK.cluster] ?? '' }));
-}
-
-/** Revokes every token of the access that goes by this cluster name, except the one given. */
-export async function revokeAccess(kube: Kube, deployment: Deployment, name: string, kept: string = ''): Promise<void> {
-  const doomed = (await anchorsOf(kube, deployment)).filter(
-    ({ cluster, metadata }) => cluster === name && metadata.name !== claimsOf(kept).boundSecret,
-  );
-  // All at once: one of them may be the token in use, which the API server remembers for just a few seconds more.
-  await Promise.all(doomed.map(({ metadata }) => kube.delete(SECRET, metadata)));
-}
-
-/**
- * Ends tokenwheel's access, with that access or an administrator's. Deleting the role takes the other objects along.
- * They stay if someone else applied them, or if one of `others`, the fleet's other names, leads to this cluster too:
- * then only this name's tokens are revoked.
- */
-export async function tearDownAccess(
-  kube: Kube,
-  deployment: Deployment,
-  name: string,
-  others: readonly string[],
-): Promise<'removed' | 'external' | 'shared'> {
-  const role = await kube.get(CLUSTER_ROLE, { name: accessRoleName(deployment) });
-  const shared = (await anchorsOf(kube, deployment)).some(
-    ({ cluster }) => cluster !== name && others.includes(cluster),
-  );
-  if (role && isOwnRole(role, deployment) && !shared) {
-    await kube.delete(CLUSTER_ROLE, role.metadata);
-    return 'removed';
-  }
-  await revokeAccess(kube, deployment, name);
-  return shared ? 'shared' : 'external';
 }

@@ -5,8 +5,6 @@ import type { World } from '../model/world.ts';
 import { readMirror, textIn, type Mirrored } from './read-mirror.ts';
 import { selectSlot } from './select.ts';
 
-export { fieldIn } from './read-mirror.ts';
-
 /** A slot's value in force. */
 export async function getValue(
   world: World,

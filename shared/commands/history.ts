@@ -1,4 +1,4 @@
-import { loadHistory } from '../engine/store/history.ts';
+import { appendHistory, eventAt, loadHistory } from '../engine/store/history.ts';
 import type { HistoryEvent } from '../model/history.ts';
 import type { Books } from '../model/world.ts';
 
@@ -20,4 +20,12 @@ export async function history(
       (credential ?? event.credential) === event.credential &&
       (cluster ?? event.cluster) === event.cluster,
   );
+}
+
+/** Writes to history what an actor has just done. */
+export function note(
+  { world, actor }: { world: Books; actor: string },
+  event: Omit<HistoryEvent, 'at' | 'actor'>,
+): Promise<void> {
+  return appendHistory(world, [eventAt(world.clock.now(), { actor, ...event })]);
 }

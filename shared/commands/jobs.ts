@@ -11,9 +11,6 @@ export interface Job<Args = unknown, Result = unknown> extends JobType<Args, Res
   run(context: CommandContext, args: Args): Promise<Result>;
 }
 
-/** No worker took the job up. It has been withdrawn, so none ever will. */
-export class NoWorker extends Unreachable {}
-
 const POLL = 200;
 /** The caller's clock and the worker's may differ. */
 const CLOCK_SLACK = 60 * SECOND;
@@ -44,7 +41,7 @@ async function awaitEnd(books: Books, key: string, patience: number): Promise<St
       const fix = books.queue
         ? "Check the reconcile function's log, and that its queue trigger is on."
         : `There is no queue ${books.deployment.name}.fifo: deploy the stack, or start \`tokenwheel serve\`.`;
-      throw new NoWorker(`no worker answered within ${formatDuration(patience)}, and nothing was changed. ${fix}`);
+      throw new Unreachable(`no worker answered within ${formatDuration(patience)}, and nothing was changed. ${fix}`);
     }
   }
 }
@@ -54,8 +51,8 @@ export async function callJob<Args, Result>(
   { world: books, actor }: { world: Books; actor: string },
   type: JobType<Args, Result>,
   args: Args,
-  patience: number = patienceOf(books),
 ): Promise<Result> {
+  const patience = patienceOf(books);
   const key = jobKey(type.name, books.newId());
   const parts = await savePayload(books, key, 'args', { args });
   const until = books.clock.now() + patience + CLOCK_SLACK;

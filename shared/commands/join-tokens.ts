@@ -1,12 +1,12 @@
 import { hash, randomBytes } from 'node:crypto';
 import { loadFleet } from '../engine/fleet.ts';
-import { appendHistory, eventAt } from '../engine/store/history.ts';
 import { HOUR, SECOND, timestamp } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
 import { inboxKey, joinTokenId, type JoinToken } from '../model/join.ts';
 import type { Labels } from '../model/names.ts';
 import type { Books } from '../model/world.ts';
 import type { CommandContext } from './context.ts';
+import { note } from './history.ts';
 import {
   changeJoinToken,
   deleteJoinToken,
@@ -15,7 +15,7 @@ import {
   loadJoinTokens,
   loadUses,
 } from './join-store.ts';
-import { checkLabels } from './register.ts';
+import { checkLabels } from './valid.ts';
 
 /** Every use is kept in one row. */
 const MAX_USES = 2000;
@@ -46,10 +46,6 @@ async function statusOf(books: Books, token: JoinToken): Promise<JoinTokenStatus
   return { id, state, expiresAt: timestamp(expiresAt), uses, used: spent.length, ...about };
 }
 
-function note({ world, actor }: CommandContext, action: string, reason: string): Promise<void> {
-  return appendHistory(world, [eventAt(world.clock.now(), { actor, action, reason })]);
-}
-
 /** The one time that the token is shown: only its hash is kept. */
 export async function createJoinToken(
   context: CommandContext,
@@ -78,7 +74,10 @@ export async function createJoinToken(
     admitted: [],
   };
   await changeJoinToken(world, id, () => record);
-  await note(context, 'joinTokenCreated', `${id}, for ${uses} until ${timestamp(record.expiresAt)}`);
+  await note(context, {
+    action: 'joinTokenCreated',
+    reason: `${id}, for ${uses} until ${timestamp(record.expiresAt)}`,
+  });
   return { token, ...(await statusOf(world, record)) };
 }
 
@@ -94,7 +93,7 @@ export async function revokeJoinToken(context: CommandContext, idOrToken: string
   if (!/^[\da-f]{16}$/.test(id) || !(await loadJoinToken(context.world, id)))
     throw new InputError('there is no such join token. See `tokenwheel join-token list` for the ids.');
   await deleteJoinToken(context.world, id);
-  await note(context, 'joinTokenRevoked', id);
+  await note(context, { action: 'joinTokenRevoked', reason: id });
   return id;
 }
 

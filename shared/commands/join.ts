@@ -5,11 +5,12 @@ import { InputError, isRefused, reasonOf, Unreachable } from '../model/errors.ts
 import { joinGrantSchema, joinTermsSchema, joinTokenId, type JoinGrant } from '../model/join.ts';
 import { NAMESPACE, SECRET, type Kube, type KubeObject } from '../model/kube.ts';
 import { formatKubeconfig, parseKubeconfig } from '../model/kubeconfig.ts';
-import { MARK, ownerSelector } from '../model/marks.ts';
-import { accessAccount, type Deployment, type Labels } from '../model/names.ts';
+import { MARK } from '../model/marks.ts';
+import type { Deployment, Labels } from '../model/names.ts';
 import { jsonOf, parseAs, stringMap } from '../model/schema.ts';
 import type { World } from '../model/world.ts';
-import { enrol, tearDownAccess } from './enrol.ts';
+import { anchorsOf, tearDownAccess } from './end-access.ts';
+import { enrol } from './enrol.ts';
 
 // The joining cluster's side. It has a join token and an administrator's login, and no AWS identity.
 
@@ -72,20 +73,15 @@ async function clientIdOf(kube: Kube): Promise<string> {
   throw new InputError('the kubeconfig leads to no cluster: there is no kube-system. Check its server.');
 }
 
-async function anchorsIn(kube: Kube, deployment: Deployment): Promise<KubeObject[]> {
-  const { namespace } = accessAccount(deployment);
-  return kube.list(SECRET, { namespace, labelSelector: ownerSelector(deployment) });
-}
-
 function isOf(generation: string): (anchor: KubeObject) => boolean {
   return ({ metadata }) => metadata.annotations?.[MARK.generation] === generation;
 }
 
 /** Revokes what was offered. The access objects go too, unless another join, past or present, has a token there. */
 async function withdraw(kube: Kube, deployment: Deployment, name: string, generation: string): Promise<void> {
-  for (const { metadata } of (await anchorsIn(kube, deployment)).filter(isOf(generation)))
+  for (const { metadata } of (await anchorsOf(kube, deployment)).filter(isOf(generation)))
     await kube.delete(SECRET, metadata);
-  if ((await anchorsIn(kube, deployment)).length === 0) await tearDownAccess(kube, deployment, name, []);
+  if ((await anchorsOf(kube, deployment)).length === 0) await tearDownAccess(kube, deployment, name, []);
 }
 
 /** Sets up access in the cluster, and offers it. `replaced`: tokenwheel has been seen to revoke the offered token. */
@@ -120,7 +116,7 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
 
   say('Granted. Waiting for tokenwheel to replace the offered token.');
   for (const giveUpAt = clock.now() + TAKE_UP_WITHIN; ; await clock.sleep(POLL)) {
-    const replaced = !(await anchorsIn(kube, deployment)).some(isOf(generation));
+    const replaced = !(await anchorsOf(kube, deployment)).some(isOf(generation));
     if (replaced || clock.now() >= giveUpAt) return { ...grant, replaced };
   }
 }

@@ -79,13 +79,7 @@ function clusterSteps({ deployment }: Books, { name: cluster, managed, origin, a
 }
 
 /** All that is left to do for these clusters to leave. Pure. */
-export function stepsOf(
-  books: Books,
-  fleet: Fleet,
-  states: States,
-  leaving: ReadonlySet<string>,
-  keep: boolean,
-): LeaveStep[] {
+function stepsOf(books: Books, fleet: Fleet, states: States, leaving: ReadonlySet<string>, keep: boolean): LeaveStep[] {
   const deliveries = deliveriesWith(states, leaving)
     .filter(({ record }) => record.place.name !== '')
     .map(({ cluster, record: { name, id, place } }): LeaveStep => {
@@ -111,12 +105,7 @@ export function stepsOf(
 }
 
 /** Removal goes by the records. After a lost table it would find nothing, and call that done. */
-export async function requireRecords(
-  world: World,
-  fleet: Fleet,
-  states: States,
-  leaving: ReadonlySet<string>,
-): Promise<void> {
+async function requireRecords(world: World, fleet: Fleet, states: States, leaving: ReadonlySet<string>): Promise<void> {
   for (const head of await world.secrets.list({ tags: { [MARK.owner]: world.deployment.owner } })) {
     const { cluster = '', credential = '' } = holderOf(head, world.deployment) ?? {};
     if (!leaving.has(cluster) || fleet.isLeaving(cluster) || credential === ACCESS_CREDENTIAL) continue;
@@ -126,4 +115,16 @@ export async function requireRecords(
       `${head.name} is a mirror of ${cluster}, of which the table knows nothing. Run \`tokenwheel apply\` and \`tokenwheel run\` first, so that all that it has is found.`,
     );
   }
+}
+
+/** What leaving would do. Reads only. */
+export async function preview(
+  world: World,
+  fleet: Fleet,
+  states: States,
+  leaving: ReadonlySet<string>,
+  keep = false,
+): Promise<LeaveStep[]> {
+  await requireRecords(world, fleet, states, leaving);
+  return stepsOf(world, fleet, states, leaving, keep);
 }

@@ -15,8 +15,8 @@ import { formatDuration } from '../model/duration.ts';
 import { reasonOf, Unreachable } from '../model/errors.ts';
 import { slotId } from '../model/names.ts';
 import type { World } from '../model/world.ts';
-import { fleetUnder } from './apply.ts';
 import { estimateCost, type Cost } from './cost.ts';
+import { fleetUnder } from './fleet-under.ts';
 import { removalOf } from './sweep.ts';
 
 export interface PlanStep {

@@ -14,8 +14,8 @@ import { InputError } from '../model/errors.ts';
 import { CLUSTER_ROLE, permission, SECRET, type Permission } from '../model/kube.ts';
 import { clusterSecretName, nameSchema, type Labels } from '../model/names.ts';
 import type { Books, World } from '../model/world.ts';
-import { fleetUnder } from './apply.ts';
-import { checkLabels } from './register.ts';
+import { fleetUnder } from './fleet-under.ts';
+import { checkLabels, checkValid } from './valid.ts';
 
 export const AUDIT_PERMISSIONS: readonly Permission[] = [permission(SECRET, ['list'])];
 
@@ -70,8 +70,7 @@ function withNewcomer({ config, applied, inventory }: Fleet, deployment: string,
 /** The access objects as manifests, for those who apply them by other means. Reads only. */
 export async function rbac(world: World, options: RbacOptions): Promise<{ manifests: object[]; inFleet: boolean }> {
   const { cluster: name, labels = {} } = options;
-  const fault = nameSchema.safeParse(name).error;
-  if (fault) throw new InputError(fault.issues[0]?.message);
+  checkValid(nameSchema, name);
   checkLabels(labels);
   const present = await fleetUnder(world, options.document);
   const inFleet = present.clusters.has(name);

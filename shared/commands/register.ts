@@ -1,9 +1,7 @@
-import type { Answer } from '../engine/ask.ts';
 import { loadFleet } from '../engine/fleet.ts';
-import { describeRegistered, recordRegistered } from '../engine/inventory.ts';
+import { recordRegistered } from '../engine/inventory.ts';
 import { connectWith } from '../engine/reach.ts';
 import { mirrorMarks } from '../engine/slot/mirror.ts';
-import { appendHistory, eventAt } from '../engine/store/history.ts';
 import { submitRequests } from '../engine/store/requests.ts';
 import { accessRoleName } from '../model/access-objects.ts';
 import type { Cluster, Login } from '../model/cluster.ts';
@@ -12,44 +10,23 @@ import { InputError, isRefused, reasonOf } from '../model/errors.ts';
 import { SELF_REVIEW } from '../model/kube.ts';
 import { formatKubeconfig } from '../model/kubeconfig.ts';
 import { LABEL_TAG_PREFIX, MARK } from '../model/marks.ts';
-import {
-  ACCESS_CREDENTIAL,
-  clusterSecretName,
-  labelKeySchema,
-  labelValueSchema,
-  nameSchema,
-  type Labels,
-} from '../model/names.ts';
+import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '../model/names.ts';
 import { CURRENT_STAGE, MAX_SECRET_BYTES } from '../model/secrets.ts';
 import { decodeText } from '../model/text.ts';
 import { parseVersionId, versionIdOf } from '../model/version.ts';
 import type { World } from '../model/world.ts';
-import { carryOut, type CommandContext } from './context.ts';
-import { enrol, revokeAccess, type Enrolment } from './enrol.ts';
-import { clusterNamed } from './select.ts';
-
-/** Secrets Manager allows 50 tags, with keys of 127 characters, and some are ours. */
-const MAX_LABELS = 40;
-const MAX_LABEL_KEY = 127 - LABEL_TAG_PREFIX.length;
-
-export function checkLabels(labels: Labels): void {
-  for (const [key, value] of Object.entries(labels)) {
-    const fault = labelKeySchema.safeParse(key).error ?? labelValueSchema.safeParse(value).error;
-    if (fault) throw new InputError(fault.issues[0]?.message);
-    if (key.length > MAX_LABEL_KEY)
-      throw new InputError(`"${key}" is too long for a tag. Use ${MAX_LABEL_KEY} characters or fewer.`);
-  }
-  if (Object.keys(labels).length > MAX_LABELS)
-    throw new InputError(`a cluster has room for ${MAX_LABELS} labels. Use fewer.`);
-}
+import type { CommandContext } from './context.ts';
+import { revokeAccess } from './end-access.ts';
+import { enrol, rejectedKubeconfig, type Enrolment } from './enrol.ts';
+import { note } from './history.ts';
+import { checkLabels, checkValid } from './valid.ts';
 
 /**
  * Refuses a name that is not valid, or that the configuration gives to a cluster. Gives the labels to register: a
  * discovered cluster brings its own along, or it would lose all that they select.
  */
 export async function checkRegistrable(world: World, name: string, labels: Labels): Promise<Labels> {
-  const fault = nameSchema.safeParse(name).error;
-  if (fault) throw new InputError(fault.issues[0]?.message);
+  checkValid(nameSchema, name);
   const existing = (await loadFleet(world)).clusters.get(name);
   if (existing?.origin === 'configured') {
     throw new InputError(`"${name}" is a configured cluster. Change it in the configuration, or choose another name.`);
@@ -59,7 +36,7 @@ export async function checkRegistrable(world: World, name: string, labels: Label
   return existing?.origin === 'discovered' ? all : labels;
 }
 
-function labelTags(labels: Labels): Record<string, string> {
+export function labelTags(labels: Labels): Record<string, string> {
   return Object.fromEntries(Object.entries(labels).map(([key, value]) => [`${LABEL_TAG_PREFIX}${key}`, value]));
 }
 
@@ -74,9 +51,10 @@ export interface Registration {
 
 /** Stores a cluster's kubeconfig secret, new or not, and puts the cluster in the fleet. */
 export async function storeRegistration(
-  { world, actor }: CommandContext,
+  context: CommandContext,
   { name, labels, kubeconfig: text, generation: own }: Registration,
 ): Promise<Cluster> {
+  const { world, actor } = context;
   const { secrets } = world;
   if (Buffer.byteLength(text) > MAX_SECRET_BYTES)
     throw new InputError('the kubeconfig is over the 64 KiB that Secrets Manager holds. Trim its certificates.');
@@ -117,7 +95,7 @@ export async function storeRegistration(
   const at = world.clock.now();
   // A resync, since a cluster that had locked us out is backing off.
   await submitRequests(world, new Map([[name, { id: 'registered', at, actor, reason, action: 'sync' }]]));
-  await appendHistory(world, [eventAt(at, { actor, action: 'registered', cluster: name, reason })]);
+  await note(context, { action: 'registered', cluster: name, reason });
   return cluster;
 }
 
@@ -135,20 +113,6 @@ export async function addCluster(
   return { cluster: await storeRegistration(context, { name, labels, kubeconfig, generation }), ...granted };
 }
 
-/** Replaces tokenwheel's own access to a cluster now. */
-export async function rotateAccess(
-  context: CommandContext,
-  { cluster: name, revokeNow }: { cluster: string; revokeNow?: boolean | undefined },
-): Promise<Answer> {
-  if (!(await registeredCluster(context.world, name)).managed) {
-    throw new InputError(
-      `"${name}" has an identity that tokenwheel did not make. Run \`tokenwheel clusters add ${name}\` without --as-is to give it one that rotates.`,
-    );
-  }
-  const reason = revokeNow ? 'asked to rotate and revoke' : 'asked to rotate';
-  return carryOut(context, [[name, [ACCESS_CREDENTIAL]]], { action: 'rotate', urgent: true, revokeNow, reason });
-}
-
 /** Registers a cluster with the identity that was given. One that does not answer is registered all the same, with a warning. */
 export async function addClusterAsIs(
   context: CommandContext,
@@ -162,8 +126,7 @@ export async function addClusterAsIs(
   const warning = await kube.ask(SELF_REVIEW, {}).then(
     () => undefined,
     (error: unknown) => {
-      if (isRefused(error, 401))
-        throw new InputError('the cluster rejects this kubeconfig (401). Renew it, and try it with kubectl.');
+      if (isRefused(error, 401)) throw rejectedKubeconfig();
       return `it could not be tried from here: ${reasonOf(error)}`;
     },
   );
@@ -180,45 +143,4 @@ export async function addClusterAsIs(
     cluster,
     warning: `the access that tokenwheel had of its own ${revoked}. \`kubectl delete clusterrole ${role}\` removes its account.`,
   };
-}
-
-/** A cluster that the command line, and not the configuration, is in charge of. */
-export async function registeredCluster(world: World, name: string): Promise<Cluster> {
-  const fleet = await loadFleet(world);
-  const known = fleet.clusters.get(name);
-  const fresh =
-    nameSchema.safeParse(name).success && !known ? (await describeRegistered(world, [name])).get(name) : undefined;
-  const cluster = fresh ?? clusterNamed(fleet, name);
-  if (cluster.origin === 'registered') return cluster;
-  throw new InputError(
-    `"${name}" is a ${cluster.origin} cluster. Change it in the configuration, or where it was found.`,
-  );
-}
-
-export async function labelCluster(
-  { world, actor }: CommandContext,
-  name: string,
-  set: Labels,
-  unset: readonly string[],
-): Promise<Cluster> {
-  const before = await registeredCluster(world, name);
-  const labels = Object.fromEntries(
-    Object.entries({ ...before.labels, ...set }).filter(([key]) => !unset.includes(key)),
-  );
-  checkLabels(labels);
-  const secret = clusterSecretName(world.deployment.name, name);
-  if (Object.keys(set).length > 0) await world.secrets.tag(secret, labelTags(set));
-  if (unset.length > 0)
-    await world.secrets.untag(
-      secret,
-      unset.map((key) => `${LABEL_TAG_PREFIX}${key}`),
-    );
-  const cluster = { ...before, labels };
-  await recordRegistered(world, new Map([[name, cluster]]));
-  const reason = [
-    ...Object.entries(set).map(([key, value]) => `${key}=${value}`),
-    ...unset.map((key) => `${key}-`),
-  ].join(' ');
-  await appendHistory(world, [eventAt(world.clock.now(), { actor, action: 'labelled', cluster: name, reason })]);
-  return cluster;
 }

@@ -1,68 +1,21 @@
 import { z } from 'zod';
-import { expand } from '../engine/expand.ts';
-import { loadFleet } from '../engine/fleet.ts';
 import { readPublication } from '../engine/slot/mirror.ts';
-import type { ListedMark } from '../engine/slot/view.ts';
-import { appendHistory, eventAt, loadHistory } from '../engine/store/history.ts';
-import { loadAllStates, loadSlot, loadState } from '../engine/store/state.ts';
+import { loadHistory } from '../engine/store/history.ts';
+import { loadAllStates, loadSlot } from '../engine/store/state.ts';
 import { sourceOf } from '../model/config.ts';
-import { SECOND, timestamp } from '../model/duration.ts';
-import { InputError, reasonOf } from '../model/errors.ts';
+import { timestamp } from '../model/duration.ts';
+import { InputError } from '../model/errors.ts';
 import type { Fields } from '../model/fields.ts';
 import { digest } from '../model/hash.ts';
 import { joinTokenId } from '../model/join.ts';
 import type { SlotRecord } from '../model/records.ts';
-import { isMinter, type Verdict } from '../model/source.ts';
+import { isMinter } from '../model/source.ts';
 import type { World } from '../model/world.ts';
-import { carryOut, type CommandContext } from './context.ts';
+import type { CommandContext } from './context.ts';
 import type { Job } from './jobs.ts';
-import { scopeOf } from './select.ts';
-import { generationsOf, identitiesIn, marksOf, search, type Clue, type Match } from './trace-search.ts';
-import { visit } from './visit.ts';
-
-/** How long an API server goes on accepting a token that it has just accepted. */
-const SOURCE_CACHE = 10 * SECOND;
-const POLL = SECOND / 2;
-
-const deliveredSchema = z.object({
-  name: z.string(),
-  cluster: z.string(),
-  /** `namespace/name`, while the delivery exists. */
-  id: z.string().optional(),
-  /** It still holds this generation. */
-  holds: z.boolean(),
-});
-
-const foundSchema = z.object({
-  found: z.literal(true),
-  credential: z.string(),
-  cluster: z.string(),
-  generation: z.string(),
-  jti: z.string().optional(),
-  /** Whether it was the one in force when it was traced. */
-  current: z.boolean(),
-  expiresAt: z.string().optional(),
-  mirror: z.string().optional(),
-  deliveries: z.array(deliveredSchema),
-  /** Null: the source could not be asked. */
-  accepted: z.boolean().nullable(),
-  /** Why it is refused, why that is not known, or why it could not be revoked. */
-  reason: z.string().optional(),
-  /** With `revoke`: it is now refused. */
-  revoked: z.boolean().optional(),
-  replacedBy: z.string().optional(),
-});
-export type Traced = z.infer<typeof foundSchema>;
-
-export const traceSchema = z.discriminatedUnion('found', [
-  foundSchema,
-  z.object({
-    found: z.literal(false),
-    reason: z.string(),
-    unsearched: z.array(z.object({ cluster: z.string(), reason: z.string() })),
-  }),
-]);
-export type Trace = z.infer<typeof traceSchema>;
+import { traceSchema, type Trace, type Traced } from './trace-result.ts';
+import { generationsOf, identitiesIn, search, type Clue, type Match } from './trace-search.ts';
+import { askSource, revokeTraced } from './trace-source.ts';
 
 export interface TraceOptions {
   /** Any text that holds the value. */
@@ -72,8 +25,6 @@ export interface TraceOptions {
   revoke?: boolean | undefined;
   reason?: string | undefined;
 }
-
-type Standing = Pick<Traced, 'accepted' | 'reason'>;
 
 /** Refuses what could be a value, before it is stored or sent as an id. */
 export function checkedId(text: string): string {
@@ -86,9 +37,10 @@ export function checkedId(text: string): string {
 function cluesOf(world: World, { value = '', id }: TraceOptions): Clue[] {
   if (id !== undefined) return [{ generation: checkedId(id), jti: checkedId(id) }];
   if (value.trim() === '') throw new InputError('there is nothing to trace. Pipe the value in, or give --id.');
-  if (joinTokenId(value.trim()) !== undefined) {
+  const joinToken = joinTokenId(value.trim());
+  if (joinToken !== undefined) {
     throw new InputError(
-      `that is the join token ${joinTokenId(value.trim()) ?? ''}. Use \`tokenwheel join-token list\` and \`join-token revoke\`.`,
+      `that is the join token ${joinToken}. Use \`tokenwheel join-token list\` and \`join-token revoke\`.`,
     );
   }
   return identitiesIn(world.kinds, value);
@@ -102,30 +54,6 @@ async function publishedFields(
   const known = record && generationsOf(record).find(({ generation }) => generation === match.generation);
   if (!record || known?.number === undefined) return undefined;
   return readPublication(world.secrets, record.current?.arn ?? record.mirror, { ...known, number: known.number });
-}
-
-function listedStanding(mark: ListedMark | undefined, now: number): Verdict {
-  if (!mark) return { accepted: false, reason: 'its source no longer has it' };
-  const reason = mark.dead ?? ((mark.expiresBy ?? Infinity) <= now ? 'it has expired' : undefined);
-  return reason === undefined ? { accepted: true } : { accepted: false, reason };
-}
-
-/** Tries the value against the slot's own source. With no value to try, the source's listing has to do. */
-async function askSource(world: World, match: Match, fields: Fields | undefined): Promise<Standing> {
-  try {
-    const pass = await visit(world, match.cluster);
-    const mark = (await marksOf(pass, match.credential)).find(({ generation }) => generation === match.generation);
-    const [origin] = pass.state.slots.get(match.credential)?.origins ?? [];
-    if (!mark && !origin) return { accepted: null, reason: 'its slot has been removed, so there is no source to ask' };
-    const source = mark?.source ?? sourceOf(world.kinds, origin?.kind ?? '');
-    const ref = mark?.ref ?? { credential: match.credential, spec: source.schema.parse(origin?.spec) };
-    if (!isMinter(source)) return { accepted: null, reason: 'it is read, not minted, so there is no source to ask' };
-    const itsKind = fields && source.identify(Object.values(fields).join('\n'));
-    const verdict = itsKind ? await source.verify(pass.site, ref, fields) : listedStanding(mark, pass.now());
-    return verdict.accepted ? { accepted: true } : verdict;
-  } catch (error) {
-    return { accepted: null, reason: reasonOf(error) };
-  }
 }
 
 async function deliveriesOf(world: World, { credential, generation }: Match): Promise<Traced['deliveries']> {
@@ -142,47 +70,6 @@ async function deliveriesOf(world: World, { credential, generation }: Match): Pr
     )
     .map(({ delivery = '', cluster = '' }) => ({ name: delivery, cluster, holds: false }));
   return [...new Map([...earlier, ...holding].map((entry) => [`${entry.cluster}#${entry.name}`, entry])).values()];
-}
-
-/** No pass serves a slot that is no longer wanted, and nothing needs to replace its value. */
-async function revokeUnwanted({ world, actor }: CommandContext, match: Match, reason: string): Promise<void> {
-  const { clue: _clue, ...about } = match;
-  const pass = await visit(world, match.cluster);
-  for (const mark of await marksOf(pass, match.credential)) {
-    if (mark.generation !== match.generation) continue;
-    await mark.source.revoke(pass.site, mark.ref, mark);
-    await appendHistory(world, [eventAt(world.clock.now(), { ...about, actor, action: 'revoked', reason })]);
-  }
-}
-
-/** Gives why it could not be done, if it could not. */
-async function order(context: CommandContext, match: Match, reason: string): Promise<string | undefined> {
-  const { world } = context;
-  const [fleet, { found }] = await Promise.all([loadFleet(world), loadState(world, match.cluster)]);
-  if (!expand(world, fleet, match.cluster, found.values()).slots.has(match.credential))
-    return revokeUnwanted(context, match, reason).then(() => undefined, reasonOf);
-  const wish = { action: 'revokeGeneration', generation: match.generation, reason } as const;
-  const { slots, unreached } = await carryOut(context, scopeOf([match]), wish);
-  if (unreached[0]) return `it will be revoked when ${match.cluster} returns: ${unreached[0].reason}`;
-  return slots.find(({ state }) => state === 'failing' || state === 'pending')?.reason;
-}
-
-async function revokeTraced(
-  context: CommandContext,
-  match: Match,
-  fields: Fields | undefined,
-  reason: string,
-): Promise<Standing> {
-  const { world } = context;
-  const obstacle = await order(context, match, reason);
-  // With no value to try, only time shows that the source's cache has let go.
-  if (!fields && obstacle === undefined) await world.clock.sleep(SOURCE_CACHE);
-  for (const giveUpAt = world.clock.now() + 2 * SOURCE_CACHE; ; await world.clock.sleep(POLL)) {
-    const standing = await askSource(world, match, fields);
-    if (standing.accepted === false) return standing;
-    if (obstacle !== undefined || standing.accepted === null || world.clock.now() >= giveUpAt)
-      return { ...standing, reason: obstacle ?? standing.reason ?? 'its source still accepts it' };
-  }
 }
 
 function forged({ credential, cluster, generation }: Match): Trace {

@@ -1,7 +1,7 @@
 import { GetResourcePolicyCommand, GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { expect, test } from '@jest/globals';
 import { plan } from '../../shared/commands/plan.ts';
-import { labelCluster } from '../../shared/commands/register.ts';
+import { labelCluster } from '../../shared/commands/registered.ts';
 import { rotate } from '../../shared/commands/slots.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
 import { SECRET } from '../../shared/model/kube.ts';

@@ -1,5 +1,5 @@
 import { reportPage } from '../../cli/report/page.ts';
-import { labelCluster } from '../../shared/commands/register.ts';
+import { labelCluster } from '../../shared/commands/registered.ts';
 import { rotate } from '../../shared/commands/slots.ts';
 import { launchBrowser } from './browser.ts';
 import { deployer, inMemory } from './memory.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
 import { rotateAll } from '../../shared/commands/emergency.ts';
-import { labelCluster } from '../../shared/commands/register.ts';
+import { labelCluster } from '../../shared/commands/registered.ts';
 import { pause, revoke, rotate } from '../../shared/commands/slots.ts';
 import { trace } from '../../shared/commands/trace.ts';
 import { deployer, inMemory } from '../support/memory.ts';

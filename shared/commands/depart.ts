@@ -1,0 +1,203 @@
+import pMap from 'p-map';
+import { PASS_BUDGET } from '../engine/drain.ts';
+import { loadFleet, type Fleet } from '../engine/fleet.ts';
+import { recordRegistered } from '../engine/inventory.ts';
+import { CLOSING_TIME } from '../engine/reconcile.ts';
+import { submitRequests } from '../engine/store/requests.ts';
+import { loadAllStates } from '../engine/store/state.ts';
+import { accessRoleName } from '../model/access-objects.ts';
+import type { Cluster } from '../model/cluster.ts';
+import { isRefused, reasonOf } from '../model/errors.ts';
+import { NAMESPACE } from '../model/kube.ts';
+import { clusterSecretName } from '../model/names.ts';
+import type { Progress, Request } from '../model/records.ts';
+import type { Site } from '../model/site.ts';
+import type { World } from '../model/world.ts';
+import { work, type CommandContext } from './context.ts';
+import { tearDownAccess } from './end-access.ts';
+import { note } from './history.ts';
+import { deliveriesWith, slotsIn, type States } from './leave-preview.ts';
+import { CLUSTERS_AT_ONCE, visit, withLease } from './visit.ts';
+
+// How clusters leave. Each step can be repeated, and the way into a cluster goes last.
+
+/** A pass that began before the cluster was marked as leaving takes the order, and finds nothing to remove. */
+const ROUNDS = 3;
+
+export interface DepartOptions {
+  /** Mirrors and delivered objects stay, and their tokens work until they expire. */
+  keep?: boolean | undefined;
+  /** Forget a cluster even if it could not be cleaned up. */
+  abandon?: boolean | undefined;
+}
+
+interface Remark {
+  cluster: string;
+  reason: string;
+}
+
+export interface Remains {
+  /** Clusters that are still leaving, and what holds them up. */
+  unfinished: Remark[];
+  /** What stays in a cluster though it has left. */
+  leftBehind: Remark[];
+}
+
+function recordsLeft(states: States, leaving: ReadonlySet<string>): { cluster: string; record: Progress }[] {
+  const slots = [...leaving].flatMap((cluster) => slotsIn(states, cluster).map(([, record]) => ({ cluster, record })));
+  return [...slots, ...deliveriesWith(states, leaving)];
+}
+
+/** Has the passes remove every slot and delivery that goes with these clusters, as far as they can now. */
+async function empty(
+  context: CommandContext,
+  leaving: ReadonlySet<string>,
+  keep: boolean,
+  reason: string,
+): Promise<States> {
+  const { world, actor } = context;
+  const isOrdered = ({ record }: { record: Progress }): boolean =>
+    record.removal !== undefined && (record.removal.keep ?? false) === keep;
+  let states = await loadAllStates(world);
+  for (let round = 0; round < ROUNDS; round++) {
+    const order: Request = { id: 'leave', at: world.clock.now(), actor, reason, action: 'remove', keep };
+    const orders = new Map([...leaving].map((cluster) => [cluster, order]));
+    for (const { cluster, key } of deliveriesWith(states, leaving).filter((entry) => !leaving.has(entry.cluster))) {
+      // Named one by one: whatever else is unwanted there still waits for the sweep.
+      const deliveries = [...(orders.get(cluster)?.deliveries ?? []), key];
+      orders.set(cluster, { ...order, id: `leave-${world.newId()}`, credentials: [], deliveries });
+    }
+    await submitRequests(world, orders);
+    const isDone = async (): Promise<boolean> =>
+      recordsLeft(await loadAllStates(world), leaving).every(({ record }) => record.failure);
+    await work(context, { clusters: orders.keys(), isDone });
+    states = await loadAllStates(world);
+    if (recordsLeft(states, leaving).every(isOrdered)) break;
+  }
+  return states;
+}
+
+function obstacleIn(states: States, cluster: string, leaving: ReadonlySet<string>): string | undefined {
+  const left = recordsLeft(states, leaving).find((entry) => entry.cluster === cluster)?.record;
+  const reason = states.get(cluster)?.record?.failure?.reason ?? left?.failure?.reason ?? left?.waiting?.reason;
+  return left && (reason ?? 'its removal is still under way');
+}
+
+/** Undefined if our own access is at an end: an earlier attempt may have stopped just after ending it. */
+async function enter(world: World, { name, managed }: Cluster): Promise<Site | undefined> {
+  try {
+    const { site } = await visit(world, name);
+    // Our role goes first, and the account that it was bound to a moment later.
+    if (managed) await site.kube.get(NAMESPACE, { name: 'kube-system' });
+    return site;
+  } catch (error) {
+    if (managed && [error, (error as Error).cause].some((fault) => isRefused(fault, 401, 403))) return undefined;
+    throw error;
+  }
+}
+
+async function releaseAdopted(world: World, fleet: Fleet, cluster: Cluster): Promise<void> {
+  const claiming = fleet.config.finders.filter(({ finder, picks }) => finder.release && picks(cluster));
+  const site = claiming.length > 0 ? await enter(world, cluster) : undefined;
+  if (site) for (const { finder, spec } of claiming) await finder.release?.(site, spec);
+}
+
+/** Gives what stays in the cluster, if anything does. */
+async function endAccess(world: World, cluster: Cluster, others: readonly string[]): Promise<string | undefined> {
+  if (!cluster.managed) return undefined;
+  const site = await enter(world, cluster);
+  if (!site)
+    return `it no longer lets tokenwheel in. If the ClusterRole ${accessRoleName(world.deployment)} is still there, delete it.`;
+  const outcome = await tearDownAccess(site.kube, world.deployment, cluster.name, others);
+  if (outcome === 'external') return 'its roles were applied by someone else. Delete what `tokenwheel rbac` printed.';
+  return outcome === 'shared' ? 'the access account stays, since another name in the fleet leads here too' : undefined;
+}
+
+async function unregister(context: CommandContext, { name }: Cluster, reason: string): Promise<void> {
+  const { world } = context;
+  const head = await world.secrets.describe(clusterSecretName(world.deployment.name, name));
+  if (head && !head.deleted) await world.secrets.remove(head.arn);
+  await recordRegistered(world, new Map([[name, undefined]]));
+  await note(context, { action: 'unregistered', cluster: name, reason });
+}
+
+/** The cluster and every hub on the way to it. */
+export function wayTo(fleet: Fleet, states: States, name: string, seen: string[] = []): string[] {
+  const access = (fleet.clusters.get(name) ?? states.get(name)?.record?.cluster)?.access;
+  if (seen.includes(name)) return seen;
+  return access && 'hub' in access ? wayTo(fleet, states, access.hub.cluster, [...seen, name]) : [...seen, name];
+}
+
+export async function depart(
+  context: CommandContext,
+  leaving: ReadonlySet<string>,
+  { keep = false, abandon }: DepartOptions,
+  reason: string,
+): Promise<Remains> {
+  const { world } = context;
+  const states = await empty(context, leaving, keep, reason);
+  const fleet = await loadFleet(world);
+  const members = [...leaving].flatMap((name) => fleet.clusters.get(name) ?? []);
+  const obstacles = new Map<string, string>();
+  const leftBehind: Remark[] = [];
+  for (const name of states.keys()) {
+    const obstacle = obstacleIn(states, name, leaving);
+    if (obstacle !== undefined && leaving.has(name)) obstacles.set(name, obstacle);
+    else if (obstacle !== undefined)
+      leftBehind.push({ cluster: name, reason: `a delivery here will be removed when it can be: ${obstacle}` });
+  }
+  const eachMember = (clusters: Cluster[], step: (cluster: Cluster) => Promise<void>): Promise<unknown> =>
+    pMap(
+      clusters,
+      (cluster) => step(cluster).catch((error: unknown) => void obstacles.set(cluster.name, reasonOf(error))),
+      { concurrency: CLUSTERS_AT_ONCE },
+    );
+
+  await eachMember(
+    members.filter(({ name }) => !obstacles.has(name)),
+    (cluster) => releaseAdopted(world, fleet, cluster),
+  );
+  const needed = new Set(abandon ? [] : [...obstacles.keys()].flatMap((name) => wayTo(fleet, states, name)));
+  const going = members.filter(({ name, origin }) => origin === 'registered' && !needed.has(name));
+  const staying = [...fleet.clusters.keys()].filter((name) => !going.some((cluster) => cluster.name === name));
+  // Under the lease, or a pass could renew the access that is being ended.
+  await eachMember(going, (cluster) =>
+    withLease(world, cluster.name, PASS_BUDGET + CLOSING_TIME, async () => {
+      const stays = await endAccess(world, cluster, staying).catch((error: unknown) => {
+        if (!abandon) throw error;
+        obstacles.set(cluster.name, reasonOf(error));
+      });
+      if (stays !== undefined) leftBehind.push({ cluster: cluster.name, reason: stays });
+      await unregister(context, cluster, reason);
+    }),
+  );
+
+  const remaining = (await loadFleet(world)).clusters;
+  const remarks = [...obstacles].sort().map(([cluster, cause]) => ({ cluster, reason: cause }));
+  const isAbandoned = ({ cluster }: Remark): boolean =>
+    abandon === true && remaining.get(cluster)?.origin !== 'registered';
+  for (const { cluster, reason: cause } of remarks.filter(isAbandoned))
+    leftBehind.push({
+      cluster,
+      reason: `abandoned, so what tokenwheel made there stays until it expires or is deleted: ${cause}`,
+    });
+  return { unfinished: remarks.filter((remark) => !isAbandoned(remark)), leftBehind };
+}
+
+/** The passes of clusters that have left drop their records. */
+export async function forget(
+  context: CommandContext,
+  leaving: ReadonlySet<string>,
+  reason: string,
+  keep?: boolean,
+): Promise<void> {
+  const { world, actor } = context;
+  const fleet = await loadFleet(world);
+  const gone = [...leaving].filter((name) => !fleet.names.includes(name));
+  const at = world.clock.now();
+  await submitRequests(
+    world,
+    new Map(gone.map((name) => [name, { id: 'leave', at, actor, reason, action: 'remove', keep }])),
+  );
+  await work(context, { clusters: gone, isDone: () => Promise.resolve(true) });
+}

@@ -1,0 +1,71 @@
+import type { Answer } from '../engine/ask.ts';
+import { loadFleet } from '../engine/fleet.ts';
+import { describeRegistered, recordRegistered } from '../engine/inventory.ts';
+import type { Cluster } from '../model/cluster.ts';
+import { InputError } from '../model/errors.ts';
+import { LABEL_TAG_PREFIX } from '../model/marks.ts';
+import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '../model/names.ts';
+import type { World } from '../model/world.ts';
+import { carryOut, type CommandContext } from './context.ts';
+import { note } from './history.ts';
+import { labelTags } from './register.ts';
+import { clusterNamed } from './select.ts';
+import { checkLabels } from './valid.ts';
+
+// What can be done to a cluster once it is registered.
+
+/** A cluster that the command line, and not the configuration, is in charge of. */
+export async function registeredCluster(world: World, name: string): Promise<Cluster> {
+  const fleet = await loadFleet(world);
+  const known = fleet.clusters.get(name);
+  const fresh =
+    nameSchema.safeParse(name).success && !known ? (await describeRegistered(world, [name])).get(name) : undefined;
+  const cluster = fresh ?? clusterNamed(fleet, name);
+  if (cluster.origin === 'registered') return cluster;
+  throw new InputError(
+    `"${name}" is a ${cluster.origin} cluster. Change it in the configuration, or where it was found.`,
+  );
+}
+
+export async function labelCluster(
+  context: CommandContext,
+  name: string,
+  set: Labels,
+  unset: readonly string[],
+): Promise<Cluster> {
+  const { world } = context;
+  const before = await registeredCluster(world, name);
+  const labels = Object.fromEntries(
+    Object.entries({ ...before.labels, ...set }).filter(([key]) => !unset.includes(key)),
+  );
+  checkLabels(labels);
+  const secret = clusterSecretName(world.deployment.name, name);
+  if (Object.keys(set).length > 0) await world.secrets.tag(secret, labelTags(set));
+  if (unset.length > 0)
+    await world.secrets.untag(
+      secret,
+      unset.map((key) => `${LABEL_TAG_PREFIX}${key}`),
+    );
+  const cluster = { ...before, labels };
+  await recordRegistered(world, new Map([[name, cluster]]));
+  const reason = [
+    ...Object.entries(set).map(([key, value]) => `${key}=${value}`),
+    ...unset.map((key) => `${key}-`),
+  ].join(' ');
+  await note(context, { action: 'labelled', cluster: name, reason });
+  return cluster;
+}
+
+/** Replaces tokenwheel's own access to a cluster now. */
+export async function rotateAccess(
+  context: CommandContext,
+  { cluster: name, revokeNow }: { cluster: string; revokeNow?: boolean | undefined },
+): Promise<Answer> {
+  if (!(await registeredCluster(context.world, name)).managed) {
+    throw new InputError(
+      `"${name}" has an identity that tokenwheel did not make. Run \`tokenwheel clusters add ${name}\` without --as-is to give it one that rotates.`,
+    );
+  }
+  const reason = revokeNow ? 'asked to rotate and revoke' : 'asked to rotate';
+  return carryOut(context, [[name, [ACCESS_CREDENTIAL]]], { action: 'rotate', urgent: true, revokeNow, reason });
+}
