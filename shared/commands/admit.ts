@@ -63,7 +63,7 @@ function generationOf({ kinds: { access } }: World, { token = '' }: Login): stri
 /** `tokenwheel join` offers our own account. Any other identity is used once to set that up, as in `clusters add`. */
 async function ownLogin(world: World, name: string, offered: Login, ttl: number): Promise<Login> {
   if (generationOf(world, offered) !== undefined) return offered;
-  return parseKubeconfig((await enrol(world, name, offered, ttl)).kubeconfig);
+  return parseKubeconfig((await enrol(world, name, offered, { ttl })).kubeconfig);
 }
 
 async function admit(world: World, name: string, waiting: Waiting): Promise<void> {

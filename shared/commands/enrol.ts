@@ -26,6 +26,12 @@ export interface Enrolment extends FirstAccess {
   external: boolean;
 }
 
+/** How long the token is to last. A fingerprint tells one that is not meant to be stored from one that is. */
+interface Terms {
+  ttl: number;
+  fingerprint?: string;
+}
+
 const PATIENCE = 2 * MINUTE;
 
 /** Gives false, and changes nothing, if the role is in someone else's charge. */
@@ -80,11 +86,11 @@ async function siteBeforeFleet({ deployment, clock, dial }: Enroller, name: stri
   };
 }
 
-async function mintIn({ kinds: { access }, newId }: Enroller, site: Site, ttl: number): Promise<FirstAccess> {
+async function mintIn({ kinds: { access }, newId }: Enroller, site: Site, terms: Terms): Promise<FirstAccess> {
   if (!isMinter(access)) throw new Error(`${access.kind} cannot mint`);
   const slot = { credential: ACCESS_CREDENTIAL, spec: {} };
   const generation = newId();
-  const minted = await access.mint(site, slot, { generation, ttl, fingerprint: '' });
+  const minted = await access.mint(site, slot, { generation, fingerprint: '', ...terms });
   if ('pending' in minted) throw new Error(minted.pending);
   const verdict = await access.verify(site, slot, minted.fields);
   if (!verdict.accepted) {
@@ -100,17 +106,17 @@ async function mintIn({ kinds: { access }, newId }: Enroller, site: Site, ttl: n
 
 /** Mints a token that is seen to work, where the access objects exist. The login may be that access itself. */
 export async function mintAccess(enroller: Enroller, name: string, login: Login, ttl: number): Promise<FirstAccess> {
-  return mintIn(enroller, await siteBeforeFleet(enroller, name, login), ttl);
+  return mintIn(enroller, await siteBeforeFleet(enroller, name, login), { ttl });
 }
 
-async function setUp(enroller: Enroller, site: Site, ttl: number): Promise<Enrolment> {
+async function setUp(enroller: Enroller, site: Site, terms: Terms): Promise<Enrolment> {
   const external = !(await applyObjects(site.kube, site.deployment));
   if (external && !(await site.kube.get(SERVICE_ACCOUNT, accessAccount(site.deployment)))) {
     throw new InputError(
       `the ClusterRole ${accessRoleName(site.deployment)} was applied by someone else, and its account is missing. Apply the output of \`tokenwheel rbac ${site.cluster.name}\` again, or delete that role.`,
     );
   }
-  return { ...(await mintIn(enroller, site, ttl)), external };
+  return { ...(await mintIn(enroller, site, terms)), external };
 }
 
 /** The garbage collector is still taking down the objects of a role that was deleted. */
@@ -122,13 +128,13 @@ function isBeingCollected(error: unknown): boolean {
 }
 
 /** Uses an administrator's login to make or mend the access objects, and to mint a first token that is seen to work. */
-export async function enrol(enroller: Enroller, name: string, admin: Login, ttl: number): Promise<Enrolment> {
+export async function enrol(enroller: Enroller, name: string, admin: Login, terms: Terms): Promise<Enrolment> {
   const { clock } = enroller;
   const deadline = clock.now() + PATIENCE;
   const site = await siteBeforeFleet(enroller, name, admin);
   for (; ; await clock.sleep(SECOND)) {
     try {
-      return await setUp(enroller, site, ttl);
+      return await setUp(enroller, site, terms);
     } catch (error) {
       if (!isBeingCollected(error)) explainRefusal(error);
       if (clock.now() >= deadline) throw error;

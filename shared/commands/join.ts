@@ -9,13 +9,13 @@ import { MARK } from '../model/marks.ts';
 import type { Deployment, Labels } from '../model/names.ts';
 import { jsonOf, parseAs, stringMap } from '../model/schema.ts';
 import type { World } from '../model/world.ts';
-import { anchorsOf, tearDownAccess } from './end-access.ts';
+import { anchorsOf, tearDownAccess, type Anchor } from './end-access.ts';
 import { enrol } from './enrol.ts';
 
 // The joining cluster's side. It has a join token and an administrator's login, and no AWS identity.
 
-/** Longer than an offer may wait. It is revoked as soon as the offer is admitted. */
-const OFFERED_TTL = HOUR;
+/** The offered token lasts longer than an offer may wait. It is revoked as soon as the offer is admitted. */
+const OFFERED = { ttl: HOUR, fingerprint: 'offered' };
 const ATTEMPTS = 5;
 const TAKE_UP_WITHIN = 45 * SECOND;
 const POLL = SECOND / 4;
@@ -77,6 +77,13 @@ function isOf(generation: string): (anchor: KubeObject) => boolean {
   return ({ metadata }) => metadata.annotations?.[MARK.generation] === generation;
 }
 
+/** The generations that were minted to be registered under this name. An offered or renewed one has a fingerprint. */
+function registeredIn(anchors: readonly Anchor[], name: string): (string | undefined)[] {
+  return anchors
+    .filter(({ cluster, metadata }) => cluster === name && !metadata.annotations?.[MARK.fingerprint])
+    .map(({ metadata }) => metadata.annotations?.[MARK.generation]);
+}
+
 /** Revokes what was offered. The access objects go too, unless another join, past or present, has a token there. */
 async function withdraw(kube: Kube, deployment: Deployment, name: string, generation: string): Promise<void> {
   for (const { metadata } of (await anchorsOf(kube, deployment)).filter(isOf(generation)))
@@ -84,7 +91,7 @@ async function withdraw(kube: Kube, deployment: Deployment, name: string, genera
   if ((await anchorsOf(kube, deployment)).length === 0) await tearDownAccess(kube, deployment, name, []);
 }
 
-/** Sets up access in the cluster, and offers it. `replaced`: tokenwheel has been seen to revoke the offered token. */
+/** Sets up access in the cluster, and offers it. `replaced`: tokenwheel has been seen to put a token in its place. */
 export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant & { replaced: boolean }> {
   const { clock, say } = joiner;
   const { name, admin } = order;
@@ -105,9 +112,10 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
   // Marks need the owner alone, and the account and region are not a joining cluster's business.
   const deployment = { ...terms.deployment, account: '', region: '' };
   say(`Setting up access for ${deployment.name}.`);
-  const { generation, kubeconfig: minted } = await enrol({ ...joiner, deployment }, name, admin, OFFERED_TTL);
+  const { generation, kubeconfig: minted } = await enrol({ ...joiner, deployment }, name, admin, OFFERED);
   const kubeconfig = formatKubeconfig(name, { ...parseKubeconfig(minted), endpoint });
   const request = { ...applicant, clientRandom: `${joiner.newId()}${joiner.newId()}`, kubeconfig };
+  const earlier = registeredIn(await anchorsOf(kube, deployment), name);
   const grant = await post(joiner, order, request, joinGrantSchema).catch(async (error: unknown) => {
     // With no definite answer the offer may have been taken, so it stands until it expires.
     if (error instanceof InputError) await withdraw(kube, deployment, name, generation);
@@ -116,7 +124,10 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
 
   say('Granted. Waiting for tokenwheel to replace the offered token.');
   for (const giveUpAt = clock.now() + TAKE_UP_WITHIN; ; await clock.sleep(POLL)) {
-    const replaced = !(await anchorsOf(kube, deployment)).some(isOf(generation));
+    const anchors = await anchorsOf(kube, deployment);
+    // That ours is gone proves nothing: where the cluster has joined before, a pass revokes it as never published.
+    const replaced =
+      !anchors.some(isOf(generation)) && registeredIn(anchors, name).some((one) => !earlier.includes(one));
     if (replaced || clock.now() >= giveUpAt) return { ...grant, replaced };
   }
 }

@@ -109,7 +109,7 @@ export async function addCluster(
   const { world } = context;
   const labels = await checkRegistrable(world, name, given);
   const { accessTtl } = (await loadFleet(world)).config.settings;
-  const { kubeconfig, generation, ...granted } = await enrol(world, name, admin, accessTtl);
+  const { kubeconfig, generation, ...granted } = await enrol(world, name, admin, { ttl: accessTtl });
   return { cluster: await storeRegistration(context, { name, labels, kubeconfig, generation }), ...granted };
 }
 
