@@ -6,7 +6,7 @@ import { action, examples } from './invocation.ts';
 export function define(command: Command): void {
   command
     .argument('<file>', 'YAML or JSON; - for standard input')
-    .option('--force', 'even if a stack holds the configuration, which a later deploy may put back')
+    .option('--force', "override a stack's configuration, until a deploy changes that")
     .addHelpText('after', examples('tokenwheel apply tokenwheel.yaml && tokenwheel run'))
     .action(
       action(async (invocation, file: string, { force }: { force?: boolean }) => {

@@ -21,7 +21,7 @@ export async function storeConfiguration(
     if (stored?.by !== 'stack' || applied.by === 'stack') return applied;
     if (force) return { ...applied, by: stored.by };
     throw new InputError(
-      'a stack holds the configuration, and its next deploy would undo this. Run `cdk deploy`, or add --force.',
+      "a stack holds the configuration. Change it there and run `cdk deploy`, or add --force, which lasts until a deploy changes the stack's configuration.",
     );
   });
   if (changed) {
