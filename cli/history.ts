@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { z } from 'zod';
-import { history } from '../shared/commands/history.ts';
+import { history, unknownNames } from '../shared/commands/history.ts';
 import { parseDuration } from '../shared/model/duration.ts';
 import { InputError } from '../shared/model/errors.ts';
 import { action, examples } from './invocation.ts';
@@ -31,9 +31,11 @@ export function define(command: Command): void {
     .option('--cluster <name>', 'only this cluster')
     .addHelpText('after', examples('tokenwheel history --since 24h --credential deployer'))
     .action(
-      action(async ({ open }, options: Options) => {
+      action(async ({ open, progress }, options: Options) => {
         const filter = { ...options, since: parseTime(options.since), until: parseTime(options.until) };
-        const events = await history((await open()).world, filter);
+        const { world } = await open();
+        const events = await history(world, filter);
+        if (events.length === 0) for (const line of await unknownNames(world, filter)) progress.warn(line);
         const text = table(events, {
           WHEN: ({ at }) => when(at),
           ACTION: (event) => event.action,

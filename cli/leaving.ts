@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import type { LeaveStep } from '../shared/commands/leave-preview.ts';
@@ -38,10 +39,13 @@ function isTerminal(): boolean {
 async function ask(steps: readonly LeaveStep[], word: string): Promise<boolean> {
   for (const line of stepTable(steps)) process.stderr.write(`${line}\n`);
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const closed = new Promise<string>((resolve) => terminal.once('close', () => resolve('')));
-  const answer = await Promise.race([terminal.question(`\nType "${word}" to go ahead: `).catch(() => ''), closed]);
+  // Ctrl-C and Ctrl-D close it with no answer, and leave the cursor behind the question.
+  const closed = once(terminal, 'close').then(() => undefined);
+  const typed = terminal.question(`\nType "${word}" to go ahead: `).catch(() => undefined);
+  const answer = await Promise.race([typed, closed]);
   terminal.close();
-  return answer.trim() === word;
+  if (answer === undefined) process.stderr.write('\n');
+  return answer?.trim() === word;
 }
 
 /** `word` is what a person types to confirm. */

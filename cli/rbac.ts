@@ -29,11 +29,8 @@ export function define(command: Command): void {
       action(async (invocation, cluster: string, { config, label, ...options }: Options) => {
         const document = config === undefined ? undefined : (await readConfig(invocation, config)).document;
         const { world } = await invocation.open();
-        const { manifests, inFleet } = await rbac(world, { cluster, labels: parseLabels(label), document, ...options });
-        if (!inFleet)
-          invocation.progress.warn(
-            `"${cluster}" is not in the fleet. Once these are applied, run \`tokenwheel clusters add ${cluster}\`.`,
-          );
+        const { manifests, warning } = await rbac(world, { cluster, labels: parseLabels(label), document, ...options });
+        if (warning) invocation.progress.warn(warning);
         // Kubernetes reads YAML 1.1, in which a name such as `on` needs quotes.
         const documents = manifests.map(
           (manifest) => `---\n${stringify(manifest, { compat: 'yaml-1.1', aliasDuplicateObjects: false }).trimEnd()}`,

@@ -30,7 +30,10 @@ async function bodyOf(request: IncomingMessage): Promise<Buffer> {
 function answer(routes: readonly Route[], request: IncomingMessage, body: Buffer): Promise<HttpResult> {
   const [path = ''] = (request.url ?? '').split('?');
   const [pattern, invoke] = routes.find(([candidate]) => request.method === 'POST' && candidate.test(path)) ?? [];
-  if (!pattern || !invoke) return Promise.resolve(refusalResult(new Refusal(404, 'there is no such route.')));
+  if (!pattern || !invoke)
+    return Promise.resolve(
+      refusalResult(new Refusal(404, 'there is no such route. POST to /v1/hooks/NAME or /v1/join.')),
+    );
   return invoke({
     pathParameters: { ...pattern.exec(path)?.groups },
     headers: Object.fromEntries(Object.entries(request.headersDistinct).map(([name, all]) => [name, all?.join(',')])),

@@ -162,7 +162,8 @@ async function checkOne(world: World, fleet: Fleet, name: string): Promise<Clust
 /** Tries each cluster's kubeconfig, route, certificate and every right that is needed. It writes nothing, anywhere. */
 export async function check(world: World, { cluster }: z.infer<typeof argsSchema> = {}): Promise<CheckResult> {
   const fleet = await fleetUnder(world);
-  const names = cluster === undefined ? fleet.names.sort() : [clusterNamed(fleet, cluster).name];
+  if (cluster !== undefined && cluster !== AWS_CLUSTER) clusterNamed(fleet, cluster);
+  const names = cluster === undefined ? fleet.names.sort() : [cluster];
   const checked = await pMap(names, (name) => checkOne(world, fleet, name), { concurrency: CLUSTERS_AT_ONCE });
   return { clusters: checked.flat() };
 }

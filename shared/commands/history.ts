@@ -1,4 +1,6 @@
+import { loadFleet } from '../engine/fleet.ts';
 import { appendHistory, eventAt, loadHistory } from '../engine/store/history.ts';
+import { suggest } from '../model/errors.ts';
 import type { HistoryEvent } from '../model/history.ts';
 import type { Books } from '../model/world.ts';
 
@@ -20,6 +22,19 @@ export async function history(
       (credential ?? event.credential) === event.credential &&
       (cluster ?? event.cluster) === event.cluster,
   );
+}
+
+/** For a filter that found nothing: a line for each of its names that neither the fleet nor history knows. */
+export async function unknownNames(books: Books, filter: HistoryFilter): Promise<string[]> {
+  const named = (['credential', 'cluster'] as const).filter((kind) => filter[kind] !== undefined);
+  if (named.length === 0) return [];
+  const [fleet, events] = await Promise.all([loadFleet(books), loadHistory(books, 0)]);
+  const present = { credential: fleet.config.credentials, cluster: fleet.clusters };
+  return named.flatMap((kind) => {
+    const name = filter[kind] ?? '';
+    const known = [...new Set([...present[kind].keys(), ...events.flatMap((event) => event[kind] ?? [])])];
+    return known.includes(name) ? [] : `there is no ${kind} "${name}". ${suggest(name, known)}`;
+  });
 }
 
 /** Writes to history what an actor has just done. */

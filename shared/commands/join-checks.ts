@@ -117,5 +117,8 @@ export async function proveIdentity(world: World, login: Login, clientID: string
     throw new InputError(`kube-system could not be read with the offered kubeconfig: ${cause}`);
   });
   if (namespace?.metadata.uid === clientID) return connection;
-  throw new Refusal(403, 'clientID is not the UID of kube-system in the cluster that the kubeconfig leads to.');
+  throw new Refusal(
+    403,
+    "clientID is not the UID of kube-system in the cluster that the kubeconfig leads to. Check the server's address.",
+  );
 }

@@ -10,7 +10,7 @@ import {
   IDENTIFY_CLUSTER,
 } from '../model/access-objects.ts';
 import { deliveryKindOf, sourceOf } from '../model/config.ts';
-import { InputError } from '../model/errors.ts';
+import { InputError, suggest } from '../model/errors.ts';
 import { CLUSTER_ROLE, permission, SECRET, type Permission } from '../model/kube.ts';
 import { clusterSecretName, nameSchema, type Labels } from '../model/names.ts';
 import type { Books, World } from '../model/world.ts';
@@ -68,7 +68,7 @@ function withNewcomer({ config, applied, inventory }: Fleet, deployment: string,
 }
 
 /** The access objects as manifests, for those who apply them by other means. Reads only. */
-export async function rbac(world: World, options: RbacOptions): Promise<{ manifests: object[]; inFleet: boolean }> {
+export async function rbac(world: World, options: RbacOptions): Promise<{ manifests: object[]; warning?: string }> {
   const { cluster: name, labels = {} } = options;
   checkValid(nameSchema, name);
   checkLabels(labels);
@@ -91,5 +91,8 @@ export async function rbac(world: World, options: RbacOptions): Promise<{ manife
       metadata: { ...manifest.metadata, annotations: { [EXTERNAL_MARK]: 'true' } },
     }),
   );
-  return { manifests, inFleet };
+  if (inFleet) return { manifests };
+  const others = present.clusters.size > 0 ? ` ${suggest(name, [...present.clusters.keys()])}` : '';
+  const next = `If it is new, apply these and then run \`tokenwheel clusters add ${name}\`.`;
+  return { manifests, warning: `"${name}" is not in the fleet.${others} ${next}` };
 }

@@ -65,12 +65,8 @@ export async function selectSlot(books: Books, filter: SlotFilter & { credential
   const slots = await selectSlots(books, filter);
   const [slot] = slots;
   if (slot && slots.length === 1) return slot;
-  throw new InputError(
-    `"${filter.credential}" is in several clusters, so add --cluster. ${suggest(
-      '',
-      slots.map(({ cluster }) => cluster),
-    )}`,
-  );
+  const clusters = slots.map(({ cluster }) => cluster);
+  throw new InputError(`"${filter.credential}" is in several clusters, so add --cluster. ${suggest('', clusters)}`);
 }
 
 /** Clusters are woken in this order: the one with the value nearest expiry first. */

@@ -2,10 +2,12 @@ import { PutSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-sec
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { sign } from '@octokit/webhooks-methods';
 import { randomUUID } from 'node:crypto';
+import { addCluster } from '../../shared/commands/register.ts';
 import { openRemote } from '../../shared/wire/remote.ts';
 import { rotate } from '../../shared/commands/slots.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { newSigningKey, signed, startServe } from '../support/hooks.ts';
+import { accessOf } from '../support/inventory.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 
 describeLab('serve', () => {
@@ -133,6 +135,22 @@ describeLab('serve', () => {
     expect(await remote('revoke', 'ci')).toMatchObject({ code: 0, json: { slots: [{ state: 'paused' }] } });
     expect(await wheel.accepts(before.kubeconfig)).toBe(false);
   }, 240_000);
+
+  test('resume, pause and clusters rotate work with --remote', async () => {
+    const remote = (...words) => wheel.cli([...words, '--remote', '--json']);
+    const slotIs = (state) => ({ code: 0, json: { state: 'done', slots: [{ credential: 'ci', state }] } });
+    expect(await remote('resume', 'ci')).toMatchObject(slotIs('ready'));
+    expect(await wheel.accepts(await delivered(), wheel.clusters.hub)).toBe(true);
+    expect(await remote('pause')).toMatchObject(slotIs('paused'));
+
+    await addCluster(wheel.context, 'edge', wheel.clusters.edge.login, {});
+    await wheel.run();
+    const before = await accessOf(wheel, 'edge');
+    expect(await remote('clusters', 'rotate', 'edge')).toMatchObject({ code: 0, json: { state: 'done' } });
+    const after = await accessOf(wheel, 'edge');
+    expect(after).not.toBe(before);
+    expect(await wheel.accepts(after)).toBe(true);
+  });
 
   test('a port that is taken, or is none, is bad input', async () => {
     for (const port of [new URL(serving.url).port, '70000']) {

@@ -2,6 +2,7 @@ import type { Ticket } from '../../engine/ask.ts';
 import { expand } from '../../engine/expand.ts';
 import type { Fleet } from '../../engine/fleet.ts';
 import { loadStates } from '../../engine/survey.ts';
+import { suggest } from '../../model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { Refusal } from '../../model/route.ts';
 import { matcherOf, type Selector } from '../../model/selector.ts';
@@ -23,8 +24,13 @@ function permittedClusters(fleet: Fleet, hook: Webhook, { clusters }: HookAction
   const stray = Array.isArray(clusters) ? clusters.find((name) => !open.has(name)) : undefined;
   if (stray === undefined && names.length > 0) return names;
   // A limited hook is told the same whether or not a cluster exists.
-  if (hook.clusters !== undefined) throw new Refusal(403, `this hook may not touch ${stray ?? 'those clusters'}.`);
-  throw new Refusal(400, `${stray ? `there is no cluster "${stray}"` : 'no cluster matches'}. Correct "clusters".`);
+  if (hook.clusters !== undefined)
+    throw new Refusal(
+      403,
+      `this hook may not touch ${stray ?? 'those clusters'}. Correct "clusters", or widen the hook's.`,
+    );
+  if (stray === undefined) throw new Refusal(400, 'no cluster matches. Correct "clusters".');
+  throw new Refusal(400, `there is no cluster "${stray}". ${suggest(stray, [...fleet.clusters.keys()])}`);
 }
 
 /** The slots that a message is for. It is refused whole if it asks for anything that the hook may not do. */
@@ -35,9 +41,12 @@ export async function scopeOfMessage(
   asked: HookAction,
 ): Promise<Ticket['scope']> {
   const right = missingRight(hook, asked);
-  if (right) throw new Refusal(403, `this hook may not ask for ${right}.`);
+  if (right) throw new Refusal(403, `this hook may not ask for ${right}. Add that to the hook's "allow".`);
   if (asked.credential !== undefined && hook.credentials?.includes(asked.credential) === false) {
-    throw new Refusal(403, `this hook may not touch "${asked.credential}".`);
+    throw new Refusal(
+      403,
+      `this hook may not touch "${asked.credential}". Correct "credential", or add it to the hook's "credentials".`,
+    );
   }
   const clusters = permittedClusters(fleet, hook, asked);
   const named = asked.credential === undefined ? hook.credentials : [asked.credential];
