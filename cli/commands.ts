@@ -1,6 +1,6 @@
-import type { Definition } from './invocation.ts';
+import type { Command } from 'commander';
 
-type Entry = [name: string, summary: string, load: () => Promise<Definition>];
+type Entry = [name: string, summary: string, load: () => Promise<{ define: (command: Command) => void }>];
 
 /** A new command is one file, and one line here. */
 export const commands: readonly Entry[] = [
@@ -16,10 +16,10 @@ export const commands: readonly Entry[] = [
   ['report', 'write the status as one self-contained HTML page', () => import('./report.ts')],
   ['get', "print a credential's value", () => import('./get.ts')],
   ['rotate', 'replace a credential now', () => import('./rotate.ts')],
-  ['rollback', 'put the previous generation back in force', async () => (await import('./slots.ts')).rollback],
-  ['revoke', 'revoke every generation of a credential, and pause it', async () => (await import('./slots.ts')).revoke],
-  ['pause', 'stop renewing and revoking', async () => (await import('./slots.ts')).pause],
-  ['resume', 'undo pause or revoke', async () => (await import('./slots.ts')).resume],
+  ['rollback', 'put the previous generation back in force', () => import('./rollback.ts')],
+  ['revoke', 'revoke every generation of a credential, and pause it', () => import('./revoke.ts')],
+  ['pause', 'stop renewing and revoking', () => import('./pause.ts')],
+  ['resume', 'undo pause or revoke', () => import('./resume.ts')],
   ['sweep', 'try every value, and remove what has expired or is no longer wanted', () => import('./sweep.ts')],
   ['check', "test each cluster's reach, TLS and permissions", () => import('./check.ts')],
   ['rbac', "print the manifests of tokenwheel's own access", () => import('./rbac.ts')],

@@ -15,11 +15,6 @@ const globalsSchema = z.object({
   remote: z.boolean().default(false),
 });
 
-/** A command's module: it gives the command its flags, help and action. */
-export interface Definition {
-  define: (command: Command) => void;
-}
-
 /** What a command has to say: the same result for programs and for people. */
 export interface Result {
   json: unknown;

@@ -5,7 +5,7 @@ import { InputError } from '../shared/model/errors.ts';
 import { action, examples } from './invocation.ts';
 import { emergencyResult } from './output/emergency.ts';
 import { answerResult } from './output/tables.ts';
-import { withSlotOptions, type SlotOptions } from './slots.ts';
+import { withSlotOptions, type SlotOptions } from './slot-command.ts';
 
 interface Options extends SlotOptions {
   all?: boolean;
