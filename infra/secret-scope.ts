@@ -1,4 +1,4 @@
-import { secretsRead } from '../shared/config/check-names.ts';
+import { secretsRead, type SecretRead } from '../shared/config/secrets-read.ts';
 import type { Config } from '../shared/model/config.ts';
 import { InputError } from '../shared/model/errors.ts';
 import { secretNameSchema } from '../shared/model/names.ts';
@@ -8,7 +8,7 @@ import { kinds } from '../shared/wire/kinds.ts';
 // Which secrets a deployment may touch, and whether its configuration keeps to them.
 
 /** The name in a secret's id. From a complete ARN it keeps the six random characters. */
-export function nameIn(id: string): string {
+function nameIn(id: string): string {
   return id.slice(id.lastIndexOf(':') + 1);
 }
 
@@ -23,26 +23,14 @@ export function mirrorPattern(template: string, known: Readonly<Record<string, s
   return template.replace(/\{\{([^{}]*)\}\}/g, (_match, variable: string) => known[variable.trim()] ?? '*');
 }
 
-interface Named {
-  path: string[];
-  id: string;
-}
+type Named = Pick<SecretRead, 'id' | 'path'>;
 
-function namedSecrets({ clusters, credentials, webhooks }: Config): Named[] {
-  const kubeconfigs = clusters.flatMap(({ name, access }) =>
-    'secret' in access ? [{ path: ['clusters', name, 'kubeconfigSecret'], id: access.secret }] : [],
-  );
-  const ofCredentials = [...credentials.values()].flatMap(({ name, source, mirror }) => [
-    ...(kinds.sources.find(({ kind }) => kind === source.kind)?.reads?.(source.spec) ?? []).map((id) => ({
-      path: ['credentials', name, source.kind],
-      id,
-    })),
-    ...(mirror?.name === undefined
+function namedMirrors({ credentials }: Config): Named[] {
+  return [...credentials.values()].flatMap(({ name, mirror }) =>
+    mirror?.name === undefined
       ? []
-      : [{ path: ['credentials', name, 'mirror', 'name'], id: mirrorPattern(mirror.name, { credential: name }) }]),
-  ]);
-  const keys = [...webhooks].map(([name, { secret }]) => ({ path: ['webhooks', name, 'secret'], id: secret }));
-  return [...kubeconfigs, ...ofCredentials, ...keys];
+      : [{ path: ['credentials', name, 'mirror', 'name'], id: mirrorPattern(mirror.name, { credential: name }) }],
+  );
 }
 
 function outside({ path, id }: Named): Problem {
@@ -53,7 +41,7 @@ function outside({ path, id }: Named): Problem {
 
 /** The function that faces the internet reads the hooks' keys, so a key must be nothing else. */
 function sharedKeys(config: Config, deployment: string): Problem[] {
-  const others = new Set([...secretsRead({ ...config, webhooks: new Map() }, kinds).keys()].map(nameIn));
+  const others = new Set(secretsRead({ ...config, webhooks: new Map() }, kinds).map(({ id }) => nameIn(id)));
   const ours = ['clusters', 'credentials', 'inbox'].map((part) => `${deployment}/${part}/`);
   return [...config.webhooks]
     .filter(([, { secret }]) => others.has(nameIn(secret)) || ours.some((start) => nameIn(secret).startsWith(start)))
@@ -64,12 +52,13 @@ function sharedKeys(config: Config, deployment: string): Problem[] {
 }
 
 export function checkScope(config: Config, deployment: string, prefixes: readonly string[]): Problem[] {
-  const strays = namedSecrets(config).filter(({ id }) => !prefixes.some((prefix) => nameIn(id).startsWith(prefix)));
+  const named = [...secretsRead(config, kinds), ...namedMirrors(config)];
+  const strays = named.filter(({ id }) => !prefixes.some((prefix) => nameIn(id).startsWith(prefix)));
   return [...strays.map(outside), ...sharedKeys(config, deployment)];
 }
 
 /** The prefixes under which the configuration reads a secret by ARN, which may be another account's. */
 export function prefixesReadByArn(config: Config, prefixes: readonly string[]): string[] {
-  const names = [...secretsRead(config, kinds).keys()].filter((id) => id.startsWith('arn:')).map(nameIn);
+  const names = secretsRead(config, kinds).flatMap(({ id }) => (id.startsWith('arn:') ? [nameIn(id)] : []));
   return prefixes.filter((prefix) => names.some((name) => name.startsWith(prefix)));
 }

@@ -5,6 +5,7 @@ import { InputError } from '../model/errors.ts';
 import { secretNameSchema } from '../model/names.ts';
 import type { Problem } from '../model/schema.ts';
 import { render } from '../model/template.ts';
+import { secretsRead } from './secrets-read.ts';
 
 /** A label may be missing now and there later, so a name that cannot be rendered yet fails only its own slot. */
 function rendered<T>(renderName: () => T): T | undefined {
@@ -22,22 +23,9 @@ function hostsOf(config: Config, credential: string, clusters: readonly Host[]):
   return declaration.picks ? clusters.filter(declaration.picks) : [AWS_HOST];
 }
 
-/** Secrets that the configuration reads, and that a mirror must therefore never overwrite. */
-export function secretsRead(config: Config, kinds: Kinds): Map<string, string> {
-  const kubeconfigs = config.clusters.flatMap(({ name, access }) =>
-    'secret' in access ? [[access.secret, `the kubeconfig of ${name}`] as const] : [],
-  );
-  const keys = [...config.webhooks].map(([name, { secret }]) => [secret, `the key of the webhook ${name}`] as const);
-  const sources = [...config.credentials.values()].flatMap(({ name, source }) =>
-    (kinds.sources.find(({ kind }) => kind === source.kind)?.reads?.(source.spec) ?? []).map(
-      (id) => [id, `the source of ${name}`] as const,
-    ),
-  );
-  return new Map([...kubeconfigs, ...keys, ...sources]);
-}
-
 function checkMirrors(config: Config, kinds: Kinds, clusters: readonly Host[]): Problem[] {
-  const taken = secretsRead(config, kinds);
+  // A mirror must never overwrite a secret that is read.
+  const taken = new Map(secretsRead(config, kinds).map(({ id, title }) => [id, title]));
   return [...config.credentials.values()].flatMap(({ name: credential, mirror }) => {
     const template = mirror?.name;
     if (template === undefined) return [];

@@ -31,7 +31,7 @@ export function withSourceDefaults(document: ConfigDocument, kinds: Kinds): Conf
   return { ...document, credentials: Object.fromEntries(credentials) };
 }
 
-export function compileSettings({ settings }: ConfigDocument): Settings {
+function compileSettings({ settings }: ConfigDocument): Settings {
   return {
     ...settings,
     resync: parseDuration(settings.resync),

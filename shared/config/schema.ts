@@ -84,8 +84,6 @@ const clusterSchema = z
     error: 'A cluster needs one way in. Give either kubeconfigSecret or eks.',
   });
 
-type CredentialSchema = z.ZodObject<typeof credentialKeys>;
-
 const fixedKeys = {
   $schema: z.string().optional().describe('For editors.'),
   version: z
@@ -100,7 +98,7 @@ const fixedKeys = {
 };
 
 /** A credential's own keys, beside the one that holds its source. */
-export type CredentialDocument = z.infer<CredentialSchema> & Record<string, unknown>;
+export type CredentialDocument = z.infer<z.ZodObject<typeof credentialKeys>> & Record<string, unknown>;
 
 /** A valid configuration with its defaults filled in. The sections that kinds bring are known only to them. */
 export type ConfigDocument = z.infer<z.ZodObject<typeof fixedKeys>> & {
@@ -108,29 +106,21 @@ export type ConfigDocument = z.infer<z.ZodObject<typeof fixedKeys>> & {
 } & Record<string, unknown>;
 
 export type ConfigInput = z.input<z.ZodObject<typeof fixedKeys>>;
-export type CredentialInput = z.input<CredentialSchema>;
+
+const FINDER_SECTIONS = {
+  discover: 'Where to find more clusters.',
+  adopt: 'Objects that people create in the clusters themselves.',
+};
 
 function finderSections({ finders }: Kinds): Record<string, z.ZodType> {
-  const descriptions = {
-    discover: 'Where to find more clusters.',
-    adopt: 'Objects that people create in the clusters themselves.',
-  };
-  return Object.fromEntries(
-    (['discover', 'adopt'] as const).flatMap((section) => {
-      const [first, ...rest] = finders.filter((finder) => finder.section === section).map(({ schema }) => schema);
-      return first
-        ? [
-            [
-              section,
-              z
-                .array(z.discriminatedUnion('kind', [first, ...rest]))
-                .default([])
-                .describe(descriptions[section]),
-            ],
-          ]
-        : [];
-    }),
-  );
+  const sections: Record<string, z.ZodType> = {};
+  for (const [section, description] of Object.entries(FINDER_SECTIONS)) {
+    const [first, ...rest] = finders.filter((finder) => finder.section === section).map(({ schema }) => schema);
+    if (!first) continue;
+    const entry = z.discriminatedUnion('kind', [first, ...rest]);
+    sections[section] = z.array(entry).default([]).describe(description);
+  }
+  return sections;
 }
 
 const schemas = new WeakMap<Kinds, z.ZodType<ConfigDocument>>();

@@ -14,10 +14,10 @@ import { messageOf } from '../model/errors.ts';
 
 export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
 /** What bounds the parser's memory: about 8,000 credentials with a mirror each. */
-export const MAX_TOKENS = 600_000;
-export const MAX_DEPTH = 32;
+const MAX_TOKENS = 600_000;
+const MAX_DEPTH = 32;
 /** Values after every alias has been written out. */
-export const MAX_VALUES = 1_000_000;
+const MAX_VALUES = 1_000_000;
 
 export interface YamlFault {
   line: number;

@@ -1,10 +1,11 @@
 import { z } from 'zod';
-import { deliveryKeys } from '../model/delivery.ts';
+import { deliveryKeys, type Parcel } from '../model/delivery.ts';
 import { durationSchema } from '../model/duration.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
 import type { Problem } from '../model/schema.ts';
 import { isMinter, type Source } from '../model/source.ts';
-import { checkMetadata, checkName, checkSlotVariables, metadataKeys, placeTemplate } from './metadata.ts';
+import { checkName, checkSlotVariables, problemIf } from './checks.ts';
+import { checkMetadata, metadataKeys, placeTemplate } from './metadata.ts';
 
 /** Google allows 64 characters, and each version adds 11. */
 export const resourceIdSchema: z.ZodString = z.string().regex(/^[A-Za-z][\w-]{0,52}$/, {
@@ -68,24 +69,22 @@ export const certificateSchema = z
   })
   .describe('A Config Connector CertificateManagerCertificate, replaced with no gap.');
 export type CertificateDeclaration = z.infer<typeof certificateSchema>;
+export type CertificateParcel = Parcel<CertificateDeclaration>;
 
 export function checkCertificate(spec: CertificateDeclaration, source: Source | undefined): Problem[] {
   const { from, managed } = spec;
-  const faults: [unknown, PropertyKey[], string][] = [
-    [(from === undefined) === !managed, [], 'A certificate has one origin. Give either from or managed.'],
-    [
+  return [
+    ...problemIf((from === undefined) === !managed, [], 'A certificate has one origin. Give either from or managed.'),
+    ...problemIf(
       source && isMinter(source) && !source.fields.includes(spec.certificateField),
       ['from'],
       `A ${source?.kind ?? ''} source gives no certificate. Name a credential that reads one.`,
-    ],
-    [
+    ),
+    ...problemIf(
       managed?.dnsAuthorizationsRefs && managed.issuanceConfigRef,
       ['managed'],
       'Google takes one way to authorize. Keep either dnsAuthorizationsRefs or issuanceConfigRef.',
-    ],
-  ];
-  return [
-    ...faults.flatMap(([found, path, message]) => (found ? [{ path, message }] : [])),
+    ),
     ...checkName(namespaceSchema, spec.namespace, ['namespace']),
     ...checkName(objectNameSchema, spec.name, ['name']),
     ...checkName(resourceIdSchema, spec.resourceID ?? spec.name, [spec.resourceID ? 'resourceID' : 'name']),

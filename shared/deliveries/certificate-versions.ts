@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { chainOf, isKeyOf, pairFault } from '../model/certificate.ts';
 import { CERTIFICATE, certificateOf } from '../model/config-connector.ts';
-import { stampSchema, type Content, type Parcel, type Place } from '../model/delivery.ts';
+import { stampSchema, type Content, type Place } from '../model/delivery.ts';
 import { suggest, Throttled } from '../model/errors.ts';
 import { textField } from '../model/fields.ts';
 import { digest } from '../model/hash.ts';
@@ -17,23 +17,14 @@ import {
 import { isOurs, ownerLabels } from '../model/marks.ts';
 import type { Site } from '../model/site.ts';
 import { render } from '../model/template.ts';
-import { resourceIdSchema, type CertificateDeclaration, type Reference } from './certificate-schema.ts';
-import {
-  keysOf,
-  mapValues,
-  metadataDrift,
-  nullsFor,
-  ownKeysSchema,
-  renderMetadata,
-  valid,
-  type Metadata,
-} from './metadata.ts';
+import { resourceIdSchema, type CertificateParcel, type Reference } from './certificate-schema.ts';
+import { valid } from './checks.ts';
+import { mapValues, nullsFor } from './maps.ts';
+import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } from './metadata.ts';
 import { guarded, KEY_ANNOTATION, noteOn, patchSeen, slotMarks } from './objects.ts';
 import { base64 } from './secret-data.ts';
 
 // Google's certificates are immutable, so each value is a version: a certificate, and a Secret of the same name for its key.
-
-type CertificateParcel = Parcel<CertificateDeclaration>;
 
 const STATE_ANNOTATION = 'tokenwheel.dev/certificate';
 const KEY = 'tls.key';

@@ -1,10 +1,11 @@
 import { z } from 'zod';
-import { InputError } from '../model/errors.ts';
 import type { KubeObject } from '../model/kube.ts';
 import { MARK } from '../model/marks.ts';
 import { labelKeySchema, type Labels } from '../model/names.ts';
 import type { Problem } from '../model/schema.ts';
-import { placeholdersOf, render, templateSchema, type VariableName, type Variables } from '../model/template.ts';
+import { render, templateSchema, type VariableName, type Variables } from '../model/template.ts';
+import { checkName, valid } from './checks.ts';
+import { mapValues, nullsFor, pickKeys } from './maps.ts';
 
 // The names, labels and annotations that users give to delivered objects.
 
@@ -15,7 +16,6 @@ export const PLACE_VARIABLES: readonly VariableName[] = [
   'labels',
   'sourceLabels',
 ];
-const SLOT_VARIABLE = /^(credential|sourceCluster|sourceLabels|generation|fields)\b/;
 
 export const placeTemplate: z.ZodString = templateSchema(PLACE_VARIABLES);
 /** No `fields`: metadata is shown to people who may not see the value. */
@@ -45,26 +45,6 @@ export function isMark(key: string): boolean {
   return key === MARK.managedBy || key.startsWith('tokenwheel.dev/');
 }
 
-export function mapValues<T, U>(
-  map: Readonly<Record<string, T>> | undefined,
-  change: (value: T, key: string) => U,
-): Record<string, U> {
-  return Object.fromEntries(Object.entries(map ?? {}).map(([key, value]) => [key, change(value, key)]));
-}
-
-export function pickKeys<T>(
-  map: Readonly<Record<string, T>> | undefined,
-  wanted: (key: string) => boolean,
-): Record<string, T> {
-  return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => wanted(key)));
-}
-
-export function valid(schema: z.ZodType<string>, text: string): string {
-  const [issue] = schema.safeParse(text).error?.issues ?? [];
-  if (issue) throw new InputError(issue.message);
-  return text;
-}
-
 export function renderMetadata(declared: DeclaredMetadata, variables: Variables): Metadata {
   const labels = mapValues(declared.labels, (template) => valid(objectLabelSchema, render(template, variables)));
   const annotations = mapValues(declared.annotations, (template) => render(template, variables));
@@ -82,11 +62,6 @@ export function keysOf({ labels, annotations }: Metadata): OwnKeys {
   return { labels: Object.keys(labels), annotations: Object.keys(annotations) };
 }
 
-/** The part of a merge patch that takes out whichever of these keys is not wanted. */
-export function nullsFor(keys: readonly string[] = [], wanted: object = {}): Record<string, null> {
-  return Object.fromEntries(keys.filter((key) => !Object.hasOwn(wanted, key)).map((key) => [key, null]));
-}
-
 export function metadataDrift({ metadata }: KubeObject, set: OwnKeys, wanted: Metadata): string | undefined {
   for (const part of ['labels', 'annotations'] as const) {
     const [key] = [
@@ -96,12 +71,6 @@ export function metadataDrift({ metadata }: KubeObject, set: OwnKeys, wanted: Me
     if (key !== undefined) return `its ${part} differ at ${key}`;
   }
   return undefined;
-}
-
-/** What can be told of a name's template before any cluster is known. */
-export function checkName(schema: z.ZodType<string>, template: string | undefined, path: PropertyKey[]): Problem[] {
-  if (template === undefined || schema.safeParse(template.replace(/\{\{[^{}]*\}\}/g, 'x')).success) return [];
-  return [{ path, message: schema.safeParse(template).error?.issues[0]?.message ?? '' }];
 }
 
 export function checkMetadata(declared: DeclaredMetadata): Problem[] {
@@ -115,20 +84,4 @@ export function checkMetadata(declared: DeclaredMetadata): Problem[] {
     checkName(objectLabelSchema, template, ['metadata', 'labels', key]),
   );
   return [...reserved, ...labels];
-}
-
-/** Every placeholder in a part of a declaration, with its path. */
-export function placeholdersIn(node: unknown, path: PropertyKey[] = []): { path: PropertyKey[]; name: string }[] {
-  if (typeof node === 'string') return placeholdersOf(node).map((name) => ({ path, name }));
-  if (typeof node !== 'object' || node === null) return [];
-  return Object.entries(node).flatMap(([key, child]) =>
-    key === 'literalAnnotations' ? [] : placeholdersIn(child, [...path, key]),
-  );
-}
-
-/** Without `from` there is no slot for a template to speak of. */
-export function checkSlotVariables(spec: { from?: string | undefined }): Problem[] {
-  return placeholdersIn(spec.from === undefined ? spec : undefined)
-    .filter(({ name }) => SLOT_VARIABLE.test(name))
-    .map(({ path, name }) => ({ path, message: `{{${name}}} needs a credential. Add \`from\`, or take it out.` }));
 }

@@ -7,7 +7,8 @@ import type { Labels } from '../model/names.ts';
 import { jsonOf } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
 import type { Variables } from '../model/template.ts';
-import { isMark, nullsFor, pickKeys } from './metadata.ts';
+import { nullsFor, pickKeys } from './maps.ts';
+import { isMark } from './metadata.ts';
 
 // What every kind of delivery does to the objects that it owns.
 

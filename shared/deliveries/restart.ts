@@ -6,7 +6,7 @@ import { objectNameSchema } from '../model/names.ts';
 import { parseAs, stringMap } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
 import { render, type Variables } from '../model/template.ts';
-import { valid } from './metadata.ts';
+import { valid } from './checks.ts';
 
 export const WORKLOADS = {
   deployment: { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' },

@@ -3,7 +3,8 @@ import { namespaceSchema, objectNameSchema } from '../model/names.ts';
 import type { Problem } from '../model/schema.ts';
 import { isMinter, type Source } from '../model/source.ts';
 import { placeholdersOf } from '../model/template.ts';
-import { checkMetadata, checkName, checkSlotVariables, placeholdersIn } from './metadata.ts';
+import { checkName, checkSlotVariables, placeholdersIn, problemIf } from './checks.ts';
+import { checkMetadata } from './metadata.ts';
 import { isBase64 } from './secret-data.ts';
 import {
   ACCOUNT_ANNOTATION,
@@ -20,10 +21,6 @@ const REQUIRED_KEYS: ReadonlyMap<string, readonly string[]> = new Map([
   ['kubernetes.io/dockercfg', ['.dockercfg']],
   ['kubernetes.io/ssh-auth', ['ssh-privatekey']],
 ]);
-
-function problemIf(condition: unknown, path: PropertyKey[], message: string): Problem[] {
-  return condition ? [{ path, message }] : [];
-}
 
 function checkNames({ metadata, restart }: SecretSpec): Problem[] {
   return [

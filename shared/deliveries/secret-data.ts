@@ -5,7 +5,8 @@ import { textField, type Fields } from '../model/fields.ts';
 import { parseKubeconfig } from '../model/kubeconfig.ts';
 import { secretKeySchema, type Labels } from '../model/names.ts';
 import { placeholdersOf, render, type Variables } from '../model/template.ts';
-import { mapValues, placeholdersIn } from './metadata.ts';
+import { placeholdersIn } from './checks.ts';
+import { mapValues } from './maps.ts';
 import { DATA_MAPS, type DataMap, type SecretSpec } from './secret-schema.ts';
 
 // Turns a slot's fields into a Secret's data.

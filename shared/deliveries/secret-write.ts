@@ -5,7 +5,7 @@ import { kubeObjectSchema, refText, SECRET, type KubeObject, type Manifest, type
 import { MARK, ownerLabels } from '../model/marks.ts';
 import { jsonOf, parseAs } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
-import { nullsFor, pickKeys } from './metadata.ts';
+import { nullsFor, pickKeys } from './maps.ts';
 import { deleteSeen, guarded, patchSeen } from './objects.ts';
 import { base64 } from './secret-data.ts';
 import { ACCOUNT_TOKEN_TYPE, OPAQUE } from './secret-schema.ts';

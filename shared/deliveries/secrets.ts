@@ -6,7 +6,7 @@ import { isOurs, MARK } from '../model/marks.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
 import type { Site } from '../model/site.ts';
 import { render } from '../model/template.ts';
-import { valid } from './metadata.ts';
+import { valid } from './checks.ts';
 import { deleteSeen, KEY_ANNOTATION, letGo, ownSecrets, patchSeen } from './objects.ts';
 import { restartFor, restartPermission, workloadOf } from './restart.ts';
 import { checkSecret } from './secret-check.ts';

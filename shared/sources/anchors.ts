@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { SECOND, timestamp } from '../model/duration.ts';
-import { isRefused } from '../model/errors.ts';
-import { textField, type Fields } from '../model/fields.ts';
 import { claimsOf } from '../model/jwt.ts';
-import { refText, SECRET, SELF_REVIEW, SERVICE_ACCOUNT, TOKEN_REVIEW, type KubeObject } from '../model/kube.ts';
+import { refText, SECRET, SERVICE_ACCOUNT, TOKEN_REVIEW, type KubeObject } from '../model/kube.ts';
 import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
 import { parseAs } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
-import type { Identity, Mark, Minted, MintOrder, Verdict } from '../model/source.ts';
+import type { Identity, Mark, Minted, MintOrder } from '../model/source.ts';
+import { tokenIn } from './bearer.ts';
 
 // A service-account token cannot be listed or revoked, so each is bound to an empty Secret, its anchor, which can.
 
@@ -24,8 +23,6 @@ export const SHORTEST_TOKEN = 600 * SECOND;
 const tokenReplySchema = z.object({
   status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime({ offset: true }) }),
 });
-const reviewReplySchema = z.object({ status: z.object({ authenticated: z.boolean().optional() }) });
-const selfReplySchema = z.object({ status: z.object({ userInfo: z.object({ username: z.string() }) }) });
 
 function accountsIn(site: Site, namespace: string): Promise<Map<string, KubeObject>> {
   return site.once(`accounts ${namespace}`, async () => {
@@ -120,34 +117,6 @@ export async function mintToken(
 
 export function revokeAnchor(site: Site, { namespace }: Account, { handle }: Mark): Promise<void> {
   return site.kube.delete(SECRET, { namespace, name: handle.id, uid: handle.uid ?? '' });
-}
-
-/** The first service-account token in a text: bare, or inside a kubeconfig or a mirror. */
-export function tokenIn(text: string): string | undefined {
-  return /\beyJ[\w-]+\.[\w-]+\.[\w-]+/.exec(text)?.[0];
-}
-
-export async function verifyToken(site: Site, fields: Fields, audiences: readonly string[]): Promise<Verdict> {
-  const token = textField(fields, 'token') ?? tokenIn(Object.values(fields).join('\n'));
-  if (!token) return { accepted: false, reason: 'the mirror holds no token' };
-  const { expiresAt, jti } = claimsOf(token);
-  // The API server does not take a token for another audience as a login, but it will vouch for one.
-  if (audiences.length > 0) {
-    const reply = await site.kube.ask(TOKEN_REVIEW, { spec: { token, audiences } });
-    const { authenticated } = parseAs(reviewReplySchema, reply, 'the reply to a TokenReview').status;
-    return authenticated
-      ? { accepted: true, expiresAt, jti }
-      : { accepted: false, reason: 'the cluster does not vouch for it' };
-  }
-  try {
-    const reply = await site.kube.as(token).ask(SELF_REVIEW, {});
-    const { username } = parseAs(selfReplySchema, reply, 'the reply to a SelfSubjectReview').status.userInfo;
-    if (username.startsWith('system:serviceaccount:')) return { accepted: true, expiresAt, jti };
-    return { accepted: false, reason: 'the cluster takes it for someone else, so a proxy may be replacing it' };
-  } catch (error) {
-    if (isRefused(error, 401)) return { accepted: false, reason: 'the cluster rejects it (401)' };
-    throw error;
-  }
 }
 
 export function identifyToken(text: string): Identity | undefined {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { SECOND, timestamp } from '../model/duration.ts';
 import { InputError, isRefused } from '../model/errors.ts';
-import { textField, type Fields } from '../model/fields.ts';
+import type { Fields } from '../model/fields.ts';
 import { ACCESS_REVIEW, permission, SECRET, type KubeObject } from '../model/kube.ts';
 import { MARK, ownerLabels, ownerSelector } from '../model/marks.ts';
 import { namespaceSchema } from '../model/names.ts';
@@ -9,7 +9,7 @@ import { REGISTRATION, REGISTRATION_TOKEN, tokenStateOf } from '../model/rancher
 import { jsonOf, parseAs } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
 import type { Identity, Mark, Minter, MintOrder, SlotRef, Verdict } from '../model/source.ts';
-import { tokenIn } from './anchors.ts';
+import { NO_TOKEN, rejectionIn, tokenIn, tokenOf } from './bearer.ts';
 import { readValues } from './fleet-values.ts';
 
 // Each generation is one ClusterRegistrationToken. Fleet makes an account for it, and deletes that along with it.
@@ -80,8 +80,8 @@ async function tokenFor(site: Site, { credential, spec }: SlotRef<Spec>, order: 
 
 /** Asks, as the token's bearer, whether it may register a cluster. Really doing so would make Fleet create one. */
 async function verify(site: Site, { spec: { namespace } }: SlotRef<Spec>, fields: Fields): Promise<Verdict> {
-  const token = textField(fields, 'token') ?? tokenIn(Object.values(fields).join('\n'));
-  if (!token) return { accepted: false, reason: 'the mirror holds no token' };
+  const token = tokenOf(fields);
+  if (!token) return NO_TOKEN;
   const { apiGroup: group, resource } = permission(REGISTRATION, []);
   const review = { spec: { resourceAttributes: { namespace, verb: 'create', group, resource } } };
   try {
@@ -89,8 +89,7 @@ async function verify(site: Site, { spec: { namespace } }: SlotRef<Spec>, fields
     const { allowed } = parseAs(reviewSchema, reply, 'the reply to a SelfSubjectAccessReview').status;
     return allowed ? { accepted: true } : { accepted: false, reason: 'it may not create ClusterRegistrations' };
   } catch (error) {
-    if (isRefused(error, 401)) return { accepted: false, reason: 'the cluster rejects it (401)' };
-    throw error;
+    return rejectionIn(error);
   }
 }
 

@@ -13,8 +13,8 @@ import { namespaceSchema, objectNameSchema, secretKeySchema } from '../model/nam
 import { forwardPermissions } from '../model/port-forward.ts';
 import type { Site } from '../model/site.ts';
 import type { Minter } from '../model/source.ts';
+import { openGarage, type Garage } from './garage-api.ts';
 import { accessTo, garageMinter } from './garage-minter.ts';
-import { openGarage, type Garage } from './garage-tokens.ts';
 
 const KIND = 'garageAdminToken';
 

@@ -21,8 +21,8 @@ import { parseAs } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
 import type { Minter } from '../model/source.ts';
 import { requireAllowed } from '../model/url-pattern.ts';
+import { openGarage, type Garage, type GarageAccess } from './garage-api.ts';
 import { accessTo, garageMinter, readSecretKey } from './garage-minter.ts';
-import { openGarage, type Garage, type GarageAccess } from './garage-tokens.ts';
 
 // Tokens for a managed GarageAdminToken. Its GarageCluster and kubeconfig come from a cluster, so neither is trusted.
 

@@ -3,15 +3,8 @@ import { textField } from '../model/fields.ts';
 import { refText, SECRET, secretFields, type Kube } from '../model/kube.ts';
 import type { Site } from '../model/site.ts';
 import type { Minter } from '../model/source.ts';
-import {
-  createToken,
-  deleteToken,
-  identifyGarageToken,
-  listTokens,
-  verifyGarageToken,
-  type Garage,
-  type GarageAccess,
-} from './garage-tokens.ts';
+import type { Garage, GarageAccess } from './garage-api.ts';
+import { createToken, deleteToken, identifyGarageToken, listTokens, verifyGarageToken } from './garage-tokens.ts';
 import { routesTo, type ServicePort } from './service-route.ts';
 
 // What the two Garage sources share. They differ only in how they find their Garage.

@@ -1,99 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { MINUTE, SECOND, timestamp } from '../model/duration.ts';
-import { isRefused, Refused, Throttled, Unreachable } from '../model/errors.ts';
+import { isRefused } from '../model/errors.ts';
 import { textField, type Fields } from '../model/fields.ts';
 import { digest } from '../model/hash.ts';
-import type { Http } from '../model/http.ts';
-import { redact } from '../model/redact.ts';
-import { jsonOf, parseAs } from '../model/schema.ts';
+import { parseAs } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
 import type { Identity, Mark, Minted, MintOrder, Verdict } from '../model/source.ts';
+import { call, infoSchema, type Call, type Garage, type TokenInfo } from './garage-api.ts';
 
-// Garage's admin API v2. A token has no labels, so its mark is its name.
+// Our tokens in one Garage. A token has no labels, so its mark is its name.
 
-/** How to get at one Garage. */
-export interface GarageAccess {
-  /** Ways to its nodes, to be tried in turn. */
-  routes: Http[];
-  /** Where we call it. */
-  url: string;
-  /** Where consumers call it. */
-  endpoint: string;
-  adminToken: string;
-  /** Where that token is kept, for messages. */
-  adminTokenPlace: string;
-}
-
-/** A node that has answered. One pass keeps to it, since each node checks tokens against its own copy of the table. */
-export interface Garage extends Omit<GarageAccess, 'routes'> {
-  http: Http;
-  /** As they were when it first answered. */
-  tokens: TokenInfo[];
-}
-
-const infoSchema = z.object({
-  /** Null for the tokens in Garage's configuration file. */
-  id: z.string().max(64).nullish(),
-  name: z.string(),
-  expiration: z.string().nullish(),
-  expired: z.boolean(),
-  scope: z.array(z.string()),
-});
-type TokenInfo = z.infer<typeof infoSchema>;
 const createdSchema = infoSchema.extend({ id: z.string().regex(/^[\w-]{1,64}$/), secretToken: z.string().max(256) });
-const faultSchema = z.object({ code: z.string().optional(), message: z.string() });
 
 const TOKEN = /\b([\da-f]{24})\.[\w-]{32,}/;
 const MARK_TAIL =
   /^(?<generation>[\da-f]{16}):(?<fingerprint>\w{0,16}):(?<issuedAt>\d{1,15}):(?<seal>[\da-f]{8})(?: |$)/;
 /** How long to give a new token to reach the node that we ask, in milliseconds. */
 const SPREADING_WAITS = [100, 300, 900, 1800];
-
-interface Call {
-  token?: string;
-  id?: string;
-  method?: 'GET' | 'POST';
-  body?: object;
-}
-
-async function call(garage: Omit<Garage, 'tokens'>, endpoint: string, options: Call = {}): Promise<unknown> {
-  const { token = garage.adminToken, id, method = 'GET', body } = options;
-  const reply = await garage.http({
-    method,
-    url: `${garage.url}/v2/${endpoint}${id === undefined ? '' : `?id=${encodeURIComponent(id)}`}`,
-    headers: { authorization: `Bearer ${token}`, ...(body && { 'content-type': 'application/json' }) },
-    body: body && JSON.stringify(body),
-  });
-  if (reply.status >= 200 && reply.status < 300) return jsonOf(reply.body);
-  const fault = faultSchema.safeParse(jsonOf(reply.body)).data;
-  const said = fault ? `: ${redact(fault.message, [token, token.split('.')[1], garage.adminToken]).slice(0, 200)}` : '';
-  const message = `Garage answered ${reply.status} to ${endpoint}${said}`;
-  if (reply.status === 429) throw new Throttled(message);
-  if (reply.status === 403 && options.token === undefined) {
-    throw new Refused(403, `${message}. Check that ${garage.adminTokenPlace} holds a token that may manage tokens.`);
-  }
-  // A proxy's 404 must not pass for "there is no such token".
-  if (reply.status === 404 && fault?.code !== 'NoSuchAdminToken') {
-    throw new Error(`${message}. Check that this is the admin port of Garage 2.0 or later.`);
-  }
-  throw new Refused(reply.status, message);
-}
-
-/** Lists the tokens by the first route that answers. */
-export async function openGarage({ routes, ...access }: GarageAccess): Promise<Garage> {
-  let silence: unknown = new Unreachable('there is no way to Garage');
-  for (const http of routes) {
-    try {
-      const reply = await call({ ...access, http }, 'ListAdminTokens');
-      return { ...access, http, tokens: parseAs(z.array(infoSchema), reply, "Garage's list of admin tokens") };
-    } catch (error) {
-      if (!(error instanceof Unreachable)) throw error;
-      silence = error;
-    }
-  }
-  throw silence;
-}
 
 /** It leads the name, so that no text that a user adds can pass for another slot's mark, or for garage-operator's. */
 function markPrefix(site: Site, credential: string): string {

@@ -3,7 +3,8 @@ import { permission, SECRET, SERVICE_ACCOUNT } from '../model/kube.ts';
 import { formatKubeconfig } from '../model/kubeconfig.ts';
 import { accessAccount } from '../model/names.ts';
 import type { Minter } from '../model/source.ts';
-import { identifyToken, listAnchors, mintToken, revokeAnchor, verifyToken } from './anchors.ts';
+import { identifyToken, listAnchors, mintToken, revokeAnchor } from './anchors.ts';
+import { verifyToken } from './bearer.ts';
 
 /** tokenwheel's own way into a cluster. Its kubeconfig holds the address that we use, not the one that consumers get. */
 export const ownAccess: Minter<object> = {

@@ -13,7 +13,8 @@ import { formatKubeconfig } from '../model/kubeconfig.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
 import type { Minter } from '../model/source.ts';
 import { accountDrift, releaseAccount, repairAccount } from './account-objects.ts';
-import { identifyToken, listAnchors, mintToken, revokeAnchor, SHORTEST_TOKEN, verifyToken } from './anchors.ts';
+import { identifyToken, listAnchors, mintToken, revokeAnchor, SHORTEST_TOKEN } from './anchors.ts';
+import { verifyToken } from './bearer.ts';
 
 const bindingSchema = z
   .strictObject({

@@ -1,0 +1,21 @@
+import type { Config, Kinds } from '../model/config.ts';
+import type { Problem } from '../model/schema.ts';
+import type { ConfigDocument } from './schema.ts';
+
+export interface CheckContext {
+  document: ConfigDocument;
+  config: Config;
+  kinds: Kinds;
+  /** Every credential that the file names, also those that could not be read. */
+  credentialNames: readonly string[];
+  /** False if the settings could not be read, and the defaults stand in for them. */
+  settingsKnown: boolean;
+}
+
+export function under(path: PropertyKey[], problems: readonly Problem[] = []): Problem[] {
+  return problems.map((problem) => ({ ...problem, path: [...path, ...problem.path] }));
+}
+
+export function when(condition: unknown, path: PropertyKey[], message: string, warning?: true): Problem[] {
+  return condition ? [{ path, message, warning }] : [];
+}

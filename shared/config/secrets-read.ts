@@ -1,0 +1,31 @@
+import { sourceOf, type Config, type Kinds } from '../model/config.ts';
+
+export interface SecretRead {
+  /** A name or an ARN. */
+  id: string;
+  /** Where the configuration names it. */
+  path: string[];
+  title: string;
+}
+
+/** The Secrets Manager secrets that a configuration reads. */
+export function secretsRead({ clusters, credentials, webhooks }: Config, kinds: Kinds): SecretRead[] {
+  const kubeconfigs = clusters.flatMap(({ name, access }) =>
+    'secret' in access
+      ? [{ id: access.secret, path: ['clusters', name, 'kubeconfigSecret'], title: `the kubeconfig of ${name}` }]
+      : [],
+  );
+  const sources = [...credentials.values()].flatMap(({ name, source: { kind, spec } }) =>
+    (sourceOf(kinds, kind).reads?.(spec) ?? []).map((id) => ({
+      id,
+      path: ['credentials', name, kind],
+      title: `the source of ${name}`,
+    })),
+  );
+  const keys = [...webhooks].map(([name, { secret }]) => ({
+    id: secret,
+    path: ['webhooks', name, 'secret'],
+    title: `the key of the webhook ${name}`,
+  }));
+  return [...kubeconfigs, ...sources, ...keys];
+}
