@@ -1,11 +1,11 @@
-import type { z } from 'zod';
 import type { Kinds } from '../model/config.ts';
 import { InputError, printable } from '../model/errors.ts';
 import type { Problem } from '../model/schema.ts';
 import { decodeText } from '../model/text.ts';
 import { checkDocument } from './check.ts';
 import { withSourceDefaults } from './compile.ts';
-import { explain, flatten, problemsOf } from './issues.ts';
+import { problemsOf } from './issues.ts';
+import { parseMending, type Tree } from './mend.ts';
 import { configSchema, type ConfigDocument } from './schema.ts';
 import { MAX_CONFIG_BYTES, parseYamlFile, type YamlFile } from './yaml.ts';
 
@@ -40,35 +40,6 @@ export interface LoadedConfig {
   locate(problems: readonly Problem[]): ConfigProblem[];
 }
 
-type Tree = Record<PropertyKey, unknown>;
-const CONTAINERS: readonly string[] = ['object', 'record', 'array'];
-
-function parentOf(root: unknown, path: readonly PropertyKey[]): Tree | undefined {
-  const parent = path.slice(0, -1).reduce<unknown>((node, key) => (node as Tree | undefined)?.[key], root);
-  return typeof parent === 'object' && parent !== null && path.length > 0 ? (parent as Tree) : undefined;
-}
-
-/** Reads as people mean it: an unquoted `1.30` is text where text is wanted, and an empty section is left out. */
-function mend(root: unknown, issue: z.core.$ZodIssue, file: Pick<YamlFile, 'spellingOf'> | undefined): boolean {
-  const parent = parentOf(root, issue.path);
-  const key = issue.path.at(-1) ?? '';
-  if (issue.code !== 'invalid_type' || !parent) return false;
-  const value = parent[key];
-  if (issue.expected === 'string' && (typeof value === 'number' || typeof value === 'boolean')) {
-    parent[key] = file?.spellingOf(issue.path) ?? String(value);
-    return true;
-  }
-  // A named entry with nothing under it is a slip, not an empty section: dropping it would remove what it declared.
-  const isEntry = issue.path.length === 2 && issue.path[0] !== 'settings';
-  return (
-    value === null &&
-    CONTAINERS.includes(issue.expected) &&
-    !Array.isArray(parent) &&
-    !isEntry &&
-    Reflect.deleteProperty(parent, key)
-  );
-}
-
 /** The configuration less the entries that could not be read, so that the rest can still be checked. */
 function withoutFaulty(root: Tree, problems: readonly Problem[]): Tree {
   const rest = structuredClone(root);
@@ -94,15 +65,11 @@ export function checkConfig(given: unknown, name: string, kinds: Kinds, file?: Y
   const schema = configSchema(kinds);
   // A copy in which nothing is shared, since an alias may stand where text is wanted and where a number is.
   const root = JSON.parse(JSON.stringify(given) ?? 'null') as Tree | null;
-  const issuesOf = (result: z.ZodSafeParseResult<ConfigDocument>): z.core.$ZodIssue[] =>
-    flatten(result.error?.issues ?? []);
-  let result = schema.safeParse(root, { error: explain });
-  while (issuesOf(result).filter((issue) => mend(root, issue, file)).length > 0)
-    result = schema.safeParse(root, { error: explain });
+  const { data, issues, warnings } = parseMending(schema, root, file);
 
-  const problems = problemsOf(issuesOf(result), schema);
+  const problems = problemsOf(issues, schema);
   const readable =
-    result.data ??
+    data ??
     (problems.every(({ path }) => path.length > 0)
       ? schema.safeParse(withoutFaulty(root ?? {}, problems)).data
       : undefined);
@@ -119,7 +86,7 @@ export function checkConfig(given: unknown, name: string, kinds: Kinds, file?: Y
       .sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
   const errors = problems.filter(({ warning }) => !warning);
   if (!document || errors.length > 0) throw new ConfigError(locate(errors));
-  return { document, warnings: locate(problems), locate };
+  return { document, warnings: locate([...warnings, ...problems]), locate };
 }
 
 /** Reads a YAML or JSON configuration. Throws `ConfigError`. */

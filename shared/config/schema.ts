@@ -87,7 +87,7 @@ const clusterSchema = z
 const fixedKeys = {
   $schema: z.string().optional().describe('For editors.'),
   version: z
-    .literal(1, { error: 'This tokenwheel reads version 1. Write "version: 1".' })
+    .literal(1, { error: 'This tokenwheel reads version 1. Write version: 1, without quotes.' })
     .describe("The file's format."),
   settings: settingsSchema.prefault({}).describe('What holds for the whole deployment.'),
   clusters: z

@@ -105,7 +105,9 @@ function checkBulk(text: string): YamlFault | undefined {
 }
 
 /** Reads YAML, and so JSON too. */
-export function parseYamlFile(text: string): YamlFile | YamlFault[] {
+export function parseYamlFile(source: string): YamlFile | YamlFault[] {
+  // YAML ends a line at a lone CR too. The parser does not, and would take what follows a comment for more of it.
+  const text = source.replace(/\r\n?/g, '\n');
   const bulk = checkBulk(text);
   if (bulk) return [bulk];
   const lines = new LineCounter();
@@ -120,6 +122,8 @@ export function parseYamlFile(text: string): YamlFile | YamlFault[] {
   const documents = [...parseAllDocuments(text, options)];
   const all = documents.flatMap(({ errors }) => errors);
   // One slip sets off a cascade, so those whose cause is plain are told alone.
+  const fence = all.length > 0 ? text.search(/^```/m) : -1;
+  if (fence >= 0) return [{ line: lines.linePos(fence).line, message: 'This is a Markdown fence. Remove it.' }];
   const plain = all.filter(({ code }) => code in FIXES);
   const syntax = (plain.length > 0 ? plain : all).slice(0, 10);
   if (syntax.length > 0) {

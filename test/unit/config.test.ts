@@ -90,6 +90,7 @@ describe('a file as people save it reads like the clean one', () => {
   const utf16 = Buffer.from(`\ufeff${CLEAN}`, 'utf16le');
   test.each([
     ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
+    ['lone CRs, after a comment too', `# ours\n${CLEAN}`.replaceAll('\n', '\r')],
     ['a byte-order mark', `\ufeff${CLEAN}`],
     ['UTF-16, little-endian', utf16],
     ['UTF-16, big-endian', Buffer.from(utf16).swap16()],
@@ -121,6 +122,7 @@ test.each([
   ['a duplicate key', `${CLEAN}  a: {}\n`, /:15: Duplicate key "a", first on line 7/],
   ['two documents', `${CLEAN}---\nversion: 1\n`, /:16: A second YAML document/],
   ['an empty file', '# nothing\n', /empty. Start it with "version: 1"/],
+  ['a Markdown fence', `\`\`\`yaml\n${CLEAN}\`\`\`\n`, /^f.yaml:1: This is a Markdown fence/],
   ['a list', '- a\n', /wrong kind of value. Write a map/],
   ['a tab', 'version: 1\nsettings:\n\tresync: 1m\n', /:3: .*Indent with spaces/],
   ['a bare star', CLEAN.replace('city=Zürich', '*'), /:8: .*Put "\*" in quotes/],
@@ -196,6 +198,20 @@ test('warns of an overlap that no delivery backs, and of readers without a key',
     'credentials.deployer.overlap',
     'credentials.deployer.mirror.readers',
   ]);
+});
+
+test('warns of an empty key that means "all", and not of one that means nothing', () => {
+  const { warnings } = load(
+    withCredential(
+      { mirror: null },
+      {
+        settings: null,
+        adopt: [{ kind: 'ClusterRegistration', clusters: '*', namespaces: null }],
+        webhooks: { ci: { secret: 'hooks/ci', credentials: null } },
+      },
+    ),
+  );
+  expect(warnings.map(({ key }) => key)).toEqual(['adopt[0].namespaces', 'webhooks.ci.credentials']);
 });
 
 test('one anchor may be merged into thousands of credentials', () => {
