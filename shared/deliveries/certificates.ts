@@ -19,8 +19,8 @@ import { versionDrift, versionsAmong, versionStateOf, writeVersion } from './cer
 import { valid } from './checks.ts';
 import { letGo, ownSecrets } from './objects.ts';
 
-/** Undefined if the cluster does not serve certificates. */
-async function look(site: Site, place: Place): Promise<Seen | undefined> {
+/** `served`: the cluster has the CRD of certificates. Their keys can outlive it. */
+async function look(site: Site, place: Place): Promise<Seen & { served: boolean }> {
   const { namespace } = place;
   const list = (resource: Resource, labelSelector?: string): Promise<KubeObject[] | undefined> =>
     site.kube.list(resource, { namespace, labelSelector }).catch((error: unknown) => {
@@ -32,12 +32,8 @@ async function look(site: Site, place: Place): Promise<Seen | undefined> {
     entries: await list(MAP_ENTRY),
     certificates: await list(CERTIFICATE, ownerSelector(site.deployment)),
   }));
-  return (
-    certificates && {
-      entries,
-      ...versionsAmong(site, place, certificates, (await ownSecrets(site, namespace)).values()),
-    }
-  );
+  const secrets = (await ownSecrets(site, namespace)).values();
+  return { served: certificates !== undefined, entries, ...versionsAmong(site, place, certificates ?? [], secrets) };
 }
 
 function inspectionOf(site: Site, parcel: CertificateParcel, seen: Seen): Inspection<Seen> {
@@ -82,7 +78,7 @@ export const certificates: DeliveryKind<CertificateDeclaration, Seen> = {
 
   async inspect(site, parcel) {
     const seen = await look(site, parcel.place);
-    if (seen) return inspectionOf(site, parcel, seen);
+    if (seen.served) return inspectionOf(site, parcel, seen);
     throw new Error(
       `the CRD of ${CERTIFICATE.kind} is not installed. Install Config Connector, or leave this cluster out of \`clusters\`.`,
     );
@@ -107,7 +103,6 @@ export const certificates: DeliveryKind<CertificateDeclaration, Seen> = {
 
   async remove(site, place) {
     const seen = await look(site, place);
-    if (!seen) return;
     if (place.keep) {
       for (const certificate of seen.certificates) await letGo(site, CERTIFICATE, certificate);
       for (const key of seen.keys) await letGo(site, SECRET, key);

@@ -5,7 +5,7 @@ import { refText, SECRET, type KubeObject } from '../model/kube.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
 import { parseAs } from '../model/schema.ts';
 import type { Site } from '../model/site.ts';
-import { listServed, slotNameOf, type Reading } from './adopt.ts';
+import { listServed, slotNameOf, type Listing, type Reading } from './adopt.ts';
 import { DEFAULT_WARN_BEFORE, expirationOf, permittedNamespace, specOf, type Entry } from './garage-object.ts';
 
 // `mode: read`: a GarageAdminToken that garage-operator controls.
@@ -28,9 +28,8 @@ const statusSchema = z.object({
 type SecretRef = { namespace: string; name: string };
 
 /** A GarageCluster that refers to the Secret. It can do so only from the Secret's own namespace. */
-async function userOf(site: Site, { namespace, name }: SecretRef): Promise<string | undefined> {
-  const listing = await listServed(site, GARAGE_CLUSTER_VERSIONS, { namespaces: [namespace] });
-  return [...(listing?.objects ?? [])].find(([id, cluster]) => {
+function userOf(clusters: Listing, { name }: SecretRef): string | undefined {
+  return [...clusters.objects].find(([id, cluster]) => {
     const { admin, connectTo, remoteClusters } = parseAs(garageClusterSchema, cluster, `the GarageCluster ${id}`).spec;
     const connections = [admin, connectTo, ...(remoteClusters ?? []).map(({ connection }) => connection)];
     return [admin?.metricsTokenSecretRef, ...connections.map((own) => own?.adminTokenSecretRef)].some(
@@ -47,7 +46,13 @@ function isMadeFor({ metadata: secret }: KubeObject, { metadata }: KubeObject): 
 
 async function afterExpiry(site: Site, entry: Entry, secret: SecretRef, expiresAt: number): Promise<Reading> {
   const when = `it expired at ${timestamp(expiresAt)}`;
-  const user = await userOf(site, secret);
+  const clusters = await listServed(site, GARAGE_CLUSTER_VERSIONS, { namespaces: [secret.namespace] });
+  // Half way through an upgrade, or in a version that we do not know, one may still use it.
+  if (!clusters) {
+    const reason = `${when}, but no known version of GarageCluster is served, so one may still use it. Extend it, or delete it yourself.`;
+    return { finding: { state: 'failing', reason } };
+  }
+  const user = userOf(clusters, secret);
   if (user) {
     const reason = `${when}, but the GarageCluster ${user} still uses it, so it still works. Point that at another token.`;
     return { finding: { state: 'failing', reason } };

@@ -5,11 +5,23 @@ import { addClusterAsIs } from '../../shared/commands/register.ts';
 import { run } from '../../shared/commands/run.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { parseDuration } from '../../shared/model/duration.ts';
+import { Refused } from '../../shared/model/errors.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { parseKubeconfig } from '../../shared/model/kubeconfig.ts';
 
 export function deployer(overrides = {}) {
   return { clusters: '*', serviceAccountToken: { namespace: 'default', name: 'deployer', create: true }, ...overrides };
+}
+
+/** From now on the cluster lists this resource as one without its CRD would. */
+export function stopServing(cluster, { kind }) {
+  const open = cluster.kube.bind(cluster);
+  cluster.kube = (token) => {
+    const kube = open(token);
+    const list = (resource, options) =>
+      resource.kind === kind ? Promise.reject(new Refused(404, 'not found')) : kube.list(resource, options);
+    return { ...kube, list };
+  };
 }
 
 /** An in-memory deployment with these clusters registered and this configuration applied. */

@@ -3,11 +3,16 @@ import { MemoryTable } from '../../lab/memory/table.ts';
 import { resume, rollback } from '../../shared/commands/slots.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
 import { checkConfig } from '../../shared/config/load.ts';
+import { KEY_ANNOTATION } from '../../shared/deliveries/objects.ts';
 import { WORKLOADS } from '../../shared/deliveries/restart.ts';
+import { CERTIFICATE } from '../../shared/model/config-connector.ts';
 import { HOUR, MINUTE } from '../../shared/model/duration.ts';
+import { SECRET } from '../../shared/model/kube.ts';
+import { ownerLabels } from '../../shared/model/marks.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { deliveryIn, dyingAfter, resync, secretsIn } from '../support/deliveries.ts';
-import { deployer, inMemory } from '../support/memory.ts';
+import { deployer, inMemory, stopServing } from '../support/memory.ts';
+import { secretManifest } from '../support/objects.ts';
 
 const credentials = { origin: { clusters: '*', kubernetesSecret: { namespace: 'default', name: 'origin' } } };
 const configOf = (app) => ({ credentials, secrets: { app: { from: 'origin', metadata: { name: 'app' }, ...app } } });
@@ -139,6 +144,21 @@ test("a delivery that names a token's anchor neither replaces nor removes it", a
   fleet.world.clock.advance(2 * HOUR);
   expect((await sweep(fleet.context)).status.deliveries).toEqual([]);
   expect(fleet.anchors()).toEqual(anchors);
+});
+
+test("a certificate's key is removed although its CRD has gone", async () => {
+  const edge = { clusters: '*', namespace: 'default', projectRef: { name: 'p' }, managed: { domains: ['a.test'] } };
+  const fleet = await inMemory({ certificates: { edge } });
+  const { objects } = fleet.clusters.a;
+  stopServing(fleet.clusters.a, CERTIFICATE);
+  await fleet.run();
+  const metadata = { labels: ownerLabels(fleet.world.deployment), annotations: { [KEY_ANNOTATION]: 'edge' } };
+  objects.create(SECRET, secretManifest('default', 'edge-0123456789', { 'tls.key': 'key' }, { metadata }));
+  await fleet.configure({});
+  await fleet.run();
+  await fleet.after('2h');
+  expect((await sweep(fleet.context)).status.deliveries).toEqual([]);
+  expect(objects.list(SECRET)).toEqual([]);
 });
 
 test('a replica is made anew when its key changes', async () => {

@@ -10,7 +10,7 @@ import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER, OPERATOR_FINALIZER } from '../../sh
 import { SECRET, secretFields } from '../../shared/model/kube.ts';
 import { garageAdminToken } from '../../shared/sources/garage-admin-token.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
-import { inMemory } from '../support/memory.ts';
+import { inMemory, stopServing } from '../support/memory.ts';
 import { byName, secretManifest } from '../support/objects.ts';
 
 const namespace = 'default';
@@ -316,6 +316,15 @@ describe('GarageAdminTokens that are only read', () => {
     });
     await sweep(fleet.context);
     expect(fleet.kept()).toEqual(['extended', 'gateway', 'metrics', 'remote', 'unreadable']);
+  });
+
+  test('the sweep spares an expired one while GarageClusters cannot be listed', async () => {
+    const fleet = await reading();
+    fleet.add('app', { expiration: '2020-01-01T00:00:00Z' });
+    stopServing(fleet.clusters.a, GARAGE_CLUSTER);
+    const { findings } = (await sweep(fleet.context)).status;
+    expect(fleet.kept()).toEqual(['app']);
+    expect(findings).toMatchObject([{ state: 'failing', reason: expect.stringContaining('may still use it') }]);
   });
 
   test('an object cannot have some other Secret mirrored', async () => {
