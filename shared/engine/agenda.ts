@@ -1,6 +1,10 @@
+import { MINUTE, SECOND } from '../model/duration.ts';
 import { ACCESS_CREDENTIAL } from '../model/names.ts';
 import type { Request } from '../model/records.ts';
 import type { StoredRequest } from './store/requests.ts';
+
+/** While the workers are further behind than this, a large rotation gives way, so that renewals do not wait behind it. */
+const LONGEST_BACKLOG = 3 * MINUTE;
 
 function looksOnly({ action }: Request): boolean {
   return action === 'sync' || action === 'sweep';
@@ -15,8 +19,12 @@ export class Agenda {
   private readonly refusals = new Map<Request, Record<string, string>>();
   private readonly named = new Map<Request, Set<string>>();
 
-  constructor(all: readonly StoredRequest[], now: number) {
-    const turns = all.map(({ request }) => request.notBefore ?? now);
+  /** `waited`: how long the cluster was due before this pass. */
+  constructor(all: readonly StoredRequest[], now: number, waited: number) {
+    const soonest = waited > LONGEST_BACKLOG ? now + SECOND : 0;
+    const turns = all.map(({ request: { notBefore } }) =>
+      notBefore === undefined ? now : Math.max(notBefore, soonest),
+    );
     this.stored = all.filter((_stored, index) => (turns[index] ?? now) <= now);
     this.nextTurn = turns.filter((turn) => turn > now).sort((a, b) => a - b)[0];
     for (const { request } of this.stored) {

@@ -54,9 +54,9 @@ export class Pass {
     this.site = siteOf(this);
   }
 
-  static async open(world: World, fleet: Fleet, name: string, deadline: number): Promise<Pass> {
+  static async open(world: World, fleet: Fleet, name: string, deadline: number, waited: number = 0): Promise<Pass> {
     const [state, requests] = await Promise.all([loadState(world, name), loadRequests(world, name)]);
-    return new Pass(world, fleet, name, state, new Agenda(requests, world.clock.now()), deadline);
+    return new Pass(world, fleet, name, state, new Agenda(requests, world.clock.now(), waited), deadline);
   }
 
   now(): number {

@@ -13,11 +13,12 @@ import { loadFleet } from './fleet.ts';
 import { refreshRegistered } from './inventory.ts';
 import { Pass } from './pass.ts';
 import { connectWith, LoginMissing } from './reach.ts';
-import { removeUnwanted, tidySlots, type Reachability } from './remove.ts';
+import { removeUnwanted, type Reachability } from './remove.ts';
 import type { SlotJob } from './slot/job.ts';
 import { applyPauses } from './slot/pause.ts';
 import { finishSlots, isAccess, renewSlots } from './slot/tend.ts';
 import { claim, loadSchedules, release, requeue } from './store/schedule.ts';
+import { tidySlots } from './tidy.ts';
 import { adoptStrayMirrors, markUnwanted } from './unwanted.ts';
 
 /** Time after the deadline in which a pass records what it did. */
@@ -119,7 +120,7 @@ export async function reconcile(
   const lease = await claim(world, name, deadline + CLOSING_TIME);
   if (!lease) return undefined;
   try {
-    const pass = await Pass.open(world, await loadFleet(world), name, deadline);
+    const pass = await Pass.open(world, await loadFleet(world), name, deadline, lease.waited);
     if (crowded && (await wouldHoldUpOthers(pass, lease.failures))) {
       await requeue(world, name, lease);
       return undefined;

@@ -1,7 +1,6 @@
 import { deliveryKindOf, sourceOf } from '../model/config.ts';
 import { DAY } from '../model/duration.ts';
 import { Throttled, Unreachable } from '../model/errors.ts';
-import { digest } from '../model/hash.ts';
 import { ACCESS_CREDENTIAL } from '../model/names.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../model/records.ts';
 import type { Origin } from '../model/slot.ts';
@@ -44,7 +43,7 @@ function wantedByAliases(pass: Pass): Promise<Wanted[]> {
 }
 
 /** Leaves a recovery window. A mirror that another slot names is not deleted, but passes to it. */
-async function removeMirror(pass: Pass, credential: string, name: string, generation?: string): Promise<void> {
+export async function removeMirror(pass: Pass, credential: string, name: string, generation?: string): Promise<void> {
   const { secrets, deployment } = pass.world;
   const head = await secrets.describe(name);
   if (!head || head.deleted) return;
@@ -60,7 +59,7 @@ async function removeMirror(pass: Pass, credential: string, name: string, genera
   await secrets.remove(head.arn);
 }
 
-async function releaseSupport(pass: Pass, credential: string, { kind, spec }: Origin): Promise<void> {
+export async function releaseSupport(pass: Pass, credential: string, { kind, spec }: Origin): Promise<void> {
   const source = sourceOf(pass.world.kinds, kind);
   // Slots that are not wanted but not yet removed still have tokens in use.
   const lingering = pass.state.slots
@@ -160,40 +159,4 @@ export async function removeUnwanted(pass: Pass, reachability: Reachability): Pr
     (credential) => ({ credential }),
     (credential, record) => removeSlot(pass, credential, record, reachability),
   );
-}
-
-async function tidySlot(pass: Pass, credential: string, record: SlotRecord): Promise<SlotRecord> {
-  const [present, ...former] = record.origins;
-  if (!present) return record;
-  const { removeAfter, settle } = pass.settings;
-  const origins = [present];
-  for (const origin of former) {
-    const ripe = pass.agenda.sweeping && pass.now() >= (origin.supersededAt ?? 0) + Math.max(removeAfter, settle);
-    const here = new Set(ripe ? (await listMarks(pass, credential, present)).map(({ handle }) => digest(handle)) : []);
-    const vacant = ripe && (await listMarks(pass, credential, origin)).every(({ handle }) => here.has(digest(handle)));
-    if (vacant) await releaseSupport(pass, credential, origin);
-    else origins.push(origin);
-  }
-  const gone = record.retired?.filter(({ removal }) => removal) ?? [];
-  for (const { name } of gone) await removeMirror(pass, credential, name);
-  const retired = record.retired?.filter((mirror) => !gone.includes(mirror));
-  return { ...record, origins, retired: retired?.length ? retired : undefined };
-}
-
-/** Clears away what changed declarations left behind: former accounts and bindings, and mirrors under former names. */
-export async function tidySlots(pass: Pass): Promise<void> {
-  const untidy = pass.state.slots
-    .entries()
-    .filter(
-      ([credential, { origins, retired }]) => pass.wanted.slots.has(credential) && (origins.length > 1 || retired),
-    );
-  await pass.each(untidy, async ([credential, record]) => {
-    if (!pass.hasTime()) return;
-    const attempt: Attempt = {};
-    await tryStep(pass, attempt, async () =>
-      pass.state.slots.set(credential, await tidySlot(pass, credential, record)),
-    );
-    if (attempt.failed)
-      pass.world.log.warn('could not tidy up', { credential, cluster: pass.name, reason: attempt.failed });
-  });
 }

@@ -2,12 +2,12 @@ import { SECOND } from '../model/duration.ts';
 import { Throttled } from '../model/errors.ts';
 import type { Pass } from './pass.ts';
 
-// Giving up on a throttled write would waste a minted value, and the quota that staging it took.
+// Giving up on a throttled call would cost a minute, until the next tick, and often a minted value too.
 
-async function retry<T>(pass: Pass, write: () => Promise<T>, longestPause: number, mayGoOn: () => boolean): Promise<T> {
+async function retry<T>(pass: Pass, call: () => Promise<T>, longestPause: number, mayGoOn: () => boolean): Promise<T> {
   for (let pause = SECOND / 4; ; pause = Math.min(2 * pause, longestPause)) {
     try {
-      return await write();
+      return await call();
     } catch (error) {
       if (!(error instanceof Throttled) || !mayGoOn()) throw error;
       await pass.world.clock.sleep(Number.parseInt(pass.world.newId().slice(-4), 16) % pause);
@@ -15,12 +15,12 @@ async function retry<T>(pass: Pass, write: () => Promise<T>, longestPause: numbe
   }
 }
 
-/** For a write that starts something. It backs far off, which leaves the quota to writes that finish something. */
-export function whenThereIsRoom<T>(pass: Pass, write: () => Promise<T>): Promise<T> {
-  return retry(pass, write, 4 * SECOND, () => pass.hasTime());
+/** For a call that starts something. It backs far off, which leaves the quota to writes that finish something. */
+export function whenThereIsRoom<T>(pass: Pass, call: () => Promise<T>): Promise<T> {
+  return retry(pass, call, 4 * SECOND, () => pass.hasTime());
 }
 
 /** For a write that finishes something. It goes on until the pass's very deadline. */
-export function insistently<T>(pass: Pass, write: () => Promise<T>): Promise<T> {
-  return retry(pass, write, SECOND / 2, () => !pass.signal.aborted);
+export function insistently<T>(pass: Pass, call: () => Promise<T>): Promise<T> {
+  return retry(pass, call, SECOND / 2, () => !pass.signal.aborted);
 }

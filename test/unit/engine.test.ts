@@ -1,10 +1,14 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
+import { MemoryQueue } from '../../lab/memory/queue.ts';
 import { MemoryTable } from '../../lab/memory/table.ts';
 import { carryOut } from '../../shared/commands/context.ts';
 import { history } from '../../shared/commands/history.ts';
 import { plan } from '../../shared/commands/plan.ts';
 import { pause, resume, revoke, rollback, rotate } from '../../shared/commands/slots.ts';
 import { sweep } from '../../shared/commands/sweep.ts';
+import { ask } from '../../shared/engine/ask.ts';
+import { dispatch } from '../../shared/engine/dispatch.ts';
+import { reconcile } from '../../shared/engine/reconcile.ts';
 import { HOUR } from '../../shared/model/duration.ts';
 import { Throttled } from '../../shared/model/errors.ts';
 import { SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
@@ -190,24 +194,43 @@ test.each(['clusters', 'inbox'])('a mirror cannot be named under %s/', async (fo
   expect(fleet.anchors()).toEqual([]);
 });
 
-test('a rotation too large for the write quota is spread out, and still finishes', async () => {
-  const credentials = Object.fromEntries(
-    Array.from({ length: 1800 }, (_, index) => [`c${index}`, deployer({ clusters: ['a'] })]),
-  );
-  const fleet = await inMemory(
-    { credentials: { ...credentials, deployer: deployer({ clusters: ['b'] }) } },
-    { names: ['a', 'b'] },
-  );
-  await fleet.run();
-  const asked = fleet.world.clock.now();
-  const answer = await carryOut(
-    fleet.context,
-    [
-      ['a', Object.keys(credentials)],
-      ['b', [credential]],
-    ],
-    { action: 'rotate', urgent: true, reason: 'test' },
-  );
-  expect(answer.state).toBe('done');
-  expect(Date.parse(answer.slots.at(-1).issuedAt) - asked).toBe(12_000);
+describe('a rotation too large for the write quota', () => {
+  const wish = { action: 'rotate', urgent: true, reason: 'test', actor: 'test' };
+  // Pacing goes by the number of slots named, so those in front need not exist.
+  const scope = [
+    ['a', Array.from({ length: 1800 }, (_, index) => `c${index}`)],
+    ['b', [credential]],
+  ];
+  async function twoClusters() {
+    const fleet = await inMemory({ credentials: { deployer: deployer() } }, { names: ['a', 'b'] });
+    await fleet.run();
+    return fleet;
+  }
+
+  test('is spread out, and still finishes', async () => {
+    const { world, context } = await twoClusters();
+    const asked = world.clock.now();
+    const answer = await carryOut(context, scope, wish);
+    expect(answer.state).toBe('done');
+    expect(Date.parse(answer.slots.at(-1).issuedAt) - asked).toBe(12_000);
+  });
+
+  test('keeps a cluster out of the queue until its turn', async () => {
+    const { world } = await twoClusters();
+    const queue = new MemoryQueue(world.clock);
+    await ask({ ...world, queue }, { id: 'all', scope }, wish);
+    expect(queue.receive()).toMatchObject([{ cluster: 'a' }]);
+    world.clock.advance(12_000);
+    expect(await dispatch(world)).toContain('b');
+  });
+
+  test('gives way while the workers are behind', async () => {
+    const { world } = await twoClusters();
+    await ask(world, { id: 'all', scope }, wish);
+    const passAfter = async (delay) => {
+      world.clock.advance(delay);
+      return (await reconcile(world, 'b', world.clock.now() + 55_000)).events.map(({ action }) => action);
+    };
+    expect([await passAfter(300_000), await passAfter(60_000)]).toEqual([[], ['rotated']]);
+  });
 });

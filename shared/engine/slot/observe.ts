@@ -12,6 +12,7 @@ import { isMinter, type Reader } from '../../model/source.ts';
 import { parseVersionId, versionIdOf, type Version } from '../../model/version.ts';
 import { namesMirror, type WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
+import { whenThereIsRoom } from '../throttling.ts';
 import { holderOf, homeTag, isMirrorOf, readPublication } from './mirror.ts';
 import { newSlotRecord, withCurrent, withDeclaration } from './record.ts';
 import type { ListedMark, MirrorState, SlotView } from './view.ts';
@@ -30,7 +31,8 @@ export async function listMarks(pass: Pass, credential: string, { kind, spec }: 
 export function listMirrors(pass: Pass): Promise<ReadonlyMap<string, SecretHead>> {
   return pass.site.once('mirrors', async () => {
     const tags = homeTag(pass.world.deployment.owner, pass.name);
-    return new Map((await pass.world.secrets.list({ tags })).map((head) => [head.name, head]));
+    const heads = await whenThereIsRoom(pass, () => pass.world.secrets.list({ tags }));
+    return new Map(heads.map((head) => [head.name, head]));
   });
 }
 

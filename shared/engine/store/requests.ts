@@ -4,7 +4,7 @@ import { requestSchema, type Request } from '../../model/records.ts';
 import type { Row } from '../../model/table.ts';
 import type { Books } from '../../model/world.ts';
 import { decodeRow, loadRow, newRow, unchanged } from './rows.ts';
-import { wake } from './schedule.ts';
+import { markDueAt, wake } from './schedule.ts';
 
 const PARTITION = 'requests';
 /** Milliseconds: two of the 50 writes a second that Secrets Manager allows an account. */
@@ -41,12 +41,18 @@ function paced(shares: ReadonlyMap<string, Request>): [string, Request][] {
   });
 }
 
-/** Records each cluster's share, then wakes them. A share replaces an earlier one with the same id. */
+/** Records each cluster's share, then wakes those whose turn it is. A share replaces an earlier one with the same id. */
 export async function submitRequests(books: Books, shares: ReadonlyMap<string, Request>): Promise<void> {
-  await pMap(paced(shares), ([cluster, request]) => books.table.put(rowOf(books, cluster, request)), {
-    concurrency: 16,
-  });
-  await wake(books, shares.keys());
+  const turns = paced(shares);
+  const record = async ([cluster, request]: [string, Request]): Promise<void> => {
+    await books.table.put(rowOf(books, cluster, request));
+    if (request.notBefore !== undefined) await markDueAt(books, cluster, request.notBefore);
+  };
+  await pMap(turns, record, { concurrency: 16 });
+  await wake(
+    books,
+    turns.flatMap(([cluster, { notBefore }]) => (notBefore === undefined ? [cluster] : [])),
+  );
 }
 
 /** Oldest first. */

@@ -5,7 +5,11 @@ import { decodeRow, loadRow, modifyRow } from './rows.ts';
 
 const PARTITION = 'schedule';
 
-export type Lease = Schedule & { lease: NonNullable<Schedule['lease']> };
+export interface Lease extends Schedule {
+  lease: NonNullable<Schedule['lease']>;
+  /** How long the cluster had been due. It is not stored. */
+  waited: number;
+}
 
 function modify(
   books: Books,
@@ -42,6 +46,16 @@ export async function markDue(books: Books, clusters: Iterable<string>): Promise
   return failing;
 }
 
+/** Sees to it that a cluster has a pass at this time. One that is in mid-pass gets another, which then sees to it. */
+export async function markDueAt(books: Books, cluster: string, time: number): Promise<void> {
+  await modify(books, cluster, (schedule) => {
+    if (schedule?.lease) return { ...schedule, woken: true };
+    const { dueAt = time, pendingAt = time } = schedule ?? {};
+    const times = { dueAt: Math.min(dueAt, time), pendingAt: Math.min(pendingAt, time) };
+    return { resyncAt: 0, failures: 0, woken: false, ...schedule, ...times };
+  });
+}
+
 /** Makes clusters due, and tells the workers without waiting for the next tick. */
 export async function wake(books: Books, clusters: Iterable<string>): Promise<void> {
   const names = [...new Set(clusters)];
@@ -54,20 +68,22 @@ export async function wake(books: Books, clusters: Iterable<string>): Promise<vo
 /** Takes the lease, unless the cluster is not due or another worker holds it. It is due again when the lease lapses. */
 export async function claim(books: Books, cluster: string, until: number): Promise<Lease | undefined> {
   const lease = { id: books.newId(), until };
-  let held: Lease | undefined;
+  let held: Omit<Lease, 'waited'> | undefined;
+  let waited = 0;
   await modify(books, cluster, (schedule) => {
     const now = books.clock.now();
     const ours = schedule?.lease?.id === lease.id;
     const free = schedule && !isLeased(schedule, now) && (schedule.woken || schedule.dueAt <= now);
     // A lease that was never released means a pass that died, and only a resync finds what it left half done.
     const resyncAt = schedule?.lease && !ours ? 0 : schedule?.resyncAt;
+    if (free) waited = now - schedule.dueAt;
     held =
       schedule && (ours || free)
         ? { ...schedule, lease, dueAt: until, woken: false, resyncAt: resyncAt ?? 0 }
         : undefined;
     return ours ? undefined : held;
   });
-  return held;
+  return held && { ...held, waited };
 }
 
 /** Gives up the lease. The result is undefined if it had passed to another worker. */
@@ -86,8 +102,9 @@ export function release(
 
 /** Gives up the lease with nothing done, and sends the cluster to the back of the queue. */
 export async function requeue(books: Books, cluster: string, held: Lease): Promise<void> {
-  const untouched = { ...held, lease: undefined, woken: true };
-  if (await release(books, cluster, held, untouched)) await books.queue?.send([cluster], books.newId());
+  const { lease, waited, ...untouched } = held;
+  if (await release(books, cluster, held, { ...untouched, woken: true }))
+    await books.queue?.send([cluster], books.newId());
 }
 
 /** Takes a cluster off the schedule, unless it was woken during this lease. */

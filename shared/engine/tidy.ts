@@ -1,0 +1,42 @@
+import { digest } from '../model/hash.ts';
+import type { SlotRecord } from '../model/records.ts';
+import type { Pass } from './pass.ts';
+import { tryStep, type Attempt } from './progress.ts';
+import { releaseSupport, removeMirror } from './remove.ts';
+import { listMarks } from './slot/observe.ts';
+
+async function tidySlot(pass: Pass, credential: string, record: SlotRecord): Promise<SlotRecord> {
+  const [present, ...former] = record.origins;
+  if (!present) return record;
+  const { removeAfter, settle } = pass.settings;
+  const origins = [present];
+  for (const origin of former) {
+    const ripe = pass.agenda.sweeping && pass.now() >= (origin.supersededAt ?? 0) + Math.max(removeAfter, settle);
+    const here = new Set(ripe ? (await listMarks(pass, credential, present)).map(({ handle }) => digest(handle)) : []);
+    const vacant = ripe && (await listMarks(pass, credential, origin)).every(({ handle }) => here.has(digest(handle)));
+    if (vacant) await releaseSupport(pass, credential, origin);
+    else origins.push(origin);
+  }
+  const gone = record.retired?.filter(({ removal }) => removal) ?? [];
+  for (const { name } of gone) await removeMirror(pass, credential, name);
+  const retired = record.retired?.filter((mirror) => !gone.includes(mirror));
+  return { ...record, origins, retired: retired?.length ? retired : undefined };
+}
+
+/** Clears away what changed declarations left behind: former accounts and bindings, and mirrors under former names. */
+export async function tidySlots(pass: Pass): Promise<void> {
+  const untidy = pass.state.slots
+    .entries()
+    .filter(
+      ([credential, { origins, retired }]) => pass.wanted.slots.has(credential) && (origins.length > 1 || retired),
+    );
+  await pass.each(untidy, async ([credential, record]) => {
+    if (!pass.hasTime()) return;
+    const attempt: Attempt = {};
+    await tryStep(pass, attempt, async () =>
+      pass.state.slots.set(credential, await tidySlot(pass, credential, record)),
+    );
+    if (attempt.failed)
+      pass.world.log.warn('could not tidy up', { credential, cluster: pass.name, reason: attempt.failed });
+  });
+}
