@@ -7,6 +7,7 @@ import { count } from '../shared/model/text.ts';
 import { checkAgainstFleet, readConfig } from './input.ts';
 import { action, examples, withRemote } from './invocation.ts';
 import { paragraphs, table } from './output/style.ts';
+import { NO_CLUSTERS } from './output/tables.ts';
 
 function costLine({ dollarsPerMonth, parts: { secrets, secretCalls, ...rest } }: Cost): string {
   const parts = Object.entries({ secrets, calls: secretCalls, ...rest }).map(
@@ -37,7 +38,7 @@ export function define(command: Command): void {
           steps.length === 0 ? 'Nothing would change.' : `${count(result.steps.length, 'step')}. Nothing was changed.`;
         return {
           json: result,
-          text: paragraphs(steps, [summary, costLine(result.cost)]),
+          text: paragraphs(steps, result.totals.clusters === 0 ? [NO_CLUSTERS] : [], [summary, costLine(result.cost)]),
           failing: result.steps.some((step) => step.action === 'fail'),
         };
       }),

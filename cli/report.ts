@@ -20,7 +20,11 @@ export function define(command: Command): void {
         await writeFile(file, page).catch((error: unknown) => {
           throw new InputError(`${file} cannot be written (${messageOf(error).replace(/,.*/, '')}). Check the path.`);
         });
-        return { json: { file }, text: [printable(`Wrote ${file}.`)], failing };
+        return {
+          json: { file },
+          text: [printable(`Wrote ${file}.${failing ? ' Something in it needs attention.' : ''}`)],
+          failing,
+        };
       }),
     );
 }

@@ -11,7 +11,10 @@ export function define(command: Command): void {
     .action(
       action(async ({ open }, options: { resync?: boolean }) => {
         const status = await run(await open(), options);
-        return { json: status, text: summaryOf(status), failing: needsAttention(status) };
+        const failing = needsAttention(status);
+        const hint =
+          failing && !options.resync ? ['What has failed is tried again later. `run --resync` tries now.'] : [];
+        return { json: status, text: [...summaryOf(status), ...hint], failing };
       }),
     );
 }

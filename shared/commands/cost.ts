@@ -1,5 +1,6 @@
-import { hostsOf, targetsOf } from '../engine/expand.ts';
+import { targetsOf } from '../engine/delivery/wanted.ts';
 import type { Fleet } from '../engine/fleet.ts';
+import { hostsOf } from '../engine/slot/wanted.ts';
 import { DAY, HOUR, MINUTE } from '../model/duration.ts';
 import type { SlotDeclaration } from '../model/slot.ts';
 

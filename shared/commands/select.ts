@@ -1,6 +1,7 @@
 import type { Ticket } from '../engine/ask.ts';
-import { expand, hostsOf, type WantedSlot } from '../engine/expand.ts';
+import { expand } from '../engine/expand.ts';
 import { loadFleet, type Fleet } from '../engine/fleet.ts';
+import { hostsOf, type WantedSlot } from '../engine/slot/wanted.ts';
 import { loadStates } from '../engine/survey.ts';
 import type { Cluster } from '../model/cluster.ts';
 import { InputError, suggest } from '../model/errors.ts';

@@ -6,7 +6,7 @@ import { sourceOf } from '../model/config.ts';
 import { SECOND } from '../model/duration.ts';
 import { reasonOf } from '../model/errors.ts';
 import type { Fields } from '../model/fields.ts';
-import { isMinter, type Verdict } from '../model/source.ts';
+import { isMinter, letsIn, type Verdict } from '../model/source.ts';
 import type { World } from '../model/world.ts';
 import { carryOut, type CommandContext } from './context.ts';
 import { note } from './history.ts';
@@ -41,7 +41,7 @@ export async function askSource(world: World, match: Match, fields: Fields | und
     if (!isMinter(source)) return { accepted: null, reason: 'it is read, not minted, so there is no source to ask' };
     const itsKind = fields && source.identify(Object.values(fields).join('\n'));
     const verdict = itsKind ? await source.verify(pass.site, ref, fields) : listedStanding(mark, pass.now());
-    return verdict.accepted ? { accepted: true } : verdict;
+    return verdict.accepted || letsIn(verdict) ? { accepted: true } : verdict;
   } catch (error) {
     return { accepted: null, reason: reasonOf(error) };
   }

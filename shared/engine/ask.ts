@@ -4,7 +4,7 @@ import { slotId } from '../model/names.ts';
 import type { Request } from '../model/records.ts';
 import { deliveryStatusSchema, slotStatusSchema, type State } from '../model/status.ts';
 import type { Books } from '../model/world.ts';
-import { targetsOf } from './expand.ts';
+import { targetsOf } from './delivery/wanted.ts';
 import { loadFleet } from './fleet.ts';
 import { loadRequest, submitRequests } from './store/requests.ts';
 import { isLeased, loadSchedule } from './store/schedule.ts';

@@ -6,9 +6,9 @@ import type { SecretChange } from '../model/secret-event.ts';
 import type { SecretStore } from '../model/secrets.ts';
 import { versionIdOf } from '../model/version.ts';
 import type { Books } from '../model/world.ts';
-import { hostsOf } from './expand.ts';
 import { loadFleet, type Fleet } from './fleet.ts';
 import { changeInventory, registeredBy, withRegistrations } from './inventory.ts';
+import { hostsOf } from './slot/wanted.ts';
 import { submitRequests } from './store/requests.ts';
 import { loadSlot } from './store/state.ts';
 

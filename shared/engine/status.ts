@@ -3,9 +3,11 @@ import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../model/names.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../model/records.ts';
 import type { ClusterStatus, DeliveryStatus, FindingStatus, SlotStatus, State } from '../model/status.ts';
 import { sameStamp, stampOf } from './delivery/decide.ts';
-import type { Wanted, WantedDelivery, WantedSlot } from './expand.ts';
+import type { WantedDelivery } from './delivery/wanted.ts';
+import type { Wanted } from './expand.ts';
 import type { Fleet } from './fleet.ts';
 import { isAtRisk } from './slot/renewal.ts';
+import type { WantedSlot } from './slot/wanted.ts';
 import type { ClusterState } from './store/state.ts';
 
 // Every state that users see is settled here, from records alone.

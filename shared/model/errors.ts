@@ -57,7 +57,7 @@ export function printable(text: string): string {
 export function suggest(name: string, known: readonly string[]): string {
   if (known.length === 0) return 'There are none yet.';
   const nearest = closest(name, known);
-  if (distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 3)) {
+  if (name !== '' && distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 3)) {
     return `Did you mean "${nearest}"?`;
   }
   return `Use one of: ${known.slice(0, 20).join(', ')}${known.length > 20 ? ', ...' : ''}.`;

@@ -44,7 +44,18 @@ export interface Minted {
 
 /** The source's definite answer. When there is none, `verify` throws. */
 export type Verdict =
-  { accepted: true; expiresAt?: number | undefined; jti?: string | undefined } | { accepted: false; reason: string };
+  | { accepted: true; expiresAt?: number | undefined; jti?: string | undefined }
+  | {
+      accepted: false;
+      reason: string;
+      /** It is no longer good for its purpose, but the source still knows it. */
+      logsIn?: true;
+    };
+
+/** A revocation is confirmed only once this is false. */
+export function letsIn(verdict: Verdict): boolean {
+  return verdict.accepted || verdict.logsIn === true;
+}
 
 /** What a value says about itself, read offline. */
 export interface Identity {

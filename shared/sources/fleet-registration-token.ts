@@ -87,7 +87,9 @@ async function verify(site: Site, { spec: { namespace } }: SlotRef<Spec>, fields
   try {
     const reply = await site.kube.as(token).ask(ACCESS_REVIEW, review);
     const { allowed } = parseAs(reviewSchema, reply, 'the reply to a SelfSubjectAccessReview').status;
-    return allowed ? { accepted: true } : { accepted: false, reason: 'it may not create ClusterRegistrations' };
+    return allowed
+      ? { accepted: true }
+      : { accepted: false, reason: 'it may not create ClusterRegistrations', logsIn: true };
   } catch (error) {
     return rejectionIn(error);
   }

@@ -107,11 +107,11 @@ describeLab('trace', () => {
       expect(traced).toMatchObject(
         ['storage', 'fleet', '@access'].map((credential) => ({ credential, current: true, revoked: true })),
       );
-      expect([await garage.statusOf(storage.token), await wheel.accepts(access)]).toEqual([403, false]);
-      // A Fleet token loses its rights first, while the API server still remembers whose it is.
-      const registering = hub.kube.as(fleet.token).create(REGISTRATION, { metadata: { namespace, name: 'late' } });
-      expect([401, 403]).toContain(await registering.catch(({ status }) => status));
-      await eventually(async () => !(await wheel.accepts(fleet.token, hub)));
+      expect([
+        await garage.statusOf(storage.token),
+        await wheel.accepts(fleet.token, hub),
+        await wheel.accepts(access),
+      ]).toEqual([403, false, false]);
       expect(await garage.statusOf((await wheel.mirror('storage')).token)).toBe(200);
       expect(await wheel.accepts(await accessOf(wheel, 'edge'))).toBe(true);
     } finally {

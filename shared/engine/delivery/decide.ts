@@ -1,6 +1,6 @@
 import type { Inspection, Stamp } from '../../model/delivery.ts';
 import type { DeliveryRecord, SlotRecord } from '../../model/records.ts';
-import type { WantedDelivery } from '../expand.ts';
+import type { WantedDelivery } from './wanted.ts';
 
 /** All that a decision about one delivery rests on. */
 export interface DeliveryView {

@@ -3,13 +3,13 @@ import { Throttled } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { slotId } from '../../model/names.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../../model/records.ts';
-import type { WantedDelivery } from '../expand.ts';
 import type { Pass } from '../pass.ts';
 import { isBackingOff, postpone, progressAfter, tryStep, type Attempt } from '../progress.ts';
 import { readPublication } from '../slot/mirror.ts';
 import { deleteReceipt, saveReceipt } from '../store/receipts.ts';
 import { loadSlot } from '../store/state.ts';
 import { decideDelivery, sameStamp, stampOf, type DeliveryStep, type DeliveryView } from './decide.ts';
+import type { WantedDelivery } from './wanted.ts';
 
 export interface DeliveryJob extends DeliveryView {
   step: DeliveryStep;

@@ -5,8 +5,8 @@ import type { Deployment } from '../../model/names.ts';
 import type { Generation, SlotKey, SlotRecord } from '../../model/records.ts';
 import type { SecretHead, SecretStore } from '../../model/secrets.ts';
 import { parseVersionId, versionIdOf } from '../../model/version.ts';
-import type { WantedSlot } from '../expand.ts';
 import type { SlotView } from './view.ts';
+import type { WantedSlot } from './wanted.ts';
 
 export function homeTag(owner: string, cluster: string): Record<string, string> {
   return { [MARK.home]: digest([owner, cluster]) };

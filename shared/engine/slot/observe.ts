@@ -10,12 +10,12 @@ import { nameInArn, type SecretHead } from '../../model/secrets.ts';
 import type { Origin } from '../../model/slot.ts';
 import { isMinter, type Reader } from '../../model/source.ts';
 import { parseVersionId, versionIdOf, type Version } from '../../model/version.ts';
-import { namesMirror, type WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
 import { whenThereIsRoom } from '../throttling.ts';
 import { holderOf, homeTag, isMirrorOf, readPublication } from './mirror.ts';
 import { newSlotRecord, withCurrent, withDeclaration } from './record.ts';
 import type { ListedMark, MirrorState, SlotView } from './view.ts';
+import { namesMirror, type WantedSlot } from './wanted.ts';
 
 const NOT_YET_READABLE = 'waiting for Secrets Manager to show the current version';
 const wholeMirrorSchema = z.object({ generation: z.string(), expiresAt: z.iso.datetime().optional() });

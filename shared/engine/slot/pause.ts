@@ -2,10 +2,10 @@ import { reasonOf } from '../../model/errors.ts';
 import { MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Request, SlotRecord } from '../../model/records.ts';
-import type { WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
 import { isMirrorOf } from './mirror.ts';
 import { generationOf, newSlotRecord } from './record.ts';
+import type { WantedSlot } from './wanted.ts';
 
 const ACTIONS = { pause: 'paused', revoke: 'paused', resume: 'resumed' } as const;
 

@@ -5,7 +5,7 @@ import type { Generation, Intent, Request } from '../../model/records.ts';
 import { MAX_SECRET_BYTES, STAGED_STAGE } from '../../model/secrets.ts';
 import { isMinter, type Minter } from '../../model/source.ts';
 import { versionIdOf } from '../../model/version.ts';
-import { targetsOf } from '../expand.ts';
+import { targetsOf } from '../delivery/wanted.ts';
 import type { Pass } from '../pass.ts';
 import { tryStep } from '../progress.ts';
 import { insistently, whenThereIsRoom } from '../throttling.ts';

@@ -1,7 +1,7 @@
 import { digest } from '../../model/hash.ts';
 import type { Generation, Intent, SlotRecord } from '../../model/records.ts';
 import type { Mark } from '../../model/source.ts';
-import type { WantedSlot } from '../expand.ts';
+import type { WantedSlot } from './wanted.ts';
 
 // Pure changes to a slot's record. Together they decide which generations count as published.
 

@@ -1,8 +1,8 @@
 import pMap, { pMapSkip } from 'p-map';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import type { Condemned, Receipt } from '../../model/records.ts';
-import { isMinter } from '../../model/source.ts';
-import { targetsOf } from '../expand.ts';
+import { isMinter, letsIn } from '../../model/source.ts';
+import { targetsOf } from '../delivery/wanted.ts';
 import type { Pass } from '../pass.ts';
 import { postpone, tryStep } from '../progress.ts';
 import { loadReceipts } from '../store/receipts.ts';
@@ -75,7 +75,7 @@ async function isStillAccepted(pass: Pass, view: SlotView, { generation, number,
   const { source } = view.slot;
   if (number === undefined || !view.head || !isMinter(source)) return false;
   const fields = await readPublication(pass.world.secrets, view.head.arn, { generation, number, field });
-  return fields !== undefined && (await source.verify(pass.site, view.slot, fields)).accepted;
+  return fields !== undefined && letsIn(await source.verify(pass.site, view.slot, fields));
 }
 
 async function execute(pass: Pass, { view, attempt }: SlotJob, condemned: Condemned): Promise<void> {

@@ -4,8 +4,8 @@ import { digest } from '../../model/hash.ts';
 import { MARK } from '../../model/marks.ts';
 import { jsonOf, parseAs } from '../../model/schema.ts';
 import type { Replica, SecretHead, SecretStore } from '../../model/secrets.ts';
-import type { WantedSlot } from '../expand.ts';
 import { sharingDigest } from './mirror.ts';
+import type { WantedSlot } from './wanted.ts';
 
 const READERS_SID = 'TokenwheelReaders';
 const REPLICA_TAG = 'tokenwheel.dev/replica.';

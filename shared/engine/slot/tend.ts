@@ -2,7 +2,6 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { SlotRecord } from '../../model/records.ts';
 import { isMinter } from '../../model/source.ts';
 import { versionIdOf } from '../../model/version.ts';
-import type { WantedSlot } from '../expand.ts';
 import type { Pass } from '../pass.ts';
 import { earliest, isBackingOff, progressAfter, tryStep, type Attempt } from '../progress.ts';
 import { actOnSlots } from './act.ts';
@@ -15,6 +14,7 @@ import { newSlotRecord } from './record.ts';
 import { renewalTime } from './renewal.ts';
 import { revokeEarlier } from './revoke.ts';
 import type { SlotView } from './view.ts';
+import type { WantedSlot } from './wanted.ts';
 
 /** With more slots than this to look at, a listing is cheaper than a call for each. */
 const WORTH_A_LISTING = 25;

@@ -2,7 +2,7 @@ import type { Fields } from '../../model/fields.ts';
 import type { Request, SlotRecord } from '../../model/records.ts';
 import type { SecretHead } from '../../model/secrets.ts';
 import type { Mark, Minter, Reading, SlotRef } from '../../model/source.ts';
-import type { WantedSlot } from '../expand.ts';
+import type { WantedSlot } from './wanted.ts';
 
 /** A mark, with the way back to the source that listed it. */
 export interface ListedMark extends Mark {
