@@ -16,7 +16,12 @@ import { functionBooks } from '../shared/wire/function.ts';
 import { jobs } from '../shared/wire/jobs.ts';
 import { lambda, type FunctionDefinition, type Invocation } from './stack.ts';
 
-const eventSchema = z.object({ Records: z.array(z.object({ messageId: z.string(), body: z.string() })) });
+const recordSchema = z.object({
+  messageId: z.string(),
+  body: z.string(),
+  attributes: z.object({ SentTimestamp: z.coerce.number().optional() }).optional(),
+});
+const eventSchema = z.object({ Records: z.array(recordSchema) });
 
 function measure({ events, status }: PassResult, count: Invocation<World>['count']): void {
   const { clusters, slots, deliveries, findings } = status;
@@ -34,14 +39,16 @@ function measure({ events, status }: PassResult, count: Invocation<World>['count
 export const definition: FunctionDefinition<World, z.infer<typeof eventSchema>, SQSBatchResponse> = {
   event: eventSchema,
   async work({ Records }, { ports: world, remaining, count }) {
-    const deadline = world.clock.now() + remaining() - CLOSING_TIME - SECOND;
+    const now = world.clock.now();
+    const deadline = now + remaining() - CLOSING_TIME - SECOND;
+    const waited = now - (Records[0]?.attributes?.SentTimestamp ?? now);
     const failed = new Set<string>();
     const handle = async (body: string): Promise<void> => {
       try {
         const { cluster, crowded } = parseAs(messageSchema, jsonOf(body), 'the message');
         if (jobNameOf(cluster)) return await workOnJob(world, jobs, cluster, deadline);
         if (applicantOf(cluster) !== undefined) return await admitOffers(world, applicantOf(cluster));
-        const result = await reconcile(world, cluster, deadline, crowded);
+        const result = await reconcile(world, cluster, deadline, { crowded, waited });
         if (result) measure(result, count);
       } catch (error) {
         world.log.warn('a pass broke off', { reason: reasonOf(error) });

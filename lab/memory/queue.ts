@@ -9,6 +9,7 @@ export interface QueueMessage extends Message {
   /** How many times it has been received. */
   receipts: number;
   hiddenUntil: number;
+  sentAt: number;
 }
 
 /** The twin of the SQS adapter and its FIFO queue, with one message group for each cluster. */
@@ -36,7 +37,7 @@ export class MemoryQueue implements Queue {
       const id = JSON.stringify([cluster, cause]);
       if (this.sentAt.has(id)) continue;
       this.sentAt.set(id, now);
-      const message = { ...body, receipts: 0, hiddenUntil: now };
+      const message = { ...body, receipts: 0, hiddenUntil: now, sentAt: now };
       this.messages.add(message);
       this.groups.set(cluster, [...(this.groups.get(cluster) ?? []), message]);
     }

@@ -19,7 +19,7 @@ export class Agenda {
   private readonly refusals = new Map<Request, Record<string, string>>();
   private readonly named = new Map<Request, Set<string>>();
 
-  /** `waited`: how long the cluster was due before this pass. */
+  /** `waited`: how long this pass's message was in the queue. */
   constructor(all: readonly StoredRequest[], now: number, waited: number) {
     const soonest = waited > LONGEST_BACKLOG ? now + SECOND : 0;
     const turns = all.map(({ request: { notBefore } }) =>

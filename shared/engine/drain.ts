@@ -49,7 +49,7 @@ export async function drain(world: World, { clusters, isDone, onPass }: DrainOpt
     const crowded = ready.length > 0 && !hurried.has(name);
     if (crowded) hurried.add(name);
     try {
-      const result = await reconcile(world, name, clock.now() + PASS_BUDGET, crowded);
+      const result = await reconcile(world, name, clock.now() + PASS_BUDGET, { crowded });
       if (!result) return;
       visited.add(name);
       if (result.failed) givenUp.add(name);

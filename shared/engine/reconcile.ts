@@ -24,6 +24,14 @@ import { adoptStrayMirrors, markUnwanted } from './unwanted.ts';
 /** Time after the deadline in which a pass records what it did. */
 export const CLOSING_TIME = 5 * SECOND;
 
+/** How busy the workers are. */
+export interface Pressure {
+  /** Other clusters may be waiting for this worker. */
+  crowded?: boolean | undefined;
+  /** How long the message was in the queue. */
+  waited?: number | undefined;
+}
+
 async function arrive(pass: Pass): Promise<void> {
   const { state } = pass;
   const uid = await connect(pass);
@@ -115,12 +123,12 @@ export async function reconcile(
   world: World,
   name: string,
   deadline: number,
-  crowded: boolean = false,
+  { crowded = false, waited = 0 }: Pressure = {},
 ): Promise<PassResult | undefined> {
   const lease = await claim(world, name, deadline + CLOSING_TIME);
   if (!lease) return undefined;
   try {
-    const pass = await Pass.open(world, await loadFleet(world), name, deadline, lease.waited);
+    const pass = await Pass.open(world, await loadFleet(world), name, deadline, waited);
     if (crowded && (await wouldHoldUpOthers(pass, lease.failures))) {
       await requeue(world, name, lease);
       return undefined;

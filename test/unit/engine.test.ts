@@ -227,9 +227,9 @@ describe('a rotation too large for the write quota', () => {
   test('gives way while the workers are behind', async () => {
     const { world } = await twoClusters();
     await ask(world, { id: 'all', scope }, wish);
-    const passAfter = async (delay) => {
-      world.clock.advance(delay);
-      return (await reconcile(world, 'b', world.clock.now() + 55_000)).events.map(({ action }) => action);
+    const passAfter = async (waited) => {
+      world.clock.advance(waited);
+      return (await reconcile(world, 'b', world.clock.now() + 55_000, { waited })).events.map(({ action }) => action);
     };
     expect([await passAfter(300_000), await passAfter(60_000)]).toEqual([[], ['rotated']]);
   });

@@ -5,11 +5,7 @@ import { decodeRow, loadRow, modifyRow } from './rows.ts';
 
 const PARTITION = 'schedule';
 
-export interface Lease extends Schedule {
-  lease: NonNullable<Schedule['lease']>;
-  /** How long the cluster had been due. It is not stored. */
-  waited: number;
-}
+export type Lease = Schedule & { lease: NonNullable<Schedule['lease']> };
 
 function modify(
   books: Books,
@@ -68,22 +64,20 @@ export async function wake(books: Books, clusters: Iterable<string>): Promise<vo
 /** Takes the lease, unless the cluster is not due or another worker holds it. It is due again when the lease lapses. */
 export async function claim(books: Books, cluster: string, until: number): Promise<Lease | undefined> {
   const lease = { id: books.newId(), until };
-  let held: Omit<Lease, 'waited'> | undefined;
-  let waited = 0;
+  let held: Lease | undefined;
   await modify(books, cluster, (schedule) => {
     const now = books.clock.now();
     const ours = schedule?.lease?.id === lease.id;
     const free = schedule && !isLeased(schedule, now) && (schedule.woken || schedule.dueAt <= now);
     // A lease that was never released means a pass that died, and only a resync finds what it left half done.
     const resyncAt = schedule?.lease && !ours ? 0 : schedule?.resyncAt;
-    if (free) waited = now - schedule.dueAt;
     held =
       schedule && (ours || free)
         ? { ...schedule, lease, dueAt: until, woken: false, resyncAt: resyncAt ?? 0 }
         : undefined;
     return ours ? undefined : held;
   });
-  return held && { ...held, waited };
+  return held;
 }
 
 /** Gives up the lease. The result is undefined if it had passed to another worker. */
@@ -102,7 +96,7 @@ export function release(
 
 /** Gives up the lease with nothing done, and sends the cluster to the back of the queue. */
 export async function requeue(books: Books, cluster: string, held: Lease): Promise<void> {
-  const { lease, waited, ...untouched } = held;
+  const { lease, ...untouched } = held;
   if (await release(books, cluster, held, { ...untouched, woken: true }))
     await books.queue?.send([cluster], books.newId());
 }

@@ -15,14 +15,21 @@ import { Services } from './services.ts';
 import { STACK } from './stack.ts';
 import { IndexedSecrets, IndexedTable } from './stores.ts';
 
+// A fleet that presses on a quota is throttled millions of times.
+Error.stackTraceLimit = 0;
+
 export const SLOTS_EACH = 10;
 const FUNCTIONS = { dispatch, reconcile, sweep };
 type FunctionName = keyof typeof FUNCTIONS;
 const POLL = 100;
 
-export function eventFor(messages: readonly Message[]) {
+export function eventFor(messages: readonly (Message & { sentAt?: number })[]) {
   return {
-    Records: messages.map((message, index) => ({ messageId: String(index), body: JSON.stringify(message) })),
+    Records: messages.map(({ cluster, crowded, sentAt }, index) => ({
+      messageId: String(index),
+      body: JSON.stringify({ cluster, crowded }),
+      attributes: { SentTimestamp: sentAt },
+    })),
   };
 }
 
