@@ -23,6 +23,4 @@ jobs:
           node-version: ${{ matrix.node }}
           cache: npm
       - uses: mamba-org/setup-micromamba@v2
-      - name: Install the shells whose completion is tested
-        run: sudo apt-get update -qq && sudo apt-get install -y -qq zsh fish
       - run: bash .ci/run

@@ -6,7 +6,7 @@ import { clusterAccessSchema, startCluster, startEtcd, type RunningCluster } fro
 import { scratchFolder } from './process.ts';
 
 /** All that another process needs in order to use a running lab. */
-export const labStateSchema = z.object({
+const labStateSchema = z.object({
   /** The folder of kubectl, garage and the other programs. */
   bin: z.string(),
   /** Removed when the lab stops. */

@@ -15,7 +15,3 @@ export interface CheckContext {
 export function under(path: PropertyKey[], problems: readonly Problem[] = []): Problem[] {
   return problems.map((problem) => ({ ...problem, path: [...path, ...problem.path] }));
 }
-
-export function when(condition: unknown, path: PropertyKey[], message: string, warning?: true): Problem[] {
-  return condition ? [{ path, message, warning }] : [];
-}

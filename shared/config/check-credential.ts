@@ -1,8 +1,8 @@
 import { formatDuration, MINUTE, parseDuration } from '../model/duration.ts';
 import { suggest } from '../model/errors.ts';
-import type { Problem } from '../model/schema.ts';
+import { problemIf, type Problem } from '../model/schema.ts';
 import { isMinter, type Minter } from '../model/source.ts';
-import { when, type CheckContext } from './check-context.ts';
+import type { CheckContext } from './check-context.ts';
 import { sourcesIn } from './compile.ts';
 import type { CredentialDocument } from './schema.ts';
 
@@ -16,27 +16,27 @@ function checkMinted(name: string, credential: CredentialDocument, source: Minte
   const delivered = deliveries.some(({ spec }) => spec.from === name);
   return [
     ...(source.check?.(credential[source.kind], { ttl }) ?? []),
-    ...when(
+    ...problemIf(
       context.settingsKnown && ttl < 2 * settings.minInterval,
       ['ttl'],
       `It must be twice minInterval or more. Use at least ${least}, or lower settings.minInterval.`,
     ),
-    ...when(
+    ...problemIf(
       renewAt && 'after' in renewAt && renewAt.after >= ttl,
       ['renewAt'],
       'The value would expire first. Use less than ttl, or a share such as 66%.',
     ),
-    ...when(
+    ...problemIf(
       window && window.duration < MINUTE,
       ['window', 'duration'],
       'The schedule ticks once a minute. Use 1m or more.',
     ),
-    ...when(
+    ...problemIf(
       field !== undefined && !source.secretFields.includes(field),
       ['mirror', 'field'],
       `"${field}" does not hold the credential. ${suggest(field ?? '', source.secretFields)}`,
     ),
-    ...when(
+    ...problemIf(
       credential.overlap !== undefined && !delivered && parseDuration(credential.overlap) < ttl,
       ['overlap'],
       'Nothing delivers this credential, so nothing shows that its readers have moved before the earlier value is revoked. Make sure that they re-read the mirror within this time, or omit overlap.',
@@ -46,7 +46,7 @@ function checkMinted(name: string, credential: CredentialDocument, source: Minte
 }
 
 function checkReaders({ mirror: { readers = [], kmsKeyId } }: CredentialDocument): Problem[] {
-  return when(
+  return problemIf(
     readers.length > 0 && (kmsKeyId === undefined || kmsKeyId.endsWith('alias/aws/secretsmanager')),
     ['mirror', 'readers'],
     "A reader in another account cannot decrypt with Secrets Manager's default key. If one is, set mirror.kmsKeyId to a KMS key of your own that lets it decrypt.",
@@ -62,12 +62,12 @@ export function checkCredential(name: string, credential: CredentialDocument, co
     return [{ path: [second.kind], message: `It has two sources. Keep either ${source.kind} or ${second.kind}.` }];
   const lifetimeKeys = ['ttl', 'renewAt', 'window', 'overlap'].filter((key) => credential[key] !== undefined);
   return [
-    ...when(
+    ...problemIf(
       !source.clusterless && !credential.clusters,
       ['clusters'],
       'It is missing. Add a selector, a list of cluster names, or "*".',
     ),
-    ...when(
+    ...problemIf(
       source.clusterless && credential.clusters,
       ['clusters'],
       `A ${source.kind} source is in no cluster. Remove this.`,

@@ -1,8 +1,8 @@
 import { deliveryKindOf } from '../model/config.ts';
 import { formatDuration, MINUTE, SECOND } from '../model/duration.ts';
 import { suggest } from '../model/errors.ts';
-import type { Problem } from '../model/schema.ts';
-import { under, when, type CheckContext } from './check-context.ts';
+import { problemIf, type Problem } from '../model/schema.ts';
+import { under, type CheckContext } from './check-context.ts';
 import { checkCredential } from './check-credential.ts';
 import { checkNames } from './check-names.ts';
 import { compileDocument, compileFinders, sourcesIn } from './compile.ts';
@@ -13,17 +13,17 @@ function checkSettings({ config: { settings } }: CheckContext): Problem[] {
   const { minInterval, settle, accessTtl, resync } = settings;
   const leastAccess = Math.max(10 * MINUTE, 2 * minInterval);
   return [
-    ...when(
+    ...problemIf(
       minInterval <= settle,
       ['minInterval'],
       `It must be more than settle (${formatDuration(settle)}), or nothing would ever be revoked. Raise it, or lower settle.`,
     ),
-    ...when(
+    ...problemIf(
       accessTtl < leastAccess,
       ['accessTtl'],
       `It must be at least 10m and twice minInterval. Use ${formatDuration(leastAccess)} or more.`,
     ),
-    ...when(resync < SECOND, ['resync'], 'It is too short. Use 1s or more.'),
+    ...problemIf(resync < SECOND, ['resync'], 'It is too short. Use 1s or more.'),
   ];
 }
 
@@ -49,7 +49,7 @@ function checkDeliveries(context: CheckContext): Problem[] {
       [section, name],
       [
         ...unknownCredential(spec.from, ['from'], context),
-        ...when(
+        ...problemIf(
           homeless,
           ['clusters'],
           'It is missing, and there is no slot in a cluster to go by. Add a selector, a list of names, or "*".',
@@ -81,7 +81,7 @@ function checkHubs({ config }: CheckContext): Problem[] {
   return [...hubs.keys()].flatMap((name) => {
     let hub = hubs.get(name);
     for (let steps = 0; hub !== undefined && hub !== name && steps < hubs.size; steps++) hub = hubs.get(hub);
-    return when(
+    return problemIf(
       hub === name,
       ['clusters', name, 'kubeconfigSecret', 'cluster'],
       'Its kubeconfig can only be read by way of itself. Keep it in Secrets Manager, or in another cluster.',

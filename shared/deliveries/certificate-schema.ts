@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { deliveryKeys, type Parcel } from '../model/delivery.ts';
 import { durationSchema } from '../model/duration.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
-import type { Problem } from '../model/schema.ts';
+import { problemIf, type Problem } from '../model/schema.ts';
 import { isMinter, type Source } from '../model/source.ts';
-import { checkName, checkSlotVariables, problemIf } from './checks.ts';
+import { checkName, checkSlotVariables } from './checks.ts';
 import { checkMetadata, metadataKeys, placeTemplate } from './metadata.ts';
 
 /** Google allows 64 characters, and each version adds 11. */

@@ -7,10 +7,6 @@ import { placeholdersOf } from '../model/template.ts';
 
 const SLOT_VARIABLE = /^(credential|sourceCluster|sourceLabels|generation|fields)\b/;
 
-export function problemIf(condition: unknown, path: PropertyKey[], message: string): Problem[] {
-  return condition ? [{ path, message }] : [];
-}
-
 export function valid(schema: z.ZodType<string>, text: string): string {
   const [issue] = schema.safeParse(text).error?.issues ?? [];
   if (issue) throw new InputError(issue.message);

@@ -1,9 +1,9 @@
 import { suggest } from '../model/errors.ts';
 import { namespaceSchema, objectNameSchema } from '../model/names.ts';
-import type { Problem } from '../model/schema.ts';
+import { problemIf, type Problem } from '../model/schema.ts';
 import { isMinter, type Source } from '../model/source.ts';
 import { placeholdersOf } from '../model/template.ts';
-import { checkName, checkSlotVariables, placeholdersIn, problemIf } from './checks.ts';
+import { checkName, checkSlotVariables, placeholdersIn } from './checks.ts';
 import { checkMetadata } from './metadata.ts';
 import { isBase64 } from './secret-data.ts';
 import {

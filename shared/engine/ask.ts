@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { z } from 'zod';
 import { slotId } from '../model/names.ts';
 import type { Request } from '../model/records.ts';
-import { deliveryStatusSchema, slotStatusSchema, type State } from '../model/status.ts';
+import type { DeliveryStatus, SlotStatus, State } from '../model/status.ts';
 import type { Books } from '../model/world.ts';
 import { targetsOf } from './delivery/wanted.ts';
 import { loadFleet } from './fleet.ts';
@@ -17,14 +17,13 @@ export const ticketSchema = z.object({
 });
 export type Ticket = z.infer<typeof ticketSchema>;
 
-export const answerSchema = z.object({
-  state: z.enum(['pending', 'done', 'failing']),
-  slots: z.array(slotStatusSchema),
-  deliveries: z.array(deliveryStatusSchema),
+export interface Answer {
+  state: 'pending' | 'done' | 'failing';
+  slots: SlotStatus[];
+  deliveries: DeliveryStatus[];
   /** Clusters that it could not be done in yet, and why. It is finished when they return. */
-  unreached: z.array(z.object({ cluster: z.string(), reason: z.string() })),
-});
-export type Answer = z.infer<typeof answerSchema>;
+  unreached: { cluster: string; reason: string }[];
+}
 
 export type Wish = Omit<Request, 'id' | 'at' | 'credentials' | 'tried' | 'refused'>;
 

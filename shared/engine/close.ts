@@ -1,3 +1,4 @@
+import { backoff } from '../model/backoff.ts';
 import { SECOND } from '../model/duration.ts';
 import { reasonOf } from '../model/errors.ts';
 import { fraction } from '../model/hash.ts';
@@ -6,7 +7,7 @@ import { AWS_CLUSTER } from '../model/names.ts';
 import type { Schedule } from '../model/records.ts';
 import type { Status } from '../model/status.ts';
 import type { Pass } from './pass.ts';
-import { backoff, earliest, nextAttemptAt } from './progress.ts';
+import { earliest, nextAttemptAt } from './progress.ts';
 import { nextRenewalAt } from './slot/tend.ts';
 import { appendHistory } from './store/history.ts';
 import { advanceRequest } from './store/requests.ts';

@@ -12,7 +12,7 @@ import { changeInventory } from './inventory.ts';
 import type { Pass } from './pass.ts';
 import { clusterStandingOf, deliveryStatusOf, slotStatusOf } from './status.ts';
 
-export const MAX_FOUND_PER_CLUSTER = 5000;
+const MAX_FOUND_PER_CLUSTER = 5000;
 
 /** The finders that gave a whole answer in this pass. */
 export type Answered = FinderDeclaration[];

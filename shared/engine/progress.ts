@@ -1,11 +1,10 @@
+import { backoff } from '../model/backoff.ts';
 import { MINUTE, SECOND } from '../model/duration.ts';
 import { PassLost, reasonOf, Throttled } from '../model/errors.ts';
 import { SCHEDULE_ACTOR, type HistoryEvent } from '../model/history.ts';
 import type { Progress } from '../model/records.ts';
 import type { Pass } from './pass.ts';
 
-const FIRST_RETRY = 30 * SECOND;
-const LONGEST_RETRY = 10 * MINUTE;
 const BRISK_POLLING = 20 * SECOND;
 
 /** How one pass went for a slot or a delivery. */
@@ -15,10 +14,6 @@ export interface Attempt {
   waiting?: { reason: string; until?: number | undefined } | undefined;
   /** Nothing is wrong, but there will be something to do then. */
   nextAt?: number | undefined;
-}
-
-export function backoff(failures: number): number {
-  return Math.min(FIRST_RETRY * 2 ** (failures - 1), LONGEST_RETRY);
 }
 
 export function earliest(times: Iterable<number | undefined>): number | undefined {

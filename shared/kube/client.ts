@@ -17,8 +17,8 @@ import { agentFor } from './transport.ts';
 const FIELD_MANAGER = 'tokenwheel';
 const WRITE = `?fieldManager=${FIELD_MANAGER}&fieldValidation=Strict`;
 const PAGE_SIZE = 500;
-export const MAX_LISTED = 50_000;
-export const MAX_LIST_BYTES = 64 * 1024 * 1024;
+const MAX_LISTED = 50_000;
+const MAX_LIST_BYTES = 64 * 1024 * 1024;
 const THROTTLED_RETRIES = 2;
 const LONGEST_PAUSE = 2 * SECOND;
 

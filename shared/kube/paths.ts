@@ -2,7 +2,7 @@ import { InputError } from '../model/errors.ts';
 import type { Resource } from '../model/kube.ts';
 
 /** A name from a cluster or a user stays one segment: it can never lead to another object. */
-export function segment(name: string): string {
+function segment(name: string): string {
   if (/^\.{0,2}$/.test(name))
     throw new InputError(`"${name}" is not the name of a Kubernetes object. Give a real one.`);
   return encodeURIComponent(name);

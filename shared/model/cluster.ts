@@ -4,7 +4,7 @@ import { AWS_CLUSTER } from './names.ts';
 import { stringMap } from './schema.ts';
 
 /** Where an API server is, and how to trust it. */
-export const endpointSchema = z.object({
+const endpointSchema = z.object({
   server: z.string(),
   /** PEM. Omitted: the system's roots. */
   caCert: z.string().optional(),
@@ -14,7 +14,7 @@ export const endpointSchema = z.object({
 });
 export type Endpoint = z.infer<typeof endpointSchema>;
 
-export const eksRefSchema = z.object({ name: z.string(), region: z.string(), roleArn: z.string().optional() });
+const eksRefSchema = z.object({ name: z.string(), region: z.string(), roleArn: z.string().optional() });
 export type EksRef = z.infer<typeof eksRefSchema>;
 
 /** An endpoint and an identity, self-contained: it names no file and no program. It holds secret values. */
@@ -29,7 +29,7 @@ export interface Login {
 }
 
 /** Where a cluster's login is kept. */
-export const accessSchema = z.union([
+const accessSchema = z.union([
   z.object({ secret: z.string(), context: z.string().optional() }),
   z.object({
     hub: z.object({ cluster: z.string(), namespace: z.string(), name: z.string(), key: z.string().optional() }),

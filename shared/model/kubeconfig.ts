@@ -4,7 +4,7 @@ import type { Endpoint, Login } from './cluster.ts';
 import { awsArguments, eksLoginOf, type EksLogin } from './eks-command.ts';
 import { InputError, suggest } from './errors.ts';
 
-export const MAX_KUBECONFIG_LENGTH = 1024 * 1024;
+const MAX_KUBECONFIG_LENGTH = 1024 * 1024;
 
 const text = z.string().nullish();
 /** Every value is read as text, so that an unquoted name such as `1.30` stays what was typed. */

@@ -86,7 +86,7 @@ export const slotRecordSchema = z.object({
 });
 export type SlotRecord = z.infer<typeof slotRecordSchema>;
 
-export const slotKeySchema = z.object({ cluster: z.string(), credential: z.string() });
+const slotKeySchema = z.object({ cluster: z.string(), credential: z.string() });
 export type SlotKey = z.infer<typeof slotKeySchema>;
 
 export const deliveryRecordSchema = z.object({

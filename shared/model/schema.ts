@@ -9,6 +9,10 @@ export interface Problem {
   warning?: boolean;
 }
 
+export function problemIf(condition: unknown, path: PropertyKey[], message: string, warning?: true): Problem[] {
+  return condition ? [{ path, message, warning }] : [];
+}
+
 /** A zod check that reports what one of our parsers has to say about a text. */
 export function parsedBy(parse: (text: string) => unknown): z.core.CheckFn<string> {
   return (payload) => {

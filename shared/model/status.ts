@@ -6,7 +6,7 @@ export type State = z.infer<typeof stateSchema>;
 
 const standing = { state: stateSchema, reason: z.string().optional() };
 
-export const clusterStatusSchema = z.object({
+const clusterStatusSchema = z.object({
   name: z.string(),
   labels: stringMap,
   origin: z.string().optional(),
@@ -58,7 +58,7 @@ export const deliveryStatusSchema = z.object({
 });
 export type DeliveryStatus = z.infer<typeof deliveryStatusSchema>;
 
-export const findingStatusSchema = z.object({
+const findingStatusSchema = z.object({
   kind: z.string(),
   cluster: z.string(),
   namespace: z.string(),

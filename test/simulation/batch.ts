@@ -28,7 +28,7 @@ export interface Tally {
   failures: Failure[];
 }
 
-export async function playShare({ first, stride, end, deadline }: Share): Promise<Tally> {
+async function playShare({ first, stride, end, deadline }: Share): Promise<Tally> {
   const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, failures: [] };
   for (let seed = first; seed < end && Date.now() < deadline; seed += stride) {
     const history = generate(seed);

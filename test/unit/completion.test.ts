@@ -24,7 +24,7 @@ writeFileSync(join(scratch.path, FILE), '');
 afterAll(() => scratch.remove());
 
 for (const [shell, trial] of Object.entries(TRIALS)) {
-  const missing = spawnSync(shell, ['--version']).error !== undefined;
+  const missing = process.env.CI !== 'true' && spawnSync(shell, ['--version']).error !== undefined;
   if (missing) process.stderr.write(`\nSKIPPED: completion in ${shell}, which is not on PATH.\n\n`);
 
   (missing ? describe.skip : describe)(shell, () => {

@@ -19,7 +19,7 @@ function idOf({ cluster, credential }: SlotKey): string {
   return slotId(cluster, credential);
 }
 
-export function sourceRecord(pass: Pass, from: SlotKey | undefined): Promise<SlotRecord | undefined> {
+function sourceRecord(pass: Pass, from: SlotKey | undefined): Promise<SlotRecord | undefined> {
   if (!from || from.cluster === pass.name) return Promise.resolve(from && pass.state.slots.get(from.credential));
   return pass.site.once(`slot ${idOf(from)}`, () => loadSlot(pass.world, from));
 }

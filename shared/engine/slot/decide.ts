@@ -1,3 +1,4 @@
+import { backoff } from '../../model/backoff.ts';
 import type { Settings } from '../../model/config.ts';
 import { formatDuration, timestamp } from '../../model/duration.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
@@ -5,7 +6,6 @@ import { MARK } from '../../model/marks.ts';
 import type { Deployment } from '../../model/names.ts';
 import type { Generation, Request } from '../../model/records.ts';
 import { isMinter } from '../../model/source.ts';
-import { backoff } from '../progress.ts';
 import { keyToSet, sharingDigest, staleTags, wantedTags } from './mirror.ts';
 import { renewalTime } from './renewal.ts';
 import type { SlotView } from './view.ts';

@@ -34,7 +34,7 @@ export function hostsOf(fleet: Fleet, credential: string): readonly Host[] {
   return declaration.picks ? fleet.picked(declaration.picks) : [AWS_HOST];
 }
 
-export function mirrorNameOf(context: Context, declaration: SlotDeclaration, host: Host): string {
+function mirrorNameOf(context: Context, declaration: SlotDeclaration, host: Host): string {
   const template = declaration.mirror?.name;
   if (template === undefined) return defaultMirrorName(context.deployment.name, declaration.name, host.name);
   return render(template, { credential: declaration.name, cluster: host.name, labels: host.labels });

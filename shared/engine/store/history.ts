@@ -5,7 +5,7 @@ import type { Books } from '../../model/world.ts';
 import { decodeRow, newRow } from './rows.ts';
 
 const PARTITION = 'history';
-export const HISTORY_KEPT = 90 * DAY;
+const HISTORY_KEPT = 90 * DAY;
 const EVENTS_PER_ROW = 100;
 const rowSchema = z.array(historyEventSchema);
 

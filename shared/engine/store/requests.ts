@@ -18,7 +18,7 @@ export interface StoredRequest {
 }
 
 /** Nothing is left of it but the news that part was refused. */
-export function isSpent(request: Request): boolean {
+function isSpent(request: Request): boolean {
   return request.refused !== undefined && request.credentials?.length === 0;
 }
 
