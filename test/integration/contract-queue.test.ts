@@ -16,7 +16,7 @@ function openTwin(hiddenSeconds = 600) {
     send: (clusters, cause) => queue.send(clusters, cause),
     async receive() {
       clock.advance(SECOND);
-      return queue.receive().map((message) => ({ cluster: message.cluster, finish: () => queue.delete(message) }));
+      return queue.receive().map((message) => ({ ...message, finish: () => queue.delete(message) }));
     },
   };
 }
