@@ -46,7 +46,8 @@ const headSchema = z.object({
     )
     .optional(),
 });
-const valueSchema = z.object({ ARN: z.string(), VersionId: z.string() });
+const createdSchema = z.object({ ARN: z.string() });
+const valueSchema = createdSchema.extend({ VersionId: z.string() });
 
 function headOf(reply: unknown): SecretHead {
   const secret = parseAs(headSchema, reply, "Secrets Manager's description");
@@ -147,7 +148,7 @@ function storeOn(clientFor: (id: string) => SecretsManagerClient, abortSignal?: 
         KmsKeyId: kmsKeyId,
       });
       const reply = await call('CreateSecret', name, (client) => client.send(command, options), { secret: text });
-      return parseAs(valueSchema.pick({ ARN: true }), reply, "Secrets Manager's reply").ARN;
+      return parseAs(createdSchema, reply, "Secrets Manager's reply").ARN;
     },
 
     async put(SecretId, { text, versionId, stage }) {

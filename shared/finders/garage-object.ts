@@ -78,9 +78,10 @@ const specSchema = z.object({
     .prefault({}),
 });
 export type TokenSpec = z.infer<typeof specSchema>;
+const objectSchema = z.object({ spec: specSchema });
 
 export function specOf(object: KubeObject): TokenSpec {
-  return parseAs(z.object({ spec: specSchema }), object, 'the object').spec;
+  return parseAs(objectSchema, object, 'the object').spec;
 }
 
 /** Undefined if it has none, and NaN if it is not RFC 3339. */
