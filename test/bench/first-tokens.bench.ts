@@ -17,7 +17,7 @@ function floorRate(lab: LabState, slots: number): Promise<number> {
 }
 
 const bench: Bench = async ({ quick, lab }) => {
-  const [slots, rounds] = quick ? [20, 1] : [500, 3];
+  const [slots, rounds] = quick ? [20, 1] : [500, 5];
   const measured = [];
   for (let round = 0; round < rounds; round++)
     measured.push({ floor: await floorRate(await lab(), slots), product: await productRate(await lab(), slots) });
