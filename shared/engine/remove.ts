@@ -30,6 +30,11 @@ function canCleanUp(pass: Pass, reachability: Reachability, { unwantedSince }: P
   throw new Unreachable('its cluster is out of reach, and it will be removed when that returns');
 }
 
+/** A worker that has been frozen knows nothing of what was declared meanwhile, which may need what it would remove. */
+function requireTime(pass: Pass): void {
+  if (!pass.hasTime()) throw new Throttled('waiting for its turn');
+}
+
 /** What the fleet wants in this same cluster under its other names, as while it is being renamed. */
 function wantedByAliases(pass: Pass): Promise<Wanted[]> {
   const { world, fleet, name, state } = pass;
@@ -70,6 +75,7 @@ export async function releaseSupport(pass: Pass, credential: string, { kind, spe
   const kept = [...wanted.map(({ declaration }) => declaration.source), ...lingering]
     .filter((origin) => origin.kind === kind)
     .map((origin) => source.schema.parse(origin.spec));
+  requireTime(pass);
   if (isMinter(source)) await source.support?.release(pass.site, { credential, spec: source.schema.parse(spec) }, kept);
 }
 
@@ -109,6 +115,7 @@ async function removeDelivery(
       keep: place.keep || removal?.keep === true,
     });
   }
+  requireTime(pass);
   for (const slot of from ? [from, ...formerly] : formerly)
     await deleteReceipt(pass.world, slot, { cluster: pass.name, delivery: key });
   if (from && from.cluster !== pass.name && pass.fleet.clusters.has(from.cluster)) pass.toWake.add(from.cluster);

@@ -95,7 +95,11 @@ function slotStanding(
   const standing = standingOf(cluster, slot?.declared, record);
   if (!slot || !record) return standing ?? { state: 'pending' };
   const revoking = record.purge !== undefined || record.condemned.some(({ confirm }) => confirm);
-  if (revoking) return standing ?? { state: 'pending', reason: 'revoking' };
+  const halted = record.paused === 'paused' && record.condemned.length === 0;
+  if (revoking)
+    return (
+      standing ?? { state: 'pending', reason: halted ? 'revoking; the rest waits for `tokenwheel resume`' : 'revoking' }
+    );
   if (record.paused)
     return { state: 'paused', reason: record.paused === 'revoked' ? 'revoked, until `tokenwheel resume`' : undefined };
   if (standing) return standing;

@@ -75,28 +75,35 @@ function recordDeleted(pass: Pass, deleted: readonly FoundRecord[]): void {
 export function markUnwanted(pass: Pass): void {
   const { state, wanted } = pass;
   const orders = pass.agenda.requests.filter(({ action }) => action === 'remove');
-  const ordered = (list: 'credentials' | 'deliveries' | 'mirrors', key: string): Progress['removal'] => {
-    const order = orders.find((request) => !request.credentials || request[list]?.includes(key));
+  // A sweep that arrives late says nothing of what has been declared and dropped again since it looked.
+  const ordered = (
+    list: 'credentials' | 'deliveries' | 'mirrors',
+    key: string,
+    since: number = Infinity,
+  ): Progress['removal'] => {
+    const order = orders.find(
+      (request) => !request.credentials || (since <= request.at && request[list]?.includes(key)),
+    );
     return order && { actor: order.actor, reason: order.reason, keep: order.keep };
   };
   const deleted = state.found.values().filter(({ deleting }) => deleting);
   if (deleted.length > 0) recordDeleted(pass, deleted);
   const byDeletion = { actor: SCHEDULE_ACTOR, reason: 'the object that declared it was deleted' };
 
-  mark(pass, state.slots, wanted.slots, (credential, { removal }) =>
+  mark(pass, state.slots, wanted.slots, (credential, { removal, unwantedSince }) =>
     !removal && deleted.some((found) => found.credential?.name === credential)
       ? byDeletion
-      : ordered('credentials', credential),
+      : ordered('credentials', credential, unwantedSince),
   );
-  mark(pass, state.deliveries, wanted.deliveries, (key, { name, removal }) =>
+  mark(pass, state.deliveries, wanted.deliveries, (key, { name, removal, unwantedSince }) =>
     !removal && deleted.some((found) => found.deliveries?.some((own) => own.name === name))
       ? byDeletion
-      : ordered('deliveries', key),
+      : ordered('deliveries', key, unwantedSince),
   );
   for (const [credential, record] of orders.length > 0 ? state.slots.entries() : []) {
     const retired = record.retired?.map((mirror) => ({
       ...mirror,
-      removal: mirror.removal ?? ordered('mirrors', mirror.name),
+      removal: mirror.removal ?? ordered('mirrors', mirror.name, mirror.since),
     }));
     state.slots.set(credential, { ...record, retired });
   }

@@ -37,6 +37,8 @@ export function furnish({ deployment, garage, newId }: Stage, { name, objects }:
     status: reconciled(1),
   });
   objects.create(SECRET, { metadata: GARAGE_ADMIN, data: dataOf({ 'admin-token': garage.adminToken }) });
+  const admin = { adminTokenSecretRef: { name: GARAGE_ADMIN.name } };
+  objects.create(GARAGE_CLUSTER, { metadata: { namespace: GARAGE_ADMIN.namespace, name: 'garage' }, spec: { admin } });
 
   // Another deployment's anchor, for a credential of the same name, long past its use.
   const annotations = {
@@ -62,8 +64,6 @@ export function offerForAdoption({ objects }: MemoryCluster, adopted: Adopted): 
     objects.create(REGISTRATION, { metadata, spec: {}, status: { granted: true, clusterName: 'joined' } });
     return;
   }
-  const admin = { adminTokenSecretRef: { name: GARAGE_ADMIN.name } };
-  objects.create(GARAGE_CLUSTER, { metadata: { namespace: metadata.namespace, name: 'garage' }, spec: { admin } });
   objects.create(GARAGE_ADMIN_TOKEN, { metadata, spec: { clusterRef: { name: 'garage' } } });
 }
 

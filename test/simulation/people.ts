@@ -55,7 +55,8 @@ export class People {
 
   /** Whoever saw `apply` fail, or never return, runs it again. */
   async applyIfInDoubt(): Promise<void> {
-    if (this.applied === this.document) return;
+    // Of two that overlap, the earlier may write last.
+    if (this.applied === this.document && this.stage.watch.document === this.document) return;
     this.apply();
     await this.stage.scheduler.runFor(10 * SECOND);
     if (this.applied !== this.document) throw new Violation('3: apply fails with no fault left', '');

@@ -31,7 +31,9 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
   for (;;) {
     await stage.scheduler.runFor(SETTLE + MINUTE + 20 * SECOND);
     const status = await statusOf(stage);
-    const paused = status.slots.filter(({ state }) => state === 'paused');
+    const paused = status.slots.filter(
+      ({ state, reason }) => state === 'paused' || reason?.includes('tokenwheel resume'),
+    );
     const calm: Calm = {
       since,
       down,
@@ -80,7 +82,7 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   if (lost && epilogue === 'loseTable') throw new Violation('10: a lost table cost a value', lost.name);
 }
 
-async function recover(stage: Stage, people: People, { staysDown, epilogue }: History): Promise<void> {
+async function recover(stage: Stage, people: People, { staysDown, epilogue, steps }: History): Promise<void> {
   const { scheduler, faults } = stage;
   stage.note?.('== the faults stop');
   faults.stop();
@@ -93,7 +95,15 @@ async function recover(stage: Stage, people: People, { staysDown, epilogue }: Hi
   const [stuck] = paused.length > 0 ? await converge(stage, staysDown) : [];
   if (stuck && stuck.cluster !== staysDown)
     throw new Violation('3: resume did not end a pause', `${stuck.cluster}/${stuck.credential}`);
-  if (epilogue && !staysDown) await tryEpilogue(stage, people, epilogue);
+  const did = (...actions: string[]): boolean => steps.some((step) => actions.includes(step.do));
+  // Only the table knows that a value made for an earlier declaration was put back on purpose.
+  if (!epilogue || staysDown || (epilogue === 'loseTable' && did('rollback') && did('edit', 'rebuild'))) return;
+  if (faults.sprung > 0) {
+    // A write that landed late may have left a tag, an anchor or a spare Secret, which a resync puts right.
+    people.act({ do: 'resync' });
+    await converge(stage, undefined);
+  }
+  await tryEpilogue(stage, people, epilogue);
 }
 
 /** Plays a history to its end, or to the first broken promise. The same history always gives the same outcome. */

@@ -1,7 +1,9 @@
 import { expect, test } from '@jest/globals';
-import type { History } from './history.ts';
+import type { Action, History } from './history.ts';
 import { play } from './play.ts';
-import { APPLY, copyIn, declare, LOSE_TABLE, order, script, SWEEP, trap, wait, web } from './script.ts';
+import { ail, APPLY, copyIn, declare, LOSE_TABLE, order, script, SWEEP, trap, wait, WEB, web } from './script.ts';
+
+const DROP_COPY: Action = { do: 'edit', section: 'secrets', name: 'copy', value: null };
 
 /** Each of these once broke a promise. */
 const HISTORIES: Record<string, History> = {
@@ -54,11 +56,71 @@ const HISTORIES: Record<string, History> = {
     copyIn('edge'),
     trap('table.put', 'stallBefore', 30, '"receipts"'),
     APPLY,
-    { do: 'edit', section: 'secrets', name: 'copy', value: null },
+    DROP_COPY,
     wait(23),
     SWEEP,
     wait(10),
     order('rotate'),
+  ),
+  'a late receipt for a delivery that has moved to another slot holds nothing up': script(
+    { ...copyIn('hub'), credentials: { web: web(), other: web() } },
+    APPLY,
+    trap('kube.apply', 'stallAfter', 4),
+    order('rotate'),
+    wait(3),
+    { do: 'edit', section: 'secrets', name: 'copy', value: copyIn('hub', { from: 'other' }).secrets.copy },
+  ),
+  'a worker that freezes in mid-removal leaves alone an account that another credential now uses': script(
+    {},
+    APPLY,
+    declare('web', null),
+    wait(23),
+    trap('kube.delete', 'stallBefore', 10),
+    SWEEP,
+    wait(5),
+    declare('other', web()),
+  ),
+  'a worker that freezes in mid-removal leaves alone the receipt of a delivery that is back': script(
+    copyIn('hub'),
+    APPLY,
+    DROP_COPY,
+    wait(23),
+    trap('kube.delete', 'stallBefore', 10),
+    SWEEP,
+    wait(5),
+    { do: 'edit', section: 'secrets', name: 'copy', value: copyIn('hub').secrets.copy },
+    wait(6),
+    DROP_COPY,
+    order('rotate'),
+  ),
+  'a sweep that lands late does not remove what has only just been dropped again': script(
+    {},
+    APPLY,
+    declare('web', null),
+    wait(23),
+    trap('table.put', 'stallBefore', 10, 'hub#remove'),
+    SWEEP,
+    declare('web', web()),
+    wait(3),
+    declare('web', null),
+  ),
+  'a revocation that is owed after resume is carried out though the slot is paused again': script(
+    {},
+    APPLY,
+    ail('down', 'hub', 2),
+    order('revoke'),
+    order('resume'),
+    order('pause'),
+  ),
+  'a value that landed unseen keeps its overlap when the mirror is then overwritten': script(
+    { credentials: { web: web({ overlap: '12m' }) } },
+    APPLY,
+    wait(10),
+    trap('secrets.promote', 'stallBefore', 2.5),
+    order('rotate'),
+    trap('secrets.promote', 'stallBefore', 10),
+    wait(2.5),
+    { do: 'overwriteMirror', ...WEB },
   ),
 };
 

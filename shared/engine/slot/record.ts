@@ -72,7 +72,10 @@ export function withCurrent(record: SlotRecord, arn: string, seen: Generation, n
 /** `inForce`: the mirror shows the record's current generation, so an earlier intent is known not to have landed. */
 export function withIntent(record: SlotRecord, intent: Intent, inForce: boolean): SlotRecord {
   const unsure = !inForce && record.current ? record.intent : undefined;
-  return { ...(unsure ? withReplaced(record, unsure, intent.at) : record), intent, minting: undefined };
+  if (!unsure) return { ...record, intent, minting: undefined };
+  // Any intent that it took the place of may have landed instead, and nothing shows which.
+  const inherited = { before: Math.max(record.inherited.before, unsure.issuedAt) };
+  return { ...withReplaced({ ...record, inherited }, unsure, intent.at), intent, minting: undefined };
 }
 
 export function withoutGeneration(record: SlotRecord, generation: string): SlotRecord {

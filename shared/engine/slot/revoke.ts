@@ -1,6 +1,6 @@
 import pMap, { pMapSkip } from 'p-map';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
-import type { Condemned, Receipt } from '../../model/records.ts';
+import type { Condemned, Receipt, SlotKey } from '../../model/records.ts';
 import { isMinter, letsIn } from '../../model/source.ts';
 import { targetsOf } from '../delivery/wanted.ts';
 import type { Pass } from '../pass.ts';
@@ -16,11 +16,12 @@ import type { ListedMark, SlotView } from './view.ts';
 
 const MAX_HOLDERS_SHOWN = 5;
 
-/** A delivery is on record before it is written, so a receipt with no record is a late worker's, for one that is gone. */
-async function isOnRecord(pass: Pass, { cluster, delivery }: Receipt): Promise<boolean> {
+/** A delivery is on record before it is written, so any other receipt is a late worker's, for one that has gone or moved on. */
+async function isOnRecord(pass: Pass, slot: SlotKey, { cluster, delivery }: Receipt): Promise<boolean> {
   const state =
     cluster === pass.name ? pass.state : await pass.site.once(`state ${cluster}`, () => loadState(pass.world, cluster));
-  return state.deliveries.get(delivery) !== undefined;
+  const { from, formerly = [] } = state.deliveries.get(delivery) ?? {};
+  return [from, ...formerly].some((key) => key?.cluster === slot.cluster && key.credential === slot.credential);
 }
 
 /** The deliveries that are not known to hold the slot's current publication. */
@@ -35,9 +36,13 @@ export async function holdersOfEarlier(pass: Pass, { slot, record: { current } }
   const label = ({ name, cluster }: Pick<Receipt, 'name' | 'cluster'>): string => `${name} in ${cluster}`;
   const received = new Set(receipts.map(label));
   const earlier = receipts.filter(({ holds }) => holds?.arn !== current?.arn || holds?.number !== current?.number);
-  const behind = await pMap(earlier, async (receipt) => ((await isOnRecord(pass, receipt)) ? receipt : pMapSkip), {
-    concurrency: 16,
-  });
+  const behind = await pMap(
+    earlier,
+    async (receipt) => ((await isOnRecord(pass, slot, receipt)) ? receipt : pMapSkip),
+    {
+      concurrency: 16,
+    },
+  );
   const silent = [...configured, ...here].filter((target) => !received.has(label(target)));
   return [...new Set([...behind, ...silent].map(label))];
 }
@@ -119,7 +124,8 @@ export async function revokeEarlier(pass: Pass, jobs: readonly SlotJob[]): Promi
   await pass.each(expired, async ([job, marks]) => {
     if (!pass.hasTime()) return postpone(pass, job.attempt);
     const { record } = job.view;
-    const spared = record.paused === 'revoked' || hasEnded(job.view, pass.now()) ? undefined : record.current;
+    // A value that `revoke` condemned waits for its successor, unless none is coming.
+    const spared = record.paused || hasEnded(job.view, pass.now()) ? undefined : record.current;
     for (const condemned of record.condemned.filter(({ generation }) => generation !== spared?.generation)) {
       await tryStep(pass, job.attempt, () => execute(pass, job, condemned));
     }

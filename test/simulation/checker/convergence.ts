@@ -24,7 +24,9 @@ function standingOrders(facts: Facts, slot: string, action: string): Facts['orde
 
 function mustStay(facts: Facts, slot: string, action: 'pause' | 'revoke'): boolean {
   const resumes = facts.ordersFor(slot, 'resume');
-  return standingOrders(facts, slot, action).some(({ at }) => resumes.every((resume) => resume.at < at - 2 * MAX_SKEW));
+  return standingOrders(facts, slot, action).some(({ askedAt, at }) =>
+    resumes.every((resume) => resume.at < (resume.closedAt < at ? at : askedAt) - 2 * MAX_SKEW),
+  );
 }
 
 function* slotFaults(facts: Facts, slot: SlotWish, { paused }: Calm): Generator<Violation> {
@@ -76,8 +78,9 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   );
   if (traced && undisputed) return '3: a traced value was not revoked';
   if (value.publishedAt === undefined && !inherited) {
-    // With the mirror tampered with, nobody can tell whether a promotion had landed.
-    if (!facts.wasDisturbed(slot.id, 0)) return '3: what was never published was never revoked';
+    // With the mirror tampered with or renamed, nobody can tell whether a promotion had landed.
+    if (!facts.wasDisturbed(slot.id, 0) && facts.mirrorsOf(slot.id).size === 1)
+      return '3: what was never published was never revoked';
   }
 
   const republished = publications.get(slot.id)?.some(({ value: { mintedAt = 0 } }) => mintedAt > tableLostAt);
@@ -130,8 +133,9 @@ export function* shortcomings({ facts, certificates }: Watch, calm: Calm): Gener
     if (leak) yield new Violation(leak, value.name);
   }
   yield* leftovers(facts, calm);
-  for (const { row, action, cluster, closedAt } of facts.orders) {
-    if (closedAt === Infinity && cluster !== calm.down && action !== 'sweep')
+  for (const { row, action, cluster, credentials, revokeNow, closedAt } of facts.orders) {
+    const awaitsResume = revokeNow && credentials?.some((credential) => calm.paused.has(`${cluster}/${credential}`));
+    if (closedAt === Infinity && !awaitsResume && cluster !== calm.down && action !== 'sweep')
       yield new Violation('3: a request was never served', `${action} ${row}`);
   }
 }
@@ -146,7 +150,9 @@ export function* complaints(
     ({ sourceCluster, credential }) => (down && sourceCluster === down) || paused.has(`${sourceCluster}/${credential}`),
   );
   const revocable = slots.filter(
-    ({ cluster, credential, state }) => state !== 'pending' || !hasLostOrigin(facts, `${cluster}/${credential}`),
+    ({ cluster, credential, state }) =>
+      state !== 'pending' ||
+      !(paused.has(`${cluster}/${credential}`) || hasLostOrigin(facts, `${cluster}/${credential}`)),
   );
   for (const entry of [...clusters, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
     const cluster = 'cluster' in entry ? entry.cluster : entry.name;

@@ -59,6 +59,8 @@ export interface Order {
   credentials: string[] | undefined;
   revokeNow: boolean;
   generation: string | undefined;
+  /** When its command started. */
+  askedAt: number;
   at: number;
   /** When it left the table. */
   closedAt: number;
@@ -169,6 +171,10 @@ export class Facts {
 
   wasDisturbed(id: string, since: number): boolean {
     return (this.disturbedAt.get(id) ?? -1) >= since;
+  }
+
+  mirrorsOf(slot: string): Set<string> {
+    return new Set(this.reigns.flatMap(({ wishes }) => wishes.slots.get(slot)?.mirror ?? []));
   }
 
   holdersOf(value: Value): Delivered[] {

@@ -1,7 +1,7 @@
 import type { Worker } from '../call.ts';
 import { MAX_SKEW, SETTLE } from '../history.ts';
 import { Violation, type Facts, type Value } from './facts.ts';
-import type { Removals } from './removals.ts';
+import type { Watch } from './watch.ts';
 import type { Wishes } from './wishes.ts';
 
 // Promise 2: was the product entitled to end this value just now?
@@ -17,7 +17,17 @@ function isSlotRevoked(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
   });
 }
 
-function isCutShort(facts: Facts, { slot, name, mintedAt = 0 }: Value): boolean {
+/** A `revoke` that is still owed after `resume` takes all that came before the next publication. */
+function isOwed(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
+  const publications = facts.publications.get(slot) ?? [];
+  return facts
+    .ordersFor(slot, 'revoke')
+    .some((order) => order.at < mintedAt && !publications.some(({ at }) => at > order.closedAt && at < mintedAt));
+}
+
+function isCutShort(facts: Facts, value: Value): boolean {
+  const { slot, name, mintedAt = 0, publishedAt } = value;
+  if (publishedAt === undefined && isOwed(facts, value)) return true;
   if (facts.ordersFor(slot, 'revokeGeneration').some(({ generation }) => name.endsWith(generation ?? '?'))) return true;
   return facts.ordersFor(slot, 'rotate').some(({ revokeNow, closedAt }) => revokeNow && mintedAt <= closedAt);
 }
@@ -29,7 +39,7 @@ function requireReplaced(facts: Facts, value: Value, { startedAt }: Worker): voi
     throw new Violation('2: the current generation was revoked', value.name);
 }
 
-function requireMoved(facts: Facts, value: Value): void {
+function requireMoved({ facts, removals, census }: Watch, value: Value, worker: Worker): void {
   for (const [id, running] of facts.running) {
     const restarts = ({ objects }: Wishes): unknown =>
       objects.get(id)?.slot.id === value.slot && objects.get(id)?.restart.length;
@@ -40,7 +50,9 @@ function requireMoved(facts: Facts, value: Value): void {
     )
       throw new Violation('2: revoked while pods still used it', `${value.name} from ${id}`);
   }
-  for (const { id, writtenAt } of facts.holdersOf(value)) {
+  for (const { id, cluster, writtenAt } of facts.holdersOf(value)) {
+    // A cluster that has left may have taken its login along, and its deliveries are then given up.
+    if (removals.allows(id, worker) && !census.clusters.some(({ name }) => name === cluster)) continue;
     // Once someone has deleted an object, nothing can stop a late worker from making it anew with what it had read.
     if (facts.wasDisturbed(id, writtenAt)) continue;
     // A lost table takes along all knowledge of deliveries that are no longer wanted.
@@ -82,11 +94,12 @@ function requireWaited(facts: Facts, value: Value): void {
     throw new Violation('2: revoked within its overlap', value.name);
 }
 
-export function judgeRevocation(facts: Facts, removals: Removals, value: Value, worker: Worker): Value['endedBy'] {
+export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Value['endedBy'] {
+  const { facts, removals } = watch;
   if (isSlotRevoked(facts, value) || removals.allows(value.slot, worker)) return 'order';
   requireReplaced(facts, value, worker);
   if (isCutShort(facts, value)) return 'schedule';
-  requireMoved(facts, value);
+  requireMoved(watch, value, worker);
   requireWaited(facts, value);
   return 'schedule';
 }

@@ -24,7 +24,8 @@ export class Watch {
   readonly certificates: Certificates;
   census: Census;
   private readonly firstCensus: Census;
-  private document = NOTHING;
+  /** The configuration that reached the table last. */
+  document = NOTHING;
   /** When the cluster that a worker has reached was built. */
   private readonly sawBuild = new WeakMap<Worker, number>();
 
@@ -126,10 +127,18 @@ export class Watch {
     const [wishes, unaware] = [wishesOf(this.document, this.census), wishesOf(this.document, this.firstCensus)];
     facts.reigns.push({ from: facts.ground.now(), wishes, unaware });
     this.removals.configured([before, unaware], wishes, atOnce);
+    // A mirror that is named again brings back whatever it held.
+    for (const slot of wishes.slots.values()) {
+      const publications = facts.publications.get(slot.id) ?? [];
+      const held = publications.findLast(
+        ({ value, arn }) => value === facts.inForce(slot) && secretNameOf(arn) === slot.mirror,
+      );
+      if (held && held !== publications.at(-1)) publications.push({ ...held, at: facts.ground.now() });
+    }
   }
 
   private judgeRevocations(worker: Worker): void {
-    for (const value of this.ended()) value.endedBy = judgeRevocation(this.facts, this.removals, value, worker);
+    for (const value of this.ended()) value.endedBy = judgeRevocation(this, value, worker);
   }
 
   private recorded({ name, args, worker }: Call): void {
@@ -143,12 +152,13 @@ export class Watch {
       facts.configuredAt = Math.min(facts.configuredAt, now);
     }
     if (partition !== 'requests') return;
-    const order = facts.orders.find(({ row }) => row === key);
+    const order = facts.orders.find(({ row, at }) => row === key && at >= facts.tableLostAt);
     const { action, credentials, revokeNow = false, generation, refused } = name === 'table.put' && JSON.parse(body);
     if (order) order.closedAt = !action || (refused && credentials.length === 0) ? now : Infinity;
     if (order || !action) return;
     const cluster = key.slice(0, key.indexOf('#'));
-    facts.orders.push({ row: key, action, cluster, credentials, revokeNow, generation, at: now, closedAt: Infinity });
+    const times = { askedAt: worker.startedAt, at: now, closedAt: Infinity };
+    facts.orders.push({ row: key, action, cluster, credentials, revokeNow, generation, ...times });
   }
 
   private secretWrite({ args, worker, name: verb }: Call): Verdict {
@@ -177,10 +187,14 @@ export class Watch {
     const { facts } = this;
     if (!value) throw new Violation('1: published what no source gave', arn);
     if (!value.proven) throw new Violation('1: published without being tried', value.name);
+    const publications = facts.publications.get(value.slot) ?? [];
+    const latest = publications.at(-1);
+    // A late worker's write to a mirror that the slot has since left for another.
+    const renamed = facts.wishes.slots.get(value.slot)?.mirror !== secretNameOf(arn);
+    if (renamed && latest && latest.arn !== arn && latest.at > startedAt) return void (value.publishedAt ??= latest.at);
     if (value.endedBy === 'schedule' && !facts.wasDisturbed(value.slot, startedAt))
       throw new Violation('1: published after being revoked', value.name);
-    const publications = facts.publications.get(value.slot) ?? [];
-    const last = publications.at(-1)?.value;
+    const last = latest?.value;
     const wentBack = value.mintedAt === undefined && last && facts.values.indexOf(value) < facts.values.indexOf(last);
     if (wentBack && facts.ordersFor(value.slot, 'rollback').length === 0 && !facts.wasDisturbed(value.slot, startedAt))
       throw new Violation('1: a read source went back to an earlier value', value.name);
@@ -210,7 +224,7 @@ export class Watch {
       const replaced =
         before?.immutable &&
         facts.spares(cluster).length > 0 &&
-        facts.wishesSince(worker.startedAt).some(({ objects }) => objects.has(id));
+        facts.wishesSince(worker.startedAt, 'unaware').some(({ objects }) => objects.has(id));
       if (held && !after && !replaced) {
         if (facts.valueOf(before)) this.removals.require(id, worker);
         facts.delivered.delete(id);
@@ -237,7 +251,7 @@ export class Watch {
     if (candidates.length === 0)
       throw new Violation('1: delivered without being published', `${value.name} in ${place.id}`);
     // A mirror that is named again brings back whatever it held.
-    const mirrors = new Set(this.facts.reigns.flatMap(({ wishes }) => wishes.slots.get(value.slot)?.mirror ?? []));
+    const mirrors = this.facts.mirrorsOf(value.slot);
     const comparable = (arn: string): boolean =>
       arn === before?.arn || (mirrors.size === 1 && before?.value.slot === value.slot);
     const holds = candidates.find(({ arn, at }) => !comparable(arn) || at >= (before?.at ?? 0));
