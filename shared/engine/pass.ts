@@ -2,7 +2,9 @@ import pMap from 'p-map';
 import type { Cluster, Connection } from '../model/cluster.ts';
 import type { Settings } from '../model/config.ts';
 import { SECOND } from '../model/duration.ts';
+import { Throttled } from '../model/errors.ts';
 import type { HistoryEvent } from '../model/history.ts';
+import type { Kube } from '../model/kube.ts';
 import type { Site } from '../model/site.ts';
 import type { World } from '../model/world.ts';
 import { Agenda } from './agenda.ts';
@@ -26,6 +28,7 @@ export class Pass {
   readonly agenda: Agenda;
   /** Undefined for `@aws`. For a cluster that has left the fleet, as it last was. */
   readonly cluster: Cluster | undefined;
+  readonly deadline: number;
   readonly signal: AbortSignal;
   readonly site: Site;
   wanted: Wanted;
@@ -40,6 +43,7 @@ export class Pass {
 
   private constructor(world: World, fleet: Fleet, name: string, state: ClusterState, agenda: Agenda, deadline: number) {
     const budget = Math.max(deadline - world.clock.now(), 0);
+    this.deadline = deadline;
     this.signal = world.clock.timeout(budget);
     this.lastStart = deadline - Math.min(LONGEST_WIND_DOWN, budget / 4);
     this.world = { ...world, secrets: world.secrets.until(this.signal) };
@@ -88,6 +92,15 @@ export class Pass {
   }
 }
 
+/** Timers stand still in a frozen worker, so the signal alone would let it delete what has been declared since. */
+function deletingInTime(pass: Pass, kube: Kube): Kube {
+  return {
+    ...kube,
+    delete: (...target) =>
+      pass.now() < pass.deadline ? kube.delete(...target) : Promise.reject(new Throttled('waiting for its turn')),
+  };
+}
+
 function siteOf(pass: Pass): Site {
   const { world, signal } = pass;
   const reads = new Map<string, Promise<unknown>>();
@@ -100,7 +113,7 @@ function siteOf(pass: Pass): Site {
     settings: pass.settings,
     cluster: { name: pass.name, labels: pass.cluster?.labels ?? {} },
     get kube() {
-      return connection().kube;
+      return deletingInTime(pass, connection().kube);
     },
     get endpoint() {
       return connection().endpoint;

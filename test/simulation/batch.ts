@@ -25,16 +25,17 @@ export interface Tally {
   passes: number;
   calls: number;
   faults: number;
+  beyond: number;
   failures: Failure[];
 }
 
 async function playShare({ first, stride, end, deadline }: Share): Promise<Tally> {
-  const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, failures: [] };
+  const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, beyond: 0, failures: [] };
   for (let seed = first; seed < end && Date.now() < deadline; seed += stride) {
     const history = generate(seed);
     const { violation, totals } = await play(history);
     tally.histories++;
-    for (const key of ['passes', 'calls', 'faults'] as const) tally[key] += totals[key];
+    for (const key of ['passes', 'calls', 'faults', 'beyond'] as const) tally[key] += totals[key];
     if (violation) tally.failures.push({ ...violation, history });
   }
   return tally;

@@ -25,4 +25,6 @@ export interface Call {
   cluster?: string | undefined;
   /** The bearer token that it carries. */
   token?: string | undefined;
+  /** When its worker froze with this call already on its way. */
+  frozenAt?: number;
 }

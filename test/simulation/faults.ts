@@ -95,6 +95,7 @@ export class Faults {
             this.scheduler.after(this.random.between(0, MAX_LATENESS), deliver);
             return reject(new Unreachable('no reply came'));
           case 'stallBefore':
+            call.frozenAt = this.scheduler.now();
             this.freeze(worker, lasts);
             return this.inside(worker, deliver);
           default:

@@ -74,6 +74,7 @@ async function playMany({ from, threads, minutes, count = minutes ? Infinity : 1
   console.log(
     `\n${sum('histories')} histories in ${seconds} s on ${threads} threads: ${sum('passes')} passes, ${sum('calls')} calls, ${sum('faults')} faulty calls, ${failures.length} broken promises.`,
   );
+  console.log(`${sum('beyond')} ended with a frozen delete of something declared again, where the promises stop.`);
   process.exitCode = failures.length > 0 ? 1 : 0;
 }
 

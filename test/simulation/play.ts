@@ -1,7 +1,7 @@
 import { readStatus } from '../../shared/engine/survey.ts';
 import type { Status } from '../../shared/model/status.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
-import { Violation } from './checker/facts.ts';
+import { BeyondPromises, Violation } from './checker/facts.ts';
 import { HOUR, MAX_STALENESS, MINUTE, REMOVE_AFTER, SECOND, SETTLE, type History } from './history.ts';
 import { People } from './people.ts';
 import { Stage } from './stage.ts';
@@ -11,8 +11,7 @@ const PATIENCE = 4 * HOUR;
 
 export interface Outcome {
   violation?: { rule: string; detail: string } | undefined;
-
-  totals: { calls: number; passes: number; faults: number };
+  totals: { calls: number; passes: number; faults: number; beyond: number };
 }
 
 async function statusOf(stage: Stage): Promise<Status> {
@@ -113,6 +112,7 @@ export async function play(history: History, trace?: string[]): Promise<Outcome>
   const { scheduler, faults } = stage;
 
   let violation: Outcome['violation'];
+  let beyond = 0;
   try {
     await scheduler.runFor(MAX_STALENESS);
     for (const { after, ...action } of history.steps) {
@@ -124,8 +124,9 @@ export async function play(history: History, trace?: string[]): Promise<Outcome>
 
     await recover(stage, people, history);
   } catch (error) {
-    if (!(error instanceof Violation)) throw error;
-    violation = { rule: error.rule, detail: error.message };
+    if (error instanceof Violation) violation = { rule: error.rule, detail: error.message };
+    else if (error instanceof BeyondPromises) beyond = 1;
+    else throw error;
   }
-  return { violation, totals: { calls: faults.calls, passes: stage.passes, faults: faults.sprung } };
+  return { violation, totals: { calls: faults.calls, passes: stage.passes, faults: faults.sprung, beyond } };
 }

@@ -1,9 +1,32 @@
 import { expect, test } from '@jest/globals';
 import type { Action, History } from './history.ts';
 import { play } from './play.ts';
-import { ail, APPLY, copyIn, declare, LOSE_TABLE, order, script, SWEEP, trap, wait, WEB, web } from './script.ts';
+import {
+  ail,
+  APPLY,
+  copyIn,
+  declare,
+  LOSE_TABLE,
+  order,
+  RESYNC,
+  script,
+  SWEEP,
+  trap,
+  wait,
+  weather,
+  WEB,
+  web,
+} from './script.ts';
 
 const DROP_COPY: Action = { do: 'edit', section: 'secrets', name: 'copy', value: null };
+const BOUND = web({
+  serviceAccountToken: {
+    namespace: 'apps',
+    name: 'deployer',
+    create: true,
+    bindings: [{ clusterRole: 'edit', namespaces: ['apps'] }],
+  },
+});
 
 /** Each of these once broke a promise. */
 const HISTORIES: Record<string, History> = {
@@ -122,8 +145,31 @@ const HISTORIES: Record<string, History> = {
     wait(2.5),
     { do: 'overwriteMirror', ...WEB },
   ),
+  'a stale read of a mirror that was destroyed and made anew takes no delivery back': script(
+    copyIn('hub'),
+    APPLY,
+    wait(10),
+    { do: 'destroyMirror', ...WEB },
+    RESYNC,
+    weather('staleReads', 3),
+    ...Array.from({ length: 30 }, () => order('rotate')),
+  ),
+  'a worker that freezes at a binding leaves alone the account that is declared again': script(
+    { credentials: { web: BOUND } },
+    APPLY,
+    declare('web', web({ serviceAccountToken: { namespace: 'apps', name: 'builder', create: true } })),
+    wait(23),
+    trap('kube.delete', 'stallBefore', 10, 'rolebindings'),
+    SWEEP,
+    wait(5),
+    declare('web', BOUND),
+  ),
 };
 
 test.each(Object.entries(HISTORIES))('%s', async (_name, history) => {
-  for (const seed of [1, 2, 3]) expect((await play({ ...history, seed })).violation).toBeUndefined();
+  for (const seed of [1, 2, 3]) {
+    const { violation, totals } = await play({ ...history, seed });
+    expect(violation).toBeUndefined();
+    expect(totals.beyond).toBe(0);
+  }
 });

@@ -73,15 +73,16 @@ function mayTakeOver(pass: Pass, slot: WantedSlot, head: SecretHead): boolean {
 function mirrorState(pass: Pass, { slot, record: { current } }: SlotView, head: SecretHead | undefined): MirrorState {
   const renamed = current !== undefined && nameInArn(current.arn) !== slot.mirror;
   const mayLag = current !== undefined && !renamed && pass.now() < current.seenAt + pass.settings.settle;
-  if (!head) return mayLag ? 'lagging' : 'missing';
+  // A stale read may show nothing, or a destroyed secret of the same name.
+  if (mayLag && head?.arn !== current.arn) return 'lagging';
+  if (!head) return 'missing';
   const ours = isMirrorOf(head, pass.world.deployment, slot);
   if (!ours && !mayTakeOver(pass, slot, head)) return 'foreign';
   if (head.deleted) return 'deleted';
   const version = parseVersionId(head.currentVersion);
   const same = current?.arn === head.arn;
   if (same && head.currentVersion === versionIdOf(current)) return 'inForce';
-  if (same && mayLag && (!ours || !head.currentVersion || (version && version.number < current.number)))
-    return 'lagging';
+  if (mayLag && (!ours || !head.currentVersion || (version && version.number < current.number))) return 'lagging';
   if (!ours) return 'unclaimed';
   return !version || (same && version.number < current.number) ? 'overwritten' : 'inForce';
 }

@@ -18,7 +18,8 @@ function after(record: SlotRecord, { action, actor, reason }: Request): SlotReco
       record.purge && record.paused === 'revoked' && record.current
         ? [{ ...generationOf(record.current), ...record.purge, confirm: true }]
         : [];
-    return { ...due, paused: undefined, repairs: undefined, condemned: [...record.condemned, ...owed] };
+    const others = record.condemned.filter(({ generation }) => generation !== owed[0]?.generation);
+    return { ...due, paused: undefined, repairs: undefined, condemned: [...others, ...owed] };
   }
   if (action === 'revoke') return { ...due, paused: 'revoked', purge: { actor, reason }, minting: undefined };
   return { ...due, paused: record.paused ?? 'paused' };

@@ -18,6 +18,9 @@ export class Violation extends Error {
   }
 }
 
+/** Harm that docs/promises.md says nothing prevents. It ends the history, and is counted apart. */
+export class BeyondPromises extends Error {}
+
 /** The world as it really is. */
 export interface Ground {
   now(): number;
@@ -43,6 +46,7 @@ export interface Value {
   /** It was minted by a call that landed only after its slot could be removed. */
   tooLate?: boolean;
   endedBy?: 'schedule' | 'order' | 'outsider';
+  endedAt?: number;
 }
 
 export interface Publication {

@@ -25,6 +25,14 @@ function isOwed(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
     .some((order) => order.at < mintedAt && !publications.some(({ at }) => at > order.closedAt && at < mintedAt));
 }
 
+/** A `revoke` that has yet to end what it was aimed at also takes what has been published and replaced meanwhile. */
+function isOvertaken(facts: Facts, { slot, mintedAt = 0 }: Value, { startedAt }: Worker): boolean {
+  const alive = facts.values.filter((other) => other.slot === slot && (other.endedAt ?? other.expiresAt) > startedAt);
+  return facts
+    .ordersFor(slot, 'revoke')
+    .some(({ at }) => at < mintedAt && alive.some(({ publishedAt = Infinity }) => publishedAt < at));
+}
+
 function isCutShort(facts: Facts, value: Value): boolean {
   const { slot, name, mintedAt = 0, publishedAt } = value;
   if (publishedAt === undefined && isOwed(facts, value)) return true;
@@ -98,7 +106,7 @@ export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Val
   const { facts, removals } = watch;
   if (isSlotRevoked(facts, value) || removals.allows(value.slot, worker)) return 'order';
   requireReplaced(facts, value, worker);
-  if (isCutShort(facts, value)) return 'schedule';
+  if (isCutShort(facts, value) || isOvertaken(facts, value, worker)) return 'schedule';
   requireMoved(watch, value, worker);
   requireWaited(facts, value);
   return 'schedule';

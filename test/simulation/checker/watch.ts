@@ -4,7 +4,16 @@ import type { Call, Worker } from '../call.ts';
 import type { Census, Document } from '../history.ts';
 import { secretNameOf } from '../stale-secrets.ts';
 import { Certificates } from './certificates.ts';
-import { Facts, OWNER_MARK, SECRETS, SPARE_PREFIX, Violation, type Ground, type Value } from './facts.ts';
+import {
+  BeyondPromises,
+  Facts,
+  OWNER_MARK,
+  SECRETS,
+  SPARE_PREFIX,
+  Violation,
+  type Ground,
+  type Value,
+} from './facts.ts';
 import { learnFrom } from './minting.ts';
 import { Removals } from './removals.ts';
 import { judgeRevocation } from './revocations.ts';
@@ -15,6 +24,7 @@ type Verdict = (result: unknown) => void;
 
 /** Other people's objects that the configuration names. */
 const NAMED_KINDS = ['Deployment', 'CertificateManagerCertificateMapEntry', 'GarageAdminToken'];
+const REUSED_KINDS = ['ServiceAccount', 'CertificateManagerCertificate'];
 const NOTHING: Document = { maxRemovals: 0, credentials: {}, secrets: {} };
 
 /** Sees every call that the product makes, and judges the world after each. It knows nothing of how the engine decides. */
@@ -45,8 +55,18 @@ export class Watch {
       const known = this.facts.values.length;
       learnFrom(this.facts, call, result);
       for (const value of this.facts.values.slice(known)) value.tooLate = this.removals.allows(value.slot, call.worker);
-      verdict?.(result);
+      try {
+        verdict?.(result);
+      } catch (error) {
+        throw error instanceof Violation && this.wasDeclaredInFlight(call) ? new BeyondPromises(error.rule) : error;
+      }
     };
+  }
+
+  /** An account or a certificate is taken up again as it stands, so no precondition stops a delete that is on its way. */
+  private wasDeclaredInFlight({ name, args: [resource], frozenAt }: Call): boolean {
+    if (name !== 'kube.delete' || frozenAt === undefined) return false;
+    return REUSED_KINDS.includes((resource as Resource).kind) && this.facts.wishesSince(frozenAt).length > 1;
   }
 
   /** People have taken away something that a finder had found. */
@@ -118,7 +138,9 @@ export class Watch {
 
   private ended(): Value[] {
     const now = this.facts.ground.now();
-    return this.facts.values.filter((value) => !value.endedBy && value.expiresAt > now && !value.works());
+    const ended = this.facts.values.filter((value) => !value.endedBy && value.expiresAt > now && !value.works());
+    for (const value of ended) value.endedAt = now;
+    return ended;
   }
 
   private configure(atOnce: boolean = false): void {
