@@ -122,7 +122,7 @@ describeLab('service-account tokens on real API servers', () => {
     await wheel.run();
     const used = new Set();
     const watched = (kube) =>
-      new Proxy(kube, { get: (target, verb) => (verb !== 'then' && used.add(verb), target[verb]) });
+      Object.fromEntries(Object.keys(kube).map((verb) => [verb, (...args) => (used.add(verb), kube[verb](...args))]));
     const world = { ...wheel.world, dial: (...args) => wheel.world.dial(...args).then(watched) };
     const before = (await wheel.awsCalls()).length;
     for (let pass = 0; pass < 10; pass++) await run({ ...wheel.context, world }, { resync: true });
