@@ -11,14 +11,18 @@ const ENTRY_POINTS = ['library/index.ts', 'infra/index.ts'];
 const CONFIGURATION = 'infra/configuration.ts';
 
 const { config } = ts.readConfigFile('tsconfig.json', (path) => ts.sys.readFile(path)) as { config: unknown };
-const program = ts.createProgram(ENTRY_POINTS, {
+const options: ts.CompilerOptions = {
   ...ts.parseJsonConfigFileContent(config, ts.sys, '.').options,
   noEmit: false,
   incremental: false,
   declaration: true,
   emitDeclarationOnly: true,
   noCheck: true,
-});
+};
+// The CDK's declarations are mostly comments, and parsing those is slow.
+const host = ts.createCompilerHost(options);
+host.jsDocParsingMode = ts.JSDocParsingMode.ParseForTypeErrors;
+const program = ts.createProgram(ENTRY_POINTS, options, host);
 
 async function declarationsOf(file: string): Promise<string> {
   if (file === CONFIGURATION) return compile(configJsonSchema(), 'Configuration', { bannerComment: '', maxItems: -1 });

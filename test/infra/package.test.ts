@@ -90,20 +90,32 @@ describeLab('a copy of the repository', () => {
     SLOW,
   );
 
-  describe.each([
-    ['npm pack', async () => join(clone, (await outputOf('npm', ['pack', '--silent'], { cwd: clone })).trim())],
-    ['a git URL', async () => `git+file://${clone}`],
-  ])('installed from %s', (way, source) => {
-    const cwd = join(scratch.path, way.replaceAll(' ', '-'));
+  describe('installed from a git URL', () => {
+    const cwd = join(scratch.path, 'user');
 
     beforeAll(async () => {
       mkdirSync(cwd);
       writeFileSync(join(cwd, 'package.json'), '{}');
-      await outputOf('npm', ['install', '--prefer-offline', '--no-audit', await source()], { cwd });
+      await outputOf('npm', ['install', '--prefer-offline', '--no-audit', `git+file://${clone}`], { cwd });
       // The user's own CDK. Unpacking it anew would take longer than all the rest.
       for (const peer of Object.keys(manifest.peerDependencies))
         symlinkSync(resolve('node_modules', peer), join(cwd, 'node_modules', peer));
     }, SLOW);
+
+    test(
+      'has the files that `npm pack` gives',
+      async () => {
+        const tarball = (await outputOf('npm', ['pack', '--silent'], { cwd: clone })).trim();
+        await outputOf('tar', ['-xzf', join(clone, tarball)], { cwd: scratch.path });
+        // A chunk's hash depends on where it was built.
+        const filesIn = (folder: string) =>
+          readdirSync(folder, { recursive: true })
+            .map((file) => file.replace(/-[A-Z0-9]{8}\./, '.'))
+            .sort();
+        expect(filesIn(join(scratch.path, 'package'))).toEqual(filesIn(join(cwd, 'node_modules/tokenwheel')));
+      },
+      SLOW,
+    );
 
     test(
       'mints a working token, reads it from CommonJS, and synthesizes a ten-line app',

@@ -4,7 +4,7 @@ import type { History } from './history.ts';
 import { play, type Outcome } from './play.ts';
 import { shrink } from './shrink.ts';
 
-// The entry point of the bundle: a thread plays its share of the seeds, and `main` may also import it.
+// The entry point of the bundle: a thread plays its share of the seeds, or what it is sent. `main` may also import it.
 
 export { generate, play, shrink };
 
@@ -46,3 +46,5 @@ if (parentPort && workerData?.share) {
   Error.stackTraceLimit = 0;
   parentPort.postMessage(await playShare(workerData.share));
 }
+
+if (workerData?.serve) parentPort?.on('message', async (history) => parentPort?.postMessage(await play(history)));

@@ -1,8 +1,8 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
+import { scratchFolder } from '../../lab/servers/process.ts';
 
 export type Simulation = typeof import('./batch.ts');
 
@@ -10,8 +10,7 @@ export type Simulation = typeof import('./batch.ts');
 export type Patch = [file: string, from: string, to: string];
 
 const ROOT = fileURLToPath(new URL('../../', import.meta.url));
-const folder = mkdtempSync(join(tmpdir(), 'tokenwheel-simulation-'));
-process.on('exit', () => rmSync(folder, { recursive: true }));
+const folder = scratchFolder().path;
 
 function patched(patches: readonly Patch[]): Map<string, string> {
   const sources = new Map<string, string>();

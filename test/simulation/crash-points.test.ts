@@ -1,6 +1,5 @@
 import { expect, test } from '@jest/globals';
 import type { Action, History } from './history.ts';
-import { play } from './play.ts';
 import {
   APPLY,
   copyIn,
@@ -16,6 +15,9 @@ import {
   WEB,
   web,
 } from './script.ts';
+import { playInThread } from './thread.ts';
+
+const play = playInThread();
 
 const ROTATE = order('rotate');
 

@@ -4,13 +4,16 @@ import { kinds } from '../../shared/wire/kinds.ts';
 import { generate } from './generate.ts';
 import { configurationOf } from './history.ts';
 import { play } from './play.ts';
+import { playInThread } from './thread.ts';
+
+const playQuickly = playInThread();
 
 const SEEDS = Array.from({ length: 80 }, (_, index) => index + 1);
 
 test('random histories break no promise (`npm run simulate -- --seed N` shows one)', async () => {
   const broken: unknown[] = [];
   for (const seed of SEEDS) {
-    const { violation } = await play(generate(seed));
+    const { violation } = await playQuickly(generate(seed));
     if (violation) broken.push({ seed, ...violation });
   }
   expect(broken).toEqual([]);

@@ -1,6 +1,5 @@
 import { expect, test } from '@jest/globals';
 import type { Action, History } from './history.ts';
-import { play } from './play.ts';
 import {
   ail,
   APPLY,
@@ -17,6 +16,9 @@ import {
   WEB,
   web,
 } from './script.ts';
+import { playInThread } from './thread.ts';
+
+const play = playInThread();
 
 const DROP_COPY: Action = { do: 'edit', section: 'secrets', name: 'copy', value: null };
 const BOUND = web({
