@@ -5,6 +5,7 @@ import { labelsIn, MARK } from '../../ports/marks.ts';
 import { clusterSecretName, nameSchema } from '../../ports/names.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
+import type { Settings } from '../../ports/settings.ts';
 import { modifyDocument } from '../store/documents.ts';
 import type { Membership } from '../store/records.ts';
 import { wake } from '../store/schedule.ts';
@@ -102,13 +103,22 @@ function differences(deps: EngineDeps, membership: Membership, heads: readonly S
   );
 }
 
+/** The registrations that a stale read may still show as deleted. */
+export function justRestored(
+  { restored = [] }: Membership,
+  { settle }: Settings,
+  now: number,
+): NonNullable<Membership['restored']> {
+  return restored.filter(({ at }) => now < at + settle);
+}
+
 /** Brings the inventory up to date with clusters that any tool has registered. Gives the clusters that it woke. */
 export async function refreshRegistered(deps: EngineDeps): Promise<string[]> {
   const [{ membership: seen, config }, heads] = [await loadInventory(deps), await listRegistrations(deps)];
   await recoverFormers(deps, heads);
-  const justRestored = seen.restored?.filter(({ at }) => deps.clock.now() < at + config.settings.settle) ?? [];
+  const restored = justRestored(seen, config.settings, deps.clock.now());
   const changes = [...(await differences(deps, seen, heads))].filter(
-    ([name, cluster]) => cluster ?? !justRestored.some((entry) => entry.name === name),
+    ([name, cluster]) => cluster ?? !restored.some((entry) => entry.name === name),
   );
   const entry = ({ registered, restoring }: Membership, name: string): string =>
     digest([registered?.find((cluster) => cluster.name === name), restoring?.includes(name) ?? false]);

@@ -22,6 +22,8 @@ import type { PassWriter } from './roles.ts';
 const CONCURRENCY = 16;
 /** For work that has begun to come to its last write. */
 const LONGEST_WIND_DOWN = 10 * SECOND;
+/** Time after the deadline in which a pass records what it did. */
+export const CLOSING_TIME = 5 * SECOND;
 
 /**
  * One visit to one cluster: what it reads, and what it gathers to record at the end. `plan` opens one too.
@@ -87,7 +89,10 @@ export class Pass implements PassWriter {
     deadline: number,
     waited: number = 0,
   ): Promise<Pass> {
-    const [state, requests] = await Promise.all([loadState(deps, name), loadRequests(deps, name)]);
+    const [state, requests] = await Promise.all([
+      loadState(deps, name, deadline + CLOSING_TIME),
+      loadRequests(deps, name),
+    ]);
     return new Pass(deps, inventory, name, state, new Agenda(requests, deps.clock.now(), waited), deadline);
   }
 

@@ -1,5 +1,4 @@
 import { loggedReason } from '../../ports/bugs.ts';
-import { SECOND } from '../../ports/duration.ts';
 import { isLostRace, NoWayIn, PassLost, Pending, reasonOf, Throttled, Unreachable } from '../../ports/errors.ts';
 import { textField } from '../../ports/fields.ts';
 import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
@@ -14,6 +13,7 @@ import { look, report, takeUp } from '../inventory/find.ts';
 import { addressOf, isSameAddress } from '../inventory/former/address.ts';
 import { followName } from '../inventory/former/move.ts';
 import { explainSilence, prepareFormer, remindName } from '../inventory/former/serve.ts';
+import { loginInUse } from '../inventory/former/stale-login.ts';
 import { dropRegistration, proveKeyless, retireStoredAccess } from '../inventory/go-keyless.ts';
 import { loadInventory } from '../inventory/inventory.ts';
 import { refreshRegistered } from '../inventory/membership.ts';
@@ -27,12 +27,9 @@ import { versionIdOf } from '../store/version.ts';
 import { closePass, THROTTLED_TRIES, type PassResult } from './close.ts';
 import { connect, isLockedOut, probeIfLongSilent, wouldHoldUpOthers } from './connect.ts';
 import { extendHistory } from './extend-history.ts';
-import { Pass } from './pass.ts';
+import { CLOSING_TIME, Pass } from './pass.ts';
 import type { Reachability } from './reachability.ts';
 import type { PassActor, PassWriter } from './roles.ts';
-
-/** Time after the deadline in which a pass records what it did. */
-export const CLOSING_TIME = 5 * SECOND;
 
 /** What the caller knows of the workers and the schedule. */
 export interface Pressure {
@@ -45,7 +42,7 @@ export interface Pressure {
 }
 
 async function arrive(pass: Pass): Promise<void> {
-  const { state, cluster } = pass;
+  const { state } = pass;
   const uid = await connect(pass);
   const before = state.record;
   const door = pass.connection && addressOf(pass.connection.endpoint);
@@ -57,14 +54,13 @@ async function arrive(pass: Pass): Promise<void> {
     pass.note({ actor: SCHEDULE_ACTOR, action: 'rebuilt', reason: 'kube-system has a new UID' });
   }
   if (moved || before?.failure) pass.resync = true;
-  const login = cluster && { access: cluster.access, versionId: pass.connection?.versionId };
   // A former cluster that its name has taken back has no door any more, which is what lets it go.
   const takenBack = before?.former !== undefined && before.server === undefined;
   state.update({
     ...(!takenBack && door),
     // A UID that was read at another address says nothing of this one.
     uid: uid ?? (before && (!door || isSameAddress(before, door)) ? before.uid : undefined),
-    login: before?.former ? before.login : login,
+    login: before?.former ? before.login : loginInUse(pass),
     accessExpiresAt: pass.connection?.expiresAt,
     failure: undefined,
   });
@@ -78,10 +74,9 @@ async function renewAccess(pass: Pass): Promise<SlotJob[]> {
   const kubeconfig = textField(jobs[0]?.view.published ?? {}, 'kubeconfig');
   const current = jobs[0]?.view.record.current;
   if (!kubeconfig || !current || !pass.cluster) return jobs;
-  const versionId = versionIdOf(current);
-  const login = { ...parseKubeconfig(kubeconfig), versionId, via: pass.connection?.via };
+  const login = { ...parseKubeconfig(kubeconfig), versionId: versionIdOf(current), via: pass.connection?.via };
   pass.connection = await connectWith(pass.deps, login, pass.signal);
-  pass.state.update({ login: { access: pass.cluster.access, versionId } });
+  pass.state.update({ login: loginInUse(pass) });
   return jobs;
 }
 

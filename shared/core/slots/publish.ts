@@ -4,7 +4,7 @@ import { decodeMirror, type Fields } from '../../ports/fields.ts';
 import { validityOf } from '../../ports/formats/certificate.ts';
 import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
 import { STAGED_STAGE, type SecretHead } from '../../ports/services/secrets.ts';
-import { isMinter, type Minter, type Reader } from '../../ports/source.ts';
+import { isIrrevocable, isMinter, type Minter, type Reader } from '../../ports/source.ts';
 import { targetsOf } from '../deliveries/wanted.ts';
 import { tryStep } from '../reconcile/progress.ts';
 import type { PassActor, PassScope, PassWriter } from '../reconcile/roles.ts';
@@ -136,7 +136,8 @@ function withAnnounced(view: SlotView, { step, intent }: Publication, moment: Mo
   const takingOver = view.slot.declaration.mirror?.import === true || view.slot.credential === ACCESS_CREDENTIAL;
   const inDoubt = view.record.current ? view.mirror !== 'inForce' : view.mirror === 'overwritten' && !takingOver;
   return withRecord(view, {
-    ...withIntent(view.record, intent, inDoubt),
+    // A value that has no mark is known by its record alone, and its worker may yet promote it.
+    ...withIntent(view.record, intent, inDoubt || isIrrevocable(view.slot.source)),
     repairs: step.repair ? { count: recent + 1, at: intent.at } : undefined,
     spentUntil: spentAfterPublishing(view, moment),
     // Otherwise the next pass would copy the source again, and undo the rollback.

@@ -145,7 +145,7 @@ export function withCurrent(record: SlotRecord, arn: string, seen: Generation, n
   };
 }
 
-/** `inDoubt`: the mirror no longer shows whether an earlier intent has landed. */
+/** `inDoubt`: an earlier intent counts as published, since nothing will show whether it has landed. */
 export function withIntent(record: SlotRecord, intent: Intent, inDoubt: boolean): SlotRecord {
   const unsure = inDoubt ? record.intent : undefined;
   if (!unsure) return { ...record, intent, minting: undefined };

@@ -47,10 +47,18 @@ export class Ledger<T> {
   private readonly deps: StoreDeps;
   private readonly cluster: string;
   private readonly type: LedgerType<T>;
+  private readonly leaseEnd: number;
   private readonly pages = new Map<number, Page<T>>();
   private readonly records = new Map<string, T>();
 
-  constructor(deps: StoreDeps, cluster: string, type: LedgerType<T>, rows: readonly Row[]) {
+  constructor(
+    deps: StoreDeps,
+    cluster: string,
+    type: LedgerType<T>,
+    rows: readonly Row[],
+    leaseEnd: number = Infinity,
+  ) {
+    this.leaseEnd = leaseEnd;
     this.deps = deps;
     this.cluster = cluster;
     this.type = type;
@@ -126,6 +134,9 @@ export class Ledger<T> {
   private async write(number: number, page: Page<T>): Promise<void> {
     if (!page.dirty) return;
     page.dirty = false;
+    // No comparison tells a page that has never been written from one that has been deleted since.
+    if (page.revision === undefined && this.deps.clock.now() > this.leaseEnd)
+      throw new PassLost(`the lease on ${this.cluster} has run out`);
     const lost = (error: unknown): never => {
       throw new PassLost(`the table could not be written: ${reasonOf(error)}`, { cause: error });
     };

@@ -174,8 +174,8 @@ export const clusterRecordSchema = z.object({
   /** Where it last answered, and a digest of the certificate authority that vouched for it. */
   server: z.string().optional(),
   authority: z.string().optional(),
-  /** The login that it last took. */
-  login: z.object({ access: accessSchema, versionId: z.string().optional() }).optional(),
+  /** The login that it last took, and since when it has taken that version. */
+  login: z.object({ access: accessSchema, versionId: z.string().optional(), since: z.number().optional() }).optional(),
   /** Set for a cluster whose name has moved to another. */
   former: z
     .object({
@@ -236,6 +236,8 @@ export const requestSchema = z.object({
   force: z.boolean().optional(),
   /** For `rollback` and `revokeGeneration`. */
   generation: z.string().optional(),
+  /** For a `sync` after registering: the version of the login that was stored. */
+  login: z.string().optional(),
   /** Its turn in a request too large for the write quota to take at once. */
   notBefore: z.number().optional(),
   /** Skip `minInterval`. */

@@ -28,11 +28,11 @@ export class ClusterState {
   readonly found: Ledger<FoundRecord>;
   private readonly own: Ledger<ClusterRecord>;
 
-  constructor(deps: StoreDeps, cluster: string, rows: readonly Row[]) {
-    this.slots = new Ledger(deps, cluster, SLOTS, rows);
-    this.deliveries = new Ledger(deps, cluster, DELIVERIES, rows);
-    this.found = new Ledger(deps, cluster, FOUND, rows);
-    this.own = new Ledger(deps, cluster, CLUSTER, rows);
+  constructor(deps: StoreDeps, cluster: string, rows: readonly Row[], leaseEnd?: number) {
+    this.slots = new Ledger(deps, cluster, SLOTS, rows, leaseEnd);
+    this.deliveries = new Ledger(deps, cluster, DELIVERIES, rows, leaseEnd);
+    this.found = new Ledger(deps, cluster, FOUND, rows, leaseEnd);
+    this.own = new Ledger(deps, cluster, CLUSTER, rows, leaseEnd);
   }
 
   /** Undefined until the cluster has had a pass. */
@@ -59,8 +59,8 @@ export interface ReadonlyState {
   readonly record: ClusterRecord | undefined;
 }
 
-export async function loadState(deps: StoreDeps, cluster: string): Promise<ClusterState> {
-  return new ClusterState(deps, cluster, await queryPages(deps, STATE_PARTITION, `${cluster}#`));
+export async function loadState(deps: StoreDeps, cluster: string, leaseEnd?: number): Promise<ClusterState> {
+  return new ClusterState(deps, cluster, await queryPages(deps, STATE_PARTITION, `${cluster}#`), leaseEnd);
 }
 
 /** For reading only: the cluster's own record and its slots, and of its deliveries at least these. */

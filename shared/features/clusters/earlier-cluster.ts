@@ -5,7 +5,7 @@ import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts
 import { describeRegistered } from '../../core/inventory/membership.ts';
 import { accessGenerationOf, connectWith, loginOf } from '../../core/inventory/reach.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
-import { CLOSING_TIME } from '../../core/reconcile/reconcile.ts';
+import { CLOSING_TIME } from '../../core/reconcile/pass.ts';
 import { markDueAt } from '../../core/store/schedule.ts';
 import { loadAllStates, loadState } from '../../core/store/state.ts';
 import type { Cluster, Login, StoredLogin } from '../../ports/cluster.ts';

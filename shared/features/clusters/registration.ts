@@ -1,6 +1,6 @@
 import { REGISTERED } from '../../core/inventory/former/records.ts';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { changeRegistered, listing, withRegistrations } from '../../core/inventory/membership.ts';
+import { changeRegistered, justRestored, listing, withRegistrations } from '../../core/inventory/membership.ts';
 import { mirrorMarks } from '../../core/slots/mirror.ts';
 import { appendHistory, eventAt } from '../../core/store/history.ts';
 import { submitRequests } from '../../core/store/requests.ts';
@@ -57,22 +57,24 @@ function changedMeanwhile({ name }: SecretHead): Error {
   return new Error(`${name} was changed while this ran, and stays as it now is. Run this again.`);
 }
 
+/** Gives the version that is then current. */
 async function putLogin(
   { secrets }: EngineDeps,
   head: SecretHead,
   version: { text: string; versionId: string },
   replacing: string | undefined,
-): Promise<void> {
+): Promise<string | undefined> {
   const stored = await secrets.read(head.arn);
   // Another version may be one whose promotion is still on its way, and only a new one fences that off.
-  if (stored && decodeText(stored.bytes) === version.text && head.versions.length <= 1) return;
-  if (replacing === undefined) return secrets.put(head.arn, { ...version, stage: CURRENT_STAGE });
-  await secrets.put(head.arn, { ...version, stage: STAGED_STAGE });
+  if (stored && decodeText(stored.bytes) === version.text && head.versions.length <= 1) return head.currentVersion;
+  await secrets.put(head.arn, { ...version, stage: replacing === undefined ? CURRENT_STAGE : STAGED_STAGE });
+  if (replacing === undefined) return version.versionId;
   await secrets.promote(head.arn, version.versionId, replacing).catch(async (error: unknown) => {
     const now = (await secrets.describe(head.arn))?.currentVersion;
     if (now === version.versionId) return;
     throw now === replacing ? error : changedMeanwhile(head);
   });
+  return version.versionId;
 }
 
 /** A registration that is in Secrets Manager, and may not be in the fleet yet. */
@@ -80,6 +82,7 @@ export interface Stored {
   cluster: Cluster;
   /** It keeps the labels that the fleet has for it. */
   continues: boolean;
+  versionId: string | undefined;
 }
 
 /** Stores a cluster's kubeconfig secret, new or not. `head` is the secret that is there. */
@@ -115,20 +118,17 @@ export async function storeLogin(
   };
   const tags = { ...labelTags(labels), ...chosenTags(cluster), ...(own !== undefined && marks) };
   if (head?.deleted) {
-    const [at, { settle }] = [deps.clock.now(), (await loadInventory(deps)).config.settings];
+    const [at, settings] = [deps.clock.now(), (await loadInventory(deps)).config.settings];
     await changeRegistered(deps, (membership) => ({
       ...withRegistrations(membership, new Map([[name, undefined]])),
       // Safeguard: a removed name starts without its labels.
       restoring: listing(membership.restoring, name, true),
-      restored: [
-        ...(membership.restored ?? []).filter((other) => other.name !== name && at < other.at + settle),
-        { name, at },
-      ],
+      restored: [...justRestored(membership, settings, at).filter((other) => other.name !== name), { name, at }],
     }));
     await secrets.restore(head.arn);
   }
+  const current = head ? await putLogin(deps, head, { text, versionId }, replacing ?? head.currentVersion) : versionId;
   if (head) {
-    await putLogin(deps, head, { text, versionId }, replacing ?? head.currentVersion);
     const stale = Object.keys(head.tags).filter(
       (key) => !(key in tags) && (key in marks || (afresh && key.startsWith(LABEL_TAG_PREFIX))),
     );
@@ -139,7 +139,7 @@ export async function storeLogin(
     await secrets.create({ name: secret, text, versionId, tags });
   }
   await onStored?.();
-  return { cluster, continues: afresh === false };
+  return { cluster, continues: afresh === false, versionId: current };
 }
 
 function reasonFor({ managed }: Cluster): string {
@@ -182,9 +182,9 @@ export async function storeRegistration(context: CommandContext, registration: R
   const head = await deps.secrets.describe(clusterSecretName(deps.deployment.name, name));
   const stored = await storeLogin(deps, registration, head);
   const [cluster = stored.cluster] = await enterFleet(deps, [stored]);
-  const [at, reason] = [deps.clock.now(), reasonFor(cluster)];
+  const [at, reason, login] = [deps.clock.now(), reasonFor(cluster), stored.versionId];
   // A resync, since a cluster that had locked us out is backing off.
-  await submitRequests(deps, new Map([[name, { id: REGISTERED, at, actor, reason, action: 'sync' }]]));
+  await submitRequests(deps, new Map([[name, { id: REGISTERED, at, actor, reason, action: 'sync', login }]]));
   await noteRegistered(context, [cluster]);
   return cluster;
 }

@@ -1,8 +1,7 @@
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { connect } from '../../core/reconcile/connect.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
-import { Pass } from '../../core/reconcile/pass.ts';
-import { CLOSING_TIME } from '../../core/reconcile/reconcile.ts';
+import { CLOSING_TIME, Pass } from '../../core/reconcile/pass.ts';
 import { claim, extend, release } from '../../core/store/schedule.ts';
 import { SECOND } from '../../ports/duration.ts';
 import { Pending } from '../../ports/errors.ts';

@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { recordRegistered } from '../../core/inventory/membership.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
-import { CLOSING_TIME } from '../../core/reconcile/reconcile.ts';
+import { CLOSING_TIME } from '../../core/reconcile/pass.ts';
 import { whyStranded } from '../../core/slots/record.ts';
 import { appendHistory, eventAt } from '../../core/store/history.ts';
 import type { Progress, Request, SlotRecord } from '../../core/store/records.ts';

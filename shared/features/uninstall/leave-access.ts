@@ -1,7 +1,8 @@
 import { tearDownAccess } from '../../core/cleanup/end-access.ts';
 import { loadFormers } from '../../core/inventory/former/records.ts';
-import { requireFreshLogin, requireKnownDoor } from '../../core/inventory/former/stale-login.ts';
+import { requireFreshLogin } from '../../core/inventory/former/stale-login.ts';
 import { loadInventory } from '../../core/inventory/inventory.ts';
+import { justRestored } from '../../core/inventory/membership.ts';
 import { connect, isLockedOut } from '../../core/reconcile/connect.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { Pass } from '../../core/reconcile/pass.ts';
@@ -42,7 +43,6 @@ export async function enter(deps: EngineDeps, { name, managed }: Cluster): Promi
     open = false;
   }
   requireFreshLogin(pass, (await loadFormers(deps, name)).values());
-  requireKnownDoor(pass);
   return { pass, open };
 }
 
@@ -52,8 +52,7 @@ export async function describeRegistration(deps: EngineDeps, name: string): Prom
   const head = await deps.secrets.describe(secret);
   if (!head?.deleted) return head;
   const { membership, config } = await loadInventory(deps);
-  const restoredAt = membership.restored?.find((entry) => entry.name === name)?.at ?? -Infinity;
-  if (deps.clock.now() < restoredAt + config.settings.settle)
+  if (justRestored(membership, config.settings, deps.clock.now()).some((entry) => entry.name === name))
     throw new Pending(
       `waiting for Secrets Manager to show whether ${secret} has been restored. Try again in a few minutes.`,
     );

@@ -13,7 +13,7 @@ import type { ClusterState } from '../../store/state.ts';
 import { loginOf } from '../reach.ts';
 import { addressOf, isSameAddress, type Address } from './address.ts';
 import { keepFormer, loadFormers, REGISTERED } from './records.ts';
-import { requireFreshLogin } from './stale-login.ts';
+import { loginInUse, requireFreshLogin } from './stale-login.ts';
 
 // A pass finds out whether its name still leads to the cluster that its records are about, and moves them if not.
 // Records are always written where they go before they are dropped where they were.
@@ -116,7 +116,7 @@ async function takeBack(pass: PassWriter, name: string, former: ClusterState): P
 
 /** True if the name has moved to another cluster since the last pass. */
 export async function followName(pass: PassWriter, door: Address, uid: string | undefined): Promise<boolean> {
-  const { deps, state, agenda, connection } = pass;
+  const { deps, state, agenda } = pass;
   const before = state.record;
   const elsewhere = before?.server !== undefined && !isSameAddress(before, door);
   if (before?.former || !(elsewhere || agenda.requests.some(({ id }) => id === REGISTERED))) return false;
@@ -134,8 +134,7 @@ export async function followName(pass: PassWriter, door: Address, uid: string | 
     await handOver(pass, before, distinct);
     await withdrawReceipts(pass);
     // Before the records get any value of the new cluster, which a later pass would otherwise take for the former's.
-    const login = pass.cluster && { access: pass.cluster.access, versionId: connection?.versionId };
-    state.update({ ...door, uid, login });
+    state.update({ ...door, uid, login: loginInUse(pass) });
     await state.commit();
   }
   for (const [name, former] of formers) {

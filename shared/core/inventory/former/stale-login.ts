@@ -2,11 +2,11 @@ import type { Connection } from '../../../ports/cluster.ts';
 import { Pending } from '../../../ports/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../../ports/names.ts';
 import type { PassReader } from '../../reconcile/roles.ts';
+import type { ClusterRecord } from '../../store/records.ts';
 import type { ReadonlyState } from '../../store/state.ts';
 import { parseVersionId } from '../../store/version.ts';
 import { addressOf, isSameAddress } from './address.ts';
-
-const NOT_YET_SHOWN = 'waiting for Secrets Manager to show its new login';
+import { REGISTERED } from './records.ts';
 
 /** Whether the connection's version of the secret is later than the one kept at `since`. Only our own have an order. */
 function isLaterThan({ versionId }: Connection, kept: string, since: number): boolean | undefined {
@@ -16,30 +16,34 @@ function isLaterThan({ versionId }: Connection, kept: string, since: number): bo
   return read && (known ? read.number > known.number : read.number > since || undefined);
 }
 
-/** Secrets Manager may still show a login that has just been replaced, even one for a cluster that the name has left. */
-export function requireFreshLogin(pass: PassReader, formers: Iterable<ReadonlyState>): void {
-  const { connection, settings, state } = pass;
-  if (!connection) return;
-  const { number = 0, seenAt = -Infinity } = state.slots.get(ACCESS_CREDENTIAL)?.current ?? {};
-  if (pass.now() < seenAt + settings.settle && (parseVersionId(connection.versionId)?.number ?? Infinity) < number)
-    throw new Pending(NOT_YET_SHOWN);
-  const door = addressOf(connection.endpoint);
-  const hasLeft = state.record?.server !== undefined && !isSameAddress(state.record, door);
-  for (const { record } of formers) {
-    const kept = record?.login?.versionId;
-    if (!record?.former || kept === undefined || !isSameAddress(record, door)) continue;
-    if (
-      pass.now() < record.former.since + settings.settle &&
-      !(isLaterThan(connection, kept, record.former.since) ?? !hasLeft)
-    )
-      throw new Pending(NOT_YET_SHOWN);
-  }
+/** What to record of the login that the pass now uses. */
+export function loginInUse({ cluster, connection, state, deps }: PassReader): ClusterRecord['login'] {
+  const [before, versionId] = [state.record?.login, connection?.versionId];
+  const since = versionId === undefined || versionId === before?.versionId ? before?.since : deps.clock.now();
+  return cluster && { access: cluster.access, versionId, since };
 }
 
-/** For a command that has just had a pass run: a login that leads elsewhere than that pass found is a stale one. */
-export function requireKnownDoor(pass: PassReader): void {
-  const { connection, settings, state } = pass;
-  const seenAt = state.slots.get(ACCESS_CREDENTIAL)?.current?.seenAt ?? -Infinity;
-  if (!connection || state.record?.server === undefined || pass.now() >= seenAt + settings.settle) return;
-  if (!isSameAddress(state.record, addressOf(connection.endpoint))) throw new Pending(NOT_YET_SHOWN);
+/** Secrets Manager may still show a login that has just been replaced, even one for a cluster that the name has left. */
+export function requireFreshLogin(pass: PassReader, formers: Iterable<ReadonlyState>): void {
+  const { connection, settings, state, agenda } = pass;
+  if (connection?.versionId === undefined) return;
+  const isRecent = (at = -Infinity): boolean => pass.now() < at + settings.settle;
+  const door = addressOf(connection.endpoint);
+  const hasLeft = state.record?.server !== undefined && !isSameAddress(state.record, door);
+
+  const { number = 0, seenAt } = state.slots.get(ACCESS_CREDENTIAL)?.current ?? {};
+  const isEarlierAccess = isRecent(seenAt) && (parseVersionId(connection.versionId)?.number ?? Infinity) < number;
+  const stored = agenda.requests.find(({ id, at }) => id === REGISTERED && isRecent(at));
+  // With no word of what was just stored, a second move so soon after the last may be the first one undone.
+  const isNotWhatWasStored =
+    stored?.login === undefined
+      ? hasLeft && isRecent(state.record?.login?.since)
+      : connection.versionId !== stored.login && !isLaterThan(connection, stored.login, stored.at);
+  const isFormersLogin = [...formers].some(({ record }) => {
+    const kept = record?.login?.versionId;
+    if (!record?.former || kept === undefined || !isSameAddress(record, door)) return false;
+    return isRecent(record.former.since) && !(isLaterThan(connection, kept, record.former.since) ?? !hasLeft);
+  });
+  if (isEarlierAccess || isNotWhatWasStored || isFormersLogin)
+    throw new Pending('waiting for Secrets Manager to show its new login');
 }
