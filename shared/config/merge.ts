@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { typoHint } from '../ports/formats/typo.ts';
 import type { Problem } from '../ports/schema.ts';
 import { OPEN_SECTIONS } from './teams/allowed.ts';
 import type { Origins, PlacedProblem } from './load.ts';
@@ -39,7 +40,7 @@ function shapeOf(value: unknown): string {
 
 function whyNotSection({ team }: Part, section: string, value: unknown, earlier?: Section): string | undefined {
   if (team !== undefined && !OPEN_SECTIONS.includes(section))
-    return `A file of the team ${team} may hold only ${OPEN_SECTIONS.join(' and ')}. Remove this, or ask an administrator to declare it.`;
+    return `A file of the team ${team} may hold only ${OPEN_SECTIONS.join(' and ')}. ${typoHint(section, OPEN_SECTIONS) ?? 'Remove this, or ask an administrator to declare it.'}`;
   if (value === null) return undefined;
   if (team !== undefined && !isTree(value)) return 'This is the wrong kind of value. Write a map of keys.';
   if (!earlier || (typeof value === 'object' && shapeOf(value) === shapeOf(earlier.value))) return undefined;
@@ -77,6 +78,15 @@ function valueOf({ value, entries }: Section): unknown {
   return isTree(value) ? Object.fromEntries([...entries].map(([key, entry]) => [key, entry.value])) : value;
 }
 
+/** A Secret that names a credential which was left out would only repeat that fault. */
+function dropDependents(sections: ReadonlyMap<string, Section>, problems: readonly Problem[]): void {
+  const leftOut = new Set<unknown>(
+    problems.flatMap(({ path: [section, key] }) => (section === 'credentials' && key) || []),
+  );
+  const entries = sections.get('secrets')?.entries;
+  for (const [key, { value }] of entries ?? []) if (isTree(value) && leftOut.has(value.from)) entries?.delete(key);
+}
+
 /** What cannot be merged is left out, and is among the problems. */
 export function merge(
   root: Part,
@@ -92,6 +102,7 @@ export function merge(
       })
       .map((problem) => placed(part, problem)),
   );
+  dropDependents(sections, problems);
   const find = (path: readonly PropertyKey[]): { part: Part; path: readonly PropertyKey[] } => {
     const [name = '', key, ...rest] = path;
     const section = sections.get(String(name));

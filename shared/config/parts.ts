@@ -5,6 +5,7 @@ import { messageOf } from '../ports/errors.ts';
 import { readYaml, type PlacedProblem } from './load.ts';
 import { isTree, placed, type Part } from './merge.ts';
 import { filesSchema } from './teams/schema.ts';
+import { EMPTY_FILE } from './yaml.ts';
 
 // Finds and reads the files that `include` and `teams` name.
 
@@ -119,6 +120,9 @@ export class Parts {
       return refuse(`It cannot be read (${messageOf(error).replace(/,.*/, '')}). Check its permissions.`);
     }
     const file = readYaml(bytes, name);
+    // A save that broke off looks the same, and would remove all that the file declared.
+    if (Array.isArray(file) && file[0]?.message === EMPTY_FILE)
+      return refuse('The file is empty. Restore it; or delete it, which removes all that it declared.');
     if (Array.isArray(file)) return void this.problems.push(...file.slice(0, 1000));
     if (!isTree(file.value)) return refuse('This is the wrong kind of file. Write a map of keys, such as credentials.');
     this.text += JSON.stringify(file.value).length;

@@ -125,7 +125,9 @@ const fixedKeys = {
   version: z
     .literal(1, {
       error: ({ input }) =>
-        `This tokenwheel reads version 1. Write version: 1, without quotes.${input === undefined ? " If this is a team's file or an included one, give the main file instead." : ''}`,
+        input === undefined
+          ? "It is missing. If this is a team's file or an included one, give the main file instead. If this is the main file, write version: 1."
+          : 'This tokenwheel reads version 1. Write version: 1, without quotes.',
     })
     .describe("The file's format."),
   settings: settingsSchema.prefault({}).describe('What holds for the whole deployment.'),

@@ -85,7 +85,12 @@ export function printable(text: string): string {
 /** The end of a message about an unknown name: the nearest known one, or else the choices. */
 export function suggest(name: string, known: readonly string[]): string {
   if (known.length === 0) return 'There are none yet.';
-  const nearest = closest(name, known);
+  // Of two that are as near, swapped letters are likelier than extra ones.
+  const lengthOff = (other: string): number => Math.abs(other.length - name.length);
+  const nearest = closest(
+    name,
+    known.toSorted((a, b) => lengthOff(a) - lengthOff(b)),
+  );
   if (name !== '' && distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 3)) {
     return `Did you mean "${nearest}"?`;
   }

@@ -205,6 +205,21 @@ describe("a team's file", () => {
   });
 });
 
+test.each([
+  ['an empty file', '# later', 'The file is empty. Restore it; or delete it'],
+  ['a mistyped section', { secret: {} }, 'may hold only credentials and secrets. Did you mean "secrets"?'],
+  ['swapped letters', secret({ from: 'shared', fromat: 'kubeconfig' }), 'Did you mean "format"?'],
+  ['a name without the prefix', { credentials: { ci: account() }, ...secret({ from: 'ci' }) }, 'Call it "web-ci".'],
+])("%s is one error in a team's file, with a fix that the team can make", (_slip, file, error) => {
+  expect(withTeamFile(file).errors()).toEqual([expect.stringContaining(error)]);
+});
+
+test("a team's file that is checked alone first says to give the main one", () => {
+  expect(tree({ 'main.yaml': credential(account()) }).errors()).toEqual([
+    expect.stringContaining("version: It is missing. If this is a team's file"),
+  ]);
+});
+
 describe('two teams', () => {
   const other = { files: ['api/*.yaml'], clusters: '*', namespaces: ['api'] };
   const two = (name, more = {}, file = {}) =>

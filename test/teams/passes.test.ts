@@ -3,6 +3,7 @@ import { planMarkdown } from '../../cli/output/plan-markdown.ts';
 import { planOfTeam } from '../../cli/output/plan-team.ts';
 import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
+import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
 import { byName } from '../support/objects.ts';
@@ -121,6 +122,27 @@ test("a team's plan has its own steps, and the trouble of its own clusters", asy
   expect(await stepsOf()).toEqual(['prod repair', 'prod publish', 'prod deliver']);
   clusters.prod.down = true;
   expect(await stepsOf()).toEqual(['prod fail']);
+});
+
+test("a plan names the team's limit when that is why nothing is selected", async () => {
+  const { deps } = await scene();
+  const file = {
+    credentials: { 'web-app': { ...FILE.credentials['web-app'], clusters: 'env=dev' } },
+    secrets: { 'web-all': { from: 'shared', clusters: '*', namespaces: ['def*'], metadata: { name: 'all' } } },
+  };
+  const { warnings } = await plan(deps, tree({ 'main.yaml': PLATFORM, 'web.yaml': file }).load().document);
+  expect(warnings.map(({ reason }) => reason.split('. Check')[0])).toEqual([
+    'credentials.web-app selects no cluster within teams.web.clusters (env=prod)',
+    'secrets.web-all selects no namespace within teams.web.namespaces (web, web-*)',
+  ]);
+});
+
+test("plan and apply warn when a team's file is given for the main one", async () => {
+  const { deps } = await scene();
+  const { document } = tree({ 'main.yaml': { version: 1, ...FILE } }).load();
+  const warning = expect.stringContaining('teams.web is not in this configuration');
+  expect((await plan(deps, document)).warnings).toContainEqual({ reason: warning });
+  expect((await removalsUnder(deps, await inventoryUnder(deps, document))).warnings).toEqual([warning]);
 });
 
 test('a long plan fits a comment, with its failures first and no markup from a cluster', () => {

@@ -1,3 +1,4 @@
+import { teamOf } from '../../ports/config.ts';
 import { suggest } from '../../ports/errors.ts';
 import { digest } from '../../ports/formats/hash.ts';
 import { AWS_CLUSTER } from '../../ports/names.ts';
@@ -21,7 +22,9 @@ function doubtOf(inventory: Inventory, section: string, name: string, picks: Mat
   const clusters = [...inventory.clusters.values()];
   if (!Array.isArray(selector)) {
     if (clusters.length === 0 || clusters.some(picks)) return [];
-    const reason = `${section}.${name} selects no cluster. Check its selector against \`tokenwheel clusters list\`.`;
+    const team = teamOf(inventory.config, name);
+    const within = picks.within ? ` within teams.${team ?? ''}.clusters (${[picks.within].flat().join(', ')})` : '';
+    const reason = `${section}.${name} selects no cluster${within}. Check its selector against \`tokenwheel clusters list\`.`;
     return [{ section, name, unknown: [], reason }];
   }
   const unknown = selector.filter((cluster) => cluster !== AWS_CLUSTER && !inventory.clusters.has(cluster));

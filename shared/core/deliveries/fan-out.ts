@@ -34,13 +34,19 @@ export function answersFor(head: DeliveryRecord, record: DeliveryRecord): boolea
 }
 
 /** Why a choice of namespaces looks like a slip. */
-function doubtAbout({ namespaces }: FanOut, picked: readonly string[], known: readonly string[]): string | undefined {
+function doubtAbout(
+  { namespaces }: FanOut,
+  picked: readonly string[],
+  known: readonly string[],
+  limits: DeliveryDeclaration['limits'],
+): string | undefined {
+  const within = limits ? ` within teams.${limits.team}.namespaces (${limits.namespaces.join(', ')})` : '';
   const missing = Array.isArray(namespaces) && namespaces.find((name) => !name.includes('*') && !known.includes(name));
   if (missing) return `names the namespace "${missing}", which does not exist. ${suggest(missing, known)}`;
   if (picked.length > 0) return undefined;
   return typeof namespaces === 'string' && known.includes(namespaces)
     ? `selects no namespace: "${namespaces}" is read as a label. To name the namespace, write [${namespaces}].`
-    : 'selects no namespace. Check it against `kubectl get namespaces --show-labels`.';
+    : `selects no namespace${within}. Check it against \`kubectl get namespaces --show-labels\`.`;
 }
 
 function memberOf(head: WantedDelivery, by: string, namespace: string): WantedDelivery {
@@ -65,7 +71,7 @@ export function fanOut(
 ): WantedDelivery[] {
   const picked = pickNamespaces(choice, listing)?.filter((namespace) => isWithin(limits, namespace));
   const known = listing?.namespaces.map(([namespace]) => namespace).filter((one) => isWithin(limits, one)) ?? [];
-  const doubt = picked && doubtAbout(choice, picked, known);
+  const doubt = picked && doubtAbout(choice, picked, known, limits);
   const by = digest([choice, limits?.namespaces]);
   const key = headKeyOf({ section, name, from: sample.from });
   const head: WantedDelivery = {

@@ -6,6 +6,7 @@ import type { EngineDeps } from '../../ports/services/deps.ts';
 import { inventoryUnder } from '../common/inventory-under.ts';
 import { estimateCost, type Cost } from './cost.ts';
 import { judgeDoubts } from './doubts.ts';
+import { droppedTeams } from './dropped-teams.ts';
 import { mergeAlike } from './merge.ts';
 import { pendingRemovals } from './pending-removals.ts';
 import { planRemovals } from './removals.ts';
@@ -62,6 +63,7 @@ export async function plan(deps: EngineDeps, document?: unknown): Promise<Plan> 
       ...inClusters.sort((a, b) => (a.cluster < b.cluster ? -1 : Number(a.cluster > b.cluster))),
     ],
     warnings: [
+      ...(await droppedTeams(deps, inventory)).map((reason) => ({ reason })),
       ...doubts.warnings,
       ...trials.flatMap(({ pass, warnings }) => warnings.map((warning) => ({ cluster: pass.name, ...warning }))),
     ],

@@ -6,6 +6,7 @@ import { timestamp } from '../../ports/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { SERVICE_ACCOUNT } from '../../ports/services/kube.ts';
 import { assumedContext } from './assumed-context.ts';
+import { droppedTeams } from './dropped-teams.ts';
 import { pendingRemovals, type PendingRemoval } from './pending-removals.ts';
 import type { ObjectChange } from './result.ts';
 
@@ -17,7 +18,7 @@ export interface RemovalPreview extends Pick<PendingRemoval, 'kind' | 'name' | '
 
 export interface RemovalsUnder {
   removals: RemovalPreview[];
-  /** Declarations whose choice of clusters looks like a typo. */
+  /** What looks like a slip, such as a typo in a choice of clusters. */
   warnings: string[];
 }
 
@@ -55,5 +56,8 @@ export async function removalsUnder(deps: StoreDeps, inventory: Inventory): Prom
     if (kind !== 'support' || objects.length > 0)
       removals.push({ kind, name, cluster, after: timestamp(after), hold, objects });
   }
-  return { removals, warnings: doubtsAbout(inventory).map(({ reason }) => reason) };
+  return {
+    removals,
+    warnings: [...(await droppedTeams(deps, inventory)), ...doubtsAbout(inventory).map(({ reason }) => reason)],
+  };
 }

@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { resourceOf } from '../../../shared/integrations/kubernetes/tokens/roles.ts';
 import { run } from '../../../shared/features/apply/run.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { CLUSTER_ROLE, ROLE_BINDING } from '../../../shared/ports/services/kube.ts';
@@ -25,6 +26,16 @@ test.each([
   const fleet = await inMemory({ credentials: { deployer: bound('ci', binding, to('view')) } });
   expect((await fleet.run()).slots).toMatchObject([{ state: 'failing', reason }]);
   expect(boundRoles(fleet)).toEqual(['view']);
+});
+
+test('a Role that is named as a ClusterRole is pointed out', async () => {
+  const fleet = await inMemory({ credentials: { deployer: bound('ci', to('operator')) } });
+  fleet.clusters.a.objects.create(resourceOf({ namespace: 'default', name: '' }), {
+    metadata: { namespace: 'default', name: 'operator' },
+  });
+  expect((await fleet.run()).slots).toMatchObject([
+    { reason: expect.stringContaining('For the Role, write role: operator.') },
+  ]);
 });
 
 test('a role that is deleted later fails the slot, which goes on renewing, until the role is back', async () => {

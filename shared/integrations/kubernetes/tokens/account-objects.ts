@@ -157,7 +157,11 @@ export async function repairAccount(context: ClusterContext, account: AccountSet
       else faults.push(explainUnbindable(context, role, error));
     }
   }
-  if (missing[0] !== undefined) throw await missingRoleError(context, missing[0]);
+  const [role] = missing;
+  if (role) {
+    const binding = account.bindings.find(({ clusterRole }) => clusterRole === role.name);
+    throw await missingRoleError(context, role, binding?.namespaces?.[0]);
+  }
   if (faults.length > 0) throw faults[0];
 }
 

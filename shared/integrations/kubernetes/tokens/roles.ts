@@ -48,9 +48,20 @@ export function missingRoleText(role: RoleRef): string {
   return `${roleText(role)} does not exist`;
 }
 
-export async function missingRoleError(context: ClusterContext, role: RoleRef): Promise<Error> {
+/** Says so if the name is that of the other kind of role. `boundIn` is a namespace in which it was to be bound. */
+async function mixUpHint(
+  context: ClusterContext,
+  { namespace, name }: RoleRef,
+  boundIn?: string,
+): Promise<string | undefined> {
+  if (namespace !== undefined)
+    return IN_EVERY_CLUSTER.includes(name) ? `For the ClusterRole, write clusterRole: ${name}.` : undefined;
+  const roles = boundIn === undefined ? [] : await namesBeside(context, { namespace: boundIn, name });
+  return roles.includes(name) ? `For the Role, write role: ${name}.` : undefined;
+}
+
+export async function missingRoleError(context: ClusterContext, role: RoleRef, boundIn?: string): Promise<Error> {
   const others = (await namesBeside(context, role)).filter((other) => other !== role.name);
-  const mixUp = role.namespace !== undefined && IN_EVERY_CLUSTER.includes(role.name);
-  const hint = mixUp ? `For the ClusterRole, write clusterRole: ${role.name}.` : typoHint(role.name, others);
+  const hint = (await mixUpHint(context, role, boundIn)) ?? typoHint(role.name, others);
   return new Error(`${missingRoleText(role)}. ${hint ?? 'Create it, or name another.'}`);
 }

@@ -1,0 +1,14 @@
+import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { teamOf } from '../../ports/config.ts';
+import type { StoreDeps } from '../../ports/services/deps.ts';
+
+/** Warns of entries that would lose their team's limits, as when a team's file is given for the main one. */
+export async function droppedTeams(deps: StoreDeps, { config }: Inventory): Promise<string[]> {
+  const { config: current } = await loadInventory(deps);
+  const names = [...config.credentials.keys(), ...config.deliveries.map(({ name }) => name)];
+  const teams = new Set(names.flatMap((name) => (teamOf(config, name) === undefined && teamOf(current, name)) || []));
+  return [...teams].map(
+    (team) =>
+      `teams.${team} is not in this configuration, so its entries would have no limits. If this is the team's file, give the main file instead.`,
+  );
+}
