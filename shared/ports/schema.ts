@@ -45,14 +45,17 @@ export function parseAs<T>(schema: z.ZodType<T>, value: unknown, what: string): 
  * text in its error.
  */
 export function jsonOf(text: string, maxMarks: number = MAX_JSON_MARKS): unknown {
-  // An absent annotation is read as empty text, and an error for each costs a large fan-out a tenth of its time.
-  if (text === '') return undefined;
   if (text.length > maxMarks && countMarks(text, maxMarks) > maxMarks) return undefined;
   try {
     return JSON.parse(text);
   } catch {
     return undefined;
   }
+}
+
+/** The value of a JSON text that may be missing or mangled. Making an error for each that is missing would be slow. */
+export function jsonAs<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
+  return text ? schema.safeParse(jsonOf(text)).data : undefined;
 }
 
 /**

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import pMap from 'p-map';
 import { openDeployment } from '../../lab/servers/deployment.ts';
 import { MAX_ROW_BYTES } from '../../shared/ports/services/table.ts';
-import { NAMESPACE } from '../../shared/ports/services/kube.ts';
+import { NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';
 import { resync } from '../support/deliveries.ts';
 import { inMemory } from '../support/memory.ts';
 import { median, secondsTaken, type Bench } from './bench.ts';
@@ -13,20 +13,21 @@ import { AT_ONCE, postToHub, ratePerSecond } from './minting.ts';
 const LOGIN = JSON.stringify({ username: 'user', password: 'p'.repeat(40), registry: 'registry.example' });
 const PEAK = `process.on('exit', () => require('fs').writeFileSync('peak', String(process.resourceUsage().maxRSS)))`;
 
+/** Publishes a login, and then declares these entries for it. */
 async function declare(wheel, names, namespaces) {
   const source = `login-${randomUUID()}`;
   await wheel.deps.secrets.create({ name: source, text: LOGIN, versionId: randomUUID(), tags: {} });
+  const credentials = { login: { secretsManager: { name: source } } };
+  await wheel.configure({ credentials });
+  await wheel.run();
   const entry = (name) => [
     name,
     { from: 'login', clusters: '*', namespaces, metadata: { name }, format: 'dockerConfig' },
   ];
-  await wheel.configure({
-    credentials: { login: { secretsManager: { name: source } } },
-    secrets: Object.fromEntries(names.map(entry)),
-  });
+  await wheel.configure({ credentials, secrets: Object.fromEntries(names.map(entry)) });
 }
 
-/** The built `run`, from nothing to a Secret in each namespace. */
+/** The built `run`, from a published value to a Secret in each namespace. */
 async function fanOut(lab, selector, expected) {
   const wheel = await openDeployment(lab, { register: ['hub'] });
   await declare(wheel, [wheel.name], selector);
@@ -73,28 +74,31 @@ const bench: Bench = async ({ quick, lab }) => {
       }),
     { concurrency: AT_ONCE },
   );
-  const data = { '.dockerconfigjson': btoa(JSON.stringify({ auths: { 'registry.example': JSON.parse(LOGIN) } })) };
-  const raw = (name) =>
-    ratePerSecond(count, (index) =>
-      postToHub(admin, `/api/v1/namespaces/${namespaceOf(index)}/secrets`, {
-        metadata: { name },
-        type: 'kubernetes.io/dockerconfigjson',
-        data,
-      }),
-    );
+  const raw = (secret) =>
+    ratePerSecond(count, (index) => postToHub(admin, `/api/v1/namespaces/${namespaceOf(index)}/secrets`, secret));
+  const pull = { type: 'kubernetes.io/dockerconfigjson', data: { '.dockerconfigjson': btoa('{}') } };
   // Meanwhile the controllers give each namespace its account.
-  await raw('warm-up');
+  await raw({ ...pull, metadata: { name: 'warm-up' } });
   const tenth = await fanOut(await lab(), `${label}=0`, count / 10);
+  const { type, data, metadata } = await admin.clusters.hub.kube.get(SECRET, {
+    namespace: namespaceOf(0),
+    name: tenth.wheel.name,
+  });
+  const { labels, annotations } = metadata;
   const measured = [];
-  for (let round = 0; round < rounds; round++)
-    measured.push({ floor: await raw(`raw-${round}`), ...(await fanOut(await lab(), label, count)) });
+  for (let round = 0; round < rounds; round++) {
+    const bare = await raw({ type, data, metadata: { name: `bare-${round}` } });
+    const floor = await raw({ type, data, metadata: { name: `raw-${round}`, labels, annotations } });
+    measured.push({ bare, floor, ...(await fanOut(await lab(), label, count)) });
+  }
   const idle = await idleCalls(measured.at(-1).wheel);
   const { ready, sizes } = await tableUse(entries, count);
   const of = (figure) => median(measured.map(figure));
   return {
-    method: `One pull secret for ${count} namespaces of one kube-apiserver, by the built \`run\`, start-up included. Floor: raw keep-alive creates, ${AT_ONCE} at a time. Medians of ${rounds} alternating rounds. The table's figures are for ${entries} such entries in the in-memory world.`,
+    method: `One pull secret for ${count} namespaces of one kube-apiserver, by the built \`run\`, start-up included. Floor: raw keep-alive creates of that same Secret, ${AT_ONCE} at a time. Medians of ${rounds} alternating rounds. The table's figures are for ${entries} such entries in the in-memory world.`,
     figures: [
       { label: 'raw creates', value: of(({ floor }) => floor), unit: 'per second' },
+      { label: 'without its labels and annotations', value: of(({ bare }) => bare), unit: 'per second' },
       { label: 'tokenwheel', value: of(({ seconds }) => count / seconds), unit: 'per second' },
       {
         label: 'share',

@@ -54,16 +54,17 @@ interface Request extends HttpRequest {
 }
 type Reply = HttpReply & { retryAfter: string | undefined };
 
-async function exchange(call: ClientRequest, { url, body, maxBytes = MAX_REPLY_BYTES }: Request): Promise<Reply> {
+async function exchange(call: ClientRequest, url: URL, { body, maxBytes = MAX_REPLY_BYTES }: Request): Promise<Reply> {
   // The listener stays: ending a call in mid-reply is an error on both the call and the reply.
   const reply = await new Promise<IncomingMessage>((resolve, reject) => {
+    const onSilence = (): void => reject(new Error('it sent no reply'));
     call.once('response', resolve).on('error', reject).end(body);
     // A server that switches protocols unasked ends the call with neither.
-    call.once('close', () => reject(new Error('it sent no reply')));
+    call.once('close', onSilence).once('response', () => call.off('close', onSilence));
   });
   const status = reply.statusCode ?? 0;
   const limit = status < 300 ? maxBytes : MAX_ERROR_BYTES;
-  const what = `the reply from ${new URL(url).origin}`;
+  const what = `the reply from ${url.origin}`;
   const chunks = await arriving.gather<Buffer>(what, async (keep) => {
     let bytes = 0;
     for await (const chunk of reply as AsyncIterable<Buffer>) {
@@ -81,7 +82,7 @@ async function exchange(call: ClientRequest, { url, body, maxBytes = MAX_REPLY_B
 
 /** The `Http` port. The time limit covers the whole reply, so one that trickles ends too. Redirects are not followed. */
 export async function send(request: Request, agent?: Agent, mayRepeat = request.method === 'GET'): Promise<Reply> {
-  const { url, method, body, signal } = request;
+  const { method, body, signal } = request;
   const headers = {
     ...request.headers,
     ...request.lists,
@@ -95,9 +96,10 @@ export async function send(request: Request, agent?: Agent, mayRepeat = request.
   }, request.timeout ?? CALL_TIMEOUT);
   try {
     signal?.throwIfAborted();
-    const { client, shared } = /^https:/i.test(url) ? secure : plain;
+    const url = new URL(request.url);
+    const { client, shared } = url.protocol === 'https:' ? secure : plain;
     call = client.request(url, { method, headers, agent: agent ?? shared, signal });
-    return await exchange(call, request);
+    return await exchange(call, url, request);
   } catch (error) {
     // A server may close an idle connection just as it is reused.
     const stale = call?.reusedSocket && faultSchema.parse(error).code === 'ECONNRESET' && !timedOut;

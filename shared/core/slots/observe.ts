@@ -6,7 +6,7 @@ import { digest } from '../../ports/formats/hash.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { MARK } from '../../ports/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
-import { jsonOf } from '../../ports/schema.ts';
+import { jsonAs } from '../../ports/schema.ts';
 import { nameInArn, type SecretHead } from '../../ports/services/secrets.ts';
 import type { Origin } from '../../ports/slot.ts';
 import { canRevoke, isMinter, letsIn, type Reader } from '../../ports/source.ts';
@@ -106,7 +106,7 @@ async function learn(pass: PassScope, view: SlotView, arn: string, version: Vers
   const value = await pass.deps.secrets.read(arn, versionIdOf(version));
   if (!value) throw new Pending(NOT_YET_READABLE);
   const text = Buffer.from(value.bytes).toString();
-  const whole = wholeMirrorSchema.safeParse(jsonOf(text)).data;
+  const whole = jsonAs(wholeMirrorSchema, text);
   const stated = whole?.generation === version.generation ? whole : undefined;
   const field = stated ? undefined : (view.slot.declaration.mirror?.field ?? 'value');
   const mark = view.marks.find(({ generation }) => generation === version.generation);

@@ -2,7 +2,7 @@ import { parseVersionId, type Version } from '../../core/store/version.ts';
 import { InputError, suggest } from '../../ports/errors.ts';
 import { decodeMirror, mirrorJson, type Fields } from '../../ports/fields.ts';
 import { claimsOf } from '../../ports/formats/jwt.ts';
-import { dataMap, jsonOf } from '../../ports/schema.ts';
+import { dataMap, jsonAs } from '../../ports/schema.ts';
 import type { SecretStore } from '../../ports/services/secrets.ts';
 
 export interface Mirrored extends Version {
@@ -30,7 +30,7 @@ export async function readMirror(
   const { generation } = version;
   const about = { ...version, arn: value.arn };
   const text = Buffer.from(value.bytes).toString();
-  const whole = dataMap.safeParse(jsonOf(text)).data;
+  const whole = jsonAs(dataMap, text);
   if (whole?.generation === generation) return { ...about, stored: whole, fields: decodeMirror(text) };
   const fields = { [field]: text };
   const { expiresAt } = current?.generation === generation ? current : claimsOf(text);

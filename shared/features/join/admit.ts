@@ -15,7 +15,7 @@ import { digest } from '../../ports/formats/hash.ts';
 import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
 import { decodeText } from '../../ports/formats/text.ts';
 import { ACCESS_CREDENTIAL, clusterSecretName } from '../../ports/names.ts';
-import { jsonOf } from '../../ports/schema.ts';
+import { jsonAs } from '../../ports/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
 import {
@@ -50,7 +50,7 @@ const LEASE_PATIENCE = 10 * SECOND;
 async function readOffer(deps: EngineDeps, name: string, waiting: Waiting): Promise<Offer> {
   const value = await deps.secrets.read(inboxSecretName(deps.deployment.name, waiting.offer));
   if (!value) throw new Error('its offer is not in the inbox');
-  const offer = offerSchema.safeParse(jsonOf(decodeText(value.bytes))).data;
+  const offer = jsonAs(offerSchema, decodeText(value.bytes));
   if (offer?.clusterName === name) return offer;
   throw new InputError('its offer is malformed');
 }

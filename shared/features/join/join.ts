@@ -7,7 +7,7 @@ import { formatKubeconfig, parseKubeconfig } from '../../ports/formats/kubeconfi
 import { MARK } from '../../ports/marks.ts';
 import type { Deployment, Labels } from '../../ports/names.ts';
 import { poll, withRetries } from '../../ports/retry.ts';
-import { jsonOf, parseAs, stringMap } from '../../ports/schema.ts';
+import { jsonAs, jsonOf, parseAs, stringMap } from '../../ports/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { joinGrantSchema, joinTermsSchema, joinTokenId, type JoinGrant } from '../../ports/services/join.ts';
 import { NAMESPACE, SECRET, type Kube, type KubeObject } from '../../ports/services/kube.ts';
@@ -52,7 +52,7 @@ async function post<T>({ http, clock, say }: Joiner, order: JoinOrder, body: obj
   const attempt = async (): Promise<T> => {
     const reply = await http({ method: 'POST', url, headers, body: JSON.stringify(body) });
     if (reply.status === 200) return parseAs(answer, jsonOf(reply.body), `the answer of ${url}`);
-    const said = stringMap.safeParse(jsonOf(reply.body)).data?.error;
+    const said = jsonAs(stringMap, reply.body)?.error;
     if (reply.status === 429 || reply.status >= 500) throw new Unreachable(said ?? `${url} gave ${reply.status}`);
     const cause = said ?? `${url} is no join route. Check the address, and that settings.join is true.`;
     throw new InputError(`the join was refused (${reply.status}): ${reasonOf(cause)}`);

@@ -3,7 +3,7 @@ import type { Login } from '../../ports/cluster.ts';
 import type { LoginPlugin } from '../../ports/connector.ts';
 import { InputError } from '../../ports/errors.ts';
 import { loginOf } from '../../ports/formats/kubeconfig.ts';
-import { jsonOf, stringMap } from '../../ports/schema.ts';
+import { jsonAs, stringMap } from '../../ports/schema.ts';
 import type { KubeObject } from '../../ports/services/kube.ts';
 import { secretText } from '../kubernetes/hub/secret-login.ts';
 
@@ -26,7 +26,7 @@ export const TYPE_LABEL = 'argocd.argoproj.io/secret-type';
 export const IN_CLUSTER = /^https:\/\/kubernetes\.default\.svc\/?$/;
 
 export function argoConfigOf(source: string): z.infer<typeof argoConfigSchema> {
-  const config = argoConfigSchema.safeParse(jsonOf(source)).data;
+  const config = jsonAs(argoConfigSchema, source);
   if (config) return config;
   throw new InputError('its `config` is not the JSON of an Argo CD cluster. Check it with `argocd cluster get`.');
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Memo } from '../../ports/delivery.ts';
 import { isOurs, MARK } from '../../ports/marks.ts';
-import { jsonOf } from '../../ports/schema.ts';
+import { jsonAs } from '../../ports/schema.ts';
 import type { KubeObject, Resource } from '../../ports/services/kube.ts';
 
 // The table keeps the UID of each certificate and key, and our note on it, since `kubectl replace` strips both marks.
@@ -33,7 +33,7 @@ export async function strippedOf(
 ): Promise<KubeObject[]> {
   const stripped: KubeObject[] = [];
   for (const [key, text] of Object.entries(memo)) {
-    const [[kind, name = ''], entry] = [key.split('/'), entrySchema.safeParse(jsonOf(text)).data];
+    const [[kind, name = ''], entry] = [key.split('/'), jsonAs(entrySchema, text)];
     if (kind !== resource.kind || !entry) continue;
     const object =
       listed.find(({ metadata }) => metadata.name === name) ?? (await context.kube.get(resource, { namespace, name }));

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { SECOND } from '../../ports/duration.ts';
 import { digest } from '../../ports/formats/hash.ts';
-import { jsonOf } from '../../ports/schema.ts';
+import { jsonAs } from '../../ports/schema.ts';
 import type { Identity } from '../../ports/source.ts';
 
 // A password is base64 of a flat JSON object. AWS does not document that, so minting and renewal do not rest on it.
@@ -19,7 +19,7 @@ export function idOf(password: string): string {
 export function passwordIn(text: string): { password: string; expiresAt: number | undefined } | undefined {
   const decoded = Buffer.from(PASSWORD.exec(text)?.[0] ?? '', 'base64').toString();
   const json = decoded.slice(0, decoded.indexOf('}') + 1);
-  const content = json ? contentSchema.safeParse(jsonOf(json)).data : undefined;
+  const content = jsonAs(contentSchema, json);
   if (!content) return undefined;
   const { expiration } = content;
   return { password: Buffer.from(json).toString('base64'), expiresAt: expiration && expiration * SECOND };

@@ -5,7 +5,7 @@ import { InputError, isRefused } from '../../ports/errors.ts';
 import type { Fields } from '../../ports/fields.ts';
 import { MARK, ownerLabels, ownerSelector } from '../../ports/marks.ts';
 import { namespaceSchema } from '../../ports/names.ts';
-import { jsonOf, parseAs } from '../../ports/schema.ts';
+import { jsonAs, parseAs } from '../../ports/schema.ts';
 import { ACCESS_REVIEW, permission, SECRET, type KubeObject } from '../../ports/services/kube.ts';
 import type { Identity, Mark, MintOrder, RevocableMinter, SlotRef, Verdict } from '../../ports/source.ts';
 import { NO_TOKEN, rejectionIn, tokenIn, tokenOf } from '../kubernetes/tokens/bearer.ts';
@@ -106,7 +106,7 @@ async function verify(
 /** Fleet names the account after the token, and the bearer names its account. */
 function identify(text: string): Identity | undefined {
   const token = tokenIn(text);
-  const claims = claimsSchema.safeParse(jsonOf(Buffer.from(token?.split('.')[1] ?? '', 'base64url').toString())).data;
+  const claims = jsonAs(claimsSchema, Buffer.from(token?.split('.')[1] ?? '', 'base64url').toString());
   if (!token || !claims) return undefined;
   const generation = OUR_NAME.exec(claims['kubernetes.io/serviceaccount/service-account.name'])?.[1];
   return generation === undefined ? undefined : { fields: { token }, generation };

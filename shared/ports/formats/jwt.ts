@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { SECOND } from '../duration.ts';
-import { jsonOf } from '../schema.ts';
+import { jsonAs } from '../schema.ts';
 
 const claimsSchema = z.object({
   exp: z.number().min(0).max(1e11).optional(),
@@ -22,7 +22,7 @@ export interface TokenClaims {
 /** What a token says of itself, unverified. Empty if it is no JWT. */
 export function claimsOf(token: string): TokenClaims {
   const payload = Buffer.from(token.split('.')[1] ?? '', 'base64url').toString();
-  const claims = claimsSchema.safeParse(jsonOf(payload)).data;
+  const claims = jsonAs(claimsSchema, payload);
   return {
     expiresAt: claims?.exp === undefined ? undefined : claims.exp * SECOND,
     jti: claims?.jti,

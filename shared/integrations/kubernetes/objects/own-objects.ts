@@ -4,7 +4,7 @@ import type { Content } from '../../../ports/delivery.ts';
 import { isRefused, Pending } from '../../../ports/errors.ts';
 import { MARK, ownerSelector } from '../../../ports/marks.ts';
 import type { Labels } from '../../../ports/names.ts';
-import { jsonOf } from '../../../ports/schema.ts';
+import { jsonAs } from '../../../ports/schema.ts';
 import { refText, SECRET, type KubeObject, type ObjectRef, type Resource } from '../../../ports/services/kube.ts';
 import type { Variables } from '../../../ports/template.ts';
 import { nullsFor, pickKeys } from './maps.ts';
@@ -25,7 +25,7 @@ export function ownSecrets(context: ClusterContext, namespace: string): Promise<
 
 /** What we noted on an object, as JSON under this annotation. Undefined if it is missing or mangled. */
 export function noteOn<T>(object: KubeObject | undefined, annotation: string, schema: z.ZodType<T>): T | undefined {
-  return schema.safeParse(jsonOf(object?.metadata.annotations?.[annotation] ?? '')).data;
+  return jsonAs(schema, object?.metadata.annotations?.[annotation]);
 }
 
 /** The annotations that say which slot and generation an object holds. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Fields } from '../../../ports/fields.ts';
 import { parseKubeconfig } from '../../../ports/formats/kubeconfig.ts';
-import { jsonOf } from '../../../ports/schema.ts';
+import { jsonAs } from '../../../ports/schema.ts';
 import { render, type Variables } from '../../../ports/template.ts';
 import type { SecretSpec } from './schema.ts';
 
@@ -46,7 +46,7 @@ export function argoCdFields(spec: SecretSpec, variables: Variables, kubeconfig:
     },
   };
   const elsewhere = keeps('server', server) && text(found.data.server) !== endpoint.server;
-  const route = (elsewhere ? routeSchema.safeParse(jsonOf(text(found.data.config))).data : undefined) ?? own;
+  const route = (elsewhere ? jsonAs(routeSchema, text(found.data.config)) : undefined) ?? own;
   const tlsClientConfig = { ...route.tlsClientConfig, certData: base64(clientCert), keyData: base64(clientKey) };
   return {
     ...(!keeps('name', name) && { name: render(name ?? '{{sourceCluster}}', variables) }),

@@ -66,13 +66,11 @@ function refuseForeign(context: ClusterContext, { spec, memo }: Parcel<SecretSpe
 }
 
 function inspectionOf(context: ClusterContext, parcel: Parcel<SecretSpec>, seen: Seen): Inspection<Seen> {
-  const { live, spare } = seen;
+  const { live } = seen;
   const state = stateOf(latestOf(seen));
   const own = state?.owner === context.deployment.owner ? state : undefined;
-  const drift = live ? driftOf(context.deployment, parcel, live) : 'it is missing';
   return {
     holds: (own ?? memoFor(parcel, live))?.holds,
-    drift: spare ? 'its replacement was interrupted' : drift,
     id: refText(parcel.place),
     memo:
       live && own
@@ -89,7 +87,8 @@ function judge(context: ClusterContext, parcel: Parcel<SecretSpec>, seen: Seen):
   refuseOthersPlace(parcel.place, latestOf(seen), parcel.memo);
   // Safeguard: a Secret without our owner is left alone.
   if (seen.live) refuseForeign(context, parcel, seen.live);
-  return inspectionOf(context, parcel, seen);
+  const drift = seen.live ? driftOf(context.deployment, parcel, seen.live) : 'it is missing';
+  return { ...inspectionOf(context, parcel, seen), drift: seen.spare ? 'its replacement was interrupted' : drift };
 }
 
 /** The token controller deletes a Secret whose account is missing, so it would be made anew without end. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { stampSchema, type Memo } from '../../../ports/delivery.ts';
-import { jsonOf } from '../../../ports/schema.ts';
+import { jsonAs } from '../../../ports/schema.ts';
 
 // What the table keeps of a delivered Secret, for when someone takes our notes off it. No seal of a value may be among
 // this: the table also has the seals' key, so its readers could test guesses.
@@ -27,5 +27,5 @@ export function packMemo(memo: SecretMemo): Memo {
 }
 
 export function unpackMemo(memo: Memo | undefined): SecretMemo | undefined {
-  return memoSchema.safeParse(jsonOf(memo?.secret ?? '')).data;
+  return jsonAs(memoSchema, memo?.secret);
 }

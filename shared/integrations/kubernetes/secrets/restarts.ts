@@ -23,7 +23,8 @@ function workloadsOf({ spec, variables }: Parcel<SecretSpec>): Workload[] {
 export function restartsOf(parcel: Parcel<SecretSpec>, secret: KubeObject): Restarts {
   const [state, named] = [stateOf(secret), workloadsOf(parcel)];
   const edition = state ? editionOf(state) : '';
-  const allDone = secret.metadata.annotations?.[RESTARTED_ANNOTATION] === digest([state?.value ?? '', named]);
+  const restarted = secret.metadata.annotations?.[RESTARTED_ANNOTATION];
+  const allDone = restarted !== undefined && restarted === digest([state?.value ?? '', named]);
   const workloads: Restarts['workloads'] = Object.fromEntries(
     allDone ? named.map((workload) => [titleOf(workload), 'done']) : [],
   );
@@ -41,6 +42,7 @@ export async function restartAll(
   parcel: Parcel<SecretSpec>,
   secret: KubeObject,
 ): Promise<string | undefined> {
+  if (parcel.spec.restart.length === 0) return undefined;
   const before = restartsOf(parcel, secret);
   const after = { ...before, workloads: { ...before.workloads } };
   const [value, limit] = [stateOf(secret)?.value ?? '', parseDuration(parcel.spec.timeouts.rollout)];

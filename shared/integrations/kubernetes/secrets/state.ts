@@ -54,8 +54,12 @@ export function contentOf(secret: KubeObject): SecretContent {
   return { ...parseAs(bodySchema, secret, `Secret ${refText(secret.metadata)}`), labels, annotations };
 }
 
+/** Most steps ask for it, and a fan-out takes each step thousands of times. */
+const states = new WeakMap<KubeObject, SecretState | undefined>();
+
 export function stateOf(secret: KubeObject | undefined): SecretState | undefined {
-  return noteOn(secret, STATE_ANNOTATION, stateSchema);
+  if (secret && !states.has(secret)) states.set(secret, noteOn(secret, STATE_ANNOTATION, stateSchema));
+  return secret && states.get(secret);
 }
 
 export function dataKeysOf(state: SecretState | undefined): string[] {

@@ -3,7 +3,7 @@ import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { isRefused, Refused } from '../../../ports/errors.ts';
 import { digest } from '../../../ports/formats/hash.ts';
 import { MARK, helperLabels } from '../../../ports/marks.ts';
-import { jsonOf, parseAs } from '../../../ports/schema.ts';
+import { jsonAs, jsonOf, parseAs } from '../../../ports/schema.ts';
 import {
   kubeObjectSchema,
   refText,
@@ -65,7 +65,7 @@ function manifestOf(
 
 /** `kubectl apply` keeps a copy of what it was given, values and all, where whoever sees metadata can read it. */
 function copiesOf({ metadata }: KubeObject, wanted: SecretContent): string[] {
-  const applied = lastAppliedSchema.safeParse(jsonOf(metadata.annotations?.[LAST_APPLIED] ?? '')).data;
+  const applied = jsonAs(lastAppliedSchema, metadata.annotations?.[LAST_APPLIED]);
   const given = { ...applied?.data, ...applied?.stringData };
   return Object.keys(wanted.data).some((key) => Object.hasOwn(given, key) && given[key]) ? [LAST_APPLIED] : [];
 }
