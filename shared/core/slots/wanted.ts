@@ -1,6 +1,6 @@
 import { AWS_HOST, type Host } from '../../ports/cluster.ts';
 import { reasonOf } from '../../ports/errors.ts';
-import { digest } from '../../ports/formats/hash.ts';
+import { digestBeside } from '../../ports/formats/hash.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { ACCESS_CREDENTIAL, clusterSecretName, defaultMirrorName, secretNameSchema } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
@@ -73,7 +73,7 @@ export function slotOf(context: Context, inventory: Inventory, declaration: Slot
     source: sourceOf(context.kinds, declaration.source.kind),
     spec: declaration.source.spec,
     mirror,
-    declared: digest([declaration, mirror, problem, host.publish, minInterval, settle]),
+    declared: digestBeside(declaration, mirror, problem, host.publish, minInterval, settle),
     problem,
   };
 }

@@ -62,11 +62,10 @@ export class Ledger<T> {
     this.deps = deps;
     this.cluster = cluster;
     this.type = type;
-    for (const stored of pagesIn(rows)) {
-      const [, ledger, number] = stored.key.key.split('#');
-      if (ledger !== type.name) continue;
+    const prefix = `${cluster}#${type.name}#`;
+    for (const stored of pagesIn(rows.filter(({ key }) => key.startsWith(prefix)))) {
       const records = new Map(recordsOf(stored, type.page));
-      this.pages.set(Number(number), {
+      this.pages.set(Number(stored.key.key.slice(prefix.length)), {
         records,
         revision: stored.head?.revision,
         parts: stored.parts.map(({ partition, key }) => ({ partition, key })),

@@ -12,6 +12,7 @@ import { decodeRow, newRow } from './rows.ts';
 /** A cluster chooses what is found in it, and `status` reads every cluster's pages at once. */
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 const MAX_READS = 10;
+const PAGE_KEY = /^[^#]*#[^#]*#[^#]*/;
 const headSchema = z.object({ id: z.string(), parts: z.number() });
 
 /** What the table has under one page's key. */
@@ -26,7 +27,7 @@ export interface StoredPage {
 export function pagesIn(rows: readonly Row[]): StoredPage[] {
   const pages = new Map<string, StoredPage>();
   for (const row of rows) {
-    const key = row.key.split('#', 3).join('#');
+    const key = PAGE_KEY.exec(row.key)?.[0] ?? row.key;
     const page = pages.get(key) ?? { key: { partition: row.partition, key }, parts: [] };
     if (key === row.key) page.head = row;
     else page.parts.push(row);
@@ -35,8 +36,12 @@ export function pagesIn(rows: readonly Row[]): StoredPage[] {
   return [...pages.values()];
 }
 
+function isHeadOfParts({ body }: Row): boolean {
+  return body.startsWith('{');
+}
+
 export function partKeysOf(head: Row | undefined): RowKey[] {
-  if (!head?.body.startsWith('{')) return [];
+  if (!head || !isHeadOfParts(head)) return [];
   const { id, parts } = decodeRow(head, headSchema);
   return partKeys(head, id, parts);
 }
@@ -70,8 +75,10 @@ async function wholePage(first: StoredPage, read: () => Promise<StoredPage>): Pr
 
 /** Uses Query alone, which is all that some roles may. */
 export async function queryPages(deps: StoreDeps, partition: string, prefix?: string): Promise<Row[]> {
+  const found = await deps.table.query(partition, prefix === undefined ? undefined : { prefix });
+  if (!found.some(isHeadOfParts)) return found;
   const rows: Row[] = [];
-  for (const first of pagesIn(await deps.table.query(partition, prefix === undefined ? undefined : { prefix }))) {
+  for (const first of pagesIn(found)) {
     const { key } = first;
     const { head, parts } = await wholePage(first, async () => {
       const pages = pagesIn(await deps.table.query(partition, { prefix: key.key }));

@@ -73,7 +73,8 @@ export function concernsOf({ status, at }: Snapshot): Concern[] {
   const affected = new Map<string, NonNullable<Concern['affects']>>(
     status.clusters.map(({ name }) => [name, { slots: [], deliveries: [] }]),
   );
-  const isOwn = (entry: Entry & { cluster: string }): boolean => !sharesTrouble(entry, clusters.get(entry.cluster));
+  const isOwnConcern = (entry: Entry & { cluster: string }): boolean =>
+    conditionOf(entry, at).level !== 'good' && !sharesTrouble(entry, clusters.get(entry.cluster));
   const told = (entry: Entry): Condition & Pick<Concern, 'state' | 'reason'> => ({
     ...conditionOf(entry, at),
     state: entry.state,
@@ -82,16 +83,16 @@ export function concernsOf({ status, at }: Snapshot): Concern[] {
   const own: Concern[] = [];
   for (const slot of status.slots) {
     const { credential, cluster } = slot;
-    if (isOwn(slot)) own.push({ kind: 'slot', name: credential, credential, cluster, slot, ...told(slot) });
+    if (isOwnConcern(slot)) own.push({ kind: 'slot', name: credential, credential, cluster, slot, ...told(slot) });
     if (slot.state === clusters.get(cluster)?.state) affected.get(cluster)?.slots.push(slot);
   }
   for (const delivery of status.deliveries) {
     const { name, credential, cluster } = delivery;
-    if (isOwn(delivery))
+    if (isOwnConcern(delivery))
       own.push({ kind: 'delivery', name, credential, cluster, object: deliveredText(delivery), ...told(delivery) });
     if (delivery.state === clusters.get(cluster)?.state) affected.get(cluster)?.deliveries.push(delivery);
   }
-  for (const found of status.findings.filter(isOwn))
+  for (const found of status.findings.filter(isOwnConcern))
     own.push({ kind: 'watched', name: found.kind, cluster: found.cluster, object: watchedText(found), ...told(found) });
   for (const { credential, cluster, former, generation, state, reason } of status.owed) {
     const about = { name: credential, credential, cluster: former ?? cluster, object: `generation ${generation}` };

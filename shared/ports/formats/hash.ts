@@ -10,6 +10,15 @@ export function digest(value: unknown): string {
   return hash('sha256', JSON.stringify(value, sortKeys)).slice(0, 16);
 }
 
+const texts = new WeakMap<object, string>();
+
+/** `digest([shared, ...rest])`, for an object that never changes and is digested beside thousands of others. */
+export function digestBeside(shared: object, ...rest: [unknown, ...unknown[]]): string {
+  const text = texts.get(shared) ?? JSON.stringify(shared, sortKeys);
+  texts.set(shared, text);
+  return hash('sha256', `[${text},${JSON.stringify(rest, sortKeys).slice(1)}`).slice(0, 16);
+}
+
 /** A steady number in [0, 1), to spread things out without chance. */
 export function fraction(seed: string): number {
   return Number.parseInt(hash('sha256', seed).slice(0, 8), 16) / 2 ** 32;
