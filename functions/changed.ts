@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { secretsManager } from '../shared/adapters/aws/secrets.ts';
-import { noticeChange, type ChangePorts } from '../shared/core/requests/changed.ts';
+import { noticeChange, type ChangePorts } from '../shared/features/webhooks/secret-change.ts';
 import { hearOfTrial } from '../shared/features/selftest/store.ts';
 import { TAG_CALLS } from '../shared/ports/services/secret-event.ts';
 import { functionDeps } from '../shared/wire/function.ts';

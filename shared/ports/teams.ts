@@ -1,7 +1,7 @@
 import type { ClusterContext } from './cluster-context.ts';
 import { MARK } from './marks.ts';
 import { clusterSecretName, type Deployment, type Labels } from './names.ts';
-import { inboxSecretName } from './services/join.ts';
+import { inboxSecretName } from './services/inbox.ts';
 import type { KubeObject } from './services/kube.ts';
 import type { Settings, Team } from './settings.ts';
 

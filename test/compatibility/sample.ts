@@ -1,6 +1,6 @@
 import { ConfigConnector } from '../../lab/integrations/config-connector/stand-in.ts';
 import { checkConfig } from '../../shared/config/load.ts';
-import { saveJob, savePayload } from '../../shared/core/store/jobs.ts';
+import { saveJob, savePayload } from '../../shared/features/common/job-store.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { addCluster, addClusterAsIs } from '../../shared/features/clusters/register.ts';

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { loadJob, loadPayload } from '../../shared/core/store/jobs.ts';
+import { loadJob, loadPayload } from '../../shared/features/common/job-store.ts';
 import { FORMAT } from '../../shared/core/store/rows.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { workOnJob } from '../../shared/features/common/jobs.ts';

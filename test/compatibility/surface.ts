@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { buildProgram } from '../../cli/program.ts';
 import { configJsonSchema } from '../../scripts/json-schema.ts';
-import { joinGrantSchema, joinRequestSchema } from '../../shared/ports/services/join.ts';
+import { joinGrantSchema, joinRequestSchema } from '../../shared/features/join/protocol.ts';
 import { hookActionSchema } from '../../shared/ports/webhook.ts';
 import { ROOT, SURFACE } from './folders.ts';
 import { typedFacts } from './typed-surface.ts';

@@ -4,7 +4,7 @@ import { digestBeside } from '../../ports/formats/hash.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { ACCESS_CREDENTIAL, clusterSecretName, defaultMirrorName, secretNameSchema } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { inboxSecretName } from '../../ports/services/join.ts';
+import { inboxSecretName } from '../../ports/services/inbox.ts';
 import type { SlotDeclaration } from '../../ports/slot.ts';
 import type { Source } from '../../ports/source.ts';
 import { reservedPrefixOf, teamFor } from '../../ports/teams.ts';

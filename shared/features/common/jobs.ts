@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { deleteJob, loadJob, loadPayload, saveJob, savePayload, type StoredJob } from '../../core/store/jobs.ts';
+import { deleteJob, loadJob, loadPayload, saveJob, savePayload, type StoredJob } from './job-store.ts';
 import { loggedReason } from '../../ports/bugs.ts';
 import { formatDuration, SECOND } from '../../ports/duration.ts';
 import { InputError, Unreachable } from '../../ports/errors.ts';

@@ -18,14 +18,8 @@ import { ACCESS_CREDENTIAL, clusterSecretName } from '../../ports/names.ts';
 import { jsonAs } from '../../ports/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import {
-  badToken,
-  inboxSecretName,
-  OFFER_LIFETIME,
-  offerSchema,
-  type JoinToken,
-  type Offer,
-} from '../../ports/services/join.ts';
+import { inboxSecretName } from '../../ports/services/inbox.ts';
+import { badToken, OFFER_LIFETIME, offerSchema, type JoinToken, type Offer } from './protocol.ts';
 import { Refusal } from '../../ports/services/route.ts';
 import { enrol, mintAccess, type Terms } from '../clusters/enrol.ts';
 import { checkRegistrable, storeRegistration } from '../clusters/registration.ts';

@@ -10,7 +10,7 @@ import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
 import { isAllowed } from '../../ports/formats/url-pattern.ts';
 import type { Labels } from '../../ports/names.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
-import { badToken, joinTokenId, type Applicant, type JoinRequest, type JoinToken } from '../../ports/services/join.ts';
+import { badToken, joinTokenId, type Applicant, type JoinRequest, type JoinToken } from './protocol.ts';
 import { NAMESPACE } from '../../ports/services/kube.ts';
 import { Refusal } from '../../ports/services/route.ts';
 import { proxyWith } from '../clusters/route.ts';

@@ -9,7 +9,7 @@ import type { Deployment, Labels } from '../../ports/names.ts';
 import { poll, withRetries } from '../../ports/retry.ts';
 import { jsonAs, jsonOf, parseAs, stringMap } from '../../ports/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { joinGrantSchema, joinTermsSchema, joinTokenId, type JoinGrant } from '../../ports/services/join.ts';
+import { joinGrantSchema, joinTermsSchema, joinTokenId, type JoinGrant } from './protocol.ts';
 import { NAMESPACE, SECRET, type Kube, type KubeObject } from '../../ports/services/kube.ts';
 import { enrol } from '../clusters/enrol.ts';
 

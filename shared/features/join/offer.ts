@@ -3,10 +3,9 @@ import { loadInventory } from '../../core/inventory/inventory.ts';
 import { InputError, reasonOf, Unreachable } from '../../ports/errors.ts';
 import { formatKubeconfig } from '../../ports/formats/kubeconfig.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
+import { inboxKey, inboxSecretName } from '../../ports/services/inbox.ts';
 import {
   badToken,
-  inboxKey,
-  inboxSecretName,
   joinEnquirySchema,
   joinRequestSchema,
   type Applicant,
@@ -15,7 +14,7 @@ import {
   type JoinTerms,
   type JoinToken,
   type Offer,
-} from '../../ports/services/join.ts';
+} from './protocol.ts';
 import { Refusal } from '../../ports/services/route.ts';
 import { MAX_SECRET_BYTES } from '../../ports/services/secrets.ts';
 import { authenticate, checkApplicant, nameTaken, offeredLogin, offerIdOf, proveIdentity, proxyFor } from './checks.ts';

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { decodeRow, loadRow, modifyRow, newRow, unchanged, untilWritten } from '../../core/store/rows.ts';
 import { SECOND } from '../../ports/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { applicantOf, inboxKey, joinTokenSchema, OFFER_LIFETIME, type JoinToken } from '../../ports/services/join.ts';
+import { applicantOf, inboxKey } from '../../ports/services/inbox.ts';
+import { joinTokenSchema, OFFER_LIFETIME, type JoinToken } from './protocol.ts';
 
 // Three partitions, since IAM grants by partition: the function that faces the internet writes uses and offers,
 // and never tokens. So uses and offers only order its answers, and admission believes neither.

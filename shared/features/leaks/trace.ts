@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { loadHistory } from '../../core/store/history.ts';
 import { InputError, reasonOf } from '../../ports/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { joinTokenId } from '../../ports/services/join.ts';
+import { joinTokenId } from '../join/protocol.ts';
 import type { CommandContext } from '../common/context.ts';
 import type { Job } from '../common/jobs.ts';
 import { CLUSTERS_AT_ONCE } from '../common/visit.ts';

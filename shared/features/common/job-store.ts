@@ -3,8 +3,8 @@ import { DAY } from '../../ports/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { jobNameOf, jobPartition } from '../../ports/services/job.ts';
 import type { Row, RowKey } from '../../ports/services/table.ts';
-import { getParts, pack, partKeys, putParts, unpack } from './parts.ts';
-import { decodeRow, newRow, unchanged } from './rows.ts';
+import { getParts, pack, partKeys, putParts, unpack } from '../../core/store/parts.ts';
+import { decodeRow, newRow, unchanged } from '../../core/store/rows.ts';
 
 const jobSchema = z.object({
   actor: z.string(),

@@ -4,13 +4,13 @@ import { ACCESS_CREDENTIAL, AWS_CLUSTER, clusterSecretName, nameSchema } from '.
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { SecretChange } from '../../ports/services/secret-event.ts';
 import type { SecretStore } from '../../ports/services/secrets.ts';
-import { loadInventory, type Inventory } from '../inventory/inventory.ts';
-import { changeMembership, registeredBy, withRegistrations } from '../inventory/membership.ts';
-import { hostsOf } from '../slots/wanted.ts';
-import type { Request } from '../store/records.ts';
-import { submitRequests } from '../store/requests.ts';
-import { loadSlot } from '../store/state.ts';
-import { versionIdOf } from '../store/version.ts';
+import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { changeMembership, registeredBy, withRegistrations } from '../../core/inventory/membership.ts';
+import { hostsOf } from '../../core/slots/wanted.ts';
+import type { Request } from '../../core/store/records.ts';
+import { submitRequests } from '../../core/store/requests.ts';
+import { loadSlot } from '../../core/store/state.ts';
+import { versionIdOf } from '../../core/store/version.ts';
 
 export type ChangePorts = StoreDeps & { secrets: Pick<SecretStore, 'describe'> };
 

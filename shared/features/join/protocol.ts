@@ -1,27 +1,11 @@
 import { z } from 'zod';
-import { MINUTE } from '../duration.ts';
-import { labelKeySchema, labelsSchema, nameSchema } from '../names.ts';
-import { stringMap } from '../schema.ts';
-import { Refusal } from './route.ts';
-
-const INBOX_KEY = '@join:';
-
-/** Stands in the queue, and among the rows that are due, for one cluster's offers; with no name, for the whole inbox. */
-export function inboxKey(clusterName: string = ''): string {
-  return `${INBOX_KEY}${clusterName}`;
-}
-
-/** The name in an inbox key. Undefined for any other key. */
-export function applicantOf(key: string): string | undefined {
-  return key.startsWith(INBOX_KEY) ? key.slice(INBOX_KEY.length) : undefined;
-}
+import { MINUTE } from '../../ports/duration.ts';
+import { labelKeySchema, labelsSchema, nameSchema } from '../../ports/names.ts';
+import { stringMap } from '../../ports/schema.ts';
+import { Refusal } from '../../ports/services/route.ts';
 
 /** How long after it was made an offer is still admitted, even if its token has expired since. */
 export const OFFER_LIFETIME = 30 * MINUTE;
-
-export function inboxSecretName(deployment: string, offer: string): string {
-  return `${deployment}/inbox/${offer}`;
-}
 
 /** The id of the join token in a text, if the text is one. The id is no secret. */
 export function joinTokenId(text: string): string | undefined {
