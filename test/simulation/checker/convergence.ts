@@ -257,7 +257,10 @@ export function* complaints(
     members.length === 0
   )
     return;
-  for (const entry of [...clusters, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
+  const free = clusters.filter(
+    ({ name, state }) => !(state === 'removing' && name !== nameOf(name) && isPausedIn({ paused }, nameOf(name))),
+  );
+  for (const entry of [...free, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
     const cluster = 'cluster' in entry ? entry.cluster : entry.name;
     if (cluster !== down && entry.state !== 'ready' && entry.state !== 'paused')
       yield new Violation('3: status never came right', JSON.stringify(entry));

@@ -95,10 +95,13 @@ export async function ownMarks(
   return marks.filter(({ generation, issuedAt }) => issuedAt <= since && !inUse.includes(generation));
 }
 
-/** Says so if the former cluster cannot be reached because another has taken its address. */
+/** Says so if the former cluster cannot be reached because its login is too new to show, or another has its address. */
 export async function explainSilence(pass: PassReader, error: unknown): Promise<unknown> {
   const { record } = pass.state;
-  if (!record?.former || !pass.connection) return error;
+  if (!record?.former) return error;
+  const justSaved = record.login?.versionId !== undefined && pass.now() < record.former.since + pass.settings.settle;
+  if (justSaved && error instanceof NoWayIn) return new Pending('waiting for Secrets Manager to show its saved login');
+  if (!pass.connection) return error;
   const home = (await homeOf(pass)).record;
   if (home?.server === undefined || home.server !== record.server || isSameAddress(home, record)) return error;
   return new NoWayIn(`its address now leads to a cluster with another certificate authority`);
