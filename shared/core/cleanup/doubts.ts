@@ -23,7 +23,8 @@ function doubtOf(inventory: Inventory, section: string, name: string, picks: Mat
   if (!Array.isArray(selector)) {
     if (clusters.length === 0 || clusters.some(picks)) return [];
     const team = teamOf(inventory.config, name);
-    const within = picks.within ? ` within teams.${team ?? ''}.clusters (${[picks.within].flat().join(', ')})` : '';
+    const limit = typeof picks.within === 'string' ? picks.within : JSON.stringify(picks.within);
+    const within = picks.within ? ` within teams.${team ?? ''}.clusters (${limit})` : '';
     const reason = `${section}.${name} selects no cluster${within}. Check its selector against \`tokenwheel clusters list\`.`;
     return [{ section, name, unknown: [], reason }];
   }
