@@ -1,9 +1,9 @@
+import { Refusal } from '../shared/features/common/route.ts';
 import { offerToJoin } from '../shared/features/join/offer.ts';
 import { InputError, reasonOf } from '../shared/ports/errors.ts';
 import { decodeText } from '../shared/ports/formats/text.ts';
 import { jsonOf } from '../shared/ports/schema.ts';
 import type { EngineDeps } from '../shared/ports/services/deps.ts';
-import { Refusal } from '../shared/ports/services/route.ts';
 import { withAdapters } from '../shared/wire/adapters.ts';
 import { functionDeps } from '../shared/wire/function.ts';
 import { route } from './route.ts';

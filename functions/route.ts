@@ -1,10 +1,10 @@
 import { z } from 'zod';
+import { MAX_BODY_BYTES, Refusal, type RouteReply, type RouteRequest } from '../shared/features/common/route.ts';
 import { loggedReason } from '../shared/ports/bugs.ts';
 import { SECOND } from '../shared/ports/duration.ts';
 import { Throttled } from '../shared/ports/errors.ts';
 import { stringMap } from '../shared/ports/schema.ts';
 import type { StoreDeps } from '../shared/ports/services/deps.ts';
-import { MAX_BODY_BYTES, Refusal, type RouteReply, type RouteRequest } from '../shared/ports/services/route.ts';
 import type { FunctionDefinition } from './stack.ts';
 
 /** What is used of the HTTP API's payload, version 2.0. */

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { run } from '../../shared/features/apply/run.ts';
-import { needsAttention } from '../../shared/ports/status.ts';
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { summaryOf } from '../output/tables.ts';
 

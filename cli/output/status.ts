@@ -1,3 +1,4 @@
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import {
   affectsText,
   concernsOf,
@@ -9,7 +10,7 @@ import {
 import { countsText, talliesOf } from '../../shared/features/monitor/counts.ts';
 import type { Snapshot } from '../../shared/features/monitor/snapshot.ts';
 import { count } from '../../shared/ports/formats/text.ts';
-import { needsAttention, type State, type Status } from '../../shared/ports/status.ts';
+import type { State, Status } from '../../shared/ports/status.ts';
 import type { Result } from '../invocation.ts';
 import { paint, paragraphs, table } from './style.ts';
 import { NO_CLUSTERS, statusTables } from './tables.ts';

@@ -1,4 +1,4 @@
-import type { Answer } from '../../shared/core/requests/submit.ts';
+import type { Answer } from '../../shared/features/common/request.ts';
 import { heldText, watchedText } from '../../shared/features/monitor/concerns.ts';
 import { objectsOf, objectText, sumOf, totalOf } from '../../shared/features/monitor/counts.ts';
 import { printable } from '../../shared/ports/errors.ts';

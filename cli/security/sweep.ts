@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { needsAttention } from '../../shared/ports/status.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { paragraphs, table } from '../output/style.ts';
 import { summaryOf } from '../output/tables.ts';

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadInventory } from '../../shared/core/inventory/inventory.ts';
 import { cachedSnapshots } from '../../shared/features/monitor/snapshot.ts';
+import type { HookPorts } from '../../shared/features/webhooks/receive.ts';
 import { loggedReason } from '../../shared/ports/bugs.ts';
 import { HOUR, MINUTE, SECOND } from '../../shared/ports/duration.ts';
 import { parseAs } from '../../shared/ports/schema.ts';
-import type { EngineDeps, HookPorts } from '../../shared/ports/services/deps.ts';
+import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import type { Hosted } from '../../shared/ports/services/host.ts';
 import { messageFor } from '../../shared/ports/services/queue.ts';
 import { definition as dispatch } from '../dispatch.ts';

@@ -10,11 +10,12 @@ import { getValue } from '../../shared/features/credentials/get.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { fieldIn } from '../../shared/features/credentials/read-mirror.ts';
 import { history } from '../../shared/features/history/history.ts';
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { MINUTE, SECOND } from '../../shared/ports/duration.ts';
 import { isRefused } from '../../shared/ports/errors.ts';
-import { needsAttention, type Status } from '../../shared/ports/status.ts';
+import type { Status } from '../../shared/ports/status.ts';
 import { userOf, type Stage } from './stage.ts';
 
 const FLEET = [

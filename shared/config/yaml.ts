@@ -10,9 +10,10 @@ import {
   type Document,
   type Pair,
   type YAMLMap,
+  type Scalar,
 } from 'yaml';
 import { messageOf } from '../ports/errors.ts';
-import { duplicateKeys, MAX_YAML_DEPTH as MAX_DEPTH, parseDocuments, yamlBulk } from '../ports/formats/yaml-bulk.ts';
+import { MAX_YAML_DEPTH as MAX_DEPTH, parseDocuments, yamlBulk } from '../ports/formats/yaml-bulk.ts';
 
 export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
 export const EMPTY_FILE = 'The file is empty. Start it with "version: 1".';
@@ -101,6 +102,25 @@ const EXCESSES = {
   documents: 'The file has too many YAML documents. Put everything in one.',
   tokens: `The file has more than ${MAX_TOKENS} YAML tokens. Use selectors and anchors to say less.`,
 };
+
+/** Keeps keys as they were spelt and finds those given twice, in one walk: the parser's own check is quadratic. */
+function duplicateKeys(document: Document): { name: string; first: Scalar; again: Scalar }[] {
+  const duplicates: ReturnType<typeof duplicateKeys> = [];
+  visit(document, {
+    Map(_key, map) {
+      const seen = new Map<string, Scalar>();
+      for (const { key } of map.items) {
+        if (!isScalar(key) || key.source === '<<') continue;
+        const name = typeof key.value === 'string' ? key.value : (key.source ?? '');
+        key.value = name;
+        const first = seen.get(name);
+        if (first) duplicates.push({ name, first, again: key });
+        else seen.set(name, key);
+      }
+    },
+  });
+  return duplicates;
+}
 
 /** Reads YAML, and so JSON too. */
 export function parseYamlFile(source: string): YamlFile | YamlFault[] {

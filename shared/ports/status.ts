@@ -105,11 +105,3 @@ export const statusSchema = z.object({
   heldRemovals: z.number(),
 });
 export type Status = z.infer<typeof statusSchema>;
-
-/** Whether anything calls for a person: the meaning of exit code 1. */
-export function needsAttention({ clusters, slots, deliveries, findings, owed, heldRemovals }: Status): boolean {
-  return (
-    heldRemovals > 0 ||
-    [...clusters, ...slots, ...deliveries, ...findings, ...owed].some(({ state }) => state === 'failing')
-  );
-}

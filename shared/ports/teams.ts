@@ -1,5 +1,3 @@
-import type { ClusterContext } from './cluster-context.ts';
-import { MARK } from './marks.ts';
 import { clusterSecretName, type Deployment, type Labels } from './names.ts';
 import { inboxSecretName } from './services/inbox.ts';
 import type { KubeObject } from './services/kube.ts';
@@ -38,17 +36,4 @@ export function isAccessNamespace(namespace: string): boolean {
 export function reservedPrefixOf({ name }: Deployment, secret: string): string | undefined {
   const prefixes = [clusterSecretName(name, ''), inboxSecretName(name, ''), `${name}/credentials/`];
   return prefixes.find((prefix) => secret.startsWith(prefix));
-}
-
-/** Throws if a team's credential would read a Secrets Manager secret that tokenwheel keeps for someone else. */
-export async function refuseOthersSecret(context: ClusterContext, credential: string, secret: string): Promise<void> {
-  const { settings, deployment } = context;
-  const team = teamFor(settings, credential);
-  if (!team) return;
-  if (reservedPrefixOf(deployment, secret) === undefined) {
-    const { [MARK.owner]: owner, [MARK.credential]: holder = '' } =
-      (await context.secrets.describe(secret))?.tags ?? {};
-    if (owner === undefined || (owner === deployment.owner && maySucceed(settings, credential, holder))) return;
-  }
-  throw new Error(`tokenwheel keeps the secret ${secret}, so the team ${team.name} may not read it. Name another.`);
 }

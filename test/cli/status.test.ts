@@ -3,12 +3,12 @@ import { statusResult } from '../../cli/output/status.ts';
 import { summaryOf } from '../../cli/output/tables.ts';
 import { errorOf } from '../../shared/adapters/kube/errors.ts';
 import { pause, revoke } from '../../shared/features/credentials/orders.ts';
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { filterStatus } from '../../shared/features/monitor/filter.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
 import { HOUR, MINUTE } from '../../shared/ports/duration.ts';
 import { InputError } from '../../shared/ports/errors.ts';
 import { NAMESPACE } from '../../shared/ports/services/kube.ts';
-import { needsAttention } from '../../shared/ports/status.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 import { fannedOut, watchedFleet, withStatus } from '../support/troubled.ts';
 

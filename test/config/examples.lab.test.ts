@@ -8,12 +8,12 @@ import { startRancherFleet } from '../../lab/integrations/rancher-fleet/stand-in
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { startController } from '../../lab/stand-ins/controller.ts';
 import { startKubelet } from '../../lab/stand-ins/kubelet.ts';
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { CERTIFICATE, MAP_ENTRY } from '../../shared/integrations/config-connector/resources.ts';
 import { FLEET_CLUSTER, REGISTRATION, REGISTRATION_TOKEN } from '../../shared/integrations/rancher-fleet/resources.ts';
 import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
 import { decodeText } from '../../shared/ports/formats/text.ts';
 import { NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';
-import { needsAttention } from '../../shared/ports/status.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 import { secretManifest, secretTexts } from '../support/objects.ts';
 

@@ -1,16 +1,16 @@
 import { expect, test } from '@jest/globals';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { checkConfig } from '../../shared/config/load.ts';
-import { loadStatus } from '../../shared/core/status/load.ts';
 import { run } from '../../shared/features/apply/run.ts';
+import { loadStatus } from '../../shared/features/common/status.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { DAY, MINUTE } from '../../shared/ports/duration.ts';
 import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
 import { ROLE_BINDING, SECRET } from '../../shared/ports/services/kube.ts';
-import { needsAttention } from '../../shared/ports/status.ts';
 import { gateway } from '../support/fronts.ts';
 import { clusterAt, kubeconfigOf, putSecret, withMovableClock } from '../support/kubeconfigs.ts';
 import { deployment, describeLab, lab } from '../support/lab.ts';

@@ -12,7 +12,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { Webhook } from 'standardwebhooks';
 import { ACCOUNT, REGION } from '../../lab/servers/aws.ts';
-import { loadStatus } from '../../shared/core/status/load.ts';
+import { loadStatus } from '../../shared/features/common/status.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
 import { createTrial, loadTrials } from '../../shared/features/selftest/store.ts';
 import { NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';

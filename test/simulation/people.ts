@@ -1,14 +1,14 @@
 import { createHmac } from 'node:crypto';
 import { MemoryTable } from '../../lab/memory/table.ts';
-import type { Answer, RequestSpec } from '../../shared/core/requests/submit.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { carryOut, type CommandContext } from '../../shared/features/common/context.ts';
+import type { Answer, RequestSpec } from '../../shared/features/common/request.ts';
 import { pause, resume, revoke, rollback, rotate } from '../../shared/features/credentials/orders.ts';
 import { rotateAll } from '../../shared/features/leaks/emergency.ts';
+import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { receiveWebhook } from '../../shared/features/webhooks/receive.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';
-import { needsAttention } from '../../shared/ports/status.ts';
 import { Administrators } from './administrators.ts';
 import { judgeDone, judgeEmergency, judgeRun } from './checker/answers.ts';
 import { Violation } from './checker/facts.ts';

@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import type { MemoryCluster } from '../../lab/memory/cluster.ts';
+import { accessObjects, fixedPermissions } from '../../shared/features/common/access-objects.ts';
 import { ownerLabels } from '../../shared/ports/marks.ts';
 import type { Deployment } from '../../shared/ports/names.ts';
-import { accessObjects, accessRoleName, fixedPermissions } from '../../shared/ports/rights.ts';
+import { accessRoleName } from '../../shared/ports/rights.ts';
 import { CLUSTER_ROLE } from '../../shared/ports/services/kube.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 

@@ -1,24 +1,9 @@
 import { z } from 'zod';
-import type { Cluster, Login } from '../../ports/cluster.ts';
-import { InputError } from '../../ports/errors.ts';
-import { claimsOf } from '../../ports/formats/jwt.ts';
+import type { Cluster } from '../../ports/cluster.ts';
 import { connectorOf, type Kinds } from '../../ports/integration.ts';
 import { parseAs } from '../../ports/schema.ts';
-import type { EngineDeps } from '../../ports/services/deps.ts';
 import { TOKEN_REVIEW, type Kube } from '../../ports/services/kube.ts';
 import type { ClusterRecord } from '../store/records.ts';
-
-// Keyless clusters: who we are to them, and why one does not let us in.
-
-export const keylessIdentitySchema = z.object({
-  issuer: z.string(),
-  subject: z.string(),
-  audience: z.string(),
-  userPrefix: z.string(),
-  /** Every caller who may assume its role has this identity. Otherwise each has their own. */
-  shared: z.boolean(),
-});
-export type KeylessIdentity = z.infer<typeof keylessIdentitySchema>;
 
 const reviewSchema = z.object({ status: z.object({ error: z.string().default('') }) });
 
@@ -29,25 +14,9 @@ export function keylessOf(cluster: Cluster): Cluster | undefined {
   return access && { name, labels, publish, access, origin: 'configured', keyless: true };
 }
 
-function audienceOf(kinds: Kinds, { name, access }: Pick<Cluster, 'name' | 'access'>): string | undefined {
+export function audienceOf(kinds: Kinds, { name, access }: Pick<Cluster, 'name' | 'access'>): string | undefined {
   const { kind, federation } = connectorOf(kinds, access);
   return federation?.audienceOf(access[kind], name);
-}
-
-/** From a real token, since neither the issuer nor the subject can be told from the configuration. */
-export async function identityOf(
-  { kinds, services }: EngineDeps,
-  cluster: Cluster,
-  { signer }: Login,
-): Promise<KeylessIdentity> {
-  const { issuer, subject } = claimsOf((await signer?.token(services)) ?? '');
-  const [audience, userPrefix] = [
-    audienceOf(kinds, cluster),
-    connectorOf(kinds, cluster.access).federation?.userPrefix,
-  ];
-  if (issuer && subject && audience && userPrefix)
-    return { issuer, subject, audience, userPrefix, shared: signer?.roleArn !== undefined };
-  throw new InputError(`the token for ${cluster.name} names no issuer or no subject, so no API server can trust it.`);
 }
 
 /** The API server's own reason for rejecting a token. It tells only someone who is logged in. */

@@ -79,16 +79,15 @@ export async function describeRegistered(deps: EngineDeps, names: readonly strin
   return new Map(await pMap(names, describe, { concurrency: 16 }));
 }
 
-/** How Secrets Manager's registered clusters differ from the inventory. Reads only. */
-export async function registeredChanges(deps: EngineDeps, membership: Membership): Promise<Registrations> {
-  return differences(deps, membership, await listRegistrations(deps));
-}
-
-function listRegistrations(deps: EngineDeps): Promise<SecretHead[]> {
+export function listRegistrations(deps: EngineDeps): Promise<SecretHead[]> {
   return deps.secrets.list({ prefix: clusterSecretName(deps.deployment.name, '') });
 }
 
-function differences(deps: EngineDeps, membership: Membership, heads: readonly SecretHead[]): Promise<Registrations> {
+export function differences(
+  deps: EngineDeps,
+  membership: Membership,
+  heads: readonly SecretHead[],
+): Promise<Registrations> {
   const listed = heads.flatMap((head) => registeredBy(head, deps.deployment.name) ?? []);
   const seen = new Map(listed.map((cluster) => [cluster.name, digest(cluster)]));
   const known = new Set(membership.registered?.map(({ name }) => name));
@@ -126,22 +125,6 @@ export async function refreshRegistered(deps: EngineDeps): Promise<string[]> {
   const unchanged = (stored: Membership): Registrations =>
     new Map(changes.filter(([name]) => !seen.registered || entry(stored, name) === entry(seen, name)));
   return changeMembership(deps, (stored) => withRegistrations(stored, unchanged(stored)));
-}
-
-/** Changes what is known first hand, after making sure that the registered clusters have been listed once. */
-export async function changeRegistered(
-  deps: EngineDeps,
-  change: (membership: Membership) => Membership,
-): Promise<string[]> {
-  const { membership } = await loadInventory(deps);
-  const others = membership.registered ? undefined : await registeredChanges(deps, membership);
-  return changeMembership(deps, (stored) =>
-    change(others && !stored.registered ? withRegistrations(stored, others) : stored),
-  );
-}
-
-export function recordRegistered(deps: EngineDeps, changes: Registrations): Promise<string[]> {
-  return changeRegistered(deps, (stored) => withRegistrations(stored, changes));
 }
 
 /** One of the inventory's lists of names, with this name in it or not. */

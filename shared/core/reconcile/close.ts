@@ -9,7 +9,7 @@ import { letFormerGo } from '../inventory/former/serve.ts';
 import { recordOutcomes } from '../requests/outcomes.ts';
 import { owedValuesOf, type OwedValue } from '../requests/owed.ts';
 import { nextRenewalAt } from '../slots/reconcile-slots.ts';
-import { statusOf } from '../status/load.ts';
+import { statusOf } from '../status/fleet.ts';
 import type { Schedule } from '../store/records.ts';
 import { checkedAtOf, release, unschedule, wake, type Lease } from '../store/schedule.ts';
 import { deleteState } from '../store/state.ts';

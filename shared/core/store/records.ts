@@ -7,7 +7,6 @@ import { originSchema } from '../../ports/slot.ts';
 // What the table holds. Times are milliseconds since the epoch. None of it is a secret value.
 
 const failureSchema = z.object({ reason: z.string(), count: z.number(), retryAt: z.number() });
-export type Failure = z.infer<typeof failureSchema>;
 
 const generationSchema = z.object({
   generation: z.string(),

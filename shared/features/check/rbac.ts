@@ -1,16 +1,17 @@
-import { keylessOf, type KeylessIdentity } from '../../core/inventory/federation.ts';
+import { keylessOf } from '../../core/inventory/federation.ts';
 import { Inventory } from '../../core/inventory/inventory.ts';
 import { withRegistrations } from '../../core/inventory/membership.ts';
 import { neededPermissions } from '../../core/inventory/rights.ts';
 import { loadState } from '../../core/store/state.ts';
 import { InputError, suggest } from '../../ports/errors.ts';
 import { clusterSecretName, nameSchema, type Labels } from '../../ports/names.ts';
-import { accessObjects, EXTERNAL_MARK, fixedPermissions } from '../../ports/rights.ts';
+import { EXTERNAL_MARK } from '../../ports/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { permission, SECRET, type Permission } from '../../ports/services/kube.ts';
+import { accessObjects, fixedPermissions } from '../common/access-objects.ts';
 import { inventoryUnder } from '../common/inventory-under.ts';
 import { checkLabels, checkValid } from '../common/valid.ts';
-import { identityJob } from './trust.ts';
+import { identityJob, type KeylessIdentity } from './trust.ts';
 
 export const AUDIT_PERMISSIONS: readonly Permission[] = [permission(SECRET, ['list'])];
 

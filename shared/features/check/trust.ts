@@ -1,10 +1,12 @@
 import { z } from 'zod';
-import { identityOf, keylessIdentitySchema, keylessOf, type KeylessIdentity } from '../../core/inventory/federation.ts';
+import { keylessOf, audienceOf } from '../../core/inventory/federation.ts';
 import { addressOf } from '../../core/inventory/former/address.ts';
 import { loginOf } from '../../core/inventory/reach.ts';
 import type { Cluster, Login } from '../../ports/cluster.ts';
 import { MINUTE } from '../../ports/duration.ts';
 import { InputError } from '../../ports/errors.ts';
+import { claimsOf } from '../../ports/formats/jwt.ts';
+import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 import { inventoryUnder } from '../common/inventory-under.ts';
@@ -24,6 +26,34 @@ async function keylessLogin(deps: EngineDeps, { cluster: name, document }: Args)
   throw new InputError(
     `"${name}" has no keyless login. Give it ${keys.join(' or ')} under \`clusters\`, and pass that file with --config.`,
   );
+}
+
+// Keyless clusters: who we are to them, and why one does not let us in.
+
+const keylessIdentitySchema = z.object({
+  issuer: z.string(),
+  subject: z.string(),
+  audience: z.string(),
+  userPrefix: z.string(),
+  /** Every caller who may assume its role has this identity. Otherwise each has their own. */
+  shared: z.boolean(),
+});
+export type KeylessIdentity = z.infer<typeof keylessIdentitySchema>;
+
+/** From a real token, since neither the issuer nor the subject can be told from the configuration. */
+async function identityOf(
+  { kinds, services }: EngineDeps,
+  cluster: Cluster,
+  { signer }: Login,
+): Promise<KeylessIdentity> {
+  const { issuer, subject } = claimsOf((await signer?.token(services)) ?? '');
+  const [audience, userPrefix] = [
+    audienceOf(kinds, cluster),
+    connectorOf(kinds, cluster.access).federation?.userPrefix,
+  ];
+  if (issuer && subject && audience && userPrefix)
+    return { issuer, subject, audience, userPrefix, shared: signer?.roleArn !== undefined };
+  throw new InputError(`the token for ${cluster.name} names no issuer or no subject, so no API server can trust it.`);
 }
 
 /** Whom a keyless cluster takes the one for who does this job. */

@@ -6,9 +6,10 @@ import { textField } from '../../ports/fields.ts';
 import { helperLabels } from '../../ports/marks.ts';
 import { ACCESS_CREDENTIAL, accessAccount, type Labels } from '../../ports/names.ts';
 import { withRetries } from '../../ports/retry.ts';
-import { accessObjects, accessRoleName, fixedPermissions, isOwnRole } from '../../ports/rights.ts';
+import { accessRoleName, isOwnRole } from '../../ports/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { CLUSTER_ROLE, SERVICE_ACCOUNT } from '../../ports/services/kube.ts';
+import { accessObjects, fixedPermissions } from '../common/access-objects.ts';
 
 // Setting up tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
 

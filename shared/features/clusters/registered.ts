@@ -1,12 +1,13 @@
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { changeRegistered, describeRegistered, withRegistrations } from '../../core/inventory/membership.ts';
-import type { Answer } from '../../core/requests/submit.ts';
+import { describeRegistered, withRegistrations } from '../../core/inventory/membership.ts';
 import type { Cluster } from '../../ports/cluster.ts';
 import { InputError } from '../../ports/errors.ts';
 import { LABEL_TAG_PREFIX, labelTags, chosenTags, MARK } from '../../ports/marks.ts';
 import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '../../ports/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { carryOut, type CommandContext } from '../common/context.ts';
+import { changeRegistered } from '../common/registrations.ts';
+import type { Answer } from '../common/request.ts';
 import { clusterNamed } from '../common/select.ts';
 import { checkLabels } from '../common/valid.ts';
 import { note } from '../history/history.ts';

@@ -1,6 +1,6 @@
 import { REGISTERED } from '../../core/inventory/former/records.ts';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { changeRegistered, justRestored, listing, withRegistrations } from '../../core/inventory/membership.ts';
+import { justRestored, listing, withRegistrations } from '../../core/inventory/membership.ts';
 import { mirrorMarks } from '../../core/slots/mirror.ts';
 import { appendHistory, eventAt } from '../../core/store/history.ts';
 import { submitRequests } from '../../core/store/requests.ts';
@@ -13,6 +13,7 @@ import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '.
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { CURRENT_STAGE, MAX_SECRET_BYTES, STAGED_STAGE, type SecretHead } from '../../ports/services/secrets.ts';
 import type { CommandContext } from '../common/context.ts';
+import { changeRegistered } from '../common/registrations.ts';
 import { checkLabels, checkValid } from '../common/valid.ts';
 import { stillChosen } from './route.ts';
 

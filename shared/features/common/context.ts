@@ -1,13 +1,7 @@
 import type { PassResult } from '../../core/reconcile/close.ts';
 import { drain, type DrainOptions } from '../../core/reconcile/drain.ts';
-import {
-  requestOutcome,
-  submitRequest,
-  type Answer,
-  type RequestSpec,
-  type Ticket,
-} from '../../core/requests/submit.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
+import { requestOutcome, submitRequest, type Answer, type RequestSpec, type Ticket } from './request.ts';
 
 /** Who asks, in which deployment, and who then does the work. */
 export interface CommandContext {

@@ -1,6 +1,7 @@
 import { Inventory, loadInventory } from '../../core/inventory/inventory.ts';
-import { registeredChanges, withRegistrations } from '../../core/inventory/membership.ts';
+import { withRegistrations } from '../../core/inventory/membership.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
+import { registeredChanges } from './registrations.ts';
 
 /** The fleet as it would be under this configuration, with the clusters that are registered right now. Reads only. */
 export async function inventoryUnder(deps: EngineDeps, document?: unknown): Promise<Inventory> {

@@ -1,13 +1,13 @@
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { expand } from '../../core/reconcile/expand.ts';
-import type { Ticket } from '../../core/requests/submit.ts';
 import { hostsOf, type WantedSlot } from '../../core/slots/wanted.ts';
-import { loadStates } from '../../core/status/load.ts';
 import type { SlotKey, SlotRecord } from '../../core/store/records.ts';
 import type { Cluster } from '../../ports/cluster.ts';
 import { InputError, suggest } from '../../ports/errors.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
+import type { Ticket } from './request.ts';
+import { loadStates } from './status.ts';
 
 export interface SlotFilter {
   /** Omitted: every credential. */

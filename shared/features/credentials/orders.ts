@@ -1,8 +1,8 @@
-import type { Answer } from '../../core/requests/submit.ts';
 import { InputError } from '../../ports/errors.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
 import { carryOut, type CommandContext } from '../common/context.ts';
+import type { Answer } from '../common/request.ts';
 import { scopeOf, selectLingering, selectSlot, selectSlots, type SlotFilter } from '../common/select.ts';
 
 type Named = SlotFilter & { credential: string };

@@ -19,10 +19,9 @@ import { jsonAs } from '../../ports/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
 import { inboxSecretName } from '../../ports/services/inbox.ts';
-import { badToken, OFFER_LIFETIME, offerSchema, type JoinToken, type Offer } from './protocol.ts';
-import { Refusal } from '../../ports/services/route.ts';
 import { enrol, mintAccess, type Terms } from '../clusters/enrol.ts';
 import { checkRegistrable, storeRegistration } from '../clusters/registration.ts';
+import { Refusal } from '../common/route.ts';
 import { CLUSTERS_AT_ONCE, withLease } from '../common/visit.ts';
 import {
   authenticate,
@@ -35,6 +34,7 @@ import {
   chosenKeys,
   proxyFor,
 } from './checks.ts';
+import { badToken, OFFER_LIFETIME, offerSchema, type JoinToken, type Offer } from './protocol.ts';
 import { changeJoinToken, changeWaiting, loadAllWaiting, loadWaiting, type Waiting } from './store.ts';
 
 // The inbox is written by the role that faces the internet, so nothing in it is believed until it has been checked here.

@@ -10,10 +10,10 @@ import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
 import { isAllowed } from '../../ports/formats/url-pattern.ts';
 import type { Labels } from '../../ports/names.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
-import { badToken, joinTokenId, type Applicant, type JoinRequest, type JoinToken } from './protocol.ts';
 import { NAMESPACE } from '../../ports/services/kube.ts';
-import { Refusal } from '../../ports/services/route.ts';
 import { proxyWith } from '../clusters/route.ts';
+import { Refusal } from '../common/route.ts';
+import { badToken, joinTokenId, type Applicant, type JoinRequest, type JoinToken } from './protocol.ts';
 import { loadJoinToken } from './store.ts';
 
 // Each check runs twice: when a join is asked for, and again, under another role, when it is admitted.

@@ -4,6 +4,9 @@ import { InputError, reasonOf, Unreachable } from '../../ports/errors.ts';
 import { formatKubeconfig } from '../../ports/formats/kubeconfig.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { inboxKey, inboxSecretName } from '../../ports/services/inbox.ts';
+import { MAX_SECRET_BYTES } from '../../ports/services/secrets.ts';
+import { Refusal } from '../common/route.ts';
+import { authenticate, checkApplicant, nameTaken, offeredLogin, offerIdOf, proveIdentity, proxyFor } from './checks.ts';
 import {
   badToken,
   joinEnquirySchema,
@@ -15,9 +18,6 @@ import {
   type JoinToken,
   type Offer,
 } from './protocol.ts';
-import { Refusal } from '../../ports/services/route.ts';
-import { MAX_SECRET_BYTES } from '../../ports/services/secrets.ts';
-import { authenticate, checkApplicant, nameTaken, offeredLogin, offerIdOf, proveIdentity, proxyFor } from './checks.ts';
 import { changeUses, changeWaiting, loadUses, loadWaiting, type Use, type Waiting } from './store.ts';
 
 // `POST /v1/join`. It runs under the role that faces the internet, which can add to the inbox and do little else.

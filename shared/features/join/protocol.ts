@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { MINUTE } from '../../ports/duration.ts';
 import { labelKeySchema, labelsSchema, nameSchema } from '../../ports/names.ts';
 import { stringMap } from '../../ports/schema.ts';
-import { Refusal } from '../../ports/services/route.ts';
+import { Refusal } from '../common/route.ts';
 
 /** How long after it was made an offer is still admitted, even if its token has expired since. */
 export const OFFER_LIFETIME = 30 * MINUTE;

@@ -2,10 +2,8 @@ import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts
 import { refreshRegistered } from '../../core/inventory/membership.ts';
 import { expand } from '../../core/reconcile/expand.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
-import type { Answer } from '../../core/requests/submit.ts';
 import { holderOf } from '../../core/slots/mirror.ts';
 import { whyStranded } from '../../core/slots/record.ts';
-import { loadStates } from '../../core/status/load.ts';
 import type { Request, SlotKey, SlotRecord } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
@@ -20,7 +18,9 @@ import { matcherOf } from '../../ports/selector.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import { isIrrevocable, isMinter } from '../../ports/source.ts';
 import { carryOut, work, type CommandContext } from '../common/context.ts';
+import type { Answer } from '../common/request.ts';
 import { clusterNamed, scopeOf } from '../common/select.ts';
+import { loadStates } from '../common/status.ts';
 
 const UNDER_WAY = 'it is still under way. See `tokenwheel status`.';
 

@@ -1,7 +1,6 @@
 import pMap from 'p-map';
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { loginOf } from '../../core/inventory/reach.ts';
-import { loadStatus } from '../../core/status/load.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Cluster, Login } from '../../ports/cluster.ts';
@@ -11,6 +10,7 @@ import type { EngineDeps } from '../../ports/services/deps.ts';
 import { SECRET, type KubeObject } from '../../ports/services/kube.ts';
 import type { Status } from '../../ports/status.ts';
 import { clusterNamed } from '../common/select.ts';
+import { loadStatus } from '../common/status.ts';
 import { CLUSTERS_AT_ONCE, visit } from '../common/visit.ts';
 
 const PATIENCE = 30 * SECOND;

@@ -1,5 +1,4 @@
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { loadStatus } from '../../core/status/load.ts';
 import type { Schedule } from '../../core/store/records.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
 import type { Config } from '../../ports/config.ts';
@@ -7,6 +6,7 @@ import { MINUTE, SECOND } from '../../ports/duration.ts';
 import type { Deployment } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Status } from '../../ports/status.ts';
+import { loadStatus } from '../common/status.ts';
 
 /** Longer than a tick and a whole pass together. */
 export const STALLED_AFTER = 5 * MINUTE;

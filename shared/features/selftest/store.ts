@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { decodeRow, loadRow, modifyRow, newRow } from '../../core/store/rows.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { JobType } from '../../ports/services/job.ts';
-import { selftestPrefix } from '../../ports/services/secret-event.ts';
+import { selftestPrefix } from '../common/secret-event.ts';
 
 // A trial is recorded before it makes anything, and all that it makes is named after its id.
 

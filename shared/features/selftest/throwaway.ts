@@ -2,8 +2,8 @@ import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { parcelVariables, type DeliveryKind, type DeliverySpec, type Parcel } from '../../ports/delivery.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { selftestPrefix } from '../../ports/services/secret-event.ts';
 import { canRevoke, type RevocableMinter, type SlotRef } from '../../ports/source.ts';
+import { selftestPrefix } from '../common/secret-event.ts';
 import { visit } from '../common/visit.ts';
 import type { Trial } from './store.ts';
 

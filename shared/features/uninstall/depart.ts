@@ -1,6 +1,5 @@
 import pMap from 'p-map';
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { recordRegistered } from '../../core/inventory/membership.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { CLOSING_TIME } from '../../core/reconcile/pass.ts';
 import { whyStranded } from '../../core/slots/record.ts';
@@ -16,6 +15,7 @@ import { Pending, reasonOf } from '../../ports/errors.ts';
 import { AWS_CLUSTER, clusterSecretName } from '../../ports/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { work, type CommandContext } from '../common/context.ts';
+import { recordRegistered } from '../common/registrations.ts';
 import { CLUSTERS_AT_ONCE, withLease } from '../common/visit.ts';
 import { describeRegistration, endAccess, enter, isUnregistered } from './leave-access.ts';
 import { deliveriesWith, slotsIn, withFormers, type States } from './leave-preview.ts';

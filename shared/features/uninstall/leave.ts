@@ -2,7 +2,6 @@ import { recoverFormers } from '../../core/inventory/former/records.ts';
 import { CONFIGURATION, loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import {
   changeMembership,
-  changeRegistered,
   describeRegistered,
   listing,
   refreshRegistered,
@@ -16,6 +15,7 @@ import { AWS_CLUSTER, clusterSecretName } from '../../ports/names.ts';
 import { registeredCluster, requireNotConfigured } from '../clusters/registered.ts';
 import type { CommandContext } from '../common/context.ts';
 import { inventoryUnder } from '../common/inventory-under.ts';
+import { changeRegistered } from '../common/registrations.ts';
 import { note } from '../history/history.ts';
 import { admitOffers } from '../join/admit.ts';
 import { deleteJoinToken, loadJoinTokens } from '../join/store.ts';

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { submitRequest, ticketSchema } from '../../core/requests/submit.ts';
 import { requestSchema } from '../../core/store/records.ts';
 import { loadRow, modifyRow } from '../../core/store/rows.ts';
 import { SECOND } from '../../ports/duration.ts';
@@ -7,6 +6,7 @@ import { poll } from '../../ports/retry.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { RowKey } from '../../ports/services/table.ts';
 import { HOOKS_PARTITION } from '../../ports/webhook.ts';
+import { submitRequest, ticketSchema } from '../common/request.ts';
 
 /** How long one invocation is left to record a message's request before a repeat of the message takes over. */
 const RECORDING_TIME = 10 * SECOND;

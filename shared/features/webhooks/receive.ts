@@ -1,12 +1,12 @@
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { requestOutcome } from '../../core/requests/submit.ts';
 import { DAY } from '../../ports/duration.ts';
 import { printable, reasonOf } from '../../ports/errors.ts';
 import { digest } from '../../ports/formats/hash.ts';
 import { jsonOf, parseAs } from '../../ports/schema.ts';
-import type { HookPorts } from '../../ports/services/deps.ts';
-import { Refusal, type RouteReply, type RouteRequest } from '../../ports/services/route.ts';
+import type { StoreDeps, SigningKeys } from '../../ports/services/deps.ts';
 import { hookActionSchema, type HookAction, type Webhook } from '../../ports/webhook.ts';
+import { requestOutcome } from '../common/request.ts';
+import { Refusal, type RouteReply, type RouteRequest } from '../common/route.ts';
 import { spendAllowances } from './allowance.ts';
 import { loadMessage, recordMessage } from './message.ts';
 import { scopeOfMessage } from './scope.ts';
@@ -15,6 +15,8 @@ import { schemes } from './signature.ts';
 const MAX_ACTION_BYTES = 64 * 1024;
 /** Longer than senders retry. GitHub's signatures never go stale, so its messages are remembered for good. */
 const REMEMBERED = 7 * DAY;
+
+export type HookPorts = StoreDeps & { signingKeys: SigningKeys };
 
 /** The reason goes to the log alone: a stranger must not learn which hooks exist. */
 async function authenticate(

@@ -1,14 +1,14 @@
 import type { Inventory } from '../../core/inventory/inventory.ts';
 import { expand } from '../../core/reconcile/expand.ts';
-import type { Ticket } from '../../core/requests/submit.ts';
-import { loadStates } from '../../core/status/load.ts';
 import { suggest } from '../../ports/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
 import { matcherOf, type Selector } from '../../ports/selector.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { Refusal } from '../../ports/services/route.ts';
 import { isMinter } from '../../ports/source.ts';
 import { missingRight, type HookAction, type Webhook } from '../../ports/webhook.ts';
+import type { Ticket } from '../common/request.ts';
+import { Refusal } from '../common/route.ts';
+import { loadStates } from '../common/status.ts';
 
 /** A message's record lists them, and must fit a row. */
 const MAX_NAMED_SLOTS = 2000;

@@ -4,7 +4,7 @@ import { stampSchema, type Content, type Place } from '../../ports/delivery.ts';
 import { parseDuration } from '../../ports/duration.ts';
 import { suggest } from '../../ports/errors.ts';
 import { textField } from '../../ports/fields.ts';
-import { chainOf, isKeyOf, pairFault } from '../../ports/formats/certificate.ts';
+import { chainOf, isKeyOf } from '../../ports/formats/certificate.ts';
 import { digest } from '../../ports/formats/hash.ts';
 import { isOurs, ownerLabels } from '../../ports/marks.ts';
 import {
@@ -23,6 +23,7 @@ import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } f
 import { guarded, KEY_ANNOTATION, lingering, noteOn, patchSeen, slotMarks } from '../kubernetes/objects/own-objects.ts';
 import { base64 } from '../kubernetes/secrets/data.ts';
 import type { Noted } from './memo.ts';
+import { pairFault } from './pair.ts';
 import { CERTIFICATE, certificateOf } from './resources.ts';
 import { resourceIdSchema, type CertificateParcel, type Reference } from './schema.ts';
 

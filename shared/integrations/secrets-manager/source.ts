@@ -1,10 +1,12 @@
 import { z } from 'zod';
+import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { fieldOf, textField, type Fields } from '../../ports/fields.ts';
 import { expiryOf } from '../../ports/formats/certificate.ts';
 import { digest } from '../../ports/formats/hash.ts';
+import { MARK } from '../../ports/marks.ts';
 import { secretIdSchema } from '../../ports/names.ts';
 import type { Reader } from '../../ports/source.ts';
-import { refuseOthersSecret } from '../../ports/teams.ts';
+import { teamFor, maySucceed, reservedPrefixOf } from '../../ports/teams.ts';
 import { membersOf } from './json-members.ts';
 
 const schema = z
@@ -22,6 +24,19 @@ const READING = 'exact text';
 function fieldsOf(bytes: Uint8Array, whole: boolean): Fields {
   const value = fieldOf(bytes);
   return (typeof value === 'string' && !whole ? membersOf(value) : undefined) ?? { value };
+}
+
+/** Throws if a team's credential would read a Secrets Manager secret that tokenwheel keeps for someone else. */
+async function refuseOthersSecret(context: ClusterContext, credential: string, secret: string): Promise<void> {
+  const { settings, deployment } = context;
+  const team = teamFor(settings, credential);
+  if (!team) return;
+  if (reservedPrefixOf(deployment, secret) === undefined) {
+    const { [MARK.owner]: owner, [MARK.credential]: holder = '' } =
+      (await context.secrets.describe(secret))?.tags ?? {};
+    if (owner === undefined || (owner === deployment.owner && maySucceed(settings, credential, holder))) return;
+  }
+  throw new Error(`tokenwheel keeps the secret ${secret}, so the team ${team.name} may not read it. Name another.`);
 }
 
 export const secretsManagerSource: Reader<z.infer<typeof schema>> = {

@@ -1,4 +1,4 @@
-import { isScalar, Lexer, parseAllDocuments, visit, type Document, type Scalar } from 'yaml';
+import { Lexer, parseAllDocuments, type Document } from 'yaml';
 
 export const MAX_YAML_DEPTH = 32;
 /** Each costs the parser far more than a token does, and only one may hold anything. */
@@ -41,23 +41,4 @@ export function parseDocuments(text: string, options: Parameters<typeof parseAll
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
   }
-}
-
-/** Keeps keys as they were spelt and finds those given twice, in one walk: the parser's own check is quadratic. */
-export function duplicateKeys(document: Document): { name: string; first: Scalar; again: Scalar }[] {
-  const duplicates: ReturnType<typeof duplicateKeys> = [];
-  visit(document, {
-    Map(_key, map) {
-      const seen = new Map<string, Scalar>();
-      for (const { key } of map.items) {
-        if (!isScalar(key) || key.source === '<<') continue;
-        const name = typeof key.value === 'string' ? key.value : (key.source ?? '');
-        key.value = name;
-        const first = seen.get(name);
-        if (first) duplicates.push({ name, first, again: key });
-        else seen.set(name, key);
-      }
-    },
-  });
-  return duplicates;
 }

@@ -55,4 +55,3 @@ export interface EngineDeps extends StoreDeps {
 
 /** A secret's current text and its previous one. None if it is missing. */
 export type SigningKeys = (secretId: string) => Promise<string[]>;
-export type HookPorts = StoreDeps & { signingKeys: SigningKeys };

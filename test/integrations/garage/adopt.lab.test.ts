@@ -4,6 +4,7 @@ import { startGarageOperator } from '../../../lab/integrations/garage/operator-s
 import { startGarage } from '../../../lab/integrations/garage/server.ts';
 import { startKubelet } from '../../../lab/stand-ins/kubelet.ts';
 import { history } from '../../../shared/features/history/history.ts';
+import { needsAttention } from '../../../shared/features/monitor/attention.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import {
   GARAGE_ADMIN_TOKEN,
@@ -12,7 +13,6 @@ import {
 } from '../../../shared/integrations/garage/resources.ts';
 import { timestamp } from '../../../shared/ports/duration.ts';
 import { NAMESPACE, SECRET } from '../../../shared/ports/services/kube.ts';
-import { needsAttention } from '../../../shared/ports/status.ts';
 import { confine } from '../../support/confine.ts';
 import { deployment, describeLab, eventually, lab } from '../../support/lab.ts';
 import { byName, secretManifest, secretTexts } from '../../support/objects.ts';

@@ -1,15 +1,15 @@
 import { z } from 'zod';
+import { targetsOf } from '../../core/deliveries/wanted.ts';
+import { loadInventory } from '../../core/inventory/inventory.ts';
+import { AWAITING_REFUSAL } from '../../core/slots/revoke-generation.ts';
+import { statusOf } from '../../core/status/fleet.ts';
+import type { Request, SlotKey } from '../../core/store/records.ts';
+import { loadShares, submitRequests } from '../../core/store/requests.ts';
+import { isLeased } from '../../core/store/schedule.ts';
 import { slotId } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { DeliveryStatus, SlotStatus } from '../../ports/status.ts';
-import { targetsOf } from '../deliveries/wanted.ts';
-import { loadInventory } from '../inventory/inventory.ts';
-import { AWAITING_REFUSAL } from '../slots/revoke-generation.ts';
-import { statusOf } from '../status/load.ts';
-import type { Request, SlotKey } from '../store/records.ts';
-import { loadShares, submitRequests } from '../store/requests.ts';
-import { isLeased } from '../store/schedule.ts';
-import { recordsOf } from './records-of.ts';
+import { recordsOf } from './request-records.ts';
 
 /** All that is needed to follow a request: its id, and by cluster the slots that it is for (null: all of them). */
 export const ticketSchema = z.object({

@@ -1,16 +1,13 @@
 import { ACCESS_CREDENTIAL, AWS_CLUSTER, slotId } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { DeliveryStatus, Status } from '../../ports/status.ts';
-import { allLeftovers, decideRemoval, heldAtLastSweep, type Leftover } from '../cleanup/sweep.ts';
+import type { Leftover } from '../cleanup/sweep.ts';
 import { headKeyOf, isHeadKey } from '../deliveries/fan-out.ts';
-import { loadInventory, type Inventory } from '../inventory/inventory.ts';
+import type { Inventory } from '../inventory/inventory.ts';
 import { expand, type Wanted } from '../reconcile/expand.ts';
 import { owedValuesOf } from '../requests/owed.ts';
 import type { Request, Schedule, SlotKey, SlotRecord } from '../store/records.ts';
-import { loadAllRequests } from '../store/requests.ts';
-import { loadEach, WORTH_READING_ALL } from '../store/rows.ts';
-import { loadSchedules } from '../store/schedule.ts';
-import { ClusterState, loadAllStates, loadState } from '../store/state.ts';
+import { ClusterState } from '../store/state.ts';
 import { clusterStandingOf, clusterStatusOf } from './cluster.ts';
 import { deliveryStatusOf, type Filler } from './delivery.ts';
 import { summarize } from './fan-out.ts';
@@ -35,17 +32,6 @@ export interface StatusOptions {
   everything?: boolean | undefined;
   /** To say what holds those that stay. */
   leftovers?: readonly Leftover[] | undefined;
-}
-
-export function loadStates(deps: StoreDeps, clusters?: readonly string[]): Promise<Map<string, ClusterState>> {
-  if (!clusters || clusters.length > WORTH_READING_ALL) return loadAllStates(deps);
-  return loadEach(clusters, (name) => loadState(deps, name));
-}
-
-export async function loadRecords(deps: StoreDeps, clusters?: readonly string[]): Promise<Records> {
-  // A pass writes its schedule last, so this order never pairs a fresh check with older records.
-  const schedules = await loadSchedules(deps, clusters);
-  return { schedules, states: await loadStates(deps, clusters) };
 }
 
 function sorted(names: Iterable<string>): string[] {
@@ -124,18 +110,4 @@ export function statusOf(deps: StoreDeps, inventory: Inventory, records: Records
     status.findings.push(...findingsOf(inventory, standing, state, wanted, now));
   }
   return status;
-}
-
-/** How everything stands, from the table alone. */
-export async function loadStatus(deps: StoreDeps): Promise<Status> {
-  // Before the records, into which a pass takes a request before it closes it.
-  const requests = await loadAllRequests(deps);
-  const [inventory, records, held] = await Promise.all([loadInventory(deps), loadRecords(deps), heldAtLastSweep(deps)]);
-  const anyUnwanted = [...records.states.values()].some(({ slots, deliveries }) =>
-    [...slots.values(), ...deliveries.values()].some(({ unwantedSince }) => unwantedSince !== undefined),
-  );
-  const leftovers = held > 0 || anyUnwanted ? allLeftovers(deps, inventory, records.states) : [];
-  // Counted afresh, since the edit that the sweep balked at may have been undone.
-  const decision = decideRemoval(held > 0 ? leftovers : [], inventory.config.settings, deps.clock.now(), false);
-  return { ...statusOf(deps, inventory, { ...records, requests }, { leftovers }), heldRemovals: decision.held.length };
 }

@@ -1,0 +1,31 @@
+import { loadInventory } from '../../core/inventory/inventory.ts';
+import {
+  changeMembership,
+  withRegistrations,
+  listRegistrations,
+  differences,
+  type Registrations,
+} from '../../core/inventory/membership.ts';
+import type { Membership } from '../../core/store/records.ts';
+import type { EngineDeps } from '../../ports/services/deps.ts';
+
+/** How Secrets Manager's registered clusters differ from the inventory. Reads only. */
+export async function registeredChanges(deps: EngineDeps, membership: Membership): Promise<Registrations> {
+  return differences(deps, membership, await listRegistrations(deps));
+}
+
+/** Changes what is known first hand, after making sure that the registered clusters have been listed once. */
+export async function changeRegistered(
+  deps: EngineDeps,
+  change: (membership: Membership) => Membership,
+): Promise<string[]> {
+  const { membership } = await loadInventory(deps);
+  const others = membership.registered ? undefined : await registeredChanges(deps, membership);
+  return changeMembership(deps, (stored) =>
+    change(others && !stored.registered ? withRegistrations(stored, others) : stored),
+  );
+}
+
+export function recordRegistered(deps: EngineDeps, changes: Registrations): Promise<string[]> {
+  return changeRegistered(deps, (stored) => withRegistrations(stored, changes));
+}
