@@ -4,7 +4,7 @@ import { statusOf } from '../../shared/core/status/fleet.ts';
 import { labelCluster, rotateAccess } from '../../shared/features/clusters/registered.ts';
 import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
 import { loadRecords } from '../../shared/features/common/status.ts';
-import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
+import { previewRemovals } from '../../shared/features/plan/removal-preview.ts';
 import { parseLabels } from '../input/options.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { removalLines } from '../output/removals.ts';
@@ -56,7 +56,7 @@ export function define(command: Command): void {
           set,
           unset.map((change) => change.slice(0, -1)),
         );
-        const { removals } = await removalsUnder(context.deps, await loadInventory(context.deps));
+        const removals = await previewRemovals(context.deps, await loadInventory(context.deps));
         const text = paragraphs([`${name}: ${labelsText(labels) || 'no labels'}`], removalLines(removals));
         return { json: { name, labels, removals }, text };
       }),

@@ -135,9 +135,9 @@ export function checkConfig(
   return { document, warnings: listed(all, 'warning'), locate: (found) => listed(place(found), 'error') };
 }
 
-export function readYaml(bytes: Uint8Array, file: string): YamlFile | PlacedProblem[] {
+export function readYaml(bytes: Uint8Array, file: string, ifEmpty?: string): YamlFile | PlacedProblem[] {
   const message = `The file is over ${MAX_CONFIG_BYTES / 2 ** 20} MiB. Use selectors and anchors to say less.`;
-  const parsed = bytes.length > MAX_CONFIG_BYTES ? [{ line: 1, message }] : parseYamlFile(decodeText(bytes));
+  const parsed = bytes.length > MAX_CONFIG_BYTES ? [{ line: 1, message }] : parseYamlFile(decodeText(bytes), ifEmpty);
   return Array.isArray(parsed) ? parsed.map((fault) => ({ ...fault, file, path: [] })) : parsed;
 }
 

@@ -5,12 +5,13 @@ import { messageOf } from '../ports/errors.ts';
 import { readYaml, type PlacedProblem } from './load.ts';
 import { isTree, placed, type Part } from './merge.ts';
 import { filesSchema } from './teams/schema.ts';
-import { EMPTY_FILE } from './yaml.ts';
 
 // Finds and reads the files that `include` and `teams` name.
 
 /** Of all further files together, with their aliases written out. */
 const MAX_TEXT = 16 * 2 ** 20;
+/** A save that broke off looks the same, and would remove all that the file declared. */
+const EMPTY_PART = 'The file is empty. Restore it; or delete it, which removes all that it declared.';
 
 interface Match {
   /** As messages give it. */
@@ -119,10 +120,7 @@ export class Parts {
     } catch (error) {
       return refuse(`It cannot be read (${messageOf(error).replace(/,.*/, '')}). Check its permissions.`);
     }
-    const file = readYaml(bytes, name);
-    // A save that broke off looks the same, and would remove all that the file declared.
-    if (Array.isArray(file) && file[0]?.message === EMPTY_FILE)
-      return refuse('The file is empty. Restore it; or delete it, which removes all that it declared.');
+    const file = readYaml(bytes, name, EMPTY_PART);
     if (Array.isArray(file)) return void this.problems.push(...file.slice(0, 1000));
     if (!isTree(file.value)) return refuse('This is the wrong kind of file. Write a map of keys, such as credentials.');
     this.text += JSON.stringify(file.value).length;

@@ -16,7 +16,7 @@ import { messageOf } from '../ports/errors.ts';
 import { MAX_YAML_DEPTH as MAX_DEPTH, parseDocuments, yamlBulk } from '../ports/formats/yaml-bulk.ts';
 
 export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
-export const EMPTY_FILE = 'The file is empty. Start it with "version: 1".';
+const EMPTY_FILE = 'The file is empty. Start it with "version: 1".';
 /** What bounds the parser's memory: about 8,000 credentials with a mirror each. */
 const MAX_TOKENS = 600_000;
 /** Values after every alias has been written out. */
@@ -123,7 +123,7 @@ function duplicateKeys(document: Document): { name: string; first: Scalar; again
 }
 
 /** Reads YAML, and so JSON too. */
-export function parseYamlFile(source: string): YamlFile | YamlFault[] {
+export function parseYamlFile(source: string, ifEmpty: string = EMPTY_FILE): YamlFile | YamlFault[] {
   // YAML ends a line at a lone CR too. The parser does not, and would take what follows a comment for more of it.
   const text = source.replace(/\r\n?/g, '\n');
   const { excess, line } = yamlBulk(text, MAX_TOKENS);
@@ -144,7 +144,7 @@ export function parseYamlFile(source: string): YamlFile | YamlFault[] {
     }));
   }
   const [document, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
-  if (!document) return [{ line: 1, message: EMPTY_FILE }];
+  if (!document) return [{ line: 1, message: ifEmpty }];
   if (second)
     return [{ line: lineAt(second.contents), message: 'A second YAML document starts here. Put everything in one.' }];
 

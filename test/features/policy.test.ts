@@ -167,6 +167,7 @@ test.each([
   [{ plan: true, github: 'acme/web:environment:prod' }, 'Write just its name'],
   [{ plan: true, github: 'acme/web:pull_request' }, 'runs whatever its author wrote'],
   [{ plan: true, github: 'acme/web:refs/pull/*' }, 'not a branch or a tag'],
+  [{ credential: 'brand-new' }, 'For one that is not applied yet, add --config FILE.'],
   [{ plan: true, gitlab: 'acme/*:main' }, 'not a GitLab project'],
   [{ plan: true, gitlab: 'acme/web:${aws:userid}' }, 'not a branch or a tag'],
 ])('%j is refused: %s', async (asked, message) => {

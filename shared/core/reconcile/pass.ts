@@ -164,6 +164,7 @@ function writingInTime(pass: Pass, kube: Kube): Kube {
 function contextOf(pass: Pass): ClusterContext {
   const { deps, signal } = pass;
   const reads = new Map<string, Promise<unknown>>();
+  let guarded: { connection: Connection; kube: Kube } | undefined;
   const connection = (): Connection => {
     if (pass.connection) return pass.connection;
     throw new Error(`${pass.name} has no API server to call`);
@@ -174,7 +175,9 @@ function contextOf(pass: Pass): ClusterContext {
     labels: pass.settings.labels,
     cluster: { name: pass.markedName, labels: pass.cluster?.labels ?? {} },
     get kube() {
-      return writingInTime(pass, connection().kube);
+      const current = connection();
+      if (guarded?.connection !== current) guarded = { connection: current, kube: writingInTime(pass, current.kube) };
+      return guarded.kube;
     },
     get endpoint() {
       return connection().endpoint;

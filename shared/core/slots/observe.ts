@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { Pending } from '../../ports/errors.ts';
 import { decodeMirror, sameFields, type Fields } from '../../ports/fields.ts';
 import { validityOf } from '../../ports/formats/certificate.ts';
-import { digest } from '../../ports/formats/hash.ts';
+import { digestBeside } from '../../ports/formats/hash.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { MARK } from '../../ports/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
@@ -42,7 +42,7 @@ export function listMirrors(pass: PassScope): Promise<ReadonlyMap<string, Secret
 
 function fingerprintOf(pass: PassScope, { declaration, source }: WantedSlot): string {
   const address = isMinter(source) && pass.connection ? pass.context.published : undefined;
-  return digest([declaration.source, declaration.ttl, declaration.endsAt, declaration.mirror?.field, address]);
+  return digestBeside(declaration.source, declaration.ttl, declaration.endsAt, declaration.mirror?.field, address);
 }
 
 /** The source's side of the slot. It is read before the mirror, so that no mark is newer than what we know of it. */

@@ -1,4 +1,4 @@
-import { digest } from '../../ports/formats/hash.ts';
+import { digest, isSameJson } from '../../ports/formats/hash.ts';
 import type { Mark } from '../../ports/source.ts';
 import type { Generation, Intent, Revocation, SlotRecord } from '../store/records.ts';
 import type { WantedSlot } from './wanted.ts';
@@ -16,9 +16,8 @@ export function newSlotRecord(mirror: string, now: number, marks: readonly Mark[
 
 /** Notes where the slot now mints and mirrors, without forgetting where it did before. */
 export function withDeclaration(record: SlotRecord, { declaration, mirror }: WantedSlot, now: number): SlotRecord {
-  const present = digest(declaration.source);
   const former = record.origins
-    .filter(({ kind, spec }) => digest({ kind, spec }) !== present)
+    .filter(({ kind, spec }) => !isSameJson({ kind, spec }, declaration.source))
     .map((origin) => ({ ...origin, supersededAt: origin.supersededAt ?? now }));
   const origins = [declaration.source, ...former];
   if (record.mirror === mirror) return { ...record, origins };

@@ -48,7 +48,7 @@ export async function assumedObjects(
 }
 
 /** What sweeps will remove under this configuration and these clusters. It reads the table, and calls no cluster. */
-export async function removalsUnder(deps: StoreDeps, inventory: Inventory): Promise<RemovalsUnder> {
+export async function previewRemovals(deps: StoreDeps, inventory: Inventory): Promise<RemovalPreview[]> {
   const removals: RemovalPreview[] = [];
   for (const removal of pendingRemovals(deps, inventory, await loadAllStates(deps))) {
     const { kind, name, cluster, after, hold } = removal;
@@ -56,8 +56,13 @@ export async function removalsUnder(deps: StoreDeps, inventory: Inventory): Prom
     if (kind !== 'support' || objects.length > 0)
       removals.push({ kind, name, cluster, after: timestamp(after), hold, objects });
   }
+  return removals;
+}
+
+/** For a configuration that is about to be applied. */
+export async function removalsUnder(deps: StoreDeps, inventory: Inventory): Promise<RemovalsUnder> {
   return {
-    removals,
+    removals: await previewRemovals(deps, inventory),
     warnings: [...(await droppedTeams(deps, inventory)), ...doubtsAbout(inventory).map(({ reason }) => reason)],
   };
 }

@@ -62,13 +62,8 @@ export async function policy(
   const { credential, cluster } = asked;
   if (credential !== undefined && !inventory.applied)
     throw new InputError('no configuration has been applied. Run `tokenwheel apply FILE`, or add --config FILE.');
-  const names = [...inventory.config.credentials.keys()];
-  if (credential !== undefined && document === undefined && !names.includes(credential)) {
-    throw new InputError(
-      `there is no credential "${credential}". ${suggest(credential, names)} For one that is not applied yet, add --config FILE.`,
-    );
-  }
-  const statements = statementsFor({ name: deployment.name, config: inventory.config, arn }, asked);
+  const ifUnknown = document === undefined ? 'For one that is not applied yet, add --config FILE.' : undefined;
+  const statements = statementsFor({ name: deployment.name, config: inventory.config, arn, ifUnknown }, asked);
   if (credential !== undefined && cluster !== undefined) requireSlot(inventory, credential, cluster);
   const assuming = trusts.map(({ provider, conditions }) => ({
     Principal: { Federated: provider },

@@ -12,6 +12,8 @@ export interface PolicyScope {
   arn: FormatArn;
   /** The ARN of the key for mirrors that name none. */
   defaultKey?: string | undefined;
+  /** What else to try for a credential that `config` does not have. */
+  ifUnknown?: string | undefined;
 }
 
 export interface Reading {
@@ -46,11 +48,11 @@ function decryptingWith(arn: FormatArn, secret: string, key: string, region?: st
 
 /** Reading one credential's mirrors and their replicas. */
 export function readingStatements(scope: PolicyScope, { credential, cluster }: Reading): IamStatement[] {
-  const { name, config, arn, defaultKey } = scope;
+  const { name, config, arn, defaultKey, ifUnknown = '' } = scope;
   const declaration = config.credentials.get(credential);
   if (!declaration)
     throw new InputError(
-      `there is no credential "${credential}". ${suggest(credential, [...config.credentials.keys()])}`,
+      `there is no credential "${credential}". ${suggest(credential, [...config.credentials.keys()])} ${ifUnknown}`.trimEnd(),
     );
   if (cluster !== undefined) checkValid(nameSchema, cluster);
 

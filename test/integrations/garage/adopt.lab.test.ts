@@ -205,7 +205,7 @@ describeLab('adopted GarageAdminTokens', () => {
       'bad-time': [{ ...external, expiration: 'next Tuesday' }, /RFC 3339/],
       'both-ends': [{ ...external, expiration: inSeconds(3600), neverExpires: true }, /exclude each other/],
       'template-label': [{ ...external, secretTemplate: { labels: { a: '{{fields.token}}' } } }, /labels.a/],
-      'taken-secret': [{ ...external, secretTemplate: { name: 'root' } }, /root/],
+      'taken-secret': [{ ...external, secretTemplate: { name: 'root' } }, /\broot\b/],
     };
     await Promise.all([
       wheel.add('good', external),
