@@ -1,4 +1,4 @@
-import pMap from 'p-map';
+import pMap, { pMapSkip } from 'p-map';
 import type { Cluster } from '../../ports/cluster.ts';
 import { digest } from '../../ports/formats/hash.ts';
 import { labelsIn, MARK } from '../../ports/marks.ts';
@@ -8,8 +8,10 @@ import type { SecretHead } from '../../ports/services/secrets.ts';
 import type { Settings } from '../../ports/settings.ts';
 import { modifyDocument } from '../store/documents.ts';
 import type { Membership } from '../store/records.ts';
+import { loadRequests } from '../store/requests.ts';
 import { wake } from '../store/schedule.ts';
-import { recoverFormers } from './former/records.ts';
+import { loadState } from '../store/state.ts';
+import { recoverFormers, REGISTERED } from './former/records.ts';
 import { EMPTY_MEMBERSHIP, loadInventory, MEMBERSHIP, type Inventory } from './inventory.ts';
 
 function affectedBy(before: Inventory, after: Inventory): string[] {
@@ -111,13 +113,25 @@ export function justRestored(
   return restored.filter(({ at }) => now < at + settle);
 }
 
+/** Whether the secret does not show at all, and was stored so lately that a stale read would not show it. */
+async function isTooNewToShow(deps: EngineDeps, name: string, { settle }: Settings): Promise<boolean> {
+  const [requests, { record }] = await Promise.all([loadRequests(deps, name), loadState(deps, name)]);
+  const storedAt = requests.find(({ request }) => request.id === REGISTERED)?.request.at ?? record?.login?.since;
+  if (storedAt === undefined || deps.clock.now() >= storedAt + settle) return false;
+  return (await deps.secrets.describe(clusterSecretName(deps.deployment.name, name)))?.deleted !== true;
+}
+
 /** Brings the inventory up to date with clusters that any tool has registered. Gives the clusters that it woke. */
 export async function refreshRegistered(deps: EngineDeps): Promise<string[]> {
   const [{ membership: seen, config }, heads] = [await loadInventory(deps), await listRegistrations(deps)];
   await recoverFormers(deps, heads);
   const restored = justRestored(seen, config.settings, deps.clock.now());
-  const changes = [...(await differences(deps, seen, heads))].filter(
-    ([name, cluster]) => cluster ?? !restored.some((entry) => entry.name === name),
+  const isGone = async (name: string): Promise<boolean> =>
+    !restored.some((entry) => entry.name === name) && !(await isTooNewToShow(deps, name, config.settings));
+  const changes = await pMap(
+    await differences(deps, seen, heads),
+    async (change) => (change[1] !== undefined || (await isGone(change[0])) ? change : pMapSkip),
+    { concurrency: 16 },
   );
   const entry = ({ registered, restoring }: Membership, name: string): string =>
     digest([registered?.find((cluster) => cluster.name === name), restoring?.includes(name) ?? false]);

@@ -31,6 +31,14 @@ function mayOwe(pass: PassScope, slot: SlotRecord, { action, generation }: Reque
   return values.length > 0 || slot.paused !== 'revoked' || slot.purge !== undefined;
 }
 
+/** The name moved just after it was rotated, and all that its former cluster has yet to revoke is the value in force. */
+function awaitsSuccessor(pass: PassActor, credential: string, former: string, slot: SlotRecord): boolean {
+  const current = pass.wanted.slots.has(credential) ? pass.state.slots.get(credential)?.current : undefined;
+  if (current?.former !== former) return false;
+  const seenTo = [current, ...slot.condemned].map(({ generation }) => generation);
+  return mintedValues(pass.deps.kinds, slot, pass.now()).every(({ generation }) => seenTo.includes(generation));
+}
+
 /** Has the clusters that this name once led to revoke what they issued, for the slots that `request` has been served for. */
 async function passOn(pass: PassActor, request: Request, formers: ReadonlyMap<string, ReadonlyState>): Promise<void> {
   const { id, at, actor, reason, action, generation } = request;
@@ -39,6 +47,7 @@ async function passOn(pass: PassActor, request: Request, formers: ReadonlyMap<st
     const credentials = Object.keys(request.owed ?? {}).filter((credential) => {
       const slot = slots.get(credential);
       if (!slot || slot.paused === 'revoked' || (slot.removal && !slot.removal.keep)) return false;
+      if (action === 'rotate' && awaitsSuccessor(pass, credential, name, slot)) return false;
       return mayOwe(pass, slot, request) && !slot.condemned.some((entry) => entry.generation === generation);
     });
     if (credentials.length === 0) continue;

@@ -3,7 +3,8 @@ import { loadInventory } from '../../core/inventory/inventory.ts';
 import { justRestored, listing, withRegistrations } from '../../core/inventory/membership.ts';
 import { mirrorMarks } from '../../core/slots/mirror.ts';
 import { appendHistory, eventAt } from '../../core/store/history.ts';
-import { submitRequests } from '../../core/store/requests.ts';
+import { loadRequests, submitRequests } from '../../core/store/requests.ts';
+import { loadState } from '../../core/store/state.ts';
 import { parseVersionId, versionIdOf } from '../../core/store/version.ts';
 import type { Cluster } from '../../ports/cluster.ts';
 import { InputError } from '../../ports/errors.ts';
@@ -58,16 +59,26 @@ function changedMeanwhile({ name }: SecretHead): Error {
   return new Error(`${name} was changed while this ran, and stays as it now is. Run this again.`);
 }
 
+/** Whether the table knows of another login than this, in which case the read that showed it may be stale. */
+async function isDisputed(deps: EngineDeps, name: string, { currentVersion }: SecretHead): Promise<boolean> {
+  const [requests, { record }] = await Promise.all([loadRequests(deps, name), loadState(deps, name)]);
+  const latest = requests.find(({ request }) => request.id === REGISTERED)?.request.login ?? record?.login?.versionId;
+  return latest !== undefined && latest !== currentVersion;
+}
+
 /** Gives the version that is then current. */
 async function putLogin(
-  { secrets }: EngineDeps,
+  deps: EngineDeps,
+  name: string,
   head: SecretHead,
   version: { text: string; versionId: string },
   replacing: string | undefined,
 ): Promise<string | undefined> {
+  const { secrets } = deps;
   const stored = await secrets.read(head.arn);
   // Another version may be one whose promotion is still on its way, and only a new one fences that off.
-  if (stored && decodeText(stored.bytes) === version.text && head.versions.length <= 1) return head.currentVersion;
+  const isThere = stored && decodeText(stored.bytes) === version.text && head.versions.length <= 1;
+  if (isThere && !(await isDisputed(deps, name, head))) return head.currentVersion;
   await secrets.put(head.arn, { ...version, stage: replacing === undefined ? CURRENT_STAGE : STAGED_STAGE });
   if (replacing === undefined) return version.versionId;
   await secrets.promote(head.arn, version.versionId, replacing).catch(async (error: unknown) => {
@@ -128,7 +139,9 @@ export async function storeLogin(
     }));
     await secrets.restore(head.arn);
   }
-  const current = head ? await putLogin(deps, head, { text, versionId }, replacing ?? head.currentVersion) : versionId;
+  const current = head
+    ? await putLogin(deps, name, head, { text, versionId }, replacing ?? head.currentVersion)
+    : versionId;
   if (head) {
     const stale = Object.keys(head.tags).filter(
       (key) => !(key in tags) && (key in marks || (afresh && key.startsWith(LABEL_TAG_PREFIX))),

@@ -17,7 +17,7 @@ import type { EngineDeps } from '../../ports/services/deps.ts';
 import { work, type CommandContext } from '../common/context.ts';
 import { recordRegistered } from '../common/registrations.ts';
 import { CLUSTERS_AT_ONCE, withLease } from '../common/visit.ts';
-import { describeRegistration, endAccess, enter, isUnregistered } from './leave-access.ts';
+import { describeRegistration, endAccess, enter, giveUpUnrecordedAccess, isUnregistered } from './leave-access.ts';
 import { deliveriesWith, slotsIn, withFormers, type States } from './leave-preview.ts';
 
 // How clusters leave. Each step can be repeated, and the way into a cluster goes last.
@@ -152,7 +152,8 @@ export async function depart(
   const { deps } = context;
   const states = await empty(context, leaving, keep, reason);
   const inventory = await loadInventory(deps);
-  const members = [...leaving].flatMap((name) => inventory.clusters.get(name) ?? []);
+  const present = [...leaving].flatMap((name) => inventory.clusters.get(name) ?? []);
+  const members = present.filter(({ name }) => inventory.isLeaving(name));
   const obstacles = new Map<string, string>();
   const leftBehind: Remark[] = [];
   const all = withFormers(states, leaving);
@@ -160,6 +161,8 @@ export async function depart(
     if (all.has(name)) obstacles.set(name, obstacle);
     else leftBehind.push({ cluster: name, reason: `a delivery here will be removed when it can be: ${obstacle}` });
   }
+  for (const { name } of present.filter((cluster) => !members.includes(cluster)))
+    obstacles.set(name, 'it was added or joined while this ran, and keeps its access');
   const eachMember = (clusters: Cluster[], step: (cluster: Cluster) => Promise<void>): Promise<unknown> =>
     pMap(
       clusters,
@@ -179,9 +182,10 @@ export async function depart(
   // Under the lease, or a pass could renew the access that is being ended.
   await eachMember(going, (cluster) =>
     withLease(deps, cluster.name, PASS_BUDGET + CLOSING_TIME, async () => {
-      const stays = await endAccess(context, cluster, staying, reason).catch((error: unknown) => {
+      const stays = await endAccess(context, cluster, staying, reason).catch(async (error: unknown) => {
         if (!abandon || error instanceof Pending) throw error;
         obstacles.set(cluster.name, reasonOf(error));
+        await giveUpUnrecordedAccess(context, cluster, reason);
       });
       if (stays !== undefined) leftBehind.push({ cluster: cluster.name, reason: stays });
       await removeRegistration(deps, cluster);

@@ -128,3 +128,16 @@ export async function endAccess(
   if (outcome === 'external') return 'its roles were applied by someone else. Delete what `tokenwheel rbac` printed.';
   return outcome === 'shared' ? 'the access account stays, since another name in the fleet leads here too' : undefined;
 }
+
+/** Passes give up the tokens that are on record. That of a `clusters add` that was cut off is known by its secret alone. */
+export async function giveUpUnrecordedAccess(
+  context: CommandContext,
+  { name }: Cluster,
+  reason: string,
+): Promise<void> {
+  const { deps } = context;
+  const generation = parseVersionId((await describeRegistration(deps, name))?.currentVersion)?.generation;
+  const record = (await loadState(deps, name)).slots.get(ACCESS_CREDENTIAL);
+  if (generation === undefined || record?.current?.generation === generation) return;
+  await note(context, { action: 'abandoned', credential: ACCESS_CREDENTIAL, cluster: name, generation, reason });
+}

@@ -79,8 +79,14 @@ async function handOver(pass: PassWriter, before: ClusterRecord, distinct: boole
         : record.current;
     left.set(credential, { ...rest, current, minting: undefined, failure: undefined, pendingAt: 0 });
   });
-  for (const [key, { section, name: declaration, place, id, from, memo, holds }] of state.deliveries.entries())
-    former.deliveries.set(key, { section, name: declaration, place, id, from, memo, holds });
+  for (const [
+    key,
+    { section, name: declaration, place, id, from, memo, holds, removal },
+  ] of state.deliveries.entries()) {
+    // A `--keep` that was cut off may have let the object go already.
+    const kept = removal?.keep ? { removal, unwantedSince: now } : {};
+    former.deliveries.set(key, { section, name: declaration, place, id, from, memo, holds, ...kept });
+  }
   requireTime(pass);
   await former.commit();
   for (const [credential, record] of left) state.slots.set(credential, record);
