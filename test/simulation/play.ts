@@ -135,8 +135,9 @@ async function recover(stage: Stage, people: People, { staysDown, epilogue, step
     (epilogue === 'loseTable' && did('rollback') && did('edit', 'rebuild'))
   )
     return;
-  if (faults.sprung > 0) {
-    // A write that landed late may have left a tag, an anchor or a spare Secret, which a resync puts right.
+  if (faults.sprung > 0 || did('withhold')) {
+    // A write that landed late may have left a tag, an anchor or a spare Secret, and a missing right a found object
+    // unread. A resync puts that right.
     people.act({ do: 'resync' });
     await converge(stage, undefined);
   }

@@ -94,7 +94,9 @@ export class Stage {
     const ground = { now: () => this.now(), table: () => this.table, owner: deployment.owner };
     this.watch = new Watch({ ...ground, secrets, garage, ecr, clusters, hosts }, history);
     this.every(MINUTE, MINUTE, () => this.tick());
-    this.every(HOUR, this.random.between(MINUTE, HOUR), () => !this.faults.has('noSchedule') && this.sweep(false));
+    this.every(HOUR, this.random.between(MINUTE, HOUR), () =>
+      this.faults.has('noSchedule') ? (this.watch.facts.sweepMissedAt = this.now()) : this.sweep(false),
+    );
   }
 
   now(): number {

@@ -24,8 +24,9 @@ export function mustBeListed(facts: Facts, value: Value): boolean {
 }
 
 /** What someone else has done to a value may show only when the hourly sweep tries it. An expiry is known beforehand. */
-function isDeadUnawares({ ground }: Facts, { endedBy, endedAt = 0, expiresAt }: Value): boolean {
-  return endedBy === 'outsider' && endedAt > ground.now() - UNNOTICED - HOUR && expiresAt > ground.now();
+function isDeadUnawares({ ground, sweepMissedAt }: Facts, { endedBy, endedAt = 0, expiresAt }: Value): boolean {
+  const untriedAt = Math.max(endedAt + UNNOTICED, sweepMissedAt);
+  return endedBy === 'outsider' && untriedAt > ground.now() - HOUR && expiresAt > ground.now();
 }
 
 function requireSeen({ ground, reachedAt }: Facts, cluster: string, what: string): void {
@@ -97,10 +98,12 @@ function requireNothingForgotten(facts: Facts, { slots, owed }: Status): void {
       ({ cluster, credential, state }) =>
         value.slot === `${cluster}/${credential}` && (state === 'failing' || state === 'pending'),
     );
-  // A frozen worker may promote after another has taken its intent's place. The next pass finds that out.
+  // Another may take an intent's place before a frozen worker promotes, or before a read shows that a dead one did.
+  // The next pass finds that out.
   const isLate = (value: Value): boolean => {
     const last = facts.publications.get(value.slot)?.at(-1);
-    return last?.value === value && last.by.frozenFor > 0 && last.at > facts.ground.now() - SETTLE - 2 * MINUTE;
+    const unseen = last && (last.by.frozenFor > 0 || last.by.state === 'crashed');
+    return last?.value === value && unseen === true && last.at > facts.ground.now() - SETTLE - 2 * MINUTE;
   };
   for (const value of facts.values) {
     const generation = generationOf(value);

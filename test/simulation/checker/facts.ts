@@ -166,6 +166,8 @@ export class Facts {
   /** When the table in use first held a configuration. */
   configuredAt = Infinity;
   lastWriteAt = 0;
+  /** When the hourly sweep last did not start, since its schedule had stopped. */
+  sweepMissedAt = 0;
   /** The last call by a worker that had been frozen. */
   thawedCallAt = 0;
 

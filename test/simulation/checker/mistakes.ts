@@ -37,9 +37,11 @@ export class Mistakes {
       // Only what stood before the typo, as it is still meant to be, and that no removal has its eye on.
       const unchanged = (wish: SlotWish | ObjectWish): boolean =>
         JSON.stringify(wish) === JSON.stringify(meant.slots.get(wish.id) ?? meant.objects.get(wish.id));
+      // A new table that gets the typo first knows nothing of the Secrets that it leaves out.
+      const known = facts.configuredAt === Infinity ? [] : [...objects.values()];
       const working = [
         ...[...slots.values()].filter(unchanged).flatMap((slot) => this.partsOf(slot)),
-        ...[...objects.values()].filter(unchanged).map((object) => this.contentOf(object)),
+        ...known.filter(unchanged).map((object) => this.contentOf(object)),
       ];
       this.working = typo && !this.typo ? working.filter((part) => part.holds() && !this.removals.eyes(part.id)) : [];
       this.isOfFanOut = [...objects.values()].some(({ fannedBy }) => fannedBy && fannedBy === typo?.name);

@@ -34,9 +34,17 @@ function isOvertaken(facts: Facts, { slot, mintedAt = 0 }: Value, { startedAt }:
     .some(({ at }) => at < mintedAt && alive.some(({ publishedAt = Infinity }) => publishedAt < at));
 }
 
+/** A `--revoke-now` whose promotion lands after its request has closed still takes all that precedes the next publication. */
+function followsLatePromotion(facts: Facts, { slot, mintedAt = 0 }: Value): boolean {
+  const last = facts.publications.get(slot)?.findLast(({ at }) => at < mintedAt);
+  return facts
+    .ordersFor(slot, 'rotate')
+    .some(({ revokeNow, closedAt }) => revokeNow && last && last.by.startedAt <= closedAt && closedAt < last.at);
+}
+
 function isCutShort(facts: Facts, value: Value): boolean {
   const { slot, name, mintedAt = 0, publishedAt } = value;
-  if (publishedAt === undefined && isOwed(facts, value)) return true;
+  if (publishedAt === undefined && (isOwed(facts, value) || followsLatePromotion(facts, value))) return true;
   if (facts.ordersFor(slot, 'revokeGeneration').some(({ generation }) => name.endsWith(generation ?? '?'))) return true;
   return facts.ordersFor(slot, 'rotate').some(({ revokeNow, closedAt }) => revokeNow && mintedAt <= closedAt);
 }

@@ -402,7 +402,8 @@ export class Watch {
       // A `--keep` that was cut off, and then repeated without it: the latest word counts.
       const unkept = !after && this.letGo.has(before?.metadata.uid ?? '') && facts.departures.at(-1)?.keep === false;
       // So does an `add` that follows it.
-      const retaken = after && this.letGo.has(after.metadata.uid) && facts.wishes.objects.has(id);
+      const retaken =
+        this.letGo.has(before?.metadata.uid ?? '') && (after ?? before?.immutable) && facts.wishes.objects.has(id);
       if (
         before &&
         !unkept &&
@@ -418,6 +419,7 @@ export class Watch {
       const hasTheirs = (object: KubeObject): boolean => Object.hasOwn(object.data ?? {}, 'theirs');
       if (before && after && hasTheirs(before) && !hasTheirs(after))
         throw new Violation("4: an import lost someone else's key", id);
+      if (facts.isOurs(before) && after && !facts.isOurs(after)) this.letGo.add(after.metadata.uid);
       if (former) {
         if (
           facts.valueOf(before) &&
@@ -431,10 +433,7 @@ export class Watch {
         return this.judgeRevocations(worker);
       }
       if (after && !before && this.removals.allows(id, worker)) facts.strays.add(after.metadata.uid);
-      if (held && after && !facts.isOurs(after)) {
-        facts.delivered.delete(id);
-        this.letGo.add(after.metadata.uid);
-      }
+      if (held && after && !facts.isOurs(after)) facts.delivered.delete(id);
       // An immutable Secret can only be replaced, which must leave its successor saved in the cluster.
       const replaced =
         before?.immutable &&
