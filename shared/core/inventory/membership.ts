@@ -113,12 +113,11 @@ export function justRestored(
   return restored.filter(({ at }) => now < at + settle);
 }
 
-/** Whether the secret does not show at all, and was stored so lately that a stale read would not show it. */
-async function isTooNewToShow(deps: EngineDeps, name: string, { settle }: Settings): Promise<boolean> {
+/** Whether a cluster's login was stored so lately that a stale read may show no secret at all. */
+export async function wasJustStored(deps: StoreDeps, name: string, { settle }: Settings): Promise<boolean> {
   const [requests, { record }] = await Promise.all([loadRequests(deps, name), loadState(deps, name)]);
   const storedAt = requests.find(({ request }) => request.id === REGISTERED)?.request.at ?? record?.login?.since;
-  if (storedAt === undefined || deps.clock.now() >= storedAt + settle) return false;
-  return (await deps.secrets.describe(clusterSecretName(deps.deployment.name, name)))?.deleted !== true;
+  return storedAt !== undefined && deps.clock.now() < storedAt + settle;
 }
 
 /** Brings the inventory up to date with clusters that any tool has registered. Gives the clusters that it woke. */
@@ -126,8 +125,11 @@ export async function refreshRegistered(deps: EngineDeps): Promise<string[]> {
   const [{ membership: seen, config }, heads] = [await loadInventory(deps), await listRegistrations(deps)];
   await recoverFormers(deps, heads);
   const restored = justRestored(seen, config.settings, deps.clock.now());
-  const isGone = async (name: string): Promise<boolean> =>
-    !restored.some((entry) => entry.name === name) && !(await isTooNewToShow(deps, name, config.settings));
+  const isGone = async (name: string): Promise<boolean> => {
+    if (restored.some((entry) => entry.name === name)) return false;
+    if (!(await wasJustStored(deps, name, config.settings))) return true;
+    return (await deps.secrets.describe(clusterSecretName(deps.deployment.name, name)))?.deleted === true;
+  };
   const changes = await pMap(
     await differences(deps, seen, heads),
     async (change) => (change[1] !== undefined || (await isGone(change[0])) ? change : pMapSkip),

@@ -199,11 +199,11 @@ async function observeUnlisted(
 export async function observeValue(pass: PassScope, view: SlotView): Promise<SlotView> {
   const { source } = view.slot;
   const { current, paused } = view.record;
-  if (paused) return view;
-  if (!isMinter(source)) return observeReading(pass, view, source);
-  if (!current) return view;
+  if (!isMinter(source)) return paused ? view : observeReading(pass, view, source);
+  if (!current || paused === 'revoked') return view;
   const issuer = issuerOf(view, current.generation);
   if (!issuer) return observeUnlisted(pass, view, current);
+  if (paused) return view;
   // Safeguard: only the sweep reads a mirror.
   if (view.mirror !== 'inForce' || !view.requests.some(({ action }) => action === 'sweep')) return view;
   const verdict = await issuer.source.verify(pass.context, issuer.ref, await currentValue(pass, current));

@@ -238,6 +238,7 @@ export async function addClusterAsIs(
       labels,
       kubeconfig,
       replacing: earlier?.login?.versionId,
+      enrolled: seen.access?.some(({ cluster: other }) => other === name),
       onStored,
     });
     // A pass may have taken the secret over again, and revoking its token would lock us out.

@@ -51,6 +51,8 @@ export interface Registration {
   generation?: string | undefined;
   /** The version that it takes the place of. Any other has a login that nobody has seen to. */
   replacing?: string | undefined;
+  /** The cluster has a token of ours under this name, which a stale read may be hiding. */
+  enrolled?: boolean | undefined;
   /** Runs once the secret is stored, before any pass is woken. */
   onStored?: (() => Promise<void>) | undefined;
 }
@@ -69,7 +71,7 @@ async function isDisputed(deps: EngineDeps, name: string, { currentVersion }: Se
 /** Gives the version that is then current. */
 async function putLogin(
   deps: EngineDeps,
-  name: string,
+  { name, enrolled }: Registration,
   head: SecretHead,
   version: { text: string; versionId: string },
   replacing: string | undefined,
@@ -78,7 +80,7 @@ async function putLogin(
   const stored = await secrets.read(head.arn);
   // Another version may be one whose promotion is still on its way, and only a new one fences that off.
   const isThere = stored && decodeText(stored.bytes) === version.text && head.versions.length <= 1;
-  if (isThere && !(await isDisputed(deps, name, head))) return head.currentVersion;
+  if (isThere && !enrolled && !(await isDisputed(deps, name, head))) return head.currentVersion;
   await secrets.put(head.arn, { ...version, stage: replacing === undefined ? CURRENT_STAGE : STAGED_STAGE });
   if (replacing === undefined) return version.versionId;
   await secrets.promote(head.arn, version.versionId, replacing).catch(async (error: unknown) => {
@@ -140,7 +142,7 @@ export async function storeLogin(
     await secrets.restore(head.arn);
   }
   const current = head
-    ? await putLogin(deps, name, head, { text, versionId }, replacing ?? head.currentVersion)
+    ? await putLogin(deps, registration, head, { text, versionId }, replacing ?? head.currentVersion)
     : versionId;
   if (head) {
     const stale = Object.keys(head.tags).filter(

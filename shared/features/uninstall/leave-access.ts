@@ -2,7 +2,7 @@ import { tearDownAccess } from '../../core/cleanup/end-access.ts';
 import { loadFormers } from '../../core/inventory/former/records.ts';
 import { requireFreshLogin } from '../../core/inventory/former/stale-login.ts';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { justRestored } from '../../core/inventory/membership.ts';
+import { justRestored, wasJustStored } from '../../core/inventory/membership.ts';
 import { connect, isLockedOut } from '../../core/reconcile/connect.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { Pass } from '../../core/reconcile/pass.ts';
@@ -46,13 +46,15 @@ export async function enter(deps: EngineDeps, { name, managed }: Cluster): Promi
   return { pass, open };
 }
 
-/** Throws while a secret that has just been restored is shown as deleted, since that read may be stale. */
+/** Throws while a secret that has just been stored or restored is shown as missing or deleted: that read may be stale. */
 export async function describeRegistration(deps: EngineDeps, name: string): Promise<SecretHead | undefined> {
   const secret = clusterSecretName(deps.deployment.name, name);
   const head = await deps.secrets.describe(secret);
-  if (!head?.deleted) return head;
+  if (head?.deleted === false) return head;
   const { membership, config } = await loadInventory(deps);
-  if (justRestored(membership, config.settings, deps.clock.now()).some((entry) => entry.name === name))
+  if (!head && (await wasJustStored(deps, name, config.settings)))
+    throw new Pending(`waiting for Secrets Manager to show ${secret}, which is new. Try again in a few minutes.`);
+  if (head && justRestored(membership, config.settings, deps.clock.now()).some((entry) => entry.name === name))
     throw new Pending(
       `waiting for Secrets Manager to show whether ${secret} has been restored. Try again in a few minutes.`,
     );
