@@ -81,6 +81,7 @@ export class Administrators {
     if (rivals.some(([, { worker }]) => worker.state === 'running') || (this.uninstalled && name !== '')) return;
     const givingUp = this.unfinished.find((other) => other.do === 'remove' && other.how === 'abandon');
     if (action.do === 'uninstall' && action.how !== 'abandon' && givingUp) return this.act(givingUp);
+    const superseded = name === '' ? [...this.attempts].filter(([other]) => other !== '') : [];
     if (name === '') this.attempts.clear();
     const before = this.attempts.get(name);
     if (before?.finished === false && 'formerOnly' in action && action.formerOnly && action !== before.action) return;
@@ -109,6 +110,7 @@ export class Administrators {
         if (error instanceof InputError) finish();
         // An uninstall that is refused after a lost table says to apply the configuration.
         if (error instanceof InputError && name === '') this.uninstalled = false;
+        if (error instanceof InputError) for (const [other, earlier] of superseded) this.attempts.set(other, earlier);
         if (error instanceof InputError && displaced) this.attempts.set(name, displaced);
         throw error;
       }

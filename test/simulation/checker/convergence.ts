@@ -19,11 +19,12 @@ export interface Calm {
   members: readonly string[];
 }
 
-/** An order counts unless the table took it along, or its slot was not wanted at some time since. */
+/** An order counts unless the table took it along or did not know the fleet yet, or its slot was not wanted at some time since. */
 function standingOrders(facts: Facts, slot: string, action: string): Facts['orders'] {
+  const readyAt = Math.max(facts.configuredAt, facts.listedAt ?? 0);
   return facts
     .ordersFor(slot, action)
-    .filter(({ at }) => at > facts.configuredAt && facts.wishesSince(at).every(({ slots }) => slots.has(slot)));
+    .filter(({ at }) => at > readyAt && facts.wishesSince(at).every(({ slots }) => slots.has(slot)));
 }
 
 function mustStay(facts: Facts, slot: string, action: 'pause' | 'revoke'): boolean {

@@ -165,6 +165,8 @@ export class Facts {
   tableLostAt = 0;
   /** When the table in use first held a configuration. */
   configuredAt = Infinity;
+  /** And a list of clusters. */
+  listedAt: number | undefined;
   lastWriteAt = 0;
   /** When the hourly sweep last did not start, since its schedule had stopped. */
   sweepMissedAt = 0;

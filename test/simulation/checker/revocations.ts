@@ -149,6 +149,14 @@ export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Val
   }
   requireReplaced(facts, value, worker);
   if (removals.wasAllowedAfter(value.slot, value.mintedAt ?? 0)) return 'order';
+  // A former cluster's removal goes through with what it has begun to revoke, though its name has come back to it.
+  const swept = facts.orders.some(
+    (order) => order.action === 'remove' && order.cluster.startsWith(`${cluster}@`) && order.at > (value.mintedAt ?? 0),
+  );
+  if (movedSince && swept) {
+    requireMoved(watch, value, worker);
+    return 'order';
+  }
   if (isCutShort(facts, value) || isOvertaken(facts, value, worker)) return 'schedule';
   requireMoved(watch, value, worker);
   requireWaited(facts, value);

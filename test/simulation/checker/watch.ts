@@ -181,6 +181,7 @@ export class Watch {
     const { facts } = this;
     facts.tableLostAt = facts.ground.now();
     facts.configuredAt = Infinity;
+    facts.listedAt = undefined;
     facts.known.clear();
     for (const order of facts.orders) order.closedAt = Math.min(order.closedAt, facts.tableLostAt);
   }
@@ -261,6 +262,7 @@ export class Watch {
     if (partition === 'documents' && key === 'configuration' && name === 'table.delete') this.unconfigured();
     if (partition === 'documents' && key === 'inventory' && name === 'table.put') {
       const before = this.census;
+      facts.listedAt ??= now;
       this.census = censusUnder(facts.ground, body, before);
       const text = ({ clusters, closing }: Census): string =>
         JSON.stringify([
