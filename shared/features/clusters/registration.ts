@@ -80,7 +80,8 @@ async function putLogin(
   const stored = await secrets.read(head.arn);
   // Another version may be one whose promotion is still on its way, and only a new one fences that off.
   const isThere = stored && decodeText(stored.bytes) === version.text && head.versions.length <= 1;
-  if (isThere && !enrolled && !(await isDisputed(deps, name, head))) return head.currentVersion;
+  if (isThere && !enrolled && replacing === head.currentVersion && !(await isDisputed(deps, name, head)))
+    return head.currentVersion;
   await secrets.put(head.arn, { ...version, stage: replacing === undefined ? CURRENT_STAGE : STAGED_STAGE });
   if (replacing === undefined) return version.versionId;
   await secrets.promote(head.arn, version.versionId, replacing).catch(async (error: unknown) => {
