@@ -113,11 +113,20 @@ export function justRestored(
   return restored.filter(({ at }) => now < at + settle);
 }
 
+/** What the table knows of the login that was last stored for a cluster. */
+export async function lastStored(
+  deps: StoreDeps,
+  name: string,
+): Promise<{ at: number | undefined; versionId: string | undefined }> {
+  const [requests, { record }] = await Promise.all([loadRequests(deps, name), loadState(deps, name)]);
+  const registered = requests.find(({ request }) => request.id === REGISTERED)?.request;
+  return { at: registered?.at ?? record?.login?.since, versionId: registered?.login ?? record?.login?.versionId };
+}
+
 /** Whether a cluster's login was stored so lately that a stale read may show no secret at all. */
 export async function wasJustStored(deps: StoreDeps, name: string, { settle }: Settings): Promise<boolean> {
-  const [requests, { record }] = await Promise.all([loadRequests(deps, name), loadState(deps, name)]);
-  const storedAt = requests.find(({ request }) => request.id === REGISTERED)?.request.at ?? record?.login?.since;
-  return storedAt !== undefined && deps.clock.now() < storedAt + settle;
+  const { at } = await lastStored(deps, name);
+  return at !== undefined && deps.clock.now() < at + settle;
 }
 
 /** Brings the inventory up to date with clusters that any tool has registered. Gives the clusters that it woke. */

@@ -1,10 +1,9 @@
 import { REGISTERED } from '../../core/inventory/former/records.ts';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { justRestored, listing, withRegistrations } from '../../core/inventory/membership.ts';
+import { justRestored, lastStored, listing, withRegistrations } from '../../core/inventory/membership.ts';
 import { mirrorMarks } from '../../core/slots/mirror.ts';
 import { appendHistory, eventAt } from '../../core/store/history.ts';
-import { loadRequests, submitRequests } from '../../core/store/requests.ts';
-import { loadState } from '../../core/store/state.ts';
+import { submitRequests } from '../../core/store/requests.ts';
 import { parseVersionId, versionIdOf } from '../../core/store/version.ts';
 import type { Cluster } from '../../ports/cluster.ts';
 import { InputError } from '../../ports/errors.ts';
@@ -63,9 +62,8 @@ function changedMeanwhile({ name }: SecretHead): Error {
 
 /** Whether the table knows of another login than this, in which case the read that showed it may be stale. */
 async function isDisputed(deps: EngineDeps, name: string, { currentVersion }: SecretHead): Promise<boolean> {
-  const [requests, { record }] = await Promise.all([loadRequests(deps, name), loadState(deps, name)]);
-  const latest = requests.find(({ request }) => request.id === REGISTERED)?.request.login ?? record?.login?.versionId;
-  return latest !== undefined && latest !== currentVersion;
+  const { versionId } = await lastStored(deps, name);
+  return versionId !== undefined && versionId !== currentVersion;
 }
 
 /** Gives the version that is then current. */

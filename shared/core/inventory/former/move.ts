@@ -79,10 +79,8 @@ async function handOver(pass: PassWriter, before: ClusterRecord, distinct: boole
         : record.current;
     left.set(credential, { ...rest, current, minting: undefined, failure: undefined, pendingAt: 0 });
   });
-  for (const [
-    key,
-    { section, name: declaration, place, id, from, memo, holds, removal },
-  ] of state.deliveries.entries()) {
+  for (const [key, record] of state.deliveries.entries()) {
+    const { section, name: declaration, place, id, from, memo, holds, removal } = record;
     // A `--keep` that was cut off may have let the object go already.
     const kept = removal?.keep ? { removal, unwantedSince: now } : {};
     former.deliveries.set(key, { section, name: declaration, place, id, from, memo, holds, ...kept });
