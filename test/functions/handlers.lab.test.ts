@@ -1,5 +1,5 @@
 import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
-import { beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
 import { leadsElsewhere } from '../../lab/servers/aws.ts';
 import { perform } from '../../shared/features/common/jobs.ts';
 import { loadStatus } from '../../shared/features/common/status.ts';
@@ -35,6 +35,14 @@ describeLab("the handlers, through moto's FIFO queue", () => {
     await eventually(async () => (await deliver()) && ended, { timeout: 110_000 });
     return call;
   }
+
+  const printed = [];
+  beforeAll(() => {
+    jest.spyOn(process.stdout, 'write').mockImplementation((line) => printed.push(String(line)) > 0);
+  });
+  afterAll(() => {
+    jest.restoreAllMocks();
+  });
 
   beforeAll(async () => {
     wheel = await deployment({ register: CLUSTERS });

@@ -5,52 +5,63 @@ import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
 import { SECRET, secretFields } from '../../../shared/ports/services/kube.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { deployment, describeLab, lab } from '../../support/lab.ts';
+import { isMissing } from '../../support/programs.ts';
 
 const HOST = '111122223333.dkr.ecr.eu-west-1.amazonaws.com';
+const testWithRegistry = isMissing('docker-registry', 'ECR logins against a real registry') ? test.skip : test;
 const running = [];
 afterAll(() => Promise.all(running.map((each) => each.stop())));
 
 describeLab('an ECR login from a stand-in, and a real registry', () => {
-  test('is published only once the registry takes it, reaches a pull Secret, and is not minted again', async () => {
-    const wheel = await deployment({ register: ['hub'] });
-    const { deps, namespace } = wheel;
-    const registry = await startRegistry(lab().folder);
-    let honoured = false;
-    const ecr = await startEcr(lab().aws, async (password) => void (honoured && (await registry.admit(password))));
-    running.push(registry, ecr);
-    const client = ecrClient({ deployment: deps.deployment, now: Date.now, aws: { ...wheel.aws, endpoint: ecr.url } });
-    deps.services = async () => client;
-    // The registry's name leads to ours, and no other leads anywhere.
-    deps.http = async (request) => {
-      expect(new URL(request.url).origin).toBe(`https://${HOST}`);
-      return send({ ...request, url: registry.url + new URL(request.url).pathname });
-    };
-    await wheel.configure({
-      credentials: { ecr: { ecrLogin: { region: 'eu-west-1', roleArn: 'arn:aws:iam::111122223333:role/pull' } } },
-      secrets: { pull: { from: 'ecr', clusters: '*', metadata: { namespace, name: 'pull' }, format: 'dockerConfig' } },
-    });
+  testWithRegistry(
+    'is published only once the registry takes it, reaches a pull Secret, and is not minted again',
+    async () => {
+      const wheel = await deployment({ register: ['hub'] });
+      const { deps, namespace } = wheel;
+      const registry = await startRegistry(lab().folder);
+      let honoured = false;
+      const ecr = await startEcr(lab().aws, async (password) => void (honoured && (await registry.admit(password))));
+      running.push(registry, ecr);
+      const client = ecrClient({
+        deployment: deps.deployment,
+        now: Date.now,
+        aws: { ...wheel.aws, endpoint: ecr.url },
+      });
+      deps.services = async () => client;
+      // The registry's name leads to ours, and no other leads anywhere.
+      deps.http = async (request) => {
+        expect(new URL(request.url).origin).toBe(`https://${HOST}`);
+        return send({ ...request, url: registry.url + new URL(request.url).pathname });
+      };
+      await wheel.configure({
+        credentials: { ecr: { ecrLogin: { region: 'eu-west-1', roleArn: 'arn:aws:iam::111122223333:role/pull' } } },
+        secrets: {
+          pull: { from: 'ecr', clusters: '*', metadata: { namespace, name: 'pull' }, format: 'dockerConfig' },
+        },
+      });
 
-    expect((await wheel.run()).slots).toMatchObject([
-      { state: 'failing', reason: expect.stringContaining(`not published: the registry ${HOST} rejects it (401)`) },
-    ]);
-    await expect(wheel.mirror('ecr')).rejects.toThrow();
+      expect((await wheel.run()).slots).toMatchObject([
+        { state: 'failing', reason: expect.stringContaining(`not published: the registry ${HOST} rejects it (401)`) },
+      ]);
+      await expect(wheel.mirror('ecr')).rejects.toThrow();
 
-    honoured = true;
-    ecr.logins.length = 0;
-    const { slots, deliveries } = await wheel.run({ resync: true });
-    expect([...slots, ...deliveries].map(({ state }) => state)).toEqual(['ready', 'ready']);
-    const secret = await wheel.clusters.hub.kube.get(SECRET, { namespace, name: 'pull' });
-    const { auths } = JSON.parse(secretFields(secret)['.dockerconfigjson']);
-    const statusWith = async (auth) =>
-      (await fetch(`${registry.url}/v2/_catalog`, { headers: { authorization: `Basic ${auth}` } })).status;
-    expect(Object.keys(auths)).toEqual([HOST]);
-    expect([await statusWith(auths[HOST].auth), await statusWith(btoa('AWS:another'))]).toEqual([200, 401]);
+      honoured = true;
+      ecr.logins.length = 0;
+      const { slots, deliveries } = await wheel.run({ resync: true });
+      expect([...slots, ...deliveries].map(({ state }) => state)).toEqual(['ready', 'ready']);
+      const secret = await wheel.clusters.hub.kube.get(SECRET, { namespace, name: 'pull' });
+      const { auths } = JSON.parse(secretFields(secret)['.dockerconfigjson']);
+      const statusWith = async (auth) =>
+        (await fetch(`${registry.url}/v2/_catalog`, { headers: { authorization: `Basic ${auth}` } })).status;
+      expect(Object.keys(auths)).toEqual([HOST]);
+      expect([await statusWith(auths[HOST].auth), await statusWith(btoa('AWS:another'))]).toEqual([200, 401]);
 
-    await wheel.run({ resync: true });
-    await sweep(wheel.context, {});
-    // moto gives a role's session a key that starts with ASIA.
-    expect(ecr.logins).toEqual([
-      { password: (await wheel.mirror('ecr')).password, accessKeyId: expect.stringMatching(/^ASIA/) },
-    ]);
-  });
+      await wheel.run({ resync: true });
+      await sweep(wheel.context, {});
+      // moto gives a role's session a key that starts with ASIA.
+      expect(ecr.logins).toEqual([
+        { password: (await wheel.mirror('ecr')).password, accessKeyId: expect.stringMatching(/^ASIA/) },
+      ]);
+    },
+  );
 });
