@@ -88,4 +88,4 @@ export const definition: FunctionDefinition<Ports, z.infer<typeof eventSchema>, 
   },
 };
 
-export const handler = lambda(definition, (log) => withAdapters(functionDeps(log)));
+export const handler = lambda(definition, (log) => ({ ...withAdapters(functionDeps(log)), inStack: true }));

@@ -13,7 +13,7 @@ const ROOM_FOR_STEPS = 45_000;
 const ROOM_FOR_NOTES = 15_000;
 const MOST_OBJECTS = 10;
 /** What a reviewer must see comes first, so that it is never among what is left out. */
-const URGENT: readonly string[] = ['fail', 'remove', 'revoke'];
+const URGENT: readonly string[] = ['fail', 'skip', 'remove', 'revoke'];
 
 /** Names and reasons come from a team's file or a cluster. They must not add markup, or mention anyone. */
 function escaped(text: string): string {

@@ -22,7 +22,7 @@ export function planOfTeam(plan: Plan, team: string, { config, clusters }: Inven
   const delivered = new Set(config.deliveries.flatMap(({ name, spec }) => (isOwn(name) ? (spec.from ?? []) : [])));
   const isInItsWay = (step: Plan['steps'][number]): boolean =>
     isAboutItsCluster(step)
-      ? ['fail', 'wait'].includes(step.action)
+      ? ['fail', 'wait', 'skip'].includes(step.action)
       : step.action === 'fail' && step.delivery === undefined && delivered.has(step.credential ?? '');
   // A warning may name its entry only in its text: `secrets.web-pull selects no cluster`.
   const isNamed = ({ reason }: Line): boolean => isOwn(/^\w+\.(\S+)/.exec(reason)?.[1]);

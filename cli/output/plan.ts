@@ -12,7 +12,11 @@ export function failuresIn({ steps }: Plan): Plan['steps'] {
 export function summaryOf(plan: Plan): string {
   const failures = failuresIn(plan).length;
   if (plan.steps.length === 0) return 'Nothing would change.';
-  return `${count(plan.steps.length, 'step')}${failures > 0 ? `, of which ${failures} would fail` : ''}. Nothing was changed.`;
+  const skipped = plan.steps.filter(({ action }) => action === 'skip').length;
+  const notes = [failures > 0 && `${failures} would fail`, skipped > 0 && `${skipped} could not be tried`].filter(
+    Boolean,
+  );
+  return `${count(plan.steps.length, 'step')}${notes.length > 0 ? `, of which ${notes.join(' and ')}` : ''}. Nothing was changed.`;
 }
 
 export function planLines(plan: Plan): string[] {

@@ -1,11 +1,14 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { ConfigError, formatProblem } from '../../shared/config/load.ts';
 import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
 import { perform } from '../../shared/features/common/jobs.ts';
+import { checkValid } from '../../shared/features/common/valid.ts';
 import type { Cost } from '../../shared/features/plan/cost.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
+import { plan } from '../../shared/features/plan/plan.ts';
 import { InputError } from '../../shared/ports/errors.ts';
 import { redact } from '../../shared/ports/formats/redact.ts';
+import { urlPatternSchema } from '../../shared/ports/formats/url-pattern.ts';
 import { checkAgainstInventory, readConfig, requireTeam, warningsFor } from '../input/options.ts';
 import { action, examples, withRemote, type Invocation, type Result } from '../invocation.ts';
 import { planMarkdown, refusalMarkdown } from '../output/plan-markdown.ts';
@@ -15,6 +18,7 @@ import { failuresIn, planLines } from '../output/plan.ts';
 interface Options {
   team?: string;
   markdown?: boolean;
+  allowServer?: string[];
 }
 
 function costLine({ dollarsPerMonth, parts: { secrets, secretCalls, ...rest } }: Cost): string {
@@ -27,8 +31,9 @@ function costLine({ dollarsPerMonth, parts: { secrets, secretCalls, ...rest } }:
 async function planFile(
   invocation: Invocation,
   file: string | undefined,
-  { team, markdown }: Options,
+  { team, markdown, allowServer: allowServers }: Options,
 ): Promise<Result> {
+  for (const pattern of allowServers ?? []) checkValid(urlPatternSchema, pattern);
   const loaded = file === undefined ? undefined : await readConfig(invocation, file, team);
   const context = await invocation.open();
   const inventory = loaded || team !== undefined ? await inventoryUnder(context.deps, loaded?.document) : undefined;
@@ -36,7 +41,9 @@ async function planFile(
   const further = loaded && inventory ? warningsFor(team, checkAgainstInventory(loaded, inventory)) : [];
   for (const warning of further) invocation.progress.warn(formatProblem(warning));
 
-  const whole = await perform(context, planJob, { document: loaded?.document });
+  const whole = allowServers
+    ? await plan(context.deps, loaded?.document, { allowServers })
+    : await perform(context, planJob, { document: loaded?.document });
   const result = team !== undefined && inventory ? planOfTeam(whole, team, inventory) : whole;
   const footer = team === undefined ? [costLine(result.cost)] : [];
   const warnings = [...(loaded?.warnings ?? []), ...further].map(formatProblem);
@@ -52,6 +59,14 @@ export function define(command: Command): void {
     .argument('[file]', 'a configuration to try (default: the current one)')
     .option('--team <team>', "show only this team's steps, and fail only for those")
     .option('--markdown', "print a pull request's comment")
+    .addOption(
+      new Option(
+        '--allow-server <url>',
+        'let the file send logins and values to this address or pattern too; repeatable',
+      )
+        .argParser((url, earlier: string[] = []) => [...earlier, url])
+        .conflicts('remote'),
+    )
     .addHelpText(
       'after',
       examples('tokenwheel plan tokenwheel.yaml', 'tokenwheel plan tokenwheel.yaml --team web --markdown > comment.md'),

@@ -14,7 +14,7 @@ import type { Kinds } from '../ports/integration.ts';
 import { AWS_CLUSTER } from '../ports/names.ts';
 import { parseAs } from '../ports/schema.ts';
 import { matcherOf, narrowed, type Matcher, type Selector } from '../ports/selector.ts';
-import type { Settings } from '../ports/settings.ts';
+import type { Settings, Team } from '../ports/settings.ts';
 import { isMinter, type Source } from '../ports/source.ts';
 import { teamFor } from '../ports/teams.ts';
 import { DEFAULT_RENEW_AT, DEFAULT_TTL, parseRenewAt } from './credential-schema.ts';
@@ -25,6 +25,7 @@ import {
   type ConfigDocument,
   type CredentialDocument,
 } from './schema.ts';
+import { DEFAULT_SOURCES } from './teams/allowed.ts';
 import type { TeamDocument } from './teams/schema.ts';
 
 export function sourcesIn(credential: CredentialDocument, kinds: Kinds): Source[] {
@@ -48,6 +49,20 @@ export function withSourceDefaults(document: ConfigDocument, kinds: Kinds): Conf
   return { ...document, credentials: Object.fromEntries(credentials) };
 }
 
+function compileTeam(name: string, limits: TeamDocument): Team {
+  const {
+    namespaces,
+    accounts = [],
+    roles = [],
+    readers = [],
+    sources = DEFAULT_SOURCES,
+    from = [],
+    secretPrefix,
+  } = limits;
+  const [clusters, maxTtl] = [matcherOf(limits.clusters), optional(limits.maxTtl, parseDuration)];
+  return { name, clusters, namespaces, accounts, roles, readers, sources, from, secretPrefix, maxTtl };
+}
+
 function compileSettings({ settings, teams = {} }: ConfigDocument): Settings {
   return {
     ...settings,
@@ -60,11 +75,7 @@ function compileSettings({ settings, teams = {} }: ConfigDocument): Settings {
     mayBeOffline: matcherOf(settings.mayBeOffline),
     proxies: settings.proxies?.map(({ clusters, url }) => ({ picks: matcherOf(clusters), url })) ?? [],
     labels: settings.labels ?? {},
-    teams: Object.entries(teams).map(([name, { clusters, accounts = [] }]) => ({
-      name,
-      clusters: matcherOf(clusters),
-      accounts,
-    })),
+    teams: Object.entries(teams).map(([name, limits]) => compileTeam(name, limits)),
   };
 }
 
@@ -95,8 +106,8 @@ function compileCredential(name: string, credential: CredentialDocument, { kind 
 function compileDeliveries(document: ConfigDocument, kinds: Kinds, settings: Settings): DeliveryDeclaration[] {
   return kinds.deliveries.flatMap(({ section }) =>
     Object.entries(document[section] as Record<string, DeliverySpec>).map(([name, spec]) => {
-      const [team, namespaces = []] = [teamFor(settings, name), limitsOf(document, name)?.namespaces];
-      const limits = team && { team: team.name, clusters: team.clusters, namespaces };
+      const team = teamFor(settings, name);
+      const limits = team && { team: team.name, clusters: team.clusters, namespaces: team.namespaces };
       return { section, name, spec, picks: optional(spec.clusters, matcherOf), ...(limits && { limits }) };
     }),
   );

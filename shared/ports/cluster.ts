@@ -43,8 +43,6 @@ export interface Login {
 /** A login, with the version of the Secrets Manager secret that holds it, if one does. */
 export interface StoredLogin extends Login {
   versionId?: string | undefined;
-  /** A check of it that could not be made. */
-  warning?: string | undefined;
 }
 
 const hubSecretSchema = z.object({
@@ -120,5 +118,4 @@ export interface Connection {
   /** The version of the Secrets Manager secret that the login came from. */
   versionId?: string | undefined;
   via?: string | undefined;
-  warning?: string | undefined;
 }

@@ -5,7 +5,7 @@ import type { Fields } from './fields.ts';
 import { nameSchema } from './names.ts';
 import type { Problem } from './schema.ts';
 import { labelSelectorSchema, selectorSchema, type Selector } from './selector.ts';
-import type { Permission } from './services/kube.ts';
+import type { Permission, Resource } from './services/kube.ts';
 import type { Source } from './source.ts';
 import type { Variables } from './template.ts';
 
@@ -27,7 +27,9 @@ export const fanOutKeys = {
   namespaces: choiceSchema
     .optional()
     .describe('Instead of `metadata.namespace`: a label selector, a list of names or globs, or "*".'),
-  exceptNamespaces: choiceSchema.optional().describe('Namespaces to leave out, written the same way.'),
+  exceptNamespaces: choiceSchema
+    .optional()
+    .describe('Namespaces to leave out, written the same way. A bare word is a name as well as a label.'),
 };
 
 export type NamespaceChoice = z.infer<typeof choiceSchema>;
@@ -72,6 +74,8 @@ export interface Parcel<Spec = unknown> {
   variables: Variables;
   /** Random, and kept in the table alone: the key for any digest of a value that is left on an object. */
   sealKey?: string | undefined;
+  /** The links that are no longer named, and that the sweep has allowed to go. */
+  unlink?: readonly string[] | undefined;
   /** From the last inspection. It is kept in the table, so it may have been lost. */
   memo?: Memo | undefined;
 }
@@ -109,12 +113,19 @@ export interface Inspection<Seen = unknown> {
 /** Waiting is rescheduling. When waiting will not help, throw instead. */
 export interface Readiness {
   waiting?: string | undefined;
+  /** For a kind with `links`: the objects that we have made to refer to it by now. Omitted: not looked at. */
+  links?: string[] | undefined;
+  /** Nothing is known to be making what it waits for, so `plan` takes the name for a mistake. */
+  mistaken?: boolean | undefined;
   /** Milliseconds after which the wait counts as failing. Omitted: the usual limit. */
   limit?: number | undefined;
 }
 
 /** The place is taken by an object that has never been ours, and so holds no value of ours. */
 export class Occupied extends Error {}
+
+/** What a removal did. `absent` and `foreign`: nothing, since there was no object, or only someone else's. */
+export type Fate = 'deleted' | 'kept' | 'absent' | 'foreign';
 
 export interface Survey<Spec = unknown, Seen = unknown> {
   inspect(parcel: Parcel<Spec>): Promise<Inspection<Seen>>;
@@ -123,6 +134,8 @@ export interface Survey<Spec = unknown, Seen = unknown> {
 export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = unknown> {
   /** The top-level key of the configuration. */
   readonly section: string;
+  /** What its places name. */
+  readonly resource: Resource;
   /** Holds `deliveryKeys`. Parsing its own output must give the same again. */
   readonly schema: z.ZodType<Spec>;
   permissions(parcel: Parcel<Spec>): Permission[];
@@ -141,6 +154,13 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
     /** Like `inspect`, for many parcels of one declaration, with calls that do not grow with their number. */
     survey(context: ClusterContext, parcels: readonly Parcel<Spec>[]): Survey<Spec, Seen>;
   };
+  /** For a kind that makes other objects in the namespace refer to its own. Taking that out again is a removal. */
+  readonly links?: {
+    resource: Resource;
+    /** Where such an object holds the reference. */
+    field: string;
+    named(spec: Spec): readonly string[];
+  };
   /** Makes the objects hold the content (undefined without `from`), and gives them as they now are. */
   write(
     context: ClusterContext,
@@ -154,5 +174,5 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
    */
   moveConsumers(context: ClusterContext, parcel: Parcel<Spec>, seen: Seen): Promise<Readiness>;
   /** Safe to repeat. Touches only what is ours. */
-  remove(context: ClusterContext, place: Place, memo?: Memo): Promise<void>;
+  remove(context: ClusterContext, place: Place, memo?: Memo): Promise<Fate>;
 }

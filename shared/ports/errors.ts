@@ -47,6 +47,11 @@ export class NotLoggedIn extends Error {
   override readonly name: string = 'NotLoggedIn';
 }
 
+/** A plan left this out, since trying it would send a secret where the current configuration does not. */
+export class NotTried extends Error {
+  override readonly name: string = 'NotTried';
+}
+
 /** The pass can no longer record what it does, so it must not do anything more. */
 export class PassLost extends Error {
   override readonly name: string = 'PassLost';

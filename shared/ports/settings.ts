@@ -1,12 +1,22 @@
 import type { Labels } from './names.ts';
 import type { Matcher } from './selector.ts';
 
-/** What a pass needs to know of a team. Its other limits are judged when the configuration is read. */
+/** A team's limits. Its files are held to them when they are read, and what it was given earlier in each pass. */
 export interface Team {
   name: string;
   clusters: Matcher;
   /** Existing accounts that it may mint for, as `namespace/name`. */
   accounts: readonly string[];
+  /** Names and globs. */
+  namespaces: readonly string[];
+  roles: readonly string[];
+  /** ARNs and globs. */
+  readers: readonly string[];
+  sources: readonly string[];
+  /** Others' credentials that it may deliver. */
+  from: readonly string[];
+  secretPrefix?: string | undefined;
+  maxTtl?: number | undefined;
 }
 
 /** Times are milliseconds. */

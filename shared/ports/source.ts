@@ -1,9 +1,11 @@
 import type { z } from 'zod';
 import type { ClusterContext } from './cluster-context.ts';
+import type { Host } from './cluster.ts';
 import type { Fields } from './fields.ts';
 import type { Deployment } from './names.ts';
 import type { Problem } from './schema.ts';
 import type { Permission } from './services/kube.ts';
+import type { Team } from './settings.ts';
 
 /** One slot, as its source sees it. */
 export interface SlotRef<Spec = unknown> {
@@ -78,6 +80,10 @@ interface SourceBase<Spec> {
   /** It lives in no cluster, and its one slot runs under `@aws`. */
   readonly clusterless?: boolean;
   permissions(spec: Spec, deployment: Deployment): Permission[];
+  /** For one that sends a secret past the API server: to which address, and what tells that secret from others. */
+  sends?(spec: Spec, cluster: Host): { address: string; secret: unknown };
+  /** For one that is open to teams: as much of a spec as these limits allow. Undefined: none of it. */
+  within?(spec: Spec, team: Team): Spec | undefined;
   /** Secrets Manager secrets that it reads, so that they are granted and their changes wake it. */
   reads?(spec: Spec): string[];
 }
@@ -91,6 +97,8 @@ export interface Minter<Spec = unknown> extends SourceBase<Spec> {
   readonly defaultTtl?: string;
   /** Paths start at the credential. */
   check?(spec: Spec, credential: { ttl: number }): Problem[];
+  /** Set if its values get the AWS rights of whoever mints them: how to give them rights of their own. */
+  borrowsRights?(spec: Spec): string | undefined;
   /** For `plan`: throws what `mint` would, and mints nothing. Writes through `context.kube` are dry runs. */
   rehearse?(context: ClusterContext, slot: SlotRef<Spec>, order: MintOrder): Promise<void>;
   /** After "pending" it is called again with the same order, and must not make a second value. */
@@ -106,6 +114,8 @@ export interface Minter<Spec = unknown> extends SourceBase<Spec> {
     repair(context: ClusterContext, slot: SlotRef<Spec>): Promise<void>;
     /** What `drift` could not check for lack of a right. What this declaration replaced then stays. */
     unchecked?(context: ClusterContext, slot: SlotRef<Spec>): Promise<string | undefined>;
+    /** Whether a team's slot names an object that exists, and is not the team's to use. */
+    isOthers?(context: ClusterContext, slot: SlotRef<Spec>): Promise<boolean>;
     /** Deletes those that are ours and that none of `kept` needs. Gives each as `KIND NAMESPACE/NAME`. */
     release(context: ClusterContext, slot: SlotRef<Spec>, kept: readonly SlotRef<Spec>[]): Promise<string[]>;
   };

@@ -1,3 +1,4 @@
+import { matchesGlob } from './formats/glob.ts';
 import { clusterSecretName, type Deployment, type Labels } from './names.ts';
 import { inboxSecretName } from './services/inbox.ts';
 import type { KubeObject } from './services/kube.ts';
@@ -25,6 +26,19 @@ export function teamMarkOn({ metadata }: KubeObject): string | undefined {
 export function maySucceed(settings: Pick<Settings, 'teams'>, heir: string, former: string): boolean {
   const team = teamFor(settings, heir);
   return !team || team === teamFor(settings, former);
+}
+
+/** Whether this is a team's entry, and the credential someone else's. */
+export function isLentTo(settings: Pick<Settings, 'teams'>, entry: string, credential: string): boolean {
+  return !maySucceed(settings, entry, credential);
+}
+
+export function hasNamespace({ namespaces }: Pick<Team, 'namespaces'>, namespace: string): boolean {
+  return namespaces.some((pattern) => matchesGlob(pattern, namespace));
+}
+
+export function mayDeliver({ name, from }: Team, credential: string): boolean {
+  return credential.startsWith(`${name}-`) || from.includes(credential);
 }
 
 /** Where a deployment keeps its account in a cluster. No glob opens it to a team. */

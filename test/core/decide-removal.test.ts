@@ -3,12 +3,14 @@ import { decideRemoval } from '../../shared/core/cleanup/sweep.ts';
 import { ACCESS_CREDENTIAL } from '../../shared/ports/names.ts';
 import { deepFreeze, NOW, SETTINGS } from '../support/decisions.ts';
 
-const RIPE = { cluster: 'hub', list: 'credentials', key: 'ci', since: NOW - SETTINGS.removeAfter };
+const RIPE = { cluster: 'hub', list: 'credentials', key: 'ci', name: 'ci', since: NOW - SETTINGS.removeAfter };
 const YOUNG = { ...RIPE, since: RIPE.since + 1 };
 const UNSEEN = { ...RIPE, since: undefined };
 const DOUBTED = { ...RIPE, hold: { until: 'confirmed' } };
 const SUCCEEDED = { ...RIPE, hold: { until: 'replaced' } };
 const ACCESS = { ...RIPE, key: ACCESS_CREDENTIAL };
+const TEAMS = { ...RIPE, name: 'web-ci' };
+const WITHDRAWN = { ...TEAMS, withdrawn: true };
 const OTHER_KINDS = ['deliveries', 'mirrors', 'found'].map((list) => ({ ...RIPE, list }));
 
 // What is left over; what becomes of each in a sweep; and in `sweep --confirm`. maxRemovals is 2.
@@ -19,6 +21,18 @@ const RULES = [
   ['it waits for its successor', [SUCCEEDED], ['waiting'], ['waiting']],
   ['a likely typo holds it, and no other', [DOUBTED, RIPE], ['held', 'remove'], ['remove', 'remove']],
   ['waiting comes before a hold', [{ ...DOUBTED, since: YOUNG.since }], ['waiting'], ['waiting']],
+  [
+    "a team's own removals do not hold up what it has lost",
+    [TEAMS, TEAMS, WITHDRAWN],
+    ['held', 'held', 'remove'],
+    ['remove', 'remove', 'remove'],
+  ],
+  [
+    'what is taken away counts against the brake',
+    [RIPE, WITHDRAWN, WITHDRAWN],
+    ['held', 'held', 'held'],
+    ['remove', 'remove', 'remove'],
+  ],
   ['maxRemovals may go at once', [RIPE, RIPE], ['remove', 'remove'], ['remove', 'remove']],
   ['the brake holds all of one more', [RIPE, RIPE, RIPE], ['held', 'held', 'held'], ['remove', 'remove', 'remove']],
   [

@@ -14,7 +14,7 @@ function rules(title, rows) {
       const brief = ({ generation, actor, reason, confirm }) => ({ generation, actor, reason, confirm });
       expect({
         now: now.map(brief),
-        onceMoved: onceMoved.map(brief),
+        onceMoved: onceMoved.map(({ revocation }) => brief(revocation)),
         expired: expired.map(({ generation }) => generation),
         nextAt,
       }).toEqual({ now: [], onceMoved: [], expired: [], ...expected });

@@ -399,9 +399,9 @@ test('a renamed credential stays until the new one is ready, and then until its 
   expect([await rename('default'), fleet.works(token)]).toEqual([[], false]);
 });
 
-test('an edited selector that selects nothing waits for --confirm, and a label that is taken off does not', async () => {
+test('an edited selector that selects nothing waits for --confirm, and a label that takes little away does not', async () => {
   const settings = { removeAfter: '0s' };
-  const declare = (clusters) => ({ settings, credentials: { deployer: deployer({ clusters }) } });
+  const declare = (clusters) => ({ settings, credentials: { deployer: deployer({ clusters }), other: deployer() } });
   const fleet = await inMemory(declare('!retired'));
   await fleet.run();
   await fleet.configure(declare('retired'));

@@ -13,7 +13,13 @@ export function deepFreeze<T>(value: T): T {
 }
 
 export const NOW = Date.UTC(2030, 0, 1, 12);
-export const SETTINGS = deepFreeze({ settle: MINUTE, minInterval: 5 * MINUTE, removeAfter: DAY, maxRemovals: 2 });
+export const SETTINGS = deepFreeze({
+  settle: MINUTE,
+  minInterval: 5 * MINUTE,
+  removeAfter: DAY,
+  maxRemovals: 2,
+  teams: [{ name: 'web' }],
+});
 export const MOMENT = deepFreeze({ now: NOW, settings: SETTINGS, deployment: { name: 'wheel', owner: 'us' } });
 
 function neverCalled() {

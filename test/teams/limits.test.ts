@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { ConfigError } from '../../shared/config/load.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { DAY } from '../../shared/ports/duration.ts';
+import { DAY, parseDuration } from '../../shared/ports/duration.ts';
 import {
   CLUSTER_ROLE_BINDING,
   NAMESPACE,
@@ -22,7 +22,8 @@ const isInside = (cluster, namespace = '') => cluster === 'prod' && /^web(-|$)/.
 const files = tree({ 'main.yaml': PLATFORM });
 
 /** As a team would: takes out what is refused, until the rest is accepted. */
-function accepted(file) {
+function accepted(file, platform = PLATFORM) {
+  files.write('main.yaml', JSON.stringify(platform));
   const rest = JSON.parse(JSON.stringify(file));
   for (;;) {
     files.write('web.yaml', JSON.stringify(rest));
@@ -207,3 +208,130 @@ test("no team's file changes or reads anything outside its limits", async () => 
   ];
   expect(refusals.filter((words) => !outcomes.some((outcome) => outcome.includes(words)))).toEqual([]);
 }, 600_000);
+
+const { web } = PLATFORM.teams;
+const NARROWINGS = {
+  roles: { roles: ['deployer'] },
+  namespaces: { namespaces: ['web-*'], accounts: undefined },
+  clusters: { clusters: 'env=dev' },
+  accounts: { accounts: undefined },
+  readers: { readers: undefined },
+  from: { from: undefined },
+  sources: { sources: ['secretsManager'] },
+  secretPrefix: { secretPrefix: 'web/new/' },
+  maxTtl: { maxTtl: '1h' },
+};
+
+/** Holds some of all that can be taken away, so that no drawn file leaves a limit untried. */
+const GREEDY = {
+  credentials: {
+    'web-greedy': {
+      clusters: '*',
+      serviceAccountToken: {
+        namespace: 'web',
+        name: 'ci',
+        bindings: [{ clusterRole: 'edit', namespaces: ['web', 'web-2'] }],
+      },
+      mirror: { name: 'web/greedy/{{cluster}}', readers: ['arn:aws:iam::111122223333:role/web-ci'] },
+    },
+  },
+  secrets: {
+    'web-greedy': { from: 'shared', clusters: '*', metadata: { namespace: 'web', name: 'greedy' }, onRemove: 'keep' },
+  },
+};
+
+/** The same names, within the narrowest limits, and failing: what a team would write to keep what it has. */
+const clinging = (limits) => {
+  const namespace = limits.namespaces.includes('web') ? 'web' : 'web-2';
+  const source = limits.sources.includes('serviceAccountToken')
+    ? { clusters: '*', serviceAccountToken: { namespace: 'web-9', name: 'none', create: true } }
+    : { secretsManager: { name: 'web/new/none' } };
+  return {
+    credentials: { 'web-greedy': source },
+    secrets: {
+      'web-greedy': { ...GREEDY.secrets['web-greedy'], from: 'web-none', metadata: { namespace, name: 'greedy' } },
+    },
+    more: { 'web-none': source },
+  };
+};
+
+/** What the team has beyond these limits, by the limit. */
+function excess(fleet, start, limits) {
+  const world = snapshot(fleet, []);
+  const found = new Set();
+  const note = (limit, condition) => condition && found.add(limit);
+  const isLost = (namespace) => !(limits.namespaces.includes(namespace) || namespace.startsWith('web-'));
+  const where = (cluster, namespace) => {
+    note('clusters', limits.clusters !== `env=${cluster}`);
+    note('namespaces', isLost(namespace));
+  };
+  for (const [id, { cluster, kind, metadata, roleRef, subjects, type, data }] of world.objects) {
+    if (start.objects.has(id) || type === 'tokenwheel.dev/anchor' || kind === 'ServiceAccount') continue;
+    // One that was kept before the limits were narrowed is no longer tokenwheel's to delete.
+    if (metadata.annotations?.['tokenwheel.dev/kept'] && metadata.name !== 'greedy') continue;
+    where(cluster, metadata.namespace);
+    note('roles', roleRef && !limits.roles.includes(roleRef.name));
+    note('accounts', !limits.accounts && subjects?.[0].namespace === 'web' && subjects[0].name === 'ci');
+    note(
+      'from',
+      !limits.from &&
+        data?.value === btoa('fine') &&
+        (metadata.name === 'greedy' || metadata.annotations['tokenwheel.dev/credential'] === 'shared'),
+    );
+  }
+  for (const [token, { cluster, account, expiresAt }] of world.tokens) {
+    if (start.tokens.has(token) || !fleet.works(token, cluster)) continue;
+    where(cluster, account.namespace);
+    note('sources', !limits.sources.includes('serviceAccountToken'));
+    note('accounts', !limits.accounts && account.namespace === 'web' && account.name === 'ci');
+    note('maxTtl', expiresAt > world.now + parseDuration(limits.maxTtl));
+  }
+  for (const [name, { policy, deleted, deletedAt }] of world.secrets) {
+    if (start.secrets.has(name) || deleted || deletedAt) continue;
+    note('readers', !limits.readers && policy?.includes('arn:'));
+    note('secretPrefix', name.startsWith('web/') && !name.startsWith(limits.secretPrefix));
+  }
+  return [...found].sort();
+}
+
+test.each(Object.keys(NARROWINGS))(
+  'a team loses what is taken from its %s, whatever its files say',
+  async (limit) => {
+    const limits = { ...web, ...NARROWINGS[limit] };
+    // An administrator confirms a removal that is large in itself, and none here is to need that.
+    const narrowed = { ...PLATFORM, settings: { maxRemovals: 30 }, teams: { ...PLATFORM.teams, web: limits } };
+    const plus = (file, { credentials, secrets, more }) => ({
+      credentials: { ...file.credentials, ...credentials, ...more },
+      secrets: { ...file.secrets, ...secrets },
+    });
+    await fc.assert(
+      fc.asyncProperty(
+        teamFile,
+        teamFile,
+        fc.constantFrom(clinging(limits), clinging(limits), GREEDY, {}),
+        async (first, second, last) => {
+          const fleet = await scene();
+          const start = snapshot(fleet, []);
+          await apply(fleet.context, accepted(plus(first, GREEDY)));
+          await fleet.run();
+          expect(excess(fleet, start, limits)).toContain(limit);
+          await apply(fleet.context, accepted(plus(second, last), narrowed));
+          await fleet.run();
+          await fleet.after('11s');
+          if (['roles', 'accounts', 'readers', 'sources'].includes(limit))
+            expect(excess(fleet, start, limits)).toEqual([]);
+          await fleet.after('61m');
+          await sweep(fleet.context);
+          await fleet.after('11s');
+          expect(excess(fleet, start, limits)).toEqual([]);
+        },
+      ),
+      {
+        seed: Number(process.env.SEED ?? 22),
+        numRuns: Math.ceil(Number(process.env.RUNS ?? 20) / 5),
+        endOnFailure: true,
+      },
+    );
+  },
+  600_000,
+);

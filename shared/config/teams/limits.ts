@@ -1,7 +1,7 @@
 import { parseDuration } from '../../ports/duration.ts';
 import { matchesGlob } from '../../ports/formats/glob.ts';
+import { hasNamespace, isAccessNamespace } from '../../ports/teams.ts';
 import { placeholdersOf } from '../../ports/template.ts';
-import { isAccessNamespace } from '../../ports/teams.ts';
 
 // One value against one of a team's limits. Each check gives the refusal, or nothing.
 
@@ -29,7 +29,7 @@ export function beyond(team: Limits, limit: keyof Limits, what: string, fix: str
 export const inNamespaces: Check = (value, team) => {
   const namespace = String(value);
   if (isAccessNamespace(namespace)) return `"${namespace}" is tokenwheel's own namespace, which is closed to teams.`;
-  if (team.namespaces.some((pattern) => matchesGlob(pattern, namespace))) return undefined;
+  if (hasNamespace(team, namespace)) return undefined;
   return beyond(team, 'namespaces', `The namespace "${namespace}"`, 'Name another');
 };
 

@@ -2,7 +2,8 @@ import { teamOf } from '../../ports/config.ts';
 import { suggest } from '../../ports/errors.ts';
 import { digest } from '../../ports/formats/hash.ts';
 import { AWS_CLUSTER } from '../../ports/names.ts';
-import type { Matcher } from '../../ports/selector.ts';
+import { matcherOf, type Matcher } from '../../ports/selector.ts';
+import type { Team } from '../../ports/settings.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 
 /** A declaration whose choice of clusters looks like a typo. */
@@ -37,6 +38,14 @@ function doubtOf(inventory: Inventory, section: string, name: string, picks: Mat
   return [{ section, name, unknown, reason }];
 }
 
+/** Why a team's own limit on clusters looks like a typo, if it does. */
+export function doubtAboutLimit(inventory: Inventory, { name, clusters }: Team): string | undefined {
+  return inventory.once(
+    `limit ${name}`,
+    () => doubtOf(inventory, 'teams', `${name}.clusters`, matcherOf(clusters.selector))[0]?.reason,
+  );
+}
+
 export function doubtsAbout(inventory: Inventory): readonly Doubt[] {
   const { credentials, deliveries, finders } = inventory.config;
   return inventory.once(doubtsAbout, () => [
@@ -59,7 +68,11 @@ export function selectorsOf(inventory: Inventory, section: string, name: string)
     return new Map([
       ...[...credentials.keys()].map((key) => [`credentials.${key}`, digest([selectorOf(key)])] as const),
       ...deliveries.map(
-        (one) => [`${one.section}.${one.name}`, digest([choiceOf(one.picks), selectorOf(one.spec.from)])] as const,
+        (one) =>
+          [
+            `${one.section}.${one.name}`,
+            digest([choiceOf(one.picks ?? one.limits?.clusters), selectorOf(one.spec.from)]),
+          ] as const,
       ),
     ]);
   });

@@ -1,9 +1,9 @@
 import { MINUTE } from '../../ports/duration.ts';
-import { ACCESS_CREDENTIAL, nameBehind, slotId } from '../../ports/names.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind, slotId } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { refText } from '../../ports/services/kube.ts';
 import { nameInArn } from '../../ports/services/secrets.ts';
-import { maySucceed } from '../../ports/teams.ts';
+import { isLentTo, maySucceed, teamFor } from '../../ports/teams.ts';
 import { headKeyOf, isHeadKey } from '../deliveries/fan-out.ts';
 import type { WantedDelivery } from '../deliveries/wanted.ts';
 import type { Inventory } from '../inventory/inventory.ts';
@@ -11,8 +11,17 @@ import { expand, type Wanted } from '../reconcile/expand.ts';
 import { mintedValues } from '../requests/owed.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
 import type { ReadonlyState } from '../store/state.ts';
-import { doubtsAbout, selectorsOf, type Doubt } from './doubts.ts';
+import { doubtAboutLimit, doubtsAbout, selectorsOf, type Doubt } from './doubts.ts';
+import { suspectRelabellings } from './relabelling.ts';
 import { LEFT_UNDONE } from './unwanted.ts';
+import {
+  isDeliveryBeyondLimits,
+  isMirrorBeyondLimits,
+  isSlotBeyondLimits,
+  isSlotLostByLabels,
+  relabelledFor,
+  teamOfSlot,
+} from './withdrawn.ts';
 
 // Make before break: why something that is no longer wanted stays past `removeAfter`. All pure.
 
@@ -20,6 +29,22 @@ export interface Hold {
   /** `replaced`: until its successor is ready. `confirmed`: until `sweep --confirm`. */
   until: 'replaced' | 'confirmed';
   reason: string;
+}
+
+/** How something that is no longer wanted stands towards the sweep. */
+export interface Reprieve {
+  /** Why it stays past `removeAfter`: what replaces it is not ready, or the edit looks like a typo. */
+  hold?: Hold | undefined;
+  /** A right was taken away: a label, a cluster, or one of a team's limits. */
+  withdrawn?: boolean | undefined;
+  /** The cluster whose change of labels is to be confirmed. */
+  relabelled?: string | undefined;
+}
+
+interface Loss {
+  relabelled: string | undefined;
+  hasLeft: boolean;
+  beyondLimits: boolean;
 }
 
 interface Holder {
@@ -66,6 +91,7 @@ export class Holds {
   private readonly states: ReadonlyMap<string, ReadonlyState>;
   private readonly wanted = new Map<string, Wanted>();
   private readonly unready = new Map<string, Unready[]>();
+  private relabellings: Map<string, string> | undefined;
   private holders: Map<string, Holder[]> | undefined;
   private newcomers: Map<string, Newcomer[]> | undefined;
 
@@ -82,10 +108,75 @@ export class Holds {
     return wanted;
   }
 
-  onDelivery(cluster: string, key: string, record: DeliveryRecord): Hold | undefined {
+  ofDelivery(cluster: string, key: string, record: DeliveryRecord): Reprieve {
+    const { inventory } = this;
+    const relabelled = relabelledFor(inventory, cluster, record);
+    const hasLeft = [cluster, record.from?.cluster].some((name) => this.hasLeft(name));
+    const loss = { relabelled, hasLeft, beyondLimits: isDeliveryBeyondLimits(inventory, cluster, record) };
+    return this.reprieve(record.name, loss, () => this.onDelivery(cluster, key, record));
+  }
+
+  ofSlot(cluster: string, credential: string, record: SlotRecord): Reprieve {
+    if (credential === ACCESS_CREDENTIAL) return { hold: this.onAccess(cluster), withdrawn: this.hasLeft(cluster) };
+    const { deps, inventory } = this;
+    const loss = {
+      relabelled: isSlotLostByLabels(inventory, { cluster, credential }, record) ? cluster : undefined,
+      hasLeft: this.hasLeft(cluster),
+      beyondLimits: isSlotBeyondLimits(deps, inventory, { cluster, credential }, record),
+    };
+    return this.reprieve(credential, loss, () => this.onSlot(cluster, credential, record));
+  }
+
+  ofMirror(cluster: string, credential: string, record: SlotRecord, mirror: string): Reprieve {
+    if (isMirrorBeyondLimits(this.deps, teamOfSlot(this.inventory.config.settings, record), credential, mirror))
+      return { withdrawn: true };
+    const slot = this.wantedIn(cluster).slots.get(credential);
+    const moved = slot && record.current && nameInArn(record.current.arn) === slot.mirror;
+    return {
+      hold: moved && isReady(record, slot.declared) ? undefined : untilReady(`the mirror ${slot?.mirror ?? ''}`),
+    };
+  }
+
+  /** The account that was meant may be mistyped, and pods cannot pull without one. */
+  ofLink(cluster: string, key: string, record: DeliveryRecord): Reprieve {
+    const ready = isReady(record, this.wantedIn(cluster).deliveries.get(key)?.declared);
+    return {
+      hold: ready ? undefined : untilReady(`the delivery ${record.name} (${refText(record.place)}) in ${cluster}`),
+    };
+  }
+
+  /** A name that has moved has not left: its new cluster is to take over. */
+  private hasLeft(cluster: string | undefined): boolean {
+    return (
+      cluster !== undefined && cluster !== AWS_CLUSTER && !this.inventory.clusters.has(nameBehind(cluster) ?? cluster)
+    );
+  }
+
+  /** A right that was taken away waits for nothing but an administrator's word, and for that only if it may be a slip. */
+  private reprieve(
+    entry: string,
+    { relabelled, hasLeft, beyondLimits }: Loss,
+    usual: () => Hold | undefined,
+  ): Reprieve {
+    if (relabelled === undefined && !hasLeft && !beyondLimits) return { hold: usual() };
+    const { inventory, states } = this;
+    const team = teamFor(inventory.config.settings, entry);
+    const suspect = relabelled && (this.relabellings ??= suspectRelabellings(inventory, states)).get(relabelled);
+    // What a team's own files would hold does not count.
+    const hold = team ? undefined : usual();
+    const reason = suspect ?? (team && doubtAboutLimit(inventory, team)) ?? hold?.reason;
+    return {
+      hold: reason ? { until: 'confirmed', reason } : undefined,
+      withdrawn: true,
+      relabelled: suspect ? relabelled : undefined,
+    };
+  }
+
+  private onDelivery(cluster: string, key: string, record: DeliveryRecord): Hold | undefined {
     // One that never held anything works for nobody. A write may have landed though it failed, or its pass died.
     const inDoubt = record.tried && (record.declared ?? LEFT_UNDONE) === LEFT_UNDONE;
-    if (key.includes('?') || (record.id === undefined && !record.holds && !inDoubt)) return undefined;
+    if (key.includes('?') || record.occupied || (record.id === undefined && !record.holds && !inDoubt))
+      return undefined;
     const home = nameBehind(cluster) ?? cluster;
     for (const [delivery, own] of this.unreadyIn(home)) {
       if (delivery.kind.section !== record.section) continue;
@@ -115,19 +206,12 @@ export class Holds {
     return this.suspicion(declarations, [cluster, record.from?.cluster ?? cluster], record);
   }
 
-  onSlot(cluster: string, credential: string, record: SlotRecord): Hold | undefined {
-    if (credential === ACCESS_CREDENTIAL) return this.onAccess(cluster);
+  private onSlot(cluster: string, credential: string, record: SlotRecord): Hold | undefined {
     return (
       this.successorOf(cluster, credential, record) ??
       this.holderOf(cluster, credential, record) ??
       this.suspicion([['credentials', credential]], [cluster], record)
     );
-  }
-
-  onMirror(cluster: string, credential: string, record: SlotRecord): Hold | undefined {
-    const slot = this.wantedIn(cluster).slots.get(credential);
-    const moved = slot && record.current && nameInArn(record.current.arn) === slot.mirror;
-    return moved && isReady(record, slot.declared) ? undefined : untilReady(`the mirror ${slot?.mirror ?? ''}`);
   }
 
   private unreadyIn(cluster: string): Unready[] {
@@ -146,10 +230,10 @@ export class Holds {
     const state = this.inventory.clusters.has(cluster) ? undefined : this.states.get(cluster);
     const holds = [
       ...(state?.deliveries.entries() ?? []).map(([key, record]) =>
-        record.removal ? undefined : this.onDelivery(cluster, key, record),
+        record.removal ? undefined : this.ofDelivery(cluster, key, record).hold,
       ),
       ...(state?.slots.entries() ?? []).map(([key, record]) =>
-        record.removal || key === ACCESS_CREDENTIAL ? undefined : this.onSlot(cluster, key, record),
+        record.removal || key === ACCESS_CREDENTIAL ? undefined : this.ofSlot(cluster, key, record).hold,
       ),
     ];
     return holds.find((hold) => hold?.until === 'replaced') ?? holds.find(Boolean);
@@ -182,12 +266,13 @@ export class Holds {
     for (const holder of this.deliveriesFrom(slotId(nameBehind(cluster) ?? cluster, credential))) {
       const { name, holds, removal } = holder.record;
       if (removal || isHeadKey(holder.key) || !live.has(holds?.generation ?? '')) continue;
+      if (isLentTo(this.inventory.config.settings, name, credential)) continue;
       if (this.wantedIn(holder.cluster).deliveries.has(holder.key))
         return {
           until: 'replaced',
           reason: `it stays until the delivery ${name} in ${holder.cluster} has another value`,
         };
-      const hold = this.onDelivery(holder.cluster, holder.key, holder.record);
+      const { hold } = this.ofDelivery(holder.cluster, holder.key, holder.record);
       if (hold) return hold;
     }
     return undefined;

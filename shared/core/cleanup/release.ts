@@ -13,6 +13,7 @@ import { mirrorClaims, namesMirror } from '../slots/wanted.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { loadAllStates } from '../store/state.ts';
 import { parseVersionId } from '../store/version.ts';
+import { allowedPartOf, teamOfSlot } from './withdrawn.ts';
 
 // Deleting a slot's mirrors, accounts and bindings, unless something else still needs them.
 
@@ -65,20 +66,34 @@ export async function removeMirror(
   pass.note({ actor: SCHEDULE_ACTOR, action: 'deleted', credential, reason: `the mirror ${name} is no longer wanted` });
 }
 
-export async function releaseSupport(pass: PassActor, credential: string, { kind, spec }: Origin): Promise<void> {
+/** `kept` is the part of the origin that stays. */
+export async function releaseSupport(
+  pass: PassActor,
+  credential: string,
+  { kind, spec }: Origin,
+  { kept: part, why = 'no longer wanted' }: { kept?: Origin | undefined; why?: string } = {},
+): Promise<void> {
   const source = sourceOf(pass.deps.kinds, kind);
   // Slots that are not wanted but not yet removed still have tokens in use.
   const lingering = pass.state.slots
     .entries()
-    .flatMap(([name, { origins, removal }]) =>
-      name === credential || removal ? [] : origins.map((origin) => ({ name, source: origin })),
+    .flatMap(([name, record]) =>
+      name === credential || record.removal
+        ? []
+        : record.origins
+            .flatMap((origin) => allowedPartOf(pass.deps.kinds, teamOfSlot(pass.settings, record), origin) ?? [])
+            .map((source) => ({ name, source })),
     );
   const wanted = [pass.wanted, ...(await wantedByAliases(pass))].flatMap(({ slots }) => [...slots.values()]);
-  const kept = [...wanted.map(({ declaration }) => declaration), ...lingering]
+  const kept = [
+    ...wanted.map(({ declaration }) => declaration),
+    ...lingering,
+    ...(part ? [{ name: credential, source: part }] : []),
+  ]
     .filter((other) => other.source.kind === kind)
     .map((other) => ({ credential: other.name, spec: source.schema.parse(other.source.spec) }));
   requireTime(pass);
   const slot = { credential, spec: source.schema.parse(spec) };
   for (const object of (isMinter(source) && (await source.support?.release(pass.context, slot, kept))) || [])
-    pass.note({ actor: SCHEDULE_ACTOR, action: 'deleted', credential, reason: `the ${object} is no longer wanted` });
+    pass.note({ actor: SCHEDULE_ACTOR, action: 'deleted', credential, reason: `the ${object} is ${why}` });
 }

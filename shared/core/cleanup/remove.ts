@@ -1,3 +1,4 @@
+import type { Fate } from '../../ports/delivery.ts';
 import { isSameJson } from '../../ports/formats/hash.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
 import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
@@ -13,6 +14,14 @@ import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
 import { requireTime, wantedByAliases } from './release.ts';
 import { clearSlot, isToClear, takeRevocations } from './remove-slot.ts';
+import { staysBehind } from './withdrawn.ts';
+
+const FATES: Readonly<Record<Fate, string>> = {
+  deleted: 'was deleted',
+  kept: 'was kept',
+  absent: 'was not there',
+  foreign: "is someone else's, and was left alone",
+};
 
 /** Gives what became of its objects. */
 async function removeObjects(
@@ -21,7 +30,7 @@ async function removeObjects(
   record: DeliveryRecord,
   reachability: Reachability,
 ): Promise<string> {
-  const { section, place, removal, memo, id = refText(place) } = record;
+  const { section, place, memo, id = refText(place) } = record;
   // A key with a "?" is one that never had a place of its own.
   if (key.includes('?')) return 'it had no object';
   await requireMovedOn(pass);
@@ -31,9 +40,8 @@ async function removeObjects(
     if (!isBeyondReach(pass, reachability) && whyAbandoned(pass, record) === undefined) throw outOfReach();
     return `${id} is left behind, since its cluster cannot be reached`;
   }
-  const keep = place.keep || removal?.keep === true;
-  await deliveryKindOf(pass.deps.kinds, section).remove(pass.context, { ...place, keep }, memo);
-  return `${id} was ${keep ? 'kept' : 'deleted'}`;
+  const keep = staysBehind(pass.deps, pass.inventory, pass.name, pass.wanted, record);
+  return `${id} ${FATES[await deliveryKindOf(pass.deps.kinds, section).remove(pass.context, { ...place, keep }, memo)]}`;
 }
 
 async function removeDelivery(

@@ -2,28 +2,28 @@ import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { refText } from '../../ports/services/kube.ts';
 import type { Settings } from '../../ports/settings.ts';
+import { teamFor } from '../../ports/teams.ts';
 import { isHeadKey } from '../deliveries/fan-out.ts';
+import { droppedLinks, linkKey } from '../deliveries/links.ts';
 import { lostNamespaceTest } from '../deliveries/namespaces.ts';
 import { loadInventory, type Inventory } from '../inventory/inventory.ts';
 import { sweepRecordSchema, type Request } from '../store/records.ts';
 import { submitRequests } from '../store/requests.ts';
 import { loadRow, modifyRow } from '../store/rows.ts';
 import { loadAllStates, type ReadonlyState } from '../store/state.ts';
-import { Holds, type Hold } from './holds.ts';
+import { Holds, type Reprieve } from './holds.ts';
 import { knowsWhatIsWanted, SWEEP_ORDER } from './unwanted.ts';
 
 const LAST_SWEEP = { partition: 'sweep', key: 'last' };
 
-/** A slot, a delivery or a renamed slot's former mirror that is no longer wanted, or an adopted object that is done with. */
-export interface Leftover {
+/** A slot, a delivery, a link to one or a renamed slot's former mirror that is no longer wanted, or an adopted object that is done with. */
+export interface Leftover extends Reprieve {
   cluster: string;
-  list: 'credentials' | 'deliveries' | 'mirrors' | 'found';
+  list: 'credentials' | 'deliveries' | 'links' | 'mirrors' | 'found';
   key: string;
   name: string;
   /** Undefined until a pass has seen that it is not wanted. */
   since: number | undefined;
-  /** Why it stays past `removeAfter`: what replaces it is not ready, or the edit looks like a typo. */
-  hold?: Hold | undefined;
 }
 
 export interface RemovalDecision {
@@ -38,19 +38,26 @@ function leftoversOf(inventory: Inventory, holds: Holds, cluster: string, state:
   const wanted = holds.wantedIn(cluster);
   if (!knowsWhatIsWanted(inventory, cluster, state, wanted)) return [];
   const leftovers: Leftover[] = [];
-  const add = (list: Leftover['list'], key: string, name: string, since: number | undefined, hold?: Hold): number =>
-    leftovers.push({ cluster, list, key, name, since, hold });
+  const add = (
+    list: Leftover['list'],
+    key: string,
+    name: string,
+    since: number | undefined,
+    reprieve?: Reprieve,
+  ): number => leftovers.push({ cluster, list, key, name, since, ...reprieve });
   for (const [key, record] of state.slots.entries()) {
     const { unwantedSince, removal, retired = [] } = record;
     if (!wanted.slots.has(key) && !removal)
-      add('credentials', key, key, unwantedSince, holds.onSlot(cluster, key, record));
+      add('credentials', key, key, unwantedSince, holds.ofSlot(cluster, key, record));
     for (const { name, since } of wanted.slots.has(key) ? retired.filter((mirror) => !mirror.removal) : [])
-      add('mirrors', name, name, since, holds.onMirror(cluster, key, record));
+      add('mirrors', name, name, since, holds.ofMirror(cluster, key, record, name));
   }
   const wentWithNamespace = lostNamespaceTest(state.found.values());
   for (const [key, record] of state.deliveries.entries()) {
     if (!wanted.deliveries.has(key) && !record.removal && !isHeadKey(key) && !wentWithNamespace(record))
-      add('deliveries', key, record.name, record.unwantedSince, holds.onDelivery(cluster, key, record));
+      add('deliveries', key, record.name, record.unwantedSince, holds.ofDelivery(cluster, key, record));
+    for (const link of droppedLinks(wanted.deliveries.get(key), record).filter(({ removal }) => !removal))
+      add('links', linkKey(key, link.name), record.name, link.unwantedSince, holds.ofLink(cluster, key, record));
   }
   // Its finder has done the waiting. One in a cluster that is away could not go, and must not hold up the rest.
   const finders = new Set(state.record?.failure ? [] : wanted.finders.map(({ id }) => id));
@@ -79,11 +86,15 @@ export function decideRemoval(
   // Safeguard: removal waits for removeAfter.
   const isRipe = ({ since, hold }: Leftover): boolean =>
     since !== undefined && now >= since + settings.removeAfter && hold?.until !== 'replaced';
-  // Safeguard: the brake holds a large removal.
   // Safeguard: adopted objects count against the brake.
-  const braked = !confirmed && leftovers.filter(({ key }) => key !== ACCESS_CREDENTIAL).length > settings.maxRemovals;
+  const counted = leftovers.filter(({ key }) => key !== ACCESS_CREDENTIAL);
+  // A team could otherwise keep a right that it has lost, by dropping many entries of its own.
+  const byTeams = counted.filter(({ name, withdrawn }) => !withdrawn && teamFor(settings, name)).length;
+  // Safeguard: the brake holds a large removal.
+  const isBraked = ({ withdrawn }: Leftover): boolean =>
+    !confirmed && counted.length - (withdrawn ? byTeams : 0) > settings.maxRemovals;
   // Safeguard: an unknown cluster holds its removals.
-  const isHeld = ({ hold }: Leftover): boolean => braked || (hold !== undefined && !confirmed);
+  const isHeld = (leftover: Leftover): boolean => isBraked(leftover) || (leftover.hold !== undefined && !confirmed);
   const ripe = leftovers.filter(isRipe);
   return {
     remove: ripe.filter((leftover) => !isHeld(leftover)),

@@ -1,5 +1,8 @@
 import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
 import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { teamFor } from '../../ports/teams.ts';
+import { linkKey, linksAfter } from '../deliveries/links.ts';
+import { isSource } from '../deliveries/sources.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import { expand, type Wanted } from '../reconcile/expand.ts';
 import type { PassWriter } from '../reconcile/roles.ts';
@@ -9,6 +12,7 @@ import { newSlotRecord, withDeclaration } from '../slots/record.ts';
 import type { Ledger } from '../store/ledger.ts';
 import type { FoundRecord, Progress } from '../store/records.ts';
 import type { ReadonlyState } from '../store/state.ts';
+import { selectorsOf } from './doubts.ts';
 
 /** The id of the sweep's orders to remove. */
 export const SWEEP_ORDER = 'remove';
@@ -78,13 +82,27 @@ function recordDeleted(pass: PassWriter, deleted: readonly FoundRecord[]): void 
   }
 }
 
+/** Keeps up with edits that make nothing due. A selector's must not pass for the cause of a later loss. */
+function noteChoices({ inventory, settings, state: { slots, deliveries }, wanted }: PassWriter): void {
+  for (const [credential, record] of slots.entries().filter(([key]) => wanted.slots.has(key))) {
+    const selectedBy = record.selectedBy && selectorsOf(inventory, 'credentials', credential);
+    const team = teamFor(settings, credential)?.name;
+    if (selectedBy !== record.selectedBy || team !== record.team)
+      slots.set(credential, { ...record, selectedBy, team });
+  }
+  for (const [key, record] of deliveries.entries().filter(([own]) => wanted.deliveries.has(own))) {
+    const selectedBy = record.selectedBy && selectorsOf(inventory, record.section, record.name);
+    if (selectedBy !== record.selectedBy) deliveries.set(key, { ...record, selectedBy });
+  }
+}
+
 /** Starts the clock on what is no longer wanted, stops it on what is wanted again, and notes what may now be removed. */
 export function markUnwanted(pass: PassWriter): void {
   const { state, wanted } = pass;
   const orders = pass.agenda.requests.filter(({ action }) => action === 'remove');
   // A sweep that arrives late says nothing of what has been declared and dropped again since it looked.
   const ordered = (
-    list: 'credentials' | 'deliveries' | 'mirrors',
+    list: 'credentials' | 'deliveries' | 'links' | 'mirrors',
     key: string,
     { unwantedSince = Infinity, removal }: Progress,
     source?: string,
@@ -113,6 +131,31 @@ export function markUnwanted(pass: PassWriter): void {
       ? byDeletion
       : ordered('deliveries', key, record, record.from?.cluster),
   );
+  noteChoices(pass);
+  for (const [key, record] of state.deliveries.entries()) {
+    const delivery = wanted.deliveries.get(key);
+    // It is a source for good, even if its credential is dropped before the sweep comes.
+    if (!delivery && isSource(pass.deps, pass.inventory, wanted, record))
+      state.deliveries.set(key, { ...record, place: { ...record.place, keep: true } });
+    if (!delivery || !record.links) continue;
+    const links = linksAfter(
+      delivery,
+      record,
+      record.links.map(({ name }) => name),
+      pass.now(),
+    )?.map((link) => ({
+      ...link,
+      removal:
+        link.unwantedSince === undefined
+          ? undefined
+          : (link.removal ?? ordered('links', linkKey(key, link.name), link)),
+    }));
+    state.deliveries.set(key, {
+      ...record,
+      links,
+      pendingAt: links?.some(({ removal }) => removal) ? 0 : record.pendingAt,
+    });
+  }
   for (const [credential, record] of orders.length > 0 ? state.slots.entries() : []) {
     const retired = record.retired?.map((mirror) => ({
       ...mirror,

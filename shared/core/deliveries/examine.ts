@@ -21,7 +21,8 @@ export function idOf({ cluster, credential }: SlotKey): string {
 
 /** The delivery as its kind is given it. */
 export function parcelOf(delivery: WantedDelivery, record: DeliveryRecord | undefined): WantedDelivery {
-  return { ...delivery, sealKey: record?.sealKey, memo: record?.memo };
+  const unlink = record?.links?.flatMap(({ name, removal }) => (removal ? name : []));
+  return { ...delivery, sealKey: record?.sealKey, memo: record?.memo, unlink };
 }
 
 export function sourceRecord(pass: PassReader, from: SlotKey | undefined): Promise<SlotRecord | undefined> {

@@ -87,12 +87,19 @@ function testOf(choice: NamespaceChoice = []): (name: string, labels: Labels) =>
   return (name, labels) => matches({ name, labels });
 }
 
+/** A selector of bare words asks for labels, but is more likely a list that lacks its brackets. It is read both ways. */
+export function namesExcepted(except: NamespaceChoice = []): string[] {
+  if (Array.isArray(except)) return except.filter((pattern) => !pattern.includes('*'));
+  return /^[\w\s,.-]+$/.test(except) ? except.split(',').map((word) => word.trim()) : [];
+}
+
 /** The namespaces that a fan-out picks. Undefined until they have been listed with the labels that it needs. */
 export function pickNamespaces(fanOut: FanOut, listing: Listing | undefined): string[] | undefined {
   if (!listing || keysUsedBy(fanOut).some((key) => !listing.keys.includes(key))) return undefined;
   const [wanted, spared] = [testOf(fanOut.namespaces), testOf(fanOut.except)];
+  const named = namesExcepted(fanOut.except);
   return listing.namespaces
-    .filter(([name, labels]) => wanted(name, labels) && !spared(name, labels))
+    .filter(([name, labels]) => wanted(name, labels) && !spared(name, labels) && !named.includes(name))
     .map(([name]) => name);
 }
 

@@ -1,6 +1,7 @@
 import { Occupied } from '../../ports/delivery.ts';
 import { Pending } from '../../ports/errors.ts';
 import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { refText } from '../../ports/services/kube.ts';
 import { selectorsOf } from '../cleanup/doubts.ts';
 import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../reconcile/roles.ts';
@@ -22,6 +23,7 @@ import {
   type DeliveryJob,
 } from './examine.ts';
 import { announceWrites, forgetDeletedNamespaces, headRecordOf, labelOf, settleHeads } from './heads.ts';
+import { linksAfter } from './links.ts';
 import type { WantedDelivery } from './wanted.ts';
 
 interface Visit {
@@ -66,6 +68,21 @@ async function giveReceipt(
   return { ...record, holds, receipt: revision, formerly: undefined, blankAt: undefined };
 }
 
+function withLinks(
+  pass: PassActor,
+  delivery: WantedDelivery,
+  record: DeliveryRecord,
+  names: readonly string[],
+): DeliveryRecord {
+  const { kind, place } = delivery;
+  for (const { name, removal } of record.links ?? []) {
+    if (!removal || !kind.links || names.includes(name)) continue;
+    const reason = `${kind.links.resource.kind} ${refText({ ...place, name })} no longer has ${place.name} in ${kind.links.field}`;
+    pass.note({ actor: removal.actor, action: 'removed', delivery: delivery.name, reason });
+  }
+  return { ...record, links: linksAfter(delivery, record, names, pass.now()) };
+}
+
 async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promise<void> {
   const { delivery, step, source } = job;
   const { kind, key, name, from } = delivery;
@@ -87,7 +104,8 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
   const contains = source?.current && { generation: source.current.generation, expiresAt: source.current.expiresAt };
   record = { ...record, id: inspection.id, memo: inspection.memo, contains };
   deliveries.set(key, record);
-  const { waiting, limit } = await kind.moveConsumers(pass.context, parcelOf(delivery, record), inspection.seen);
+  const { waiting, limit, links } = await kind.moveConsumers(pass.context, parcelOf(delivery, record), inspection.seen);
+  if (links) deliveries.set(key, (record = withLinks(pass, delivery, record, links)));
   if (waiting === undefined) deliveries.set(key, await giveReceipt(pass, job, record));
   else attempt.waiting = { reason: waiting, limit };
 }
@@ -102,13 +120,14 @@ async function examineAll(pass: PassWriter, due: readonly WantedDelivery[]): Pro
     const source = await sourceRecord(pass, delivery.from);
     const visit: Visit = { attempt: {} };
     visits.set(delivery, visit);
-    let empty = false;
+    let [empty, occupied] = [false, pass.state.deliveries.get(delivery.key)?.occupied];
     await tryStep(pass, visit.attempt, async () => {
       visit.job = await examineDelivery(pass, delivery, inspect).catch((error: unknown) => {
-        empty = error instanceof Occupied;
+        if (error instanceof Occupied) empty = occupied = true;
         throw error;
       });
       empty = visit.job?.inspection.holds === undefined;
+      if (visit.job) occupied = undefined;
     });
     const record = recordOf(pass, delivery);
     // Due until its outcome is saved, so that a pass that dies in the write is taken up again.
@@ -118,7 +137,15 @@ async function examineAll(pass: PassWriter, due: readonly WantedDelivery[]): Pro
     const newSince = newSinceAfter(record, false, pass.now());
     const blankAt =
       delivery.fanned && empty && !record.holds && !record.contains ? labelOf(stampOf(source)) : record.blankAt;
-    deliveries.set(delivery.key, { ...record, tried: stampOf(source), pendingAt, waiting, newSince, blankAt });
+    deliveries.set(delivery.key, {
+      ...record,
+      tried: stampOf(source),
+      pendingAt,
+      waiting,
+      newSince,
+      blankAt,
+      occupied,
+    });
   });
   return visits;
 }
@@ -169,7 +196,14 @@ export async function reconcileDeliveries(pass: PassWriter): Promise<void> {
 export async function withdrawReceipts(pass: PassWriter): Promise<void> {
   await pass.each(pass.state.deliveries.entries(), async ([key, record]) => {
     if (record.fannedBy === undefined) await withdraw(pass, key, record);
-    const nothing = { holds: undefined, contains: undefined, memo: undefined, tried: undefined, failure: undefined };
+    const nothing = {
+      holds: undefined,
+      contains: undefined,
+      memo: undefined,
+      links: undefined,
+      tried: undefined,
+      failure: undefined,
+    };
     pass.state.deliveries.set(key, { ...record, ...nothing, blankAt: undefined, pendingAt: 0 });
   });
 }

@@ -9,10 +9,10 @@ import {
   type Place,
 } from '../../ports/delivery.ts';
 import { reasonOf } from '../../ports/errors.ts';
-import { matchesGlob } from '../../ports/formats/glob.ts';
 import { digest } from '../../ports/formats/hash.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
 import { refText } from '../../ports/services/kube.ts';
+import { hasNamespace } from '../../ports/teams.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import { hostsOf, type Context } from '../slots/wanted.ts';
 import type { FoundRecord, SlotKey } from '../store/records.ts';
@@ -30,7 +30,7 @@ export interface WantedDelivery extends Parcel<DeliverySpec> {
 }
 
 export function isWithin(limits: DeliveryDeclaration['limits'], namespace: string): boolean {
-  return limits?.namespaces.some((pattern) => matchesGlob(pattern, namespace)) ?? true;
+  return !limits || hasNamespace(limits, namespace);
 }
 
 /** A team's delivery has a key of its own, so that it never inherits another entry's record or receipt. */

@@ -1,13 +1,13 @@
 import { X509Certificate } from 'node:crypto';
 import {
+  endpointOf,
   type Cluster,
   type Connection,
   type HubSecret,
   type Login,
   type StoredLogin,
-  endpointOf,
 } from '../../ports/cluster.ts';
-import { InputError, messageOf, NoWayIn, Throttled, Unreachable } from '../../ports/errors.ts';
+import { InputError, messageOf, NotTried, NoWayIn, Throttled, Unreachable } from '../../ports/errors.ts';
 import { claimsOf } from '../../ports/formats/jwt.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
@@ -38,11 +38,11 @@ export function accessGenerationOf({ kinds: { access } }: EngineDeps, { token = 
 }
 
 export async function connectWith(deps: EngineDeps, login: StoredLogin, signal: AbortSignal): Promise<Connection> {
-  const { endpoint, signer, versionId, via, warning } = login;
+  const { endpoint, signer, versionId, via } = login;
   const expiresAt = expiryOf(login);
   const signed = signer ? { endpoint, via, token: await signer.token(deps.services) } : login;
   const generation = accessGenerationOf(deps, login);
-  return { kube: await deps.dial(signed, signal), endpoint, expiresAt, generation, versionId, via, warning };
+  return { kube: await deps.dial(signed, signal), endpoint, expiresAt, generation, versionId, via };
 }
 
 async function hubSecret(route: Route, name: string, ref: HubSecret): Promise<KubeObject> {
@@ -57,7 +57,7 @@ async function hubSecret(route: Route, name: string, ref: HubSecret): Promise<Ku
   const secret = await open({ ...route, behind: [...behind, name] }, hub)
     .then(({ kube }) => kube.get(SECRET, ref))
     .catch((error: unknown) => {
-      if (error instanceof Throttled) throw error;
+      if (error instanceof Throttled || error instanceof NotTried) throw error;
       // Never NoWayIn: the hub's trouble says nothing of whether this cluster is gone.
       const reason = `its kubeconfig cannot be read from ${hub.name}: ${messageOf(error)}`;
       throw error instanceof Unreachable ? new Unreachable(reason) : new Error(reason);

@@ -5,6 +5,7 @@ import { AWS_CLUSTER } from '../../ports/names.ts';
 import type { SlotDeclaration } from '../../ports/slot.ts';
 import { fanOut, fanOutOf } from '../deliveries/fan-out.ts';
 import { listingIn, namespaceFinderFor } from '../deliveries/namespaces.ts';
+import { sparingSources } from '../deliveries/sources.ts';
 import { deliveryOf, foundDeliveryOf, sourcesFor, sparingLogins, type WantedDelivery } from '../deliveries/wanted.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import { accessDeclaration, slotOf, type Context, type WantedSlot } from '../slots/wanted.ts';
@@ -55,13 +56,14 @@ export function expand(
   }
   const listing = listingIn(found);
   const choices: FanOut[] = [];
+  const deliveries: WantedDelivery[] = [];
   for (const declaration of inventory.config.deliveries) {
     const choice = fanOutOf(context.kinds, declaration);
     for (const source of cluster ? sourcesFor(inventory, declaration, cluster) : []) {
       const one = deliveryOf(context, declaration, host, source, choice && { namespace: 'namespace' });
       if (choice) choices.push(choice);
       for (const delivery of choice && !one.problem ? fanOut(declaration, choice, one, listing) : [one])
-        addDelivery(wanted, sparingLogins(inventory, name, delivery));
+        deliveries.push(sparingLogins(inventory, name, delivery));
     }
   }
   wanted.finders = inventory.config.finders.filter(
@@ -72,7 +74,12 @@ export function expand(
   const active = new Set(wanted.finders.map(({ id }) => id));
   for (const object of found.filter(({ finder, deleting }) => active.has(finder) && !deleting)) {
     if (object.credential) addSlot(object.credential);
-    for (const delivery of object.deliveries ?? []) addDelivery(wanted, foundDeliveryOf(context, delivery, host));
+    for (const delivery of object.deliveries ?? []) deliveries.push(foundDeliveryOf(context, delivery, host));
+  }
+  // Last, since only now are all sources known.
+  for (const delivery of deliveries) {
+    const spared = sparingSources(context, inventory, wanted, delivery);
+    if (spared) addDelivery(wanted, spared);
   }
   return wanted;
 }

@@ -5,6 +5,7 @@ import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
 import { AWS_CLUSTER } from '../../ports/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { enforceLimits, takeBackLentValues } from '../cleanup/enforce-limits.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
 import { removeUnwanted } from '../cleanup/remove.ts';
 import { adoptStrayMirrors, markUnwanted } from '../cleanup/unwanted.ts';
@@ -20,6 +21,7 @@ import { refreshRegistered } from '../inventory/membership.ts';
 import { connectWith } from '../inventory/reach.ts';
 import type { SlotJob } from '../slots/job.ts';
 import { applyPauses } from '../slots/pause.ts';
+import { dropOtherReaders } from '../slots/readers.ts';
 import { finishSlots, isAccess, renewSlots } from '../slots/reconcile-slots.ts';
 import type { Schedule } from '../store/records.ts';
 import { claim, loadSchedules, release, requeue } from '../store/schedule.ts';
@@ -96,12 +98,21 @@ async function serve(pass: Pass): Promise<void> {
   if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
   markUnwanted(pass);
   retireStoredAccess(pass);
+  const overLimit = await enforceLimits(pass);
   const slots = await renewSlots(
     pass,
-    [...pass.wanted.slots.values()].filter((slot) => !isAccess(slot) && !unclaimed.has(slot.credential)),
+    [...pass.wanted.slots.values()].filter(
+      (slot) => !isAccess(slot) && !unclaimed.has(slot.credential) && !overLimit.has(slot.credential),
+    ),
   );
   await reconcileDeliveries(pass);
+  await takeBackLentValues(pass);
   await finishSlots(pass, [...access, ...slots]);
+  const seen = new Set(slots.map(({ view }) => view.slot.credential));
+  await dropOtherReaders(
+    pass,
+    ({ credential }, { failure, waiting }) => !seen.has(credential) && (failure ?? waiting) !== undefined,
+  );
   await removeUnwanted(pass, 'reached');
   await removeOrphans(pass);
   await dropRegistration(pass);
@@ -145,6 +156,10 @@ async function visit(pass: Pass, failures: number): Promise<boolean> {
     const error = await explainSilence(pass, thrown);
     recordFailure(pass, error, failures);
     markUnwanted(pass);
+    await dropOtherReaders(
+      pass,
+      ({ declared }, record) => record.declared !== declared || record.failure !== undefined,
+    );
     await removeUnwanted(pass, reachabilityOf(error));
     return false;
   }

@@ -9,6 +9,7 @@ import type { PublishStep, SlotStep } from './decide.ts';
 import { commitJobs, type SlotJob } from './job.ts';
 import { keyToSet, mirrorMarks, staleTags, wantedTags } from './mirror.ts';
 import { publishWave } from './publish.ts';
+import { dropReadersOf } from './readers.ts';
 import { share } from './sharing.ts';
 import { withRecord } from './view.ts';
 
@@ -99,6 +100,7 @@ export async function actOnSlots(pass: PassWriter, jobs: readonly SlotJob[]): Pr
   const due: [SlotJob, PublishStep][] = [];
   await pass.each(acting, async (job) => {
     if (!pass.hasTime()) return postpone(pass, job.attempt);
+    if (!(await tryStep(pass, job.attempt, () => dropReadersOf(pass, job.view.slot, job.view.head)))) return;
     const publish = job.steps.find((step) => step.do === 'publish');
     const first = publish ? job.steps.slice(0, job.steps.indexOf(publish)) : job.steps;
     if ((await runSteps(pass, job, first)) && publish) due.push([job, publish]);

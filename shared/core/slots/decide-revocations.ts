@@ -12,7 +12,7 @@ export interface Revocations {
   /** To go now, whatever the deliveries hold. */
   now: Revocation[];
   /** To go now if every delivery has a receipt for the current publication. */
-  onceMoved: Revocation[];
+  onceMoved: { revocation: Revocation; ripeAt: number }[];
   /** Marks of values that have expired: deleting them revokes nothing. */
   expired: ListedMark[];
   /** When the next one will be ripe. */
@@ -112,9 +112,9 @@ export function decideRevocations(view: SlotView, moment: Moment): Revocations {
     const reason = ripe.published
       ? `it was replaced, and the overlap (${formatDuration(slot.declaration.overlap ?? 0)}) has passed`
       : 'it was never published';
-    result[ripe.published ? 'onceMoved' : 'now'].push(
-      markForRevocation(record, mark.generation, { actor: SCHEDULE_ACTOR, reason }, moment.now),
-    );
+    const revocation = markForRevocation(record, mark.generation, { actor: SCHEDULE_ACTOR, reason }, moment.now);
+    if (ripe.published) result.onceMoved.push({ revocation, ripeAt: ripe.at });
+    else result.now.push(revocation);
   }
   return result;
 }

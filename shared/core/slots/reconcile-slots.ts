@@ -1,5 +1,6 @@
 import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
+import { teamFor } from '../../ports/teams.ts';
 import { selectorsOf } from '../cleanup/doubts.ts';
 import { earliest, isBackingOff, newSinceAfter, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
 import type { PassReader, PassScope, PassWriter } from '../reconcile/roles.ts';
@@ -7,6 +8,7 @@ import { NOT_OURS_TO_REVOKE } from '../requests/owed.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
 import { versionIdOf } from '../store/version.ts';
 import { actOnSlots } from './act.ts';
+import { withoutBorrowing } from './borrowed-rights.ts';
 import { decideRevocations } from './decide-revocations.ts';
 import { decideSlot, hasEnded, heldBack } from './decide.ts';
 import { momentOf, noteLanded, type SlotJob } from './job.ts';
@@ -16,7 +18,7 @@ import { newSlotRecord } from './record.ts';
 import { renewalTime } from './renewal.ts';
 import { revokeEarlier } from './revoke.ts';
 import type { SlotView } from './view.ts';
-import type { WantedSlot } from './wanted.ts';
+import { type WantedSlot } from './wanted.ts';
 
 /** With more slots than this to look at, a listing is cheaper than a call for each. */
 const WORTH_A_LISTING = 25;
@@ -74,7 +76,7 @@ export async function examineSlot(
   const listed = pass.resync || batch ? await observeByListing(pass, source, batch) : undefined;
   const mirrored = listed ?? (await observeMirror(pass, source, await pass.deps.secrets.describe(slot.mirror)));
   const view = await observeValue(pass, mirrored);
-  return { view, steps: decideSlot(view, momentOf(pass)) };
+  return { view, steps: withoutBorrowing(pass, slot, decideSlot(view, momentOf(pass))) };
 }
 
 function saveOutcome(pass: PassWriter, slot: WantedSlot, record: SlotRecord, attempt: Attempt): void {
@@ -104,6 +106,7 @@ function saveOutcome(pass: PassWriter, slot: WantedSlot, record: SlotRecord, att
     newSince: newSinceAfter(record, record.current !== undefined && !progress.failure && !progress.waiting, now),
     declared,
     selectedBy: selectorsOf(pass.inventory, 'credentials', credential),
+    team: teamFor(pass.settings, credential)?.name,
     renewAt: ended ? undefined : renewal,
     tagKeys: kept.length > 0 ? kept : undefined,
   });

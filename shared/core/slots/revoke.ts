@@ -1,11 +1,12 @@
 import pMap, { pMapSkip } from 'p-map';
 import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { isLentTo } from '../../ports/teams.ts';
 import { targetsOf } from '../deliveries/wanted.ts';
-import { postpone, tryStep } from '../reconcile/progress.ts';
+import { earliest, postpone, tryStep, WAIT_LIMIT } from '../reconcile/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../reconcile/roles.ts';
 import { loadReceipts } from '../store/receipts.ts';
 import type { Receipt, Revocation, SlotKey } from '../store/records.ts';
-import { loadState } from '../store/state.ts';
+import { loadState, type ReadonlyState } from '../store/state.ts';
 import { decideRevocations, isMirrorStable, type Revocations } from './decide-revocations.ts';
 import { hasEnded } from './decide.ts';
 import { commitJobs, momentOf, type SlotJob } from './job.ts';
@@ -15,21 +16,35 @@ import { withRecord, type ListedMark, type SlotView } from './view.ts';
 
 const MAX_HOLDERS_SHOWN = 5;
 
+/** How long a team's delivery of someone else's credential may hold up a revocation: the time that a rollout is allowed. */
+const TEAM_GRACE = WAIT_LIMIT;
+
+async function stateIn(pass: PassReader, cluster: string): Promise<ReadonlyState> {
+  return cluster === pass.name
+    ? pass.state
+    : pass.context.once(`state ${cluster}`, () => loadState(pass.deps, cluster));
+}
+
 /** A delivery is on record before it is written, so any other receipt is a late worker's, for one that has gone or moved on. */
 async function isOnRecord(pass: PassReader, slot: SlotKey, { cluster, delivery }: Receipt): Promise<boolean> {
-  const state =
-    cluster === pass.name
-      ? pass.state
-      : await pass.context.once(`state ${cluster}`, () => loadState(pass.deps, cluster));
+  const state = await stateIn(pass, cluster);
   const { from, formerly = [] } = state.deliveries.get(delivery) ?? {};
   return [from, ...formerly].some((key) => key?.cluster === slot.cluster && key.credential === slot.credential);
 }
 
+interface Holder {
+  /** As `status` shows it. */
+  label: string;
+  /** It is a team's, the credential is not, and its cluster is not to blame. */
+  borrower: boolean;
+}
+
 /** The deliveries that are not known to hold the slot's current publication. */
-export async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }: SlotView): Promise<string[]> {
+async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }: SlotView): Promise<Holder[]> {
   const configured = targetsOf(pass.inventory, slot);
   const spreads = pass.inventory.config.deliveries.some(({ spec, picks }) => spec.from === slot.credential && picks);
-  if (spreads && !pass.inventory.complete) return ['clusters that have not been listed yet'];
+  if (spreads && !pass.inventory.complete)
+    return [{ label: 'clusters that have not been listed yet', borrower: false }];
   const here = [...pass.wanted.deliveries.values()]
     .filter(({ from }) => from?.credential === slot.credential && from.cluster === slot.cluster)
     .map(({ name }) => ({ name, cluster: pass.name }));
@@ -45,8 +60,34 @@ export async function holdersOfEarlier(pass: PassReader, { slot, record: { curre
     },
   );
   const silent = [...configured, ...here].filter((target) => !received.has(label(target)));
+  const holderOf = async (target: Pick<Receipt, 'name' | 'cluster'>): Promise<Holder> => ({
+    label: label(target),
+    borrower:
+      isLentTo(pass.settings, target.name, slot.credential) && !(await stateIn(pass, target.cluster)).record?.failure,
+  });
   // Safeguard: a delivery that is not heard from has not moved.
-  return [...new Set([...behind, ...silent].map(label))];
+  return pMap([...behind, ...silent], holderOf, { concurrency: 16 });
+}
+
+export interface Clearance {
+  /** The revocations that no delivery holds up. */
+  cleared: Revocation[];
+  /** The deliveries that hold up the others. */
+  holders: string[];
+  /** When the next is cleared by time alone. */
+  nextAt?: number | undefined;
+}
+
+export async function clearanceOf(pass: PassReader, view: SlotView, { onceMoved }: Revocations): Promise<Clearance> {
+  const holders = onceMoved.length > 0 ? await holdersOfEarlier(pass, view) : [];
+  // Safeguard: revocation waits for receipts.
+  const grace = holders.length === 0 ? 0 : holders.every(({ borrower }) => borrower) ? TEAM_GRACE : Infinity;
+  const held = onceMoved.filter(({ ripeAt }) => ripeAt + grace > pass.now());
+  return {
+    cleared: onceMoved.filter((one) => !held.includes(one)).map(({ revocation }) => revocation),
+    holders: held.length > 0 ? [...new Set(holders.map(({ label }) => label))] : [],
+    nextAt: grace === Infinity ? undefined : earliest(held.map(({ ripeAt }) => ripeAt + grace)),
+  };
 }
 
 /** Whether an order to revoke one generation has been taken into the record, or has nothing left to revoke. */
@@ -64,10 +105,8 @@ function serveOrders(pass: PassWriter, view: SlotView): void {
   }
 }
 
-async function withMarked(pass: PassReader, view: SlotView, revocations: Revocations): Promise<SlotView> {
-  const holders = revocations.onceMoved.length > 0 ? await holdersOfEarlier(pass, view) : [];
-  // Safeguard: revocation waits for receipts.
-  const added = [...revocations.now, ...(holders.length === 0 ? revocations.onceMoved : [])];
+function withMarked(view: SlotView, revocations: Revocations, { cleared, holders }: Clearance): SlotView {
+  const added = [...revocations.now, ...cleared];
   const record = withRevocations(view.record, added);
   const purged = !view.partlyListed && (record.paused === 'revoked' || isMirrorStable(view));
   return withRecord(view, {
@@ -106,7 +145,9 @@ export async function revokeEarlier(pass: PassWriter, jobs: readonly SlotJob[]):
     const revocations = decideRevocations(job.view, momentOf(pass));
     job.attempt.nextAt = revocations.nextAt;
     await tryStep(pass, job.attempt, async () => {
-      job.view = await withMarked(pass, job.view, revocations);
+      const clearance = await clearanceOf(pass, job.view, revocations);
+      job.attempt.nextAt = earliest([revocations.nextAt, clearance.nextAt]);
+      job.view = withMarked(job.view, revocations, clearance);
       serveOrders(pass, job.view);
     });
     if (revocations.expired.length + job.view.record.condemned.length > 0) expired.set(job, revocations.expired);
@@ -118,7 +159,9 @@ export async function revokeEarlier(pass: PassWriter, jobs: readonly SlotJob[]):
     const { record } = job.view;
     // A value that `revoke` marked waits for its successor, unless none is coming.
     const spared = record.paused || hasEnded(job.view, pass.now()) ? undefined : record.current;
-    for (const marked of record.condemned.filter(({ generation }) => generation !== spared?.generation)) {
+    for (const marked of record.condemned.filter(
+      ({ generation, deleted }) => deleted ?? generation !== spared?.generation,
+    )) {
       await tryStep(pass, job.attempt, () => revokeOne(pass, job, marked));
     }
     for (const mark of marks) await tryStep(pass, job.attempt, () => deleteExpired(pass, job, mark));

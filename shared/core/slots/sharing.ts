@@ -17,10 +17,20 @@ const statementSchema = z.looseObject({
 });
 const policySchema = z.looseObject({ Statement: z.union([z.array(statementSchema), statementSchema]) });
 
-async function setReaders(secrets: SecretStore, arn: string, readers: readonly string[]): Promise<void> {
+const principalSchema = z.object({ AWS: z.union([z.string().transform((arn) => [arn]), z.array(z.string())]) });
+
+/** `choose` is given the readers that the mirror has. */
+async function setReaders(
+  secrets: SecretStore,
+  arn: string,
+  choose: (present: string[]) => readonly string[],
+): Promise<void> {
   const text = await secrets.getPolicy(arn);
   const policy = text ? parseAs(policySchema, jsonOf(text), "the mirror's resource policy") : undefined;
   const statements = [policy?.Statement ?? []].flat();
+  const readers = choose(
+    principalSchema.safeParse(statements.find(({ Sid }) => Sid === READERS_SID)?.Principal).data?.AWS ?? [],
+  );
   const ours = {
     Sid: READERS_SID,
     Effect: 'Allow',
@@ -82,6 +92,28 @@ function troubleWith(replicas: readonly ReplicaState[], before: SecretHead): Err
     : new Pending(`waiting for the replica in ${regions} to be in sync`);
 }
 
+/** Who may go on reading a mirror, and where. */
+export interface Audience {
+  mayRead(reader: string): boolean;
+  mayReplicate(region: string): boolean;
+}
+
+/** Only takes readers and replicas away, so that nothing which AWS would refuse to add can stand in the way. */
+export async function unshare(
+  secrets: SecretStore,
+  { arn, tags, replicas = [] }: SecretHead,
+  audience: Audience,
+): Promise<void> {
+  // So that putting the configuration back brings them back.
+  if (tags[MARK.sharing] !== UNFINISHED && tags[MARK.sharing] !== FAILED)
+    await secrets.tag(arn, { [MARK.sharing]: UNFINISHED });
+  await setReaders(secrets, arn, (present) => present.filter((reader) => audience.mayRead(reader)));
+  const dropped = replicas
+    .map(({ region }) => region)
+    .filter((region) => REPLICA_TAG + region in tags && !audience.mayReplicate(region));
+  if (dropped.length > 0) await secrets.removeReplicas(arn, dropped);
+}
+
 /** Gives the mirror its readers and replicas. Other people's statements in its policy stay. */
 export async function share(secrets: SecretStore, slot: WantedSlot): Promise<void> {
   const head = await secrets.describe(slot.mirror);
@@ -91,7 +123,7 @@ export async function share(secrets: SecretStore, slot: WantedSlot): Promise<voi
   const marked = head.tags[MARK.sharing];
   // Marked before anything is shared, so that an attempt that stops halfway is still undone if the setting is dropped.
   if (marked === undefined) await secrets.tag(head.arn, { [MARK.sharing]: UNFINISHED });
-  await setReaders(secrets, head.arn, readers);
+  await setReaders(secrets, head.arn, () => readers);
   const trouble = troubleWith(await setReplicas(secrets, head, replicas), head);
   const mark = !trouble ? wanted : trouble instanceof Pending ? UNFINISHED : FAILED;
   if (mark === undefined) await secrets.untag(head.arn, [MARK.sharing]);

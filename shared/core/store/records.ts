@@ -83,6 +83,8 @@ export type Progress = z.infer<z.ZodObject<typeof progress>>;
 export const slotRecordSchema = z.object({
   ...progress,
   mirror: z.string(),
+  /** Set once it has been served as this team's. An administrator's may have had the name before there was a team. */
+  team: z.string().optional(),
   /** Every place where a generation may be, recorded before anything is minted there. */
   origins: z.array(originSchema.extend({ supersededAt: z.number().optional() })),
   /** Marks issued before this count as published, and as replaced at `replacedAt`. */
@@ -148,6 +150,12 @@ export const deliveryRecordSchema = z.object({
   fannedBy: z.string().optional(),
   /** For such a one: the publication in force when it was last seen never to have held a value. */
   blankAt: z.string().optional(),
+  /** Its place was last seen taken by someone else's object. */
+  occupied: z.boolean().optional(),
+  /** The objects that we have made to refer to it. One that is no longer named waits for the sweep. */
+  links: z
+    .array(z.object({ name: z.string(), unwantedSince: z.number().optional(), removal: progress.removal }))
+    .optional(),
   /** What its objects were last seen to hold, ready or not. */
   contains: z.object({ generation: z.string(), expiresAt: z.number().optional() }).optional(),
 });
@@ -186,6 +194,8 @@ export const clusterRecordSchema = z.object({
     })
     .optional(),
   accessExpiresAt: z.number().optional(),
+  /** A digest of the teams' limits, once what exceeded them here has been taken away. */
+  limits: z.string().optional(),
   /** Why its keyless way in has not taken over yet. */
   notKeyless: z.string().optional(),
   failure: z.object({ reason: z.string(), since: z.number(), unreachable: z.boolean() }).optional(),
@@ -225,8 +235,9 @@ export const requestSchema = z.object({
   action: z.enum(['sync', 'sweep', 'rotate', 'rollback', 'revoke', 'revokeGeneration', 'pause', 'resume', 'remove']),
   /** The slots still to serve. Omitted: the whole cluster. */
   credentials: z.array(z.string()).optional(),
-  /** For `remove`: the keys of deliveries and of found objects, and the names of retired mirrors. */
+  /** For `remove`: the keys of deliveries, links and found objects, and the names of retired mirrors. */
   deliveries: z.array(z.string()).optional(),
+  links: z.array(z.string()).optional(),
   mirrors: z.array(z.string()).optional(),
   found: z.array(z.string()).optional(),
   keep: z.boolean().optional(),

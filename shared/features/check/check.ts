@@ -116,7 +116,7 @@ function warningsOf(pass: PassWriter): CheckProblem[] {
   const unverified = 'its certificate is not checked (insecure-skip-tls-verify). Give the kubeconfig its authority.';
   return [
     ...(lapsing ? [{ check: 'identity' as const, reason: lapsing, warning: true }] : []),
-    ...(connection?.warning ? [{ check: 'tls' as const, reason: connection.warning, warning: true }] : []),
+
     ...(connection?.endpoint.insecure ? [{ check: 'tls' as const, reason: unverified, warning: true }] : []),
   ];
 }

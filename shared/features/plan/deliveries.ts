@@ -31,7 +31,9 @@ async function planDelivery(
 ): Promise<Step[]> {
   const { pass } = trial;
   const { kind, from } = wanted;
-  const parcel = parcelOf(wanted, pass.state.deliveries.get(wanted.key));
+  const stored = parcelOf(wanted, pass.state.deliveries.get(wanted.key));
+  // With no key, the seal that goes with a masked value would let its reader test guesses.
+  const parcel = { ...stored, sealKey: stored.sealKey ?? pass.deps.newId() };
   const job = await examineDelivery(pass, wanted, inspect);
   // What has no value yet may still be in someone else's way.
   const inspection = job?.inspection ?? (await inspect(wanted));
@@ -46,10 +48,11 @@ async function planDelivery(
     async (context) => {
       const { seen, memo } =
         reason === undefined ? inspection : await kind.write(context, parcel, inspection.seen, content);
-      await kind.moveConsumers(context, { ...parcel, memo }, seen);
+      const { waiting, mistaken } = await kind.moveConsumers(context, { ...parcel, memo }, seen);
+      if (mistaken) throw new Error(waiting);
       if (reason !== undefined) await trial.requireRights(kind.permissions(parcel));
     },
-    { mask: from !== undefined && !receivesAlready(pass, from) },
+    { mask: from !== undefined && !(receivesAlready(pass, from) && trial.guard?.trusts(pass) !== false) },
   );
   if (stopped) return [{ ...stepAfter(stopped.error), objects }];
   if (reason !== undefined) return [{ action: 'deliver', reason, objects }];

@@ -49,7 +49,7 @@ function keyOf({ plural }: Resource, { namespace, name = '' }: Partial<ObjectRef
   return `${plural} ${refText({ namespace, name })}`;
 }
 
-/** One cluster as it would be after the writes tried so far. Lists still show it as it is. */
+/** One cluster as it would be after the writes tried so far. A list shows it as it is, with what would be created if it selects nothing. */
 export class DryCluster {
   private readonly read = new Map<string, KubeObject>();
   private readonly written = new Map<string, Written>();
@@ -87,7 +87,9 @@ export class DryCluster {
       list: async (resource, options) => {
         const objects = await server.list(resource, options);
         for (const object of objects) this.read.set(keyOf(resource, object.metadata), object);
-        return objects;
+        return (options?.labelSelector ?? options?.fieldSelector)
+          ? objects
+          : [...objects, ...this.created(resource, options?.namespace)];
       },
       create: (resource, manifest) =>
         write(resource, keyOf(resource, manifest.metadata), async () => [
@@ -117,6 +119,17 @@ export class DryCluster {
       dryRun: () => kube,
     };
     return kube;
+  }
+
+  private created({ plural }: Resource, namespace: string | undefined): KubeObject[] {
+    return [...this.written].flatMap(([key, { object }]) =>
+      object &&
+      key.startsWith(`${plural} `) &&
+      !this.read.has(key) &&
+      (namespace ?? object.metadata.namespace) === object.metadata.namespace
+        ? [object]
+        : [],
+    );
   }
 
   /** Steps are tried side by side, and two may write the same account. */

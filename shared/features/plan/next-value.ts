@@ -2,6 +2,7 @@ import type { PassScope } from '../../core/reconcile/roles.ts';
 import type { PublishStep } from '../../core/slots/decide.ts';
 import { mirrorText, nextNumber, readPublication } from '../../core/slots/mirror.ts';
 import type { SlotView } from '../../core/slots/view.ts';
+import type { WantedSlot } from '../../core/slots/wanted.ts';
 import type { Content } from '../../ports/delivery.ts';
 import { decodeMirror, type Fields } from '../../ports/fields.ts';
 import { formatKubeconfig } from '../../ports/formats/kubeconfig.ts';
@@ -23,6 +24,14 @@ function placeholders({ context, connection }: PassScope, source: Minter): Field
       }
     : {};
   return Object.fromEntries(source.fields.map((field) => [field, shaped[field] ?? PLACEHOLDER]));
+}
+
+/** For a first value of which nothing could be tried. */
+export function placeholderValue(pass: PassScope, { mirror }: WantedSlot, source: Minter): Content {
+  return {
+    stamp: { arn: mirror, number: pass.now(), generation: pass.deps.newId() },
+    fields: placeholders(pass, source),
+  };
 }
 
 async function fieldsOf(

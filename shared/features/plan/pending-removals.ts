@@ -1,6 +1,9 @@
+import { Holds } from '../../core/cleanup/holds.ts';
 import { allLeftovers, decideRemoval, type Leftover } from '../../core/cleanup/sweep.ts';
+import { allowedPartOf, exceedsLimits, staysBehind, teamOfSlot } from '../../core/cleanup/withdrawn.ts';
+import { partsOfLinkKey } from '../../core/deliveries/links.ts';
 import type { Inventory } from '../../core/inventory/inventory.ts';
-import { expand } from '../../core/reconcile/expand.ts';
+import type { Wanted } from '../../core/reconcile/expand.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { withDeclaration } from '../../core/slots/record.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
@@ -22,8 +25,8 @@ import type { ObjectChange } from './result.ts';
 export type States = ReadonlyMap<string, ClusterState>;
 
 export interface PendingRemoval {
-  /** `support`: the bindings and account of a slot's former declaration. */
-  kind: Removal['kind'] | 'support';
+  /** `support`: the bindings and account of a slot's former declaration. `excess`: those beyond its team's limits. */
+  kind: Removal['kind'] | 'support' | 'excess';
   name: string;
   cluster: string;
   /** The earliest time at which a sweep may remove it. */
@@ -32,7 +35,7 @@ export interface PendingRemoval {
   /** What only the records can tell: mirrors, tokens and adopted objects. */
   recorded: ObjectChange[];
   /** A delivery's object as the records have it, and the code that removes it. */
-  delivery?: { object: ObjectChange; remove: (context: ClusterContext) => Promise<void> };
+  delivery?: { object: ObjectChange; remove: (context: ClusterContext) => Promise<unknown> };
   /** Deletes the accounts and bindings that go with it, and names each as `KIND NAME`. */
   release?: (context: ClusterContext) => Promise<string[]>;
 }
@@ -43,13 +46,16 @@ interface Scene {
   states: States;
   /** By cluster: the credentials that are wanted there. */
   wanted: Map<string, SlotDeclaration[]>;
+  wantedIn: (cluster: string) => Wanted;
 }
 
 /** Notes in the states, and not in the table, what the next pass would: a new mirror name, or a new source. */
 function anticipate(deps: StoreDeps, inventory: Inventory, states: States): Scene {
   const wanted = new Map<string, SlotDeclaration[]>();
+  const holds = new Holds(deps, inventory, states);
+  const wantedIn = (cluster: string): Wanted => holds.wantedIn(cluster);
   for (const [cluster, state] of states) {
-    const slots = [...expand(deps, inventory, cluster, state.found.values()).slots.values()];
+    const slots = [...wantedIn(cluster).slots.values()];
     wanted.set(
       cluster,
       slots.map(({ declaration }) => declaration),
@@ -60,7 +66,7 @@ function anticipate(deps: StoreDeps, inventory: Inventory, states: States): Scen
         state.slots.set(slot.credential, withDeclaration(record, slot, deps.clock.now()));
     }
   }
-  return { deps, inventory, states, wanted };
+  return { deps, inventory, states, wanted, wantedIn };
 }
 
 /** Whether these two names in the states are one cluster. */
@@ -75,11 +81,13 @@ function releaseOf(
   cluster: string,
   credential: string,
   origins: readonly Origin[],
+  staying: readonly Origin[] = [],
 ): PendingRemoval['release'] {
   return async (context) => {
     const needed = [...wanted].flatMap(([name, declarations]) =>
       name === cluster || isAlias(states, cluster, name) ? declarations : [],
     );
+    needed.push(...staying.map((source) => ({ name: credential, source })));
     const deleted: string[] = [];
     for (const { kind, spec } of origins) {
       const source = sourceOf(deps.kinds, kind);
@@ -91,6 +99,25 @@ function releaseOf(
     }
     return [...new Set(deleted)];
   };
+}
+
+function allowedParts({ deps, inventory }: Scene, record: SlotRecord, origins: readonly Origin[]): Origin[] {
+  const team = teamOfSlot(inventory.config.settings, record);
+  return origins.flatMap((origin) => allowedPartOf(deps.kinds, team, origin) ?? []);
+}
+
+/** What the next pass takes from teams, with no wait. */
+function excesses(scene: Scene): PendingRemoval[] {
+  const { deps, inventory, states } = scene;
+  return [...states].flatMap(([cluster, { slots }]) =>
+    slots.entries().flatMap(([name, record]): PendingRemoval[] => {
+      const team = teamOfSlot(inventory.config.settings, record);
+      const beyond = record.origins.filter((origin) => exceedsLimits(deps.kinds, team, origin));
+      if (beyond.length === 0) return [];
+      const release = releaseOf(scene, cluster, name, beyond, allowedParts(scene, record, beyond));
+      return [{ kind: 'excess', name, cluster, after: deps.clock.now(), recorded: [], release }];
+    }),
+  );
 }
 
 function mirrorChange({ deps, inventory }: Scene, name: string): ObjectChange {
@@ -114,12 +141,12 @@ function slotParts(scene: Scene, { cluster, key }: Leftover, record: SlotRecord)
       : [...(record.current ? [record.mirror] : []), ...(record.retired ?? []).map(({ name }) => name)];
   return {
     recorded: [...mirrors.map((name) => mirrorChange(scene, name)), ...tokens],
-    release: releaseOf(scene, cluster, key, record.origins),
+    release: releaseOf(scene, cluster, key, allowedParts(scene, record, record.origins)),
   };
 }
 
 function deliveryParts(
-  { deps, inventory, states }: Scene,
+  { deps, inventory, states, wantedIn }: Scene,
   { cluster, key }: Leftover,
   record: DeliveryRecord,
 ): Partial<PendingRemoval> {
@@ -127,24 +154,39 @@ function deliveryParts(
   if (key.includes('?')) return {};
   const { section, place, id, memo } = record;
   const object = { kind: `${section.charAt(0).toUpperCase()}${section.slice(1, -1)}`, name: id ?? refText(place) };
-  const heir = [...states.keys()].find(
-    (name) =>
-      isAlias(states, cluster, name) &&
-      expand(deps, inventory, name, states.get(name)?.found.values()).deliveries.has(key),
-  );
+  const heir = [...states.keys()].find((name) => isAlias(states, cluster, name) && wantedIn(name).deliveries.has(key));
   if (heir !== undefined)
     return { recorded: [{ action: 'keep', ...object, detail: `it passes to the cluster ${heir}` }] };
+  if (record.occupied) return { recorded: [{ action: 'keep', ...object, detail: "it is someone else's" }] };
+  const keep = staysBehind(deps, inventory, cluster, wantedIn(cluster), record);
   return {
     delivery: {
-      object: { action: place.keep ? 'keep' : 'delete', ...object },
-      remove: (context) => deliveryKindOf(deps.kinds, section).remove(context, place, memo),
+      // A write whose reply was lost leaves no trace in the record.
+      object: {
+        action: keep ? 'keep' : 'delete',
+        ...object,
+        detail: (id ?? record.holds) ? undefined : 'if tokenwheel wrote it',
+      },
+      remove: (context) => deliveryKindOf(deps.kinds, section).remove(context, { ...place, keep }, memo),
     },
+  };
+}
+
+function linkParts({ deps, states }: Scene, { cluster, key }: Leftover): Partial<PendingRemoval> {
+  const { delivery, name } = partsOfLinkKey(key);
+  const record = states.get(cluster)?.deliveries.get(delivery);
+  const links = record && deliveryKindOf(deps.kinds, record.section).links;
+  if (!links) return {};
+  const detail = `${record.place.name} leaves its ${links.field}`;
+  return {
+    recorded: [{ action: 'update', kind: links.resource.kind, name: refText({ ...record.place, name }), detail }],
   };
 }
 
 function partsOf(scene: Scene, leftover: Leftover): Partial<PendingRemoval> {
   const { cluster, list, key } = leftover;
   const state = scene.states.get(cluster);
+  if (list === 'links') return linkParts(scene, leftover);
   if (list === 'mirrors') return { recorded: [mirrorChange(scene, key)] };
   const slot = list === 'credentials' && state?.slots.get(key);
   if (slot) return slotParts(scene, leftover, slot);
@@ -164,12 +206,20 @@ function formerSupport(scene: Scene, leftovers: readonly Leftover[]): PendingRem
     reason: 'they stay until the slot is ready with the new configuration, and its earlier tokens are gone',
   } as const;
   return [...scene.states].flatMap(([cluster, { slots }]) =>
-    slots.entries().flatMap(([name, { origins, removal }]): PendingRemoval[] => {
-      const former = origins.slice(1);
-      if (former.length === 0 || removal || unwanted.has(`${cluster} ${name}`)) return [];
+    slots.entries().flatMap(([name, record]): PendingRemoval[] => {
+      const former = record.origins.slice(1);
+      if (former.length === 0 || record.removal || unwanted.has(`${cluster} ${name}`)) return [];
       const after = Math.min(...former.map(({ supersededAt = 0 }) => supersededAt)) + Math.max(removeAfter, settle);
       return [
-        { kind: 'support', name, cluster, after, hold, recorded: [], release: releaseOf(scene, cluster, name, former) },
+        {
+          kind: 'support',
+          name,
+          cluster,
+          after,
+          hold,
+          recorded: [],
+          release: releaseOf(scene, cluster, name, allowedParts(scene, record, former)),
+        },
       ];
     }),
   );
@@ -189,6 +239,7 @@ export function pendingRemovals(deps: StoreDeps, inventory: Inventory, states: S
     reason: `more than maxRemovals (${settings.maxRemovals}) would be removed`,
   } as const;
   return [
+    ...excesses(scene),
     ...ripe.map((leftover, index) => ({
       ...removalOf(leftover),
       after: Math.max(now, (leftovers[index]?.since ?? now) + settings.removeAfter),

@@ -3,10 +3,13 @@ import { wavesOf } from '../../core/deliveries/examine.ts';
 import { Inventory } from '../../core/inventory/inventory.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
+import { inventoryUnder, withDocument } from '../common/inventory-under.ts';
 import { estimateCost, type Cost } from './cost.ts';
 import { judgeDoubts } from './doubts.ts';
 import { droppedTeams } from './dropped-teams.ts';
+import { mistypedExceptions } from './exceptions.ts';
+import { Guard } from './guard.ts';
+import { lostMirrors } from './lost-mirrors.ts';
 import { mergeAlike } from './merge.ts';
 import { pendingRemovals } from './pending-removals.ts';
 import { planRemovals } from './removals.ts';
@@ -23,24 +26,43 @@ export interface Plan {
   cost: Cost;
 }
 
-function openTrials(deps: EngineDeps, inventory: Inventory): Promise<Trial[]> {
-  return pMap(inventory.names.sort(), (name) => Trial.open(deps, inventory, name), { concurrency: CLUSTERS_AT_ONCE });
+function openTrials(deps: EngineDeps, inventory: Inventory, guard?: Guard): Promise<Trial[]> {
+  return pMap(inventory.names.sort(), (name) => Trial.open(deps, inventory, name, guard), {
+    concurrency: CLUSTERS_AT_ONCE,
+  });
 }
 
 /** Connects to every cluster, with those that this configuration would discover. */
-async function enterFleet(deps: EngineDeps, known: Inventory): Promise<{ inventory: Inventory; trials: Trial[] }> {
-  const trials = await openTrials(deps, known);
+async function enterFleet(
+  deps: EngineDeps,
+  known: Inventory,
+  guard?: Guard,
+): Promise<{ inventory: Inventory; trials: Trial[] }> {
+  const trials = await openTrials(deps, known, guard);
   const discovered = Object.fromEntries(
     [known.membership, ...trials].flatMap((each) => Object.entries(each.discovered)),
   );
   if (JSON.stringify(discovered) === JSON.stringify(known.membership.discovered)) return { inventory: known, trials };
   const inventory = new Inventory(known.config, known.applied, { ...known.membership, discovered });
-  return { inventory, trials: await openTrials(deps, inventory) };
+  return { inventory, trials: await openTrials(deps, inventory, guard) };
+}
+
+export interface PlanOptions {
+  /** URL patterns to which a file may have secrets sent, though the current configuration does not. Never from a job. */
+  allowServers?: readonly string[] | undefined;
 }
 
 /** What a run would do under this configuration, or the one in force, and what would fail. It changes nothing. */
-export async function plan(deps: EngineDeps, document?: unknown): Promise<Plan> {
-  const { inventory, trials } = await enterFleet(deps, await inventoryUnder(deps, document));
+export async function plan(
+  world: EngineDeps,
+  document?: unknown,
+  { allowServers = [] }: PlanOptions = {},
+): Promise<Plan> {
+  const current = await inventoryUnder(world);
+  const guard = document === undefined ? undefined : new Guard(world, current, allowServers);
+  // It plans for whoever does the passes.
+  const deps = { ...(guard?.guardedDeps ?? world), inStack: current.applied?.by === 'stack' };
+  const { inventory, trials } = await enterFleet(deps, withDocument(deps, current, document), guard);
   await tryWhatIsWanted(trials);
 
   // A trial's state also has what its finders have just seen.
@@ -60,10 +82,12 @@ export async function plan(deps: EngineDeps, document?: unknown): Promise<Plan> 
   return {
     steps: [
       ...doubts.steps,
+      ...mistypedExceptions(deps, inventory, trials),
       ...inClusters.sort((a, b) => (a.cluster < b.cluster ? -1 : Number(a.cluster > b.cluster))),
     ],
     warnings: [
       ...(await droppedTeams(deps, inventory)).map((reason) => ({ reason })),
+      ...lostMirrors(deps, current, inventory, states),
       ...doubts.warnings,
       ...trials.flatMap(({ pass, warnings }) => warnings.map((warning) => ({ cluster: pass.name, ...warning }))),
     ],

@@ -1,5 +1,5 @@
 import { doubtsAbout } from '../../core/cleanup/doubts.ts';
-import type { Inventory } from '../../core/inventory/inventory.ts';
+import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import { teamOf } from '../../ports/config.ts';
 import { timestamp } from '../../ports/duration.ts';
@@ -7,7 +7,8 @@ import type { StoreDeps } from '../../ports/services/deps.ts';
 import { SERVICE_ACCOUNT } from '../../ports/services/kube.ts';
 import { assumedContext } from './assumed-context.ts';
 import { droppedTeams } from './dropped-teams.ts';
-import { pendingRemovals, type PendingRemoval } from './pending-removals.ts';
+import { lostMirrors } from './lost-mirrors.ts';
+import { pendingRemovals, type PendingRemoval, type States } from './pending-removals.ts';
 import type { ObjectChange } from './result.ts';
 
 export interface RemovalPreview extends Pick<PendingRemoval, 'kind' | 'name' | 'cluster' | 'hold'> {
@@ -48,12 +49,16 @@ export async function assumedObjects(
 }
 
 /** What sweeps will remove under this configuration and these clusters. It reads the table, and calls no cluster. */
-export async function previewRemovals(deps: StoreDeps, inventory: Inventory): Promise<RemovalPreview[]> {
+export async function previewRemovals(
+  deps: StoreDeps,
+  inventory: Inventory,
+  states?: States,
+): Promise<RemovalPreview[]> {
   const removals: RemovalPreview[] = [];
-  for (const removal of pendingRemovals(deps, inventory, await loadAllStates(deps))) {
+  for (const removal of pendingRemovals(deps, inventory, states ?? (await loadAllStates(deps)))) {
     const { kind, name, cluster, after, hold } = removal;
     const objects = await assumedObjects(deps, inventory, removal);
-    if (kind !== 'support' || objects.length > 0)
+    if ((kind !== 'support' && kind !== 'excess') || objects.length > 0)
       removals.push({ kind, name, cluster, after: timestamp(after), hold, objects });
   }
   return removals;
@@ -61,8 +66,13 @@ export async function previewRemovals(deps: StoreDeps, inventory: Inventory): Pr
 
 /** For a configuration that is about to be applied. */
 export async function removalsUnder(deps: StoreDeps, inventory: Inventory): Promise<RemovalsUnder> {
+  const [current, states] = await Promise.all([loadInventory(deps), loadAllStates(deps)]);
   return {
-    removals: await previewRemovals(deps, inventory),
-    warnings: [...(await droppedTeams(deps, inventory)), ...doubtsAbout(inventory).map(({ reason }) => reason)],
+    removals: await previewRemovals(deps, inventory, states),
+    warnings: [
+      ...(await droppedTeams(deps, inventory)),
+      ...lostMirrors(deps, current, inventory, states).map(({ reason }) => reason),
+      ...doubtsAbout(inventory).map(({ reason }) => reason),
+    ],
   };
 }

@@ -28,6 +28,7 @@ async function outcomeOf(
 
 function reasonFor(kind: PendingRemoval['kind'], wait: string): string {
   if (kind === 'adopted') return 'it is adopted and done with; the next sweep removes it';
+  if (kind === 'excess') return "its team's limits no longer allow these; the next reconcile removes them";
   if (kind === 'support') return `its previous configuration made these; the sweep removes them after ${wait}`;
   return `it is no longer wanted; the sweep removes it after ${wait}`;
 }
@@ -40,8 +41,11 @@ async function stepsOf(
 ): Promise<PlanStep[]> {
   const { kind, name, cluster, hold } = removal;
   const { objects, stopped } = await outcomeOf(deps, inventory, removal, trial);
-  if (kind === 'support' && objects.length === 0) return [];
-  const about = { cluster, ...(kind !== 'adopted' && { [kind === 'delivery' ? 'delivery' : 'credential']: name }) };
+  if ((kind === 'support' || kind === 'excess') && objects.length === 0) return [];
+  const about = {
+    cluster,
+    ...(kind !== 'adopted' && { [kind === 'delivery' || kind === 'link' ? 'delivery' : 'credential']: name }),
+  };
   return [
     {
       ...about,

@@ -22,7 +22,7 @@ export const stepSchema = z.object({
   cluster: z.string(),
   credential: text,
   delivery: text,
-  /** `publish`, `revoke`, `deliver`, `remove`, `repair`, `wait`, `fail`, and so on. */
+  /** `publish`, `revoke`, `deliver`, `remove`, `repair`, `wait`, `skip`, `fail`, and so on. */
   action: z.string(),
   generation: text,
   reason: z.string(),

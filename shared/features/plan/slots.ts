@@ -1,17 +1,19 @@
 import pMap from 'p-map';
+import { sameStamp, stampOf } from '../../core/deliveries/decide.ts';
+import { contentOf } from '../../core/deliveries/examine.ts';
 import type { PassReader } from '../../core/reconcile/roles.ts';
 import { decideRevocations } from '../../core/slots/decide-revocations.ts';
 import type { PublishStep, SlotStep } from '../../core/slots/decide.ts';
 import { momentOf } from '../../core/slots/job.ts';
 import { examineSlot } from '../../core/slots/reconcile-slots.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
-import { holdersOfEarlier } from '../../core/slots/revoke.ts';
+import { clearanceOf } from '../../core/slots/revoke.ts';
 import type { SlotView } from '../../core/slots/view.ts';
 import type { WantedSlot } from '../../core/slots/wanted.ts';
 import type { Content } from '../../ports/delivery.ts';
 import { slotId } from '../../ports/names.ts';
 import { isIrrevocable, isMinter } from '../../ports/source.ts';
-import { mirrorChange, nextValue } from './next-value.ts';
+import { mirrorChange, nextValue, placeholderValue } from './next-value.ts';
 import type { Step } from './result.ts';
 import { stepAfter, type Trial } from './trial.ts';
 
@@ -29,10 +31,10 @@ interface SlotPlan {
 }
 
 async function revocations(pass: PassReader, view: SlotView, publishing: boolean): Promise<Step[]> {
-  const { now, onceMoved } = decideRevocations(view, momentOf(pass));
-  const holders = onceMoved.length > 0 ? await holdersOfEarlier(pass, view) : [];
+  const decided = decideRevocations(view, momentOf(pass));
+  const { cleared, holders } = await clearanceOf(pass, view, decided);
   // A new publication starts `settle` again, so it puts off whatever would have been revoked.
-  const revoked = publishing ? [] : [...view.record.condemned, ...now, ...(holders.length > 0 ? [] : onceMoved)];
+  const revoked = publishing ? [] : [...view.record.condemned, ...decided.now, ...cleared];
   return [
     ...revoked.map(({ generation, reason, expiresAt }) =>
       isIrrevocable(view.slot.source)
@@ -46,6 +48,7 @@ async function revocations(pass: PassReader, view: SlotView, publishing: boolean
 }
 
 async function examineAndRepair(trial: Trial, slot: WantedSlot): Promise<SlotPlan> {
+  trial.guard?.requireKnownSource(trial.pass, slot);
   const { view, steps: decided } = await examineSlot(trial.pass, slot, false);
   const support = isMinter(slot.source) ? slot.source.support : undefined;
   const unchecked = await support?.unchecked?.(trial.pass.context, slot);
@@ -81,8 +84,17 @@ async function tryPublishing(trial: Trial, view: SlotView, step: PublishStep, pl
 }
 
 async function finish(trial: Trial, { slot, steps, rest }: SlotPlan, planned: PlannedValues): Promise<void> {
+  const { pass } = trial;
+  const id = slotId(slot.cluster, slot.credential);
+  // Its deliveries can be tried all the same.
+  if (!rest && steps[0]?.action === 'skip' && isMinter(slot.source) && !pass.state.slots.get(slot.credential)?.current)
+    planned.set(id, placeholderValue(pass, slot, slot.source));
   if (!rest) return;
   const { view, todo } = rest;
+  // A pass that died after publishing has left the value off the record, which is where deliveries look for it.
+  const unrecorded = !sameStamp(stampOf(view.record), stampOf(pass.state.slots.get(slot.credential)));
+  const published = unrecorded ? await contentOf(pass, view.record) : undefined;
+  if (published) planned.set(id, published);
   for (const step of todo) {
     const objects = ON_THE_MIRROR.includes(step.do)
       ? [{ action: 'update', kind: 'Mirror', name: slot.mirror }]

@@ -2,16 +2,18 @@ import { keylessOf } from '../../core/inventory/federation.ts';
 import { discoveries, look } from '../../core/inventory/find.ts';
 import { obstacleTo } from '../../core/inventory/go-keyless.ts';
 import type { Inventory } from '../../core/inventory/inventory.ts';
+import { loginOf } from '../../core/inventory/reach.ts';
 import { deniedAmong, lackingText } from '../../core/inventory/rights.ts';
 import { connect } from '../../core/reconcile/connect.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { Pass } from '../../core/reconcile/pass.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { Pending, reasonOf, Unreachable } from '../../ports/errors.ts';
+import { NotTried, Pending, reasonOf, Unreachable } from '../../ports/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube, Permission } from '../../ports/services/kube.ts';
 import { changesIn } from './changes.ts';
 import { DryCluster, type Journal } from './dry-cluster.ts';
+import type { Guard } from './guard.ts';
 import type { ObjectChange, PlanWarning, Step } from './result.ts';
 
 /** What some work would do, as far as it got. */
@@ -22,6 +24,7 @@ export interface Outcome {
 }
 
 export function stepAfter(error: unknown): Pick<Step, 'action' | 'reason'> {
+  if (error instanceof NotTried) return { action: 'skip', reason: `not tried: ${reasonOf(error)}` };
   return { action: error instanceof Pending ? 'wait' : 'fail', reason: reasonOf(error) };
 }
 
@@ -32,19 +35,22 @@ export class Trial {
   discovered: Inventory['membership']['discovered'] = {};
   reached = true;
   pass: Pass;
+  /** Omitted for the current configuration, which sends nothing anywhere new. */
+  readonly guard: Guard | undefined;
   private readonly deps: EngineDeps;
   private readonly dry = new DryCluster();
   private real: Kube | undefined;
 
   /** Takes over a pass that is connected already, or that has nothing to connect to. */
-  constructor(deps: EngineDeps, pass: Pass) {
+  constructor(deps: EngineDeps, pass: Pass, guard?: Guard) {
+    this.guard = guard;
     this.deps = deps;
     this.pass = pass;
     this.disarm();
   }
 
-  static async open(deps: EngineDeps, inventory: Inventory, name: string): Promise<Trial> {
-    const trial = new Trial(deps, await openPass(deps, inventory, name));
+  static async open(deps: EngineDeps, inventory: Inventory, name: string, guard?: Guard): Promise<Trial> {
+    const trial = new Trial(deps, await openPass(deps, inventory, name), guard);
     await trial.enter();
     await trial.tryKeyless();
     const troubles = trial.reached ? Object.values(trial.pass.state.record?.finders ?? {}) : [];
@@ -89,6 +95,9 @@ export class Trial {
     const { cluster } = this.pass;
     const successor = cluster?.successor && keylessOf(cluster);
     if (!successor) return;
+    const { inventory, signal } = this.pass;
+    const refusal = await loginOf(this.deps, inventory, successor, signal).catch((error: unknown) => error);
+    if (refusal instanceof NotTried) return void this.steps.push(stepAfter(refusal));
     const obstacle = await obstacleTo(this.pass, successor);
     const then = cluster.managed ? 'its stored token is revoked' : 'its kubeconfig secret is deleted';
     this.steps.push(
@@ -104,10 +113,11 @@ export class Trial {
       await connect(pass);
     } catch (error) {
       const offline = error instanceof Unreachable && pass.cluster && pass.settings.mayBeOffline(pass.cluster);
-      this.steps.push({ action: offline ? 'wait' : 'fail', reason: reasonOf(error) });
+      this.steps.push({ ...stepAfter(error), ...(offline && { action: 'wait' }) });
       this.reached = false;
       return;
     }
+    this.guard?.confine(pass);
     this.disarm();
     this.discovered = discoveries(pass, await look(pass));
   }

@@ -1,4 +1,5 @@
 import { startSweep, type Leftover } from '../../core/cleanup/sweep.ts';
+import { partsOfLinkKey } from '../../core/deliveries/links.ts';
 import { loadInventory } from '../../core/inventory/inventory.ts';
 import type { Progress, Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
@@ -13,7 +14,7 @@ import { clearTrialsJob } from '../selftest/leftovers.ts';
 import { loadTrials } from '../selftest/store.ts';
 
 export type Removal = Pick<Leftover, 'cluster' | 'name'> & {
-  kind: 'slot' | 'delivery' | 'mirror' | 'adopted';
+  kind: 'slot' | 'delivery' | 'link' | 'mirror' | 'adopted';
   /** Why it is still there. */
   reason?: string | undefined;
 };
@@ -28,7 +29,13 @@ export interface SweepResult {
   status: Status;
 }
 
-const KINDS = { credentials: 'slot', deliveries: 'delivery', mirrors: 'mirror', found: 'adopted' } as const;
+const KINDS = {
+  credentials: 'slot',
+  deliveries: 'delivery',
+  links: 'link',
+  mirrors: 'mirror',
+  found: 'adopted',
+} as const;
 
 export function removalOf({ cluster, name, list, hold }: Leftover): Removal {
   return { kind: KINDS[list], name, cluster, reason: hold?.reason };
@@ -41,6 +48,11 @@ async function remainsOf(deps: EngineDeps, leftovers: readonly Leftover[]): Prom
     const state = states.get(cluster);
     if (list === 'credentials') return state?.slots.get(key);
     if (list === 'deliveries') return state?.deliveries.get(key);
+    if (list === 'links') {
+      const { delivery, name } = partsOfLinkKey(key);
+      const record = state?.deliveries.get(delivery);
+      return record?.links?.some((link) => link.name === name) ? record : undefined;
+    }
     const there =
       list === 'found'
         ? state?.found.get(key)

@@ -96,8 +96,8 @@ function stepsOf(
 ): LeaveStep[] {
   const deliveries = deliveriesWith(states, leaving)
     .filter(({ record }) => record.place.name !== '' && record.place.namespace !== '*')
-    .map(({ cluster, record: { name, id, place } }): LeaveStep => {
-      const action = keep || place.keep ? 'keep' : 'delete';
+    .map(({ cluster, record: { name, id, place, occupied } }): LeaveStep => {
+      const action = keep || place.keep || occupied ? 'keep' : 'delete';
       return { action, kind: 'delivery', cluster, name, detail: id ?? refText(place) };
     });
   const own = [...leaving].sort().flatMap((cluster) => {

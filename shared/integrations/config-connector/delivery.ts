@@ -53,6 +53,7 @@ function inspectionOf(context: ClusterContext, parcel: CertificateParcel, seen: 
 
 export const certificates: DeliveryKind<CertificateDeclaration, Seen> = {
   section: 'certificates',
+  resource: CERTIFICATE,
   schema: certificateSchema,
   check: checkCertificate,
 
@@ -106,13 +107,15 @@ export const certificates: DeliveryKind<CertificateDeclaration, Seen> = {
 
   async remove(context, place, memo) {
     const seen = await look(context, place, memo);
+    if (seen.certificates.length + seen.keys.length === 0) return 'absent';
     if (place.keep) {
-      for (const certificate of seen.certificates) await letGo(context, CERTIFICATE, certificate);
-      for (const key of seen.keys) await letGo(context, SECRET, key);
-      return;
+      for (const certificate of seen.certificates) await letGo(context, place, CERTIFICATE, certificate);
+      for (const key of seen.keys) await letGo(context, place, SECRET, key);
+      return 'kept';
     }
     await withdraw(context, place, seen);
     const held = await deleteVersions(context, seen);
     if (held?.waiting) throw new Pending(held.waiting);
+    return 'deleted';
   },
 };

@@ -20,7 +20,16 @@ import { render } from '../../ports/template.ts';
 import { valid } from '../kubernetes/objects/checks.ts';
 import { mapValues, nullsFor } from '../kubernetes/objects/maps.ts';
 import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } from '../kubernetes/objects/metadata.ts';
-import { guarded, KEY_ANNOTATION, lingering, noteOn, patchSeen, slotMarks } from '../kubernetes/objects/own-objects.ts';
+import {
+  guarded,
+  KEPT_ANNOTATION,
+  KEY_ANNOTATION,
+  lingering,
+  noteOn,
+  patchSeen,
+  slotMarks,
+  wasKept,
+} from '../kubernetes/objects/own-objects.ts';
 import { base64 } from '../kubernetes/secrets/data.ts';
 import type { Noted } from './memo.ts';
 import { pairFault } from './pair.ts';
@@ -168,13 +177,23 @@ function checkedPair({ spec }: CertificateParcel, { fields }: Content, now: numb
 
 async function put(
   context: ClusterContext,
+  place: Place,
   resource: Resource,
   seen: KubeObject | undefined,
-  manifest: Manifest & { metadata: ObjectRef },
+  manifest: Manifest & { metadata: ObjectRef & { annotations: object } },
 ): Promise<KubeObject> {
   const { metadata } = manifest;
   if (seen) return patchSeen(context, resource, seen, manifest);
   const taken = await context.kube.get(resource, metadata);
+  if (taken && wasKept(context, place, taken)) {
+    // Its name follows from its spec, so that is as it should be.
+    const annotations = { ...metadata.annotations, [KEPT_ANNOTATION]: null };
+    return patchSeen(context, resource, taken, {
+      ...manifest,
+      spec: undefined,
+      metadata: { ...metadata, annotations },
+    });
+  }
   if (taken && !isOurs(taken, context.deployment)) {
     throw new Error(`the ${resource.kind} ${refText(metadata)} exists and is not ours. Choose another name.`);
   }
@@ -200,7 +219,7 @@ export async function writeVersion(
   const keyMetadata = { ...ref, labels: owner, annotations: { ...marks, [KEY_ANNOTATION]: place.name } };
   let key = seenKey;
   if (pair && !(seenKey && !versions.stripped.includes(seenKey) && secretFields(seenKey)[KEY] === pair.key)) {
-    key = await put(context, SECRET, seenKey, { metadata: keyMetadata, data: { [KEY]: base64(pair.key) } });
+    key = await put(context, place, SECRET, seenKey, { metadata: keyMetadata, data: { [KEY]: base64(pair.key) } });
   }
 
   const { description, ...declared } = mutableOf(parcel, content?.stamp.generation);
@@ -209,7 +228,7 @@ export async function writeVersion(
     versionStateOf(seen),
     { holds: content?.stamp, order, writtenAt: context.now(), ...keysOf(declared) },
   ];
-  const certificate = await put(context, CERTIFICATE, seen, {
+  const certificate = await put(context, place, CERTIFICATE, seen, {
     metadata: {
       ...ref,
       labels: { ...nullsFor(before?.labels), ...declared.labels, ...owner },

@@ -10,7 +10,9 @@ export const ecrLoginSchema = z
     region: regionSchema.describe("The registry's region. A login works in just that one."),
     roleArn: roleArnSchema
       .optional()
-      .describe("A role to assume first. The login has its ECR rights, and is for its account's registry."),
+      .describe(
+        "A role to assume first. The login has its ECR rights, and is for its account's registry. Omitted: only the stack's function mints.",
+      ),
     registries: z
       .array(z.string({ error: ACCOUNT_RULE }).regex(/^\d{12}$/, ACCOUNT_RULE))
       .max(MOST_REGISTRIES)

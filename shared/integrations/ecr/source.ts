@@ -40,20 +40,14 @@ export const ecrLogin: Minter<EcrLogin> = {
   defaultTtl: LIFETIME,
   permissions: () => [],
 
-  check: ({ roleArn }, { ttl }) => [
-    ...problemIf(
+  check: (_spec, { ttl }) =>
+    problemIf(
       ttl !== parseDuration(LIFETIME),
       ['ttl'],
       `An ECR login lasts ${LIFETIME} whatever is asked. Remove this; to replace it sooner, set renewAt.`,
     ),
-    ...problemIf(
-      roleArn === undefined,
-      ['ecrLogin'],
-      'A login has the ECR rights of whoever mints it, and cannot be revoked. The functions may only pull, but a command without --remote mints with your rights. Set roleArn to a role that may only pull.',
-      true,
-    ),
-  ],
-
+  borrowsRights: ({ roleArn }) =>
+    roleArn === undefined ? 'Set ecrLogin.roleArn to a role that may only pull.' : undefined,
   async mint(context, { spec }) {
     const registry = (await hostsOf(context, spec)).join(',');
     const { password, expiresAt } = await (await context.services(ECR)).login(spec);

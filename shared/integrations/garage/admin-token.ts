@@ -15,6 +15,7 @@ import {
   DEFAULT_TOKEN_KEY,
   scopeSchema,
 } from './resources.ts';
+import { serviceUrl } from './service-route.ts';
 
 const KIND = 'garageAdminToken';
 
@@ -57,6 +58,10 @@ export const garageAdminToken: RevocableMinter<Spec> = {
   kind: KIND,
   schema,
   check: (spec) => checkGarageKeys(spec).map((problem) => ({ ...problem, path: [KIND, ...problem.path] })),
+  sends: ({ service, adminUrl = '', adminTokenSecretRef }, cluster) => ({
+    address: service ? serviceUrl(service) : adminUrlIn(adminUrl, cluster),
+    secret: adminTokenSecretRef,
+  }),
   permissions: ({ service, adminTokenSecretRef: { namespace, name } }) => [
     permission(SECRET, ['get'], { namespace, resourceNames: [name] }),
     ...(service ? forwardPermissions(service.namespace, service.name) : []),

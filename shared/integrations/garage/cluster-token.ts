@@ -14,13 +14,14 @@ import {
   checkAdminUrl,
   DEFAULT_ADMIN_PORT,
   DEFAULT_TOKEN_KEY,
+  garageClusterIn,
   letGo,
   MANAGED_TOKEN,
   managedTokenSchema,
   missingClusterReason,
   type ManagedToken,
-  garageClusterIn,
 } from './resources.ts';
+import { serviceUrl } from './service-route.ts';
 
 // Tokens for a managed GarageAdminToken. Its GarageCluster and kubeconfig come from a cluster, so neither is trusted.
 
@@ -80,6 +81,10 @@ export const garageClusterToken: RevocableMinter<ManagedToken> = {
   kind: MANAGED_TOKEN,
   foundOnly: true,
   schema: managedTokenSchema,
+  sends: ({ object, cluster, kubeconfig, adminUrl }, host) => ({
+    address: adminUrl === undefined ? serviceUrl({ ...cluster, port: DEFAULT_ADMIN_PORT }) : adminUrlIn(adminUrl, host),
+    secret: [cluster, kubeconfig && [object.namespace, kubeconfig]],
+  }),
   // The `adopt` entry asks for them, before any object has been found.
   permissions: () => [],
 

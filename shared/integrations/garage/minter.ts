@@ -4,7 +4,7 @@ import { textField } from '../../ports/fields.ts';
 import { refText, SECRET, secretFields, type Kube } from '../../ports/services/kube.ts';
 import type { RevocableMinter } from '../../ports/source.ts';
 import type { Garage, GarageAccess } from './api.ts';
-import { routesTo, type ServicePort } from './service-route.ts';
+import { routesTo, serviceUrl, type ServicePort } from './service-route.ts';
 import { createToken, deleteToken, findToken, identifyGarageToken, listTokens, verifyGarageToken } from './tokens.ts';
 
 // What the two Garage sources share. They differ only in how they find their Garage.
@@ -30,7 +30,7 @@ async function wayTo(
   place: string | ServicePort,
 ): Promise<Pick<GarageAccess, 'routes' | 'url' | 'endpoint'>> {
   if (typeof place === 'string') return { routes: [context.http], url: place, endpoint: place };
-  const url = `http://${place.name}.${place.namespace}.svc.cluster.local:${place.port}`;
+  const url = serviceUrl(place);
   return { routes: await routesTo(kube, place), url, endpoint: url };
 }
 

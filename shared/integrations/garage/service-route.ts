@@ -12,6 +12,10 @@ export interface ServicePort {
   port: number;
 }
 
+export function serviceUrl({ namespace, name, port }: ServicePort): string {
+  return `http://${name}.${namespace}.svc.cluster.local:${port}`;
+}
+
 const MOST_PODS_TRIED = 3;
 
 const serviceSchema = z.object({

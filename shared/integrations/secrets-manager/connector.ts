@@ -1,20 +1,23 @@
-import type { Login, StoredLogin } from '../../ports/cluster.ts';
-import { type Connector, pinned, type ConnectorContext } from '../../ports/connector.ts';
-import { NoWayIn, InputError, Refused } from '../../ports/errors.ts';
+import type { Login } from '../../ports/cluster.ts';
+import { pinned, type Connector, type ConnectorContext } from '../../ports/connector.ts';
+import { InputError, messageOf, NoWayIn, Refused } from '../../ports/errors.ts';
 import { storedLogin } from '../../ports/formats/kubeconfig.ts';
 import { decodeText } from '../../ports/formats/text.ts';
-import { isAllowed } from '../../ports/formats/url-pattern.ts';
 import { secretIdSchema } from '../../ports/names.ts';
+import { requireAllowedEndpoint } from '../kubernetes/hub/secret-login.ts';
 
-/** A role that may not ask for the authority keeps the kubeconfig's, as does a cluster that only borrows EKS's tokens. */
-async function pinnedWherePossible(login: Login, { services, settings }: ConnectorContext): Promise<StoredLogin> {
-  const { server, proxyUrl } = login.endpoint;
+/** Where EKS cannot vouch for the address, only the configuration can: whoever wrote the kubeconfig would get the token. */
+async function pinnedOrAllowed(login: Login, { services, settings }: ConnectorContext): Promise<Login> {
   return pinned(login, services).catch((error: unknown) => {
-    if (error instanceof Refused && /AccessDenied/.test(error.message))
-      return { ...login, warning: `its authority is taken from the kubeconfig, unchecked: ${error.message}` };
-    if (!(error instanceof NoWayIn)) throw error;
-    if (proxyUrl === undefined && isAllowed(server, settings.allowedServers)) return login;
-    throw new InputError(`${error.message} If it is not on EKS, add ${server} to settings.allowedServers.`);
+    const denied = error instanceof Refused && /AccessDenied/.test(error.message);
+    if (!denied && !(error instanceof NoWayIn)) throw error;
+    try {
+      requireAllowedEndpoint(login.endpoint, settings);
+      return login;
+    } catch (refusal) {
+      const unchecked = denied ? "The kubeconfig's address cannot be checked without that" : 'It may not be on EKS';
+      throw new InputError(`${error.message} ${unchecked}, and ${messageOf(refusal)}`);
+    }
   });
 }
 
@@ -34,6 +37,6 @@ export const secretConnector: Connector<string> = {
       );
     }
     const login = storedLogin(decodeText(value.bytes), logins.plugins, cluster.access.context);
-    return { ...(await pinnedWherePossible(login, context)), versionId: value.versionId };
+    return { ...(await pinnedOrAllowed(login, context)), versionId: value.versionId };
   },
 };

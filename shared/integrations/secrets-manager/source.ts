@@ -45,6 +45,8 @@ export const secretsManagerSource: Reader<z.infer<typeof schema>> = {
   clusterless: true,
   permissions: () => [],
   reads: ({ name }) => [name],
+  within: (spec, { secretPrefix }) =>
+    secretPrefix !== undefined && spec.name.startsWith(secretPrefix) ? spec : undefined,
 
   async read(context, { credential, spec: { name, whole = false } }) {
     await refuseOthersSecret(context, credential, name);

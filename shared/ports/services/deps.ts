@@ -49,6 +49,8 @@ export interface EngineDeps extends StoreDeps {
   events?: EventBus | undefined;
   /** For history: who started this process's passes by hand. Omitted: the schedule. */
   runBy?: string | undefined;
+  /** This is the stack's function, whose AWS rights the construct sets. */
+  inStack?: boolean | undefined;
   /** Opens a login whose `signer`, if it had one, has been turned into a token. */
   dial: (login: Login, signal: AbortSignal) => Promise<Kube>;
 }

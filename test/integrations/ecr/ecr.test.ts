@@ -1,12 +1,14 @@
+import { describe, expect, test } from '@jest/globals';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { describe, expect, test } from '@jest/globals';
 import { MemoryEcr } from '../../../lab/integrations/ecr/memory.ts';
 import { MemoryTable } from '../../../lab/memory/table.ts';
 import { awsClientConfig } from '../../../lab/servers/aws.ts';
 import { compileStored } from '../../../shared/config/compile.ts';
 import { checkConfig } from '../../../shared/config/load.ts';
+import { reconcile } from '../../../shared/core/reconcile/reconcile.ts';
 import { loadHistory } from '../../../shared/core/store/history.ts';
+import { storeConfiguration } from '../../../shared/features/apply/apply.ts';
 import { loadStatus } from '../../../shared/features/common/status.ts';
 import { resume, revoke, rollback, rotate } from '../../../shared/features/credentials/orders.ts';
 import { rotateAll } from '../../../shared/features/leaks/emergency.ts';
@@ -17,6 +19,7 @@ import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { uninstall } from '../../../shared/features/uninstall/leave.ts';
 import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
 import { ecrStatements } from '../../../shared/integrations/ecr/iam.ts';
+import { MINUTE } from '../../../shared/ports/duration.ts';
 import { kinds } from '../../../shared/wire/kinds.ts';
 import { inMemory } from '../../support/memory.ts';
 
@@ -94,6 +97,38 @@ describe('a login', () => {
     await rotate(fleet.context, ECR);
     expect((await rollback(fleet.context, ECR)).state).toBe('done');
     expect((await fleet.login()).password).toBe(password);
+  });
+});
+
+describe('a login with no role', () => {
+  const config = configOf({}, { roleArn: undefined });
+
+  test('is not minted where there is no stack: run and plan say to name a role', async () => {
+    const fleet = await declared(config);
+    const reason = expect.stringMatching(/rights of this process. Set ecrLogin.roleArn/);
+    expect((await plan(fleet.deps)).steps).toMatchObject([{ action: 'fail', reason }]);
+    expect((await fleet.run()).slots).toMatchObject([{ state: 'failing', reason }]);
+    expect(await rotate(fleet.context, ECR)).toMatchObject({ state: 'failing' });
+    expect(fleet.ecr.logins.size).toBe(0);
+  });
+
+  test("is left to the stack's function by run and rotate, and refused by serve", async () => {
+    const fleet = await declared({});
+    const { deps, ecr } = fleet;
+    const { document } = checkConfig({ version: 1, ...config }, 'test', kinds);
+    await storeConfiguration(deps, { document, by: 'stack' }, 'test');
+    const tick = (inStack) => {
+      deps.clock.advance(MINUTE);
+      return reconcile({ ...deps, inStack }, '@aws', deps.clock.now() + MINUTE);
+    };
+    expect((await plan(deps, document)).steps).toMatchObject([{ action: 'publish' }]);
+    const reason = expect.stringMatching(/the stack mints it/);
+    expect([(await fleet.run()).slots, ecr.logins.size]).toMatchObject([[{ state: 'pending', reason }], 0]);
+    expect([(await tick(true)).status.slots, ecr.logins.size]).toMatchObject([[{ state: 'ready' }], 1]);
+
+    expect([await rotate(fleet.context, ECR), ecr.logins.size]).toMatchObject([{ state: 'pending' }, 1]);
+    expect([(await tick(false)).status.slots, ecr.logins.size]).toMatchObject([[{ state: 'failing' }], 1]);
+    expect([(await tick(true)).status.slots, ecr.logins.size]).toMatchObject([[{ state: 'ready' }], 2]);
   });
 });
 
@@ -208,11 +243,6 @@ describe('the configuration', () => {
     [{}, { registries: ['4444-5555-6666'] }, /not an AWS account id/],
   ])('refuses %j %j', (more, spec, message) => {
     expect(() => check(configOf(more, spec))).toThrow(message);
-  });
-
-  test('warns of whose rights a login has with no role', () => {
-    expect(check(configOf()).warnings).toEqual([]);
-    expect(JSON.stringify(check(configOf({}, { roleArn: undefined })).warnings)).toMatch(/mints with your rights/);
   });
 
   test('needs IAM to pull from its registries and no more, or just to assume its role', () => {

@@ -268,9 +268,14 @@ describeLab('EKS', () => {
       ...(await wheel.deps.services(service)),
       describe: () => Promise.reject(denial),
     });
-    expect((await check({ ...wheel.deps, services }, { cluster: 'real' })).clusters).toMatchObject([
-      { state: 'ready', problems: [{ warning: true, reason: expect.stringContaining('unchecked') }] },
+    const unchecked = async () => (await check({ ...wheel.deps, services }, { cluster: 'real' })).clusters;
+    real.signers.length = 0;
+    expect(await unchecked()).toMatchObject([
+      { problems: [{ reason: expect.stringMatching(/AccessDenied.*is not in settings.allowedServers/) }] },
     ]);
+    expect(real.signers).toEqual([]);
+    await wheel.configure({ clusters, settings: { allowedServers: [real.server] } });
+    expect(await unchecked()).toMatchObject([{ state: 'ready', problems: [] }]);
   });
 
   test('clusters are discovered by their tags', async () => {

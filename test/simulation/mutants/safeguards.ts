@@ -52,7 +52,7 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script({}, APPLY, trap('secrets.put', 'stallBefore', 20), ROTATE, order('pause')),
   },
   'revocation waits for receipts': {
-    without: [['$a === 0 ? $b : []', '$b']],
+    without: [['? 0 : $$a;', '? 0 : 0;']],
     shownBy: script(copyIn('edge'), APPLY, ail('down', 'edge', 20), ROTATE, wait(10)),
   },
   'a receipt waits for the restart': {
@@ -84,7 +84,7 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script({}, APPLY, declare('web', null), SWEEP),
   },
   'the brake holds a large removal': {
-    without: [['const $a =', 'const $a = false &&']],
+    without: [['boolean =>', 'boolean => false &&']],
     shownBy: script({ maxRemovals: 0 }, APPLY, declare('web', null), wait(21), SWEEP),
   },
   "a Secret's deletion carries its UID": {

@@ -26,7 +26,7 @@ export const TYPO_SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script(copyIn('hub'), APPLY, mistype('copy', 'namespace'), ...LATER),
   },
   'an unknown cluster holds its removals': {
-    without: [['$a || ($b !== undefined && !$c)', '$a']],
+    without: [[' || ($a.hold !== undefined && !$b)', '']],
     shownBy: script({}, APPLY, mistype('web', 'clusters'), ...LATER),
   },
   'an empty source is not published': {

@@ -62,6 +62,20 @@ export function requireAllowedName({ server, tlsServerName }: Endpoint, { allowe
   );
 }
 
+function requireAllowedProxy({ proxyUrl }: Endpoint, { allowedServers }: Settings): void {
+  if (proxyUrl === undefined) return;
+  // Without its password, which the error would quote.
+  const { protocol, host } = new URL(proxyUrl);
+  requireAllowed(`${protocol}//${host}`, allowedServers);
+}
+
+/** Refuses an address, a TLS name or a proxy which the configuration does not allow. */
+export function requireAllowedEndpoint(endpoint: Endpoint, settings: Settings): void {
+  requireAllowed(endpoint.server, settings.allowedServers);
+  requireAllowedName(endpoint, settings);
+  requireAllowedProxy(endpoint, settings);
+}
+
 /**
  * Refuses a discovered login that leads to an address, a proxy or an AWS identity which the configuration does not
  * allow. The cluster's own `server` and `caCert` are from the configuration, and replace the login's.
@@ -70,10 +84,6 @@ export function requireAllowedLogin(login: Login, settings: Settings, cluster: C
   const endpoint = checkEndpoint(endpointOf(cluster, login.endpoint));
   if (cluster.server === undefined) requireAllowed(endpoint.server, settings.allowedServers);
   requireAllowedName(endpoint, settings);
-  if (endpoint.proxyUrl !== undefined) {
-    // Without its password, which the error would quote.
-    const { protocol, host } = new URL(endpoint.proxyUrl);
-    requireAllowed(`${protocol}//${host}`, settings.allowedServers);
-  }
+  requireAllowedProxy(endpoint, settings);
   requireAllowedIdentity(login, settings);
 }

@@ -1,7 +1,8 @@
 import type { z } from 'zod';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import type { Content } from '../../../ports/delivery.ts';
+import type { Content, Place } from '../../../ports/delivery.ts';
 import { isRefused, Pending } from '../../../ports/errors.ts';
+import { digest } from '../../../ports/formats/hash.ts';
 import { MARK, ownerSelector } from '../../../ports/marks.ts';
 import type { Labels } from '../../../ports/names.ts';
 import { jsonAs } from '../../../ports/schema.ts';
@@ -84,11 +85,36 @@ export async function survivorOf(
   return after?.metadata.uid === object.metadata.uid ? after : undefined;
 }
 
-/** Takes our marks off an object, and leaves the rest. */
-export async function letGo(context: ClusterContext, resource: Resource, object: KubeObject): Promise<void> {
+/** On an object that we have let go of. It counts for one deployment, one team and one UID, so a copy is someone else's. */
+export const KEPT_ANNOTATION = 'tokenwheel.dev/kept';
+
+function keptMark({ deployment }: ClusterContext, { team }: Place, { metadata }: KubeObject): string {
+  return digest([deployment.owner, team, metadata.uid]);
+}
+
+/** Whether we let go of this very object, so that it is ours again once an entry names it. */
+export function wasKept(context: ClusterContext, place: Place, object: KubeObject): boolean {
+  const mark = object.metadata.annotations?.[KEPT_ANNOTATION];
+  return (
+    mark !== undefined &&
+    mark === keptMark(context, place, object) &&
+    object.metadata.labels?.[MARK.owner] === undefined
+  );
+}
+
+/** Takes our marks off an object, notes that it was ours, and leaves the rest. */
+export async function letGo(
+  context: ClusterContext,
+  place: Place,
+  resource: Resource,
+  object: KubeObject,
+): Promise<void> {
   const marksOff = (map: Labels | undefined): object => nullsFor(Object.keys(pickKeys(map, isMark)));
   const { labels, annotations } = object.metadata;
   await patchSeen(context, resource, object, {
-    metadata: { labels: marksOff(labels), annotations: marksOff(annotations) },
+    metadata: {
+      labels: marksOff(labels),
+      annotations: { ...marksOff(annotations), [KEPT_ANNOTATION]: keptMark(context, place, object) },
+    },
   });
 }

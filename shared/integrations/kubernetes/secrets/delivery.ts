@@ -14,7 +14,7 @@ import { namespaceSchema, objectNameSchema } from '../../../ports/names.ts';
 import { permission, refText, SECRET, SERVICE_ACCOUNT, type KubeObject } from '../../../ports/services/kube.ts';
 import { render } from '../../../ports/template.ts';
 import { placeholdersIn, valid } from '../objects/checks.ts';
-import { KEY_ANNOTATION, letGo, lingering, survivorOf } from '../objects/own-objects.ts';
+import { KEY_ANNOTATION, letGo, lingering, survivorOf, wasKept } from '../objects/own-objects.ts';
 import { isOfSameTeam, refuseOthersPlace } from '../teams/secrets.ts';
 import { checkSecret } from './check.ts';
 import { lookAt, lookAtAll, type Seen } from './look.ts';
@@ -43,7 +43,7 @@ function ownerOf(context: ClusterContext, secret: KubeObject, memo: Memo | undef
   return marked ?? (memoFor({ memo }, secret) && context.deployment.owner);
 }
 
-function refuseForeign(context: ClusterContext, { spec, memo }: Parcel<SecretSpec>, secret: KubeObject): void {
+function refuseForeign(context: ClusterContext, { spec, memo, place }: Parcel<SecretSpec>, secret: KubeObject): void {
   const owner = ownerOf(context, secret, memo);
   const [title, { type }] = [`the Secret ${refText(secret.metadata)}`, contentOf(secret)];
   if (isInternal(context, secret, memo))
@@ -57,7 +57,7 @@ function refuseForeign(context: ClusterContext, { spec, memo }: Parcel<SecretSpe
       `${title} belongs to the ${plane.kind} ${plane.name}, which renews the certificate in it and stalls if it finds a token. Choose another name.`,
     );
   }
-  if (!spec.import) {
+  if (!spec.import && !wasKept(context, place, secret)) {
     throw new Occupied(`${title} exists and is not ours. Set import: true to take it over, or choose another name.`);
   }
   if (spec.type === OPAQUE && type !== OPAQUE) {
@@ -84,7 +84,8 @@ function inspectionOf(context: ClusterContext, parcel: Parcel<SecretSpec>, seen:
 }
 
 function judge(context: ClusterContext, parcel: Parcel<SecretSpec>, seen: Seen): Inspection<Seen> {
-  refuseOthersPlace(parcel.place, latestOf(seen), parcel.memo);
+  const latest = latestOf(seen);
+  refuseOthersPlace(parcel.place, latest && wasKept(context, parcel.place, latest) ? undefined : latest, parcel.memo);
   // Safeguard: a Secret without our owner is left alone.
   if (seen.live) refuseForeign(context, parcel, seen.live);
   const drift = seen.live ? driftOf(context.deployment, parcel, seen.live) : 'it is missing';
@@ -119,15 +120,16 @@ async function readinessOf(
   const token = awaitToken(context, parcel, secret);
   if (token) return { waiting: token, limit: parseDuration(create) };
   // Before any restart, since a pod takes its account's pull secrets when it is made.
-  const account = await linkAccounts(context, parcel, accounts);
-  if (account) return { waiting: account, limit: parseDuration(create) };
+  const linked = await linkAccounts(context, parcel, accounts);
+  if (linked.waiting) return { ...linked, limit: parseDuration(create) };
   const waiting = await restartAll(context, parcel, secret);
   // Safeguard: a receipt waits for the restart.
-  return { waiting, limit: parseDuration(rollout) };
+  return { waiting, limit: parseDuration(rollout), links: linked.links };
 }
 
 export const secrets: DeliveryKind<SecretSpec, Seen> = {
   section: 'secrets',
+  resource: SECRET,
   schema: secretSchema,
   check: checkSecret,
 
@@ -189,6 +191,8 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
 
   moveConsumers: readinessOf,
 
+  links: { resource: SERVICE_ACCOUNT, field: 'imagePullSecrets', named: ({ serviceAccounts = [] }) => serviceAccounts },
+
   async remove(context, place, memo) {
     const { namespace, name, keep } = place;
     const [live, spare] = await Promise.all(
@@ -197,7 +201,7 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
     const ownSpare = spare && isOurs(spare, context.deployment) ? spare : undefined;
     const latest = latestOf({ live, spare: ownSpare });
     // It has passed to someone else, or never was this team's.
-    if (latest && !isOfSameTeam(place, latest, memo)) return;
+    if (latest && !isOfSameTeam(place, latest, memo)) return wasKept(context, place, latest) ? 'kept' : 'foreign';
     if (memo?.accounts !== undefined) await unlinkAccounts(context, namespace, name, keep);
     // The spare is all that will be left of one that is to be kept.
     if (keep && ownSpare && live?.metadata.deletionTimestamp) throw lingering(live);
@@ -205,10 +209,13 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
     const secret = saved ? await restore(context, saved) : live;
     const ours =
       secret && ownerOf(context, secret, memo) === context.deployment.owner && !isInternal(context, secret, memo);
-    if (ours && keep) await letGo(context, SECRET, secret);
+    if (ours && keep) await letGo(context, place, SECRET, secret);
     const held = ours && !keep ? await survivorOf(context, SECRET, secret) : undefined;
     const heldSpare = ownSpare && (await survivorOf(context, SECRET, ownSpare));
     const survivor = held ?? heldSpare;
     if (survivor) throw lingering(survivor);
+    if (!secret) return ownSpare ? 'deleted' : 'absent';
+    if (ours) return keep ? 'kept' : 'deleted';
+    return wasKept(context, place, secret) ? 'kept' : 'foreign';
   },
 };

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import type { Memo, Parcel } from '../../../ports/delivery.ts';
+import type { Memo, Parcel, Readiness } from '../../../ports/delivery.ts';
 import { isRefused } from '../../../ports/errors.ts';
 import { digest } from '../../../ports/formats/hash.ts';
+import { typoHint } from '../../../ports/formats/typo.ts';
 import { howToGrant } from '../../../ports/rights.ts';
 import { parseAs } from '../../../ports/schema.ts';
 import { refText, SERVICE_ACCOUNT, type KubeObject } from '../../../ports/services/kube.ts';
@@ -42,11 +43,11 @@ async function setEntry(
   account: KubeObject,
   secret: string,
   entry: 'add' | 'remove' | 'leave',
-): Promise<void> {
+): Promise<KubeObject> {
   const present = parseAs(accountSchema, account, `ServiceAccount ${refText(account.metadata)}`).imagePullSecrets ?? [];
   const others = present.filter(({ name }) => name !== secret);
-  if (entry === 'add' ? others.length < present.length : !isMarked(context, account, secret)) return;
-  await patchSeen(context, SERVICE_ACCOUNT, account, {
+  if (entry === 'add' ? others.length < present.length : !isMarked(context, account, secret)) return account;
+  return patchSeen(context, SERVICE_ACCOUNT, account, {
     metadata: { annotations: { [markFor(context, secret)]: entry === 'add' ? secret : null } },
     imagePullSecrets: { add: [...present, { name: secret }], remove: others, leave: present }[entry],
   }).catch((error: unknown) => {
@@ -57,21 +58,30 @@ async function setEntry(
   });
 }
 
-/** Makes just the named accounts pull with the Secret. Gives what it waits for, if anything. */
+/** Makes the named accounts pull with the Secret. One that is no longer named goes on doing so until the sweep has agreed. */
 export async function linkAccounts(
   context: ClusterContext,
-  { spec, place }: Parcel<SecretSpec>,
+  { spec, place, unlink = [] }: Parcel<SecretSpec>,
   accounts: readonly KubeObject[],
-): Promise<string | undefined> {
+): Promise<Readiness> {
   const named = spec.serviceAccounts ?? [];
-  for (const account of accounts)
-    await setEntry(context, account, place.name, named.includes(account.metadata.name) ? 'add' : 'remove');
+  const links: string[] = [];
+  for (const account of accounts) {
+    const { name } = account.metadata;
+    const entry = named.includes(name) ? 'add' : unlink.includes(name) ? 'remove' : undefined;
+    if (isMarked(context, entry ? await setEntry(context, account, place.name, entry) : account, place.name))
+      links.push(name);
+  }
+  const present = accounts.map(({ metadata }) => metadata.name);
+  const missing = named.find((name) => !present.includes(name));
+  if (missing === undefined) return { links };
+  const fix = typoHint(missing, present) ?? 'Create it, or take it out of serviceAccounts.';
   // A new namespace gets its default account a moment later.
-  const missing = named.find((name) => !accounts.some(({ metadata }) => metadata.name === name));
-  return (
-    missing &&
-    `waiting for the service account ${place.namespace}/${missing}. Create it, or take it out of serviceAccounts.`
-  );
+  return {
+    links,
+    waiting: `waiting for the service account ${place.namespace}/${missing}. ${fix}`,
+    mistaken: missing !== 'default',
+  };
 }
 
 /** Accounts go on pulling with a Secret that is kept. */

@@ -4,6 +4,7 @@ import { expiryOf } from '../../../ports/formats/certificate.ts';
 import { namespaceSchema, objectNameSchema } from '../../../ports/names.ts';
 import { permission, refText, SECRET, secretFields } from '../../../ports/services/kube.ts';
 import type { Reader } from '../../../ports/source.ts';
+import { hasNamespace } from '../../../ports/teams.ts';
 import { refuseOthersSource } from '../teams/secrets.ts';
 
 const schema = z
@@ -17,6 +18,8 @@ export const kubernetesSecret: Reader<z.infer<typeof schema>> = {
   kind: 'kubernetesSecret',
   schema,
   permissions: ({ namespace, name }) => [permission(SECRET, ['get'], { namespace, resourceNames: [name] })],
+
+  within: (spec, team) => (hasNamespace(team, spec.namespace) ? spec : undefined),
 
   async read(context, { credential, spec }) {
     const secret = await context.kube.get(SECRET, spec);

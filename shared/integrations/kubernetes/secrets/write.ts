@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { isRefused, Refused } from '../../../ports/errors.ts';
 import { digest } from '../../../ports/formats/hash.ts';
-import { MARK, helperLabels } from '../../../ports/marks.ts';
+import { helperLabels, MARK } from '../../../ports/marks.ts';
 import { jsonAs, jsonOf, parseAs } from '../../../ports/schema.ts';
 import {
   kubeObjectSchema,
@@ -13,7 +13,7 @@ import {
   type ObjectRef,
 } from '../../../ports/services/kube.ts';
 import { nullsFor, pickKeys } from '../objects/maps.ts';
-import { deleteSeen, guarded, lingering, patchSeen } from '../objects/own-objects.ts';
+import { deleteSeen, guarded, KEPT_ANNOTATION, lingering, patchSeen } from '../objects/own-objects.ts';
 import { ARGO_CD_TYPE } from './argo-cd-format.ts';
 import { base64 } from './data.ts';
 import { ACCOUNT_TOKEN_TYPE, OPAQUE } from './schema.ts';
@@ -81,7 +81,12 @@ function droppedFrom(secret: KubeObject, wanted: SecretContent): Record<'data' |
   return {
     data: dropped('data', dataKeysOf(state)),
     labels: dropped('labels', state?.labels),
-    annotations: dropped('annotations', [...(state?.annotations ?? []), ...SLOT_MARKS, ...copiesOf(secret, wanted)]),
+    annotations: dropped('annotations', [
+      ...(state?.annotations ?? []),
+      ...SLOT_MARKS,
+      KEPT_ANNOTATION,
+      ...copiesOf(secret, wanted),
+    ]),
   };
 }
 

@@ -177,7 +177,7 @@ export async function releaseAccount(
     : undefined;
   // Naming someone else's account, in vain, must let a team neither keep nor delete it and its bindings.
   const kept = sharing.filter(
-    (other) => !other.team || other.team === team || mayUse(context, other.team, account, found),
+    (other) => !other.team || (!found && other.team === team) || mayUse(context, other.team, account, found),
   );
   const needed = new Set(kept.flatMap((other) => bindingsOf(context, other)).map(refText));
   const doomed: (ObjectRef & { resource: Resource })[] = bindingsOf(context, account).filter(

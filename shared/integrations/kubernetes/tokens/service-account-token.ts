@@ -12,14 +12,15 @@ import {
   type Permission,
 } from '../../../ports/services/kube.ts';
 import type { RevocableMinter, SlotRef } from '../../../ports/source.ts';
-import { teamFor } from '../../../ports/teams.ts';
-import { requireTeamsAccount } from '../teams/accounts.ts';
+import { hasNamespace, teamFor } from '../../../ports/teams.ts';
+import { mayUse, requireTeamsAccount } from '../teams/accounts.ts';
 import { accountDrift, releaseAccount, repairAccount, uncheckedRoles, type AccountSetup } from './account-objects.ts';
 import {
   anchorPermissions,
   findAnchor,
   identifyToken,
   listAnchors,
+  listedAccount,
   mintToken,
   rehearseToken,
   revokeAnchor,
@@ -103,6 +104,15 @@ export const serviceAccountToken: RevocableMinter<Spec> = {
     ...bindingPermissions(spec),
   ],
 
+  within(spec, team) {
+    const bindings = spec.bindings.flatMap((binding) => {
+      const namespaces = binding.namespaces?.filter((namespace) => hasNamespace(team, namespace)) ?? [];
+      const allowed = team.roles.includes(binding.role ?? binding.clusterRole ?? '') && namespaces.length > 0;
+      return allowed ? [{ ...binding, namespaces }] : [];
+    });
+    return hasNamespace(team, spec.namespace) && spec.audiences.length === 0 ? { ...spec, bindings } : undefined;
+  },
+
   async mint(context, { credential, spec }, order) {
     // A value in force is renewed even while its repair fails.
     await requireTeamsAccount(context, teamFor(context.settings, credential), spec);
@@ -123,6 +133,10 @@ export const serviceAccountToken: RevocableMinter<Spec> = {
     drift: (context, slot) => accountDrift(context, setupOf(context, slot)),
     repair: (context, slot) => repairAccount(context, setupOf(context, slot)),
     unchecked: (context, { spec }) => uncheckedRoles(context, spec),
+    async isOthers(context, { credential, spec }) {
+      const [team, found] = [teamFor(context.settings, credential), await listedAccount(context, spec)];
+      return team !== undefined && found !== undefined && !mayUse(context, team, spec, found);
+    },
     release: (context, slot, kept) =>
       releaseAccount(
         context,

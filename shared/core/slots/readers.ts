@@ -1,0 +1,80 @@
+import { reasonOf } from '../../ports/errors.ts';
+import { matchesGlob } from '../../ports/formats/glob.ts';
+import { MARK } from '../../ports/marks.ts';
+import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import type { SecretHead } from '../../ports/services/secrets.ts';
+import type { Team } from '../../ports/settings.ts';
+import { teamOfSlot } from '../cleanup/withdrawn.ts';
+import type { PassReader, PassScope } from '../reconcile/roles.ts';
+import type { SlotRecord } from '../store/records.ts';
+import { isMirrorOf, sharingDigest } from './mirror.ts';
+import { unshare, type Audience } from './sharing.ts';
+import type { WantedSlot } from './wanted.ts';
+
+// A reader that is dropped goes before the next value is published, and whether or not its slot or its cluster works.
+
+function audienceOf({ declaration: { mirror } }: WantedSlot): Audience {
+  return {
+    mayRead: (reader) => mirror?.readers?.includes(reader) === true,
+    mayReplicate: (region) => mirror?.replicas?.some((replica) => replica.region === region) === true,
+  };
+}
+
+function isLiveMirrorOf(pass: PassScope, credential: string, head: SecretHead | undefined): head is SecretHead {
+  return (
+    head !== undefined && !head.deleted && isMirrorOf(head, pass.deps.deployment, { credential, cluster: pass.name })
+  );
+}
+
+/** Takes from one of a slot's mirrors the readers, replicas and tags that the slot no longer declares. */
+export async function dropReadersOf(pass: PassReader, slot: WantedSlot, head: SecretHead | undefined): Promise<void> {
+  if (!isLiveMirrorOf(pass, slot.credential, head)) return;
+  const { secrets } = pass.deps;
+  const shared = head.tags[MARK.sharing];
+  if (shared !== undefined && shared !== sharingDigest(slot)) await unshare(secrets, head, audienceOf(slot));
+  // Where IAM grants by tag, a tag is a reader too.
+  const declared = new Map(Object.entries(slot.declaration.mirror?.tags ?? {}));
+  const stale = pass.state.slots
+    .get(slot.credential)
+    ?.tagKeys?.filter((key) => Object.hasOwn(head.tags, key) && head.tags[key] !== declared.get(key));
+  if (stale?.length) await secrets.untag(head.arn, stale);
+}
+
+async function dropBeyondLimits(
+  pass: PassScope,
+  credential: string,
+  team: Team,
+  head: SecretHead | undefined,
+): Promise<void> {
+  if (!isLiveMirrorOf(pass, credential, head) || head.tags[MARK.sharing] === undefined) return;
+  const mayRead = (reader: string): boolean => team.readers.some((pattern) => matchesGlob(pattern, reader));
+  await unshare(pass.deps.secrets, head, { mayRead, mayReplicate: () => true });
+}
+
+/**
+ * Does that for the mirrors that a pass has not come to: former ones, those of slots that it could not look at, and
+ * those of a team's entries that are gone. What fails is tried again in the next pass.
+ */
+export async function dropOtherReaders(
+  pass: PassReader,
+  isUnseen: (slot: WantedSlot, record: SlotRecord) => boolean,
+): Promise<void> {
+  await pass.each(pass.state.slots.entries(), async ([credential, record]) => {
+    const [slot, team] = [pass.wanted.slots.get(credential), teamOfSlot(pass.settings, record)];
+    if (credential === ACCESS_CREDENTIAL || !(slot ?? team) || pass.signal.aborted) return;
+    const own = !slot || isUnseen(slot, record) ? [record.mirror] : [];
+    try {
+      for (const name of [...own, ...(record.retired ?? []).map((mirror) => mirror.name)]) {
+        const head = await pass.deps.secrets.describe(name);
+        if (slot) await dropReadersOf(pass, slot, head);
+        else if (team) await dropBeyondLimits(pass, credential, team, head);
+      }
+    } catch (error) {
+      pass.deps.log.warn('a mirror may still have a reader that was dropped', {
+        credential,
+        cluster: pass.name,
+        reason: reasonOf(error),
+      });
+    }
+  });
+}
