@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { Refused, Throttled, Unreachable, NotLoggedIn } from '../../ports/errors.ts';
 import { redact } from '../../ports/formats/redact.ts';
 import type { Resource } from '../../ports/services/kube.ts';
+import { admissionRefusalIn } from './admission.ts';
 import type { Answer } from './line.ts';
 
 const messageSchema = z.object({ message: z.string() });
@@ -21,6 +22,8 @@ const sentSchema = z
   })
   .catch({});
 const MAX_MESSAGE_LENGTH = 400;
+/** A stored reason is cut at 600 characters, and the next step must fit behind this. */
+const MAX_BEFORE_ADVICE = 350;
 /** What a proxy answers for a cluster that is away. */
 const GATEWAY_STATUSES: readonly number[] = [502, 503, 504];
 
@@ -70,6 +73,11 @@ export function errorOf(answer: Answer): Error {
       `${message}, from a proxy or the like. Check the login that it wants, or use an address that leads to the API server itself.`,
     );
   }
+  const admission = admissionRefusalIn(message);
+  if (admission) {
+    const said = message.slice(0, MAX_BEFORE_ADVICE).replace(/[.\s]*$/, '.');
+    return new Refused(status, `${admission.cause}: ${said} ${admission.next}`);
+  }
   const told = message.replace(/\.?$/, '.');
   if (GATEWAY_STATUSES.includes(status))
     return new Unreachable(
@@ -81,7 +89,7 @@ export function errorOf(answer: Answer): Error {
       `${told} Check the cluster's admission webhooks, and \`kubectl get --raw /readyz\` for etcd.`,
     );
   if (status === 403 && /User "system:(unauthenticated|anonymous)"/.test(message)) return new NotLoggedIn(message);
-  // Admission, quotas and proxies answer 403 too, and no right mends those.
+  // Proxies and other admission plugins answer 403 too, and no right mends those.
   if (status === 403 && /User ".*" cannot \w+ (resource|path)|attempting to grant RBAC permissions/.test(message))
     return new Refused(status, `${message}. \`tokenwheel rbac\` prints the rights that it needs.`);
   return new Refused(
