@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { z } from 'zod';
 import { ConfigError } from '../shared/config/load.ts';
+import { namingDeployment } from '../shared/core/status/advice.ts';
 import type { CommandContext } from '../shared/features/common/context.ts';
 import { stackOf } from '../shared/ports/bugs.ts';
 import { InputError, messageOf, printable } from '../shared/ports/errors.ts';
@@ -27,7 +28,12 @@ export interface Result {
   text: string[] | Uint8Array;
   /** Exit with 1. */
   failing?: boolean;
+  /** It is a value or a record, so a command that it quotes stays as it is. */
+  verbatim?: boolean;
 }
+
+/** Fills in what the commands in a text leave out. */
+type Complete = (text: string) => string;
 
 /** One use of the command line. */
 export interface Invocation {
@@ -37,9 +43,11 @@ export interface Invocation {
   progress: Progress;
 }
 
-function print({ json, text }: Result, asJson: boolean): void {
-  if (asJson) process.stdout.write(`${JSON.stringify(json, undefined, 2)}\n`);
-  else process.stdout.write(Array.isArray(text) ? text.map((line) => `${line}\n`).join('') : text);
+function print({ json, text, verbatim }: Result, asJson: boolean, complete: Complete): void {
+  const write = (output: string): void => void process.stdout.write(verbatim ? output : complete(output));
+  if (asJson) write(`${JSON.stringify(json, undefined, 2)}\n`);
+  else if (Array.isArray(text)) write(text.map((line) => `${line}\n`).join(''));
+  else process.stdout.write(text);
 }
 
 function printStack(stack: unknown): void {
@@ -58,12 +66,14 @@ function bugLog(progress: Progress): Log {
   };
 }
 
-function report(error: unknown, asJson: boolean): void {
-  const lines = redact(messageOf(error)).split('\n').map(printable);
+function report(error: unknown, asJson: boolean, complete: Complete): void {
+  const lines = complete(redact(messageOf(error)))
+    .split('\n')
+    .map(printable);
   for (const line of lines) process.stderr.write(`${paint('red', 'error:', process.stderr)} ${line}\n`);
   printStack(stackOf(error));
   const problems = error instanceof ConfigError ? error.problems : undefined;
-  print({ json: { error: lines.join('\n'), problems }, text: [] }, asJson);
+  print({ json: { error: lines.join('\n'), problems }, text: [] }, asJson, complete);
   process.exitCode = error instanceof InputError ? BAD_INPUT : FAILING;
 }
 
@@ -73,11 +83,16 @@ export function action<Args extends unknown[]>(
 ): (this: Command, ...args: unknown[]) => Promise<void> {
   return async function (...args) {
     const globals = globalsSchema.parse(this.optsWithGlobals());
-    const progress = new Progress();
+    // Known once it has been opened. Until then `--name` may mean something else, as it does to `join`.
+    let deployment: string | undefined;
+    const complete: Complete = (text) =>
+      deployment === undefined ? text : namingDeployment(text, deployment, process.env.TOKENWHEEL_NAME || undefined);
+    const progress = new Progress(complete);
     if (globals.verbose) (await import('./output/calls.ts')).showCalls(progress);
     const open = async (): Promise<CommandContext> => {
       const { openEngineDeps } = await import('../shared/wire/engine-deps.ts');
       const { deps, actor } = await openEngineDeps({ name: globals.name, log: bugLog(progress) });
+      deployment = deps.deployment.name;
       const context: CommandContext = {
         deps: { ...deps, dial: (login, signal) => deps.dial(proxied(login), signal) },
         actor,
@@ -87,10 +102,10 @@ export function action<Args extends unknown[]>(
     };
     try {
       const result = await work({ globals, open, progress }, ...(args as Args)).finally(() => progress.clear());
-      print(result, globals.json);
+      print(result, globals.json, complete);
       if (result.failing) process.exitCode = FAILING;
     } catch (error) {
-      report(error, globals.json);
+      report(error, globals.json, complete);
     }
   };
 }

@@ -1,8 +1,10 @@
+import { namingDeployment, namingDeploymentIn } from '../shared/core/status/advice.ts';
 import { run } from '../shared/features/apply/run.ts';
 import type { CommandContext } from '../shared/features/common/context.ts';
 import { loadStatus } from '../shared/features/common/status.ts';
 import { rotate } from '../shared/features/credentials/orders.ts';
 import { history, type HistoryFilter } from '../shared/features/history/history.ts';
+import { InputError } from '../shared/ports/errors.ts';
 import type { HistoryEvent } from '../shared/ports/services/history.ts';
 import type { DeliveryStatus, SlotStatus, Status } from '../shared/ports/status.ts';
 import { openEngineDeps } from '../shared/wire/engine-deps.ts';
@@ -42,10 +44,19 @@ export interface Client {
 export async function openClient({ name, aws, remote }: ConnectOptions): Promise<Client> {
   const local = await openEngineDeps({ name, aws });
   const context: CommandContext = remote ? await openRemote(local, aws) : local;
+  const { name: deployment } = context.deps.deployment;
+  const advising = async <T extends object>(work: Promise<T>): Promise<T> => {
+    try {
+      return namingDeploymentIn(await work, deployment);
+    } catch (error) {
+      if (error instanceof InputError) error.message = namingDeployment(error.message, deployment);
+      throw error;
+    }
+  };
   return {
-    status: () => loadStatus(context.deps),
+    status: () => advising(loadStatus(context.deps)),
     history: (filter) => history(context.deps, filter),
-    run: (options) => run(context, options),
-    rotate: (credential, options) => rotate(context, { ...options, credential }),
+    run: (options) => advising(run(context, options)),
+    rotate: (credential, options) => advising(rotate(context, { ...options, credential })),
   };
 }

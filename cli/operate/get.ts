@@ -60,7 +60,7 @@ export function define(command: Command): void {
         const value = await read(invocation, credential, options);
         const death = deathOf(value);
         if (death) invocation.progress.warn(`this value ${death}. See \`tokenwheel status\`.`);
-        return { ...show(value, options), failing: death !== undefined };
+        return { ...show(value, options), failing: death !== undefined, verbatim: true };
       }),
     );
 }

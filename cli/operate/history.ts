@@ -61,7 +61,7 @@ export function define(command: Command): void {
         if (events.length === 0) for (const line of await unknownNames(deps, filter)) progress.warn(line);
         const cutOff = await whyCutOff(deps, filter);
         if (cutOff) progress.warn(cutOff);
-        if (options.csv) return { json: { events }, text: csv(events, COLUMNS) };
+        if (options.csv) return { json: { events }, text: csv(events, COLUMNS), verbatim: true };
         const text = table(events, {
           WHEN: ({ at }) => when(at),
           ACTION: (event) => event.action,
@@ -72,7 +72,11 @@ export function define(command: Command): void {
           BY: ({ actor }) => actor,
           REASON: ({ reason }) => reason,
         });
-        return { json: { events }, text: text.length > 0 ? text : ['Nothing has happened in that time.'] };
+        return {
+          json: { events },
+          text: text.length > 0 ? text : ['Nothing has happened in that time.'],
+          verbatim: true,
+        };
       }),
     );
 }

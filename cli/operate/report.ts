@@ -16,7 +16,7 @@ export function define(command: Command): void {
         const snapshot = await loadSnapshot(deps);
         const page = reportPage(snapshot);
         const failing = needsAttention(snapshot.status);
-        if (file === '-') return { json: { html: page }, text: Buffer.from(page), failing };
+        if (file === '-') return { json: { html: page }, text: Buffer.from(page), failing, verbatim: true };
         await writeFile(file, page).catch((error: unknown) => {
           throw new InputError(`${file} cannot be written (${messageOf(error).replace(/,.*/, '')}). Check the path.`);
         });

@@ -1,3 +1,4 @@
+import { namingSlot } from '../../shared/core/status/advice.ts';
 import type { Emergency } from '../../shared/features/leaks/emergency.ts';
 import { count } from '../../shared/ports/formats/text.ts';
 import type { Result } from '../invocation.ts';
@@ -13,8 +14,10 @@ function excuseTable(heading: string, excuses: Emergency['notYet']): string[] {
 }
 
 /** What still needs a person comes last, where a long list leaves it on the screen. */
-export function emergencyResult(emergency: Emergency, revokeNow: boolean | undefined): Result {
-  const { dead, notYet, notOurs, deliveries, state } = emergency;
+export function emergencyResult(outcome: Emergency, revokeNow: boolean | undefined): Result {
+  const notYet = outcome.notYet.map((slot) => ({ ...slot, reason: namingSlot(slot.reason, slot) }));
+  const emergency = { ...outcome, notYet };
+  const { dead, notOurs, deliveries, state } = emergency;
   if (!revokeNow) return answerResult(emergency);
   const confirmed = table(dead, {
     'CONFIRMED DEAD': ({ credential }) => credential,

@@ -10,15 +10,21 @@ const MOST_TOLD = 5;
 export class Progress {
   private passes = 0;
   private showing = false;
+  private readonly complete: (line: string) => string;
+
+  /** `complete` fills in what the commands in a line leave out. */
+  constructor(complete: (line: string) => string) {
+    this.complete = complete;
+  }
 
   say(line: string): void {
     this.clear();
-    process.stderr.write(`${printable(line)}\n`);
+    process.stderr.write(`${printable(this.complete(line))}\n`);
   }
 
   warn(line: string): void {
     this.clear();
-    process.stderr.write(`${paint('yellow', 'warning:', process.stderr)} ${printable(line)}\n`);
+    process.stderr.write(`${paint('yellow', 'warning:', process.stderr)} ${printable(this.complete(line))}\n`);
   }
 
   pass({ cluster, events }: PassResult, waiting: number): void {

@@ -1,10 +1,12 @@
 import type { Command } from 'commander';
+import { namingCluster } from '../../shared/core/status/advice.ts';
 import { checkJob, type CheckResult, check } from '../../shared/features/check/check.ts';
 import { witnessIn } from '../../shared/features/check/trust.ts';
 import { perform } from '../../shared/features/common/jobs.ts';
 import { InputError } from '../../shared/ports/errors.ts';
 import { selectContext } from '../../shared/ports/formats/kubeconfig.ts';
 import { count } from '../../shared/ports/formats/text.ts';
+import { AWS_CLUSTER } from '../../shared/ports/names.ts';
 import { adminLogin, readKubeconfigs } from '../input/local-kubeconfig.ts';
 import { action, examples, withRemote, type Result, type Invocation } from '../invocation.ts';
 import { problemLines } from '../output/problems.ts';
@@ -21,13 +23,16 @@ function checkResult(result: CheckResult): Result {
     USER: ({ user }) => user,
   });
   const problems = problemLines(
-    clusters.flatMap(({ name, problems: some }) => some.map((problem) => ({ cluster: name, ...problem }))),
+    clusters.flatMap(({ name, problems: some }) =>
+      some.map((problem) => ({ cluster: name, ...problem, reason: namingCluster(problem.reason, name) })),
+    ),
   );
-  const ready = clusters.filter(({ state }) => state === 'ready').length;
-  const summary = clusters.length > 0 ? `Ready: ${ready} of ${count(clusters.length, 'cluster')}.` : NO_CLUSTERS;
+  const real = clusters.filter(({ name }) => name !== AWS_CLUSTER);
+  const ready = real.filter(({ state }) => state === 'ready').length;
+  const tally = real.length > 0 ? [`Ready: ${ready} of ${count(real.length, 'cluster')}.`] : [];
   return {
     json: result,
-    text: paragraphs(overview, problems, [summary]),
+    text: paragraphs(overview, problems, clusters.length > 0 ? tally : [NO_CLUSTERS]),
     failing: clusters.some(({ state }) => state === 'failing'),
   };
 }

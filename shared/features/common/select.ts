@@ -27,7 +27,9 @@ export function clusterNamed(inventory: Inventory, name: string): Cluster {
 export async function selectSlots(deps: StoreDeps, { credential, cluster }: SlotFilter): Promise<SelectedSlot[]> {
   const inventory = await loadInventory(deps);
   if (credential === ACCESS_CREDENTIAL)
-    throw new InputError("that is tokenwheel's own access. Use `tokenwheel clusters rotate`.");
+    throw new InputError(
+      `that is tokenwheel's own access. Use \`tokenwheel clusters rotate ${cluster ?? 'CLUSTER'}\`.`,
+    );
   if (cluster !== undefined && cluster !== AWS_CLUSTER) clusterNamed(inventory, cluster);
   const configured = credential !== undefined && inventory.config.credentials.has(credential);
   const hosts = configured ? hostsOf(inventory, credential).map(({ name }) => name) : inventory.names;
@@ -46,8 +48,9 @@ export async function selectSlots(deps: StoreDeps, { credential, cluster }: Slot
     [...states.values()].some(({ slots: records }) => records.get(credential)?.unwantedSince !== undefined) &&
     !configured
   ) {
+    const where = cluster === undefined ? '' : ` --cluster ${cluster}`;
     throw new InputError(
-      `"${credential}" is no longer declared, and its values work until the sweep removes it. \`tokenwheel revoke ${credential}\` ends them now.`,
+      `"${credential}" is no longer declared, and its values work until the sweep removes it. \`tokenwheel revoke ${credential}${where}\` ends them now.`,
     );
   }
   if (!configured) {
