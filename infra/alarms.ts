@@ -48,7 +48,7 @@ function rulesOf({ name, config }: Blueprint, deadLetters: IQueue): Record<(type
   return {
     AtRisk: {
       ...once('AtRisk'),
-      alarmDescription: `A credential is past its renewal and near expiry. Run ${status} for the slot and the reason, mend that or resume it, then \`rotate --remote\`.`,
+      alarmDescription: `A credential, or a value that a delivery holds, is near expiry and has not been replaced. Run ${status}: it names which, with the cause and the next step.`,
     },
     AccessExpiring: {
       ...once('AccessExpiring'),
@@ -62,7 +62,7 @@ function rulesOf({ name, config }: Blueprint, deadLetters: IQueue): Record<(type
     Failures: {
       metric: metricOf(name, 'Failures', steps * STEP),
       evaluationPeriods: 3,
-      alarmDescription: `A slot, a delivery or a watched object stays failing. Run ${status}: each reason names its fix.`,
+      alarmDescription: `A slot, a delivery, a watched object or the work outside clusters stays failing. Run ${status}: each reason names its fix.`,
     },
     HeldRemovals: {
       metric: metricOf(name, 'HeldRemovals', 60, Stats.MAXIMUM),

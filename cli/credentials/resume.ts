@@ -3,5 +3,5 @@ import { resume } from '../../shared/features/credentials/orders.ts';
 import { actOnSlots } from './slot-command.ts';
 
 export function define(command: Command): void {
-  actOnSlots(command.argument('[credential]', 'default: every credential'), resume);
+  actOnSlots(command.argument('[credential]', 'default: all that is paused, and nothing that is revoked'), resume);
 }

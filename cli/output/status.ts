@@ -2,13 +2,14 @@ import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import {
   affectsText,
   concernsOf,
-  sharesTrouble,
-  verdictOf,
+  hostsOf,
+  shortReason,
   type Concern,
   type Level,
 } from '../../shared/features/monitor/concerns.ts';
 import { countsText, talliesOf } from '../../shared/features/monitor/counts.ts';
 import type { Snapshot } from '../../shared/features/monitor/snapshot.ts';
+import { verdictOf } from '../../shared/features/monitor/verdict.ts';
 import { count } from '../../shared/ports/formats/text.ts';
 import type { State, Status } from '../../shared/ports/status.ts';
 import type { Result } from '../invocation.ts';
@@ -32,7 +33,7 @@ function tallyLines(status: Status): string[] {
 
 function concernTable(concerns: readonly Concern[]): string[] {
   return table(concerns, {
-    'NEEDS ATTENTION': ({ kind, name }) => `${kind} ${name}`.trim(),
+    'NEEDS ATTENTION': ({ kind, name }) => (kind === 'aws' ? name : `${kind} ${name}`.trim()),
     CLUSTER: ({ cluster }) => cluster,
     STATE: ({ label }) => label,
     OBJECT: ({ object }) => object,
@@ -43,17 +44,21 @@ function concernTable(concerns: readonly Concern[]): string[] {
 
 /** A cluster's reason is given on its own row, and not again for each thing in it. */
 function withoutRepeats(status: Status): Status {
-  const clusters = new Map(status.clusters.map((cluster) => [cluster.name, cluster]));
-  const short = <T extends { cluster: string; state: State }>(entry: T): T =>
-    sharesTrouble(entry, clusters.get(entry.cluster)) ? { ...entry, reason: `its cluster is ${entry.state}` } : entry;
-  const { slots, deliveries, findings } = status;
-  // What is held has been told among the concerns.
+  const hosts = hostsOf(status);
+  const short = <T extends { state: State }>(entry: T): T => {
+    const reason = shortReason(entry, hosts);
+    return reason === undefined ? entry : { ...entry, reason };
+  };
+  const { clusters, slots, deliveries, findings } = status;
+  // What is held, and the work outside clusters, have been told among the concerns.
   return {
     ...status,
+    clusters: clusters.map(short),
     slots: slots.map(short),
     deliveries: deliveries.map(short),
     findings: findings.map(short),
     heldRemovals: 0,
+    aws: undefined,
   };
 }
 
@@ -67,7 +72,9 @@ export function statusResult(snapshot: Snapshot, { filtered = false, brief = fal
   const rows = clusters.length + slots.length + deliveries.length + findings.length + owed.length;
   const scope = filtered ? ['This counts only what passes the filters.'] : [];
   const summary = [paint(COLORS[level], headline), ...details, ...scope, ...tallyLines(status)];
-  const empty = filtered ? rows === 0 && 'Nothing passes these filters.' : clusters.length === 0 && NO_CLUSTERS;
+  const empty = filtered
+    ? rows === 0 && !status.aws && 'Nothing passes these filters.'
+    : clusters.length === 0 && NO_CLUSTERS;
   const listed = brief ? urgent.slice(0, MOST_CONCERNS) : urgent;
   const more = listed.length < urgent.length ? [`... and ${urgent.length - listed.length} more`] : [];
   const rest =

@@ -11,6 +11,7 @@ const STATE_COLORS: Readonly<Record<string, Color>> = {
   failing: 'red',
   expired: 'red',
   held: 'red',
+  stopped: 'red',
   'at risk': 'yellow',
   warning: 'yellow',
   revoked: 'yellow',
@@ -34,7 +35,8 @@ export function when(time: string | undefined): string | undefined {
     [MINUTE, 'm'],
   ] as const;
   const [size, unit] = units.find(([length]) => Math.abs(offset) >= 2 * length) ?? [SECOND, 's'];
-  const amount = `${Math.round(Math.abs(offset) / size)}${unit}`;
+  // Time left is never overstated.
+  const amount = `${offset >= 0 ? Math.floor(offset / size) : Math.round(-offset / size)}${unit}`;
   return offset >= 0 ? `in ${amount}` : `${amount} ago`;
 }
 

@@ -1,9 +1,10 @@
+import { namingSlot, slotText } from '../../shared/core/status/advice.ts';
 import type { Answer } from '../../shared/features/common/request.ts';
-import { heldText, watchedText } from '../../shared/features/monitor/concerns.ts';
+import { heldText, slotReasonText, watchedText } from '../../shared/features/monitor/concerns.ts';
 import { objectsOf, objectText, sumOf, totalOf } from '../../shared/features/monitor/counts.ts';
 import { printable } from '../../shared/ports/errors.ts';
 import { count } from '../../shared/ports/formats/text.ts';
-import { slotId } from '../../shared/ports/names.ts';
+import { AWS_CLUSTER, slotId } from '../../shared/ports/names.ts';
 import type { ClusterStatus, DeliveryStatus, SlotStatus, Status } from '../../shared/ports/status.ts';
 import type { Result } from '../invocation.ts';
 import { labelsText, paragraphs, table, when } from './style.ts';
@@ -29,7 +30,7 @@ export function slotTable(slots: readonly SlotStatus[]): string[] {
     GENERATION: ({ generation }) => generation,
     RENEWS: ({ renewAt, state }) => (state === 'paused' || state === 'removing' ? undefined : when(renewAt)),
     EXPIRES: ({ expiresAt }) => when(expiresAt),
-    REASON: ({ reason, warning }) => reason ?? warning,
+    REASON: (slot) => slot.reason ?? slotReasonText(slot),
   });
 }
 
@@ -40,6 +41,7 @@ export function deliveryTable(deliveries: readonly DeliveryStatus[]): string[] {
     STATE: ({ state }) => state,
     OBJECT: objectText,
     GENERATION: ({ generation }) => generation,
+    EXPIRES: ({ expiresAt }) => when(expiresAt),
     REASON: ({ reason, warning }) => reason ?? warning,
   });
 }
@@ -56,7 +58,7 @@ function owedTable(owed: Status['owed']): string[] {
   });
 }
 
-export function statusTables({ clusters, slots, deliveries, findings, owed, heldRemovals }: Status): string[] {
+export function statusTables({ clusters, slots, deliveries, findings, owed, heldRemovals, aws }: Status): string[] {
   const watched = table(findings, {
     FOUND: ({ kind }) => kind,
     CLUSTER: ({ cluster }) => cluster,
@@ -70,6 +72,7 @@ export function statusTables({ clusters, slots, deliveries, findings, owed, held
     REASON: ({ reason }) => reason,
   });
   return paragraphs(
+    aws ? [printable(`The work outside clusters is failing: ${aws.reason}`)] : [],
     clusterTable(clusters),
     slotTable(slots),
     deliveryTable(deliveries),
@@ -118,15 +121,21 @@ function outcomeTable({ outcomes, slots }: Answer): string[] {
 
 export function answerResult(answer: Answer): Result {
   const later = answer.unreached.map(({ cluster }) =>
-    printable(`${cluster} is out of reach. This will be finished when it returns.`),
+    cluster === AWS_CLUSTER
+      ? 'The work outside clusters is failing. This will be finished when that is mended.'
+      : printable(`${cluster} is out of reach. This will be finished when it returns.`),
   );
+  const left = (answer.stillRevoked ?? []).map((slot) =>
+    printable(namingSlot(`${slotText(slot)} stays revoked. \`tokenwheel resume\` gives it a new value.`, slot)),
+  );
+  const idle = answer.stillRevoked && answer.outcomes.length === 0 ? ['Nothing was resumed.'] : [];
   const going =
     answer.state === 'pending'
       ? ['Not all of it is done yet. It goes on in later passes: see `tokenwheel status`.']
       : [];
   return {
     json: answer,
-    text: paragraphs(outcomeTable(answer), deliveryTable(answer.deliveries), later, going),
+    text: paragraphs(outcomeTable(answer), deliveryTable(answer.deliveries), idle, left, later, going),
     failing: answer.state !== 'done',
   };
 }

@@ -6,11 +6,19 @@ export type State = z.infer<typeof stateSchema>;
 
 const standing = { state: stateSchema, reason: z.string().optional() };
 
+const staleness = {
+  /** It is failing because passes have stopped checking it. */
+  stale: z.boolean().optional(),
+  /** For such a one: what was wrong at the last check. */
+  lastReason: z.string().optional(),
+};
+
 const clusterStatusSchema = z.object({
   name: z.string(),
   labels: stringMap,
   origin: z.string().optional(),
   ...standing,
+  ...staleness,
   /** When a pass last reached it and recorded what it saw. */
   checkedAt: z.string().optional(),
   accessExpiresAt: z.string().optional(),
@@ -23,6 +31,7 @@ export const slotStatusSchema = z.object({
   credential: z.string(),
   cluster: z.string(),
   ...standing,
+  ...staleness,
   mirror: z.string().optional(),
   generation: z.string().optional(),
   jti: z.string().optional(),
@@ -52,18 +61,30 @@ export const deliveryStatusSchema = z.object({
   name: z.string(),
   cluster: z.string(),
   ...standing,
+  ...staleness,
   section: z.string(),
   /** `namespace/name`. */
   id: z.string().optional(),
   /** On the one entry that stands for a fan-out in a cluster. Its state is the worst of its namespaces'. */
   namespaces: z
-    .object({ total: z.number(), ready: z.number(), pending: z.number(), failing: z.number(), removing: z.number() })
+    .object({
+      total: z.number(),
+      ready: z.number(),
+      pending: z.number(),
+      failing: z.number(),
+      removing: z.number(),
+      atRisk: z.number().optional(),
+    })
     .optional(),
   /** On an entry that follows it, for a namespace that stands otherwise than the rest. */
   namespace: z.string().optional(),
   credential: z.string().optional(),
   sourceCluster: z.string().optional(),
   generation: z.string().optional(),
+  /** Of the value that it holds, which may be older than its slot's. For a fan-out, the earliest of its namespaces'. */
+  expiresAt: z.string().optional(),
+  /** That value is near expiry, or past it. */
+  atRisk: z.boolean().optional(),
   warning: z.string().optional(),
 });
 export type DeliveryStatus = z.infer<typeof deliveryStatusSchema>;
@@ -74,6 +95,7 @@ const findingStatusSchema = z.object({
   namespace: z.string(),
   name: z.string(),
   ...standing,
+  ...staleness,
   expiresAt: z.string().optional(),
   details: z.record(z.string(), z.json()).optional(),
 });
@@ -95,6 +117,14 @@ const owedStatusSchema = z.object({
 });
 export type OwedStatus = z.infer<typeof owedStatusSchema>;
 
+/** The work that belongs to no cluster: listing the registered ones, and the slots under `@aws`. */
+const awsStatusSchema = z.object({
+  state: z.literal('failing'),
+  reason: z.string(),
+  ...staleness,
+  checkedAt: z.string().optional(),
+});
+
 export const statusSchema = z.object({
   clusters: z.array(clusterStatusSchema),
   slots: z.array(slotStatusSchema),
@@ -103,5 +133,7 @@ export const statusSchema = z.object({
   owed: z.array(owedStatusSchema),
   /** Removals that wait for `sweep --confirm`. */
   heldRemovals: z.number(),
+  /** Set only while it fails. */
+  aws: awsStatusSchema.optional(),
 });
 export type Status = z.infer<typeof statusSchema>;

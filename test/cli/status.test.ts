@@ -2,15 +2,18 @@ import { beforeAll, describe, expect, test } from '@jest/globals';
 import { statusResult } from '../../cli/output/status.ts';
 import { summaryOf } from '../../cli/output/tables.ts';
 import { errorOf } from '../../shared/adapters/kube/errors.ts';
-import { pause, revoke } from '../../shared/features/credentials/orders.ts';
+import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
+import { submitRequest } from '../../shared/features/common/request.ts';
+import { pause, resume, revoke } from '../../shared/features/credentials/orders.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { filterStatus } from '../../shared/features/monitor/filter.ts';
+import { metricsText } from '../../shared/features/monitor/metrics.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
 import { HOUR, MINUTE } from '../../shared/ports/duration.ts';
 import { InputError } from '../../shared/ports/errors.ts';
 import { NAMESPACE } from '../../shared/ports/services/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
-import { fannedOut, watchedFleet, withStatus } from '../support/troubled.ts';
+import { fannedOut, hubAway, watchedFleet, withStatus } from '../support/troubled.ts';
 
 const linesOf = (snapshot, options) => statusResult(snapshot, options).text.map((line) => line.replace(/  +/g, ' | '));
 
@@ -58,6 +61,65 @@ describe('status', () => {
     expect(linesOf(stalled)[0]).toBe('Passes have stopped: nothing is being renewed.');
   });
 
+  test('tells once that passes have stopped, keeps the last known causes, and counts only clusters as clusters', async () => {
+    const lost = deployer({ clusters: ['a'], serviceAccountToken: { namespace: 'default', name: 'nobody' } });
+    const secrets = { copy: { from: 'deployer', metadata: { name: 'copy' } } };
+    const fleet = await inMemory({ credentials: { deployer: deployer(), lost }, secrets }, { names: ['a', 'b', 'c'] });
+    await fleet.run();
+    fleet.clusters.b.down = true;
+    await fleet.after('1h');
+    fleet.deps.clock.advance(30 * HOUR);
+    const snapshot = await loadSnapshot(fleet.deps);
+    const [summary, attention] = linesOf(snapshot).join('\n').split('\n\n');
+    expect(summary).toContain('Failing: 3 clusters, 4 slots, 3 deliveries.');
+    expect(attention.split('\n').slice(1)).toEqual([
+      expect.stringMatching(
+        /^passes \| - \| stopped \| 3 clusters, 4 slots, 3 deliveries \| no pass has .*tokenwheel run/,
+      ),
+      expect.stringMatching(/^cluster b .* last known: https:..b.invalid refused the connection$/),
+      expect.stringMatching(/^slot lost .* last known: the service account default.nobody does not exist/),
+    ]);
+    expect(linesOf(snapshot).join() + metricsText(snapshot) + JSON.stringify(snapshot.status)).not.toContain('@aws');
+  });
+
+  test('fails when the work outside clusters does, and does not call that a cluster', async () => {
+    const fleet = await watchedFleet();
+    fleet.deps.clock.advance(11 * MINUTE);
+    fleet.deps.secrets.list = () => Promise.reject(new Error('AccessDenied'));
+    await reconcile(fleet.deps, '@aws', fleet.deps.clock.now() + MINUTE);
+    const snapshot = await fleet.snapshot();
+    expect(linesOf(snapshot).slice(0, 2)).toEqual(['The work outside clusters is failing.', ' | clusters | 2 ready']);
+    expect(linesOf(snapshot)).toContain('work outside clusters | failing | AccessDenied');
+    const fails = (filter) => needsAttention(filterStatus(snapshot, filter));
+    expect([{}, { cluster: '@aws' }, { cluster: 'a' }].map(fails)).toEqual([true, true, false]);
+  });
+
+  test('calls what an offline hub holds at risk, and then expired, until the hub is back', async () => {
+    const fleet = await hubAway();
+    expect(linesOf(await fleet.snapshot())).toEqual(
+      expect.arrayContaining([
+        '3 deliveries hold a value that expires soon.',
+        expect.stringMatching(/^delivery many \| hub \| at risk \| .*expires at .*refused the connection$/),
+      ]),
+    );
+    await fleet.after('1h');
+    expect(linesOf(await fleet.snapshot())[0]).toBe('3 deliveries hold a value that has expired.');
+    fleet.clusters.hub.down = false;
+    await fleet.run({ resync: true });
+    expect(linesOf(await fleet.snapshot())[0]).toBe('Nothing needs attention.');
+  });
+
+  test('after a bare resume still has a slot revoked, though its revoke was only queued', async () => {
+    const fleet = await watchedFleet();
+    await pause(fleet.context, {});
+    const order = { action: 'revoke', actor: 'test', reason: 'leaked' };
+    await submitRequest(fleet.deps, { id: 'queued', scope: [['b', ['deployer']]] }, order);
+    fleet.deps.clock.advance(MINUTE);
+    const answer = await resume(fleet.context, {});
+    expect(answer).toMatchObject({ state: 'done', stillRevoked: [{ credential: 'deployer', cluster: 'b' }] });
+    expect((await fleet.run()).slots.map(({ state }) => state)).toEqual(['ready', 'ready', 'paused', 'ready']);
+  });
+
   test('calls a slot revoked, at risk or expired when it is', async () => {
     const fleet = await watchedFleet();
     await revoke(fleet.context, { credential: 'deployer', cluster: 'a' });
@@ -65,9 +127,10 @@ describe('status', () => {
     await fleet.after('8h');
     expect(linesOf(await fleet.snapshot())).toEqual(
       expect.arrayContaining([
+        '1 delivery holds a value that expires soon.',
         '2 warnings.',
         expect.stringMatching(/^slot deployer \| a \| revoked \| /),
-        expect.stringMatching(/^slot web-ci \| b \| at risk \| .*tokenwheel resume/),
+        expect.stringMatching(/^slot web-ci \| b \| at risk \| .*`tokenwheel resume web-ci --cluster b`/),
       ]),
     );
     fleet.deps.clock.advance(2 * HOUR);
@@ -76,7 +139,9 @@ describe('status', () => {
       expect.arrayContaining([
         '1 slot has expired.',
         expect.stringMatching(/^slot web-ci \| b \| expired \| /),
-        expect.stringMatching(/^delivery web-copy \| a \| failing \| default\/from-b from b \| .*expired/),
+        expect.stringMatching(
+          /^delivery web-copy \| a \| expired \| default\/from-b from b \| .*expired.*is paused.*resume web-ci --cluster b`/,
+        ),
       ]),
     );
   });

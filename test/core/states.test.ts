@@ -14,7 +14,7 @@ import { rotateAll } from '../../shared/features/leaks/emergency.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { removeCluster } from '../../shared/features/uninstall/leave.ts';
-import { DAY, HOUR, MINUTE } from '../../shared/ports/duration.ts';
+import { DAY, HOUR, MINUTE, timestamp } from '../../shared/ports/duration.ts';
 import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
 import { SECRET } from '../../shared/ports/services/kube.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
@@ -187,6 +187,12 @@ describe('a delivery', () => {
       { ...behind, contains: { generation: 'new' } },
       { refused: ['old'] },
       { state: 'pending' },
+    ],
+    [
+      'whose pods still have a value that is ending',
+      { ...behind, contains: { generation: 'new' } },
+      { replaced: [{ generation: 'old', issuedAt: ago(2 * HOUR), expiresAt: NOW + MINUTE }] },
+      { state: 'pending', atRisk: true, expiresAt: timestamp(NOW + MINUTE) },
     ],
     [
       'that has waited too long',

@@ -13,7 +13,7 @@ const names = (count) => Array.from({ length: count }, (_, index) => `edge-${ind
 const homeless = (namespace) => deployer({ serviceAccountToken: { namespace, name: 'ci', create: true } });
 
 /** A fleet with a hook for everything, and one for each of these teams. */
-async function watched(credentials, clusters = ['edge-1'], teams = []) {
+async function watched(credentials, clusters = ['edge-1'], teams = [], rest = {}) {
   const fleet = await inMemory({}, { names: clusters });
   const { deps } = fleet;
   const hooks = [{ secret: 'all' }, ...teams.map((team) => ({ secret: team, team }))];
@@ -21,7 +21,7 @@ async function watched(credentials, clusters = ['edge-1'], teams = []) {
   deps.compile = (document) => ({ ...compile(document), teams, notify: hooks });
   for (const { secret } of hooks)
     await deps.secrets.create({ name: secret, text: `${urlOf(secret)}\n`, versionId: '1'.repeat(32), tags: {} });
-  await fleet.configure({ credentials });
+  await fleet.configure({ credentials, ...rest });
   await fleet.run();
 
   const posts = Object.fromEntries(hooks.map(({ secret }) => [secret, []]));
@@ -161,7 +161,9 @@ test('a paused credential is posted when it comes to be at risk, though no pass 
   await pause(context, { credential: 'deployer' });
   await minutes(115);
   expect(posts.all).toEqual([
-    expect.stringMatching(/At risk[^]*credential deployer\nCause: +it expires at .*\nNext: .*resume/),
+    expect.stringMatching(
+      /At risk[^]*credential deployer\nCause: +it expires at .*\nNext: .*resume deployer --cluster edge-1'/,
+    ),
   ]);
 });
 
@@ -171,6 +173,38 @@ test('a fleet whose passes have stopped is one notice', async () => {
   expect(posts.all).toEqual([
     expect.stringMatching(/Failing[^]*edge-5[^]*has not been checked since .*is the schedule running/),
   ]);
+  expect(posts.all[0]).toContain('*Failing* in 5 clusters\n```\nCluster: edge-1,');
+});
+
+test('what an offline hub holds is posted when it is at risk, and when it has been replaced', async () => {
+  const { posts, minutes, setDown } = await watched(
+    { deployer: deployer({ clusters: ['edge-1'], ttl: '1h' }) },
+    ['edge-1', 'hub'],
+    [],
+    {
+      settings: { mayBeOffline: ['hub'] },
+      secrets: { copy: { from: 'deployer', clusters: ['hub'], metadata: { name: 'copy' } } },
+    },
+  );
+  setDown(true, ['hub']);
+  await minutes(70);
+  expect(posts.all).toEqual([
+    expect.stringMatching(/At risk[^]*hub\nAffects: delivery copy\nCause: +it holds a value/),
+  ]);
+  setDown(false, ['hub']);
+  await minutes(25);
+  expect(posts.all.slice(1)).toEqual([expect.stringMatching(/Recovered[^]*delivery copy/)]);
+});
+
+test('each command in a notice names a deployment that is not the default', async () => {
+  const { posts, look, deps, setDown, run } = await watched({});
+  setDown(true);
+  await run({ resync: true });
+  for (let minute = 0; minute < 3; minute++) {
+    deps.clock.advance(MINUTE);
+    await look({ table: Object.create(deps.table), deployment: { ...deps.deployment, name: 'shops' } });
+  }
+  expect(posts.all[0]).toContain("'tokenwheel status --name shops', and 'tokenwheel history --since 1h --name shops'");
 });
 
 test('a well fleet costs a few small reads a minute, and one reading of its records for each resync', async () => {

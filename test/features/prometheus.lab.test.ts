@@ -11,7 +11,7 @@ import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { HOUR } from '../../shared/ports/duration.ts';
 import { startServe } from '../support/hooks.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
-import { fannedOut, watchedFleet, withStatus } from '../support/troubled.ts';
+import { fannedOut, hubAway, watchedFleet, withStatus } from '../support/troubled.ts';
 
 const RULES = resolve('examples/prometheus/alerts.yaml');
 const rules = parse(readFileSync(RULES, 'utf8')).groups[0].rules;
@@ -40,7 +40,20 @@ const STORIES = [
   { name: 'all is well', alerts: {} },
   { name: 'passes stop', play: ({ deps }) => deps.clock.advance(HOUR), alerts: { Stalled: 1 } },
   { name: 'a cluster is down', play: down('1h'), alerts: { ClusterFailing: 1 } },
-  { name: 'a cluster is away, as allowed', settings: { mayBeOffline: ['b'] }, play: down('8h'), alerts: {} },
+  { name: 'a cluster is away, as allowed', settings: { mayBeOffline: ['b'] }, play: down('7h'), alerts: {} },
+  {
+    name: 'another cluster holds its token, which nears expiry',
+    settings: { mayBeOffline: ['b'] },
+    play: down('8h'),
+    alerts: { DeliveryAtRisk: 1 },
+  },
+  { name: 'what an offline hub holds nears expiry', start: () => hubAway('9h'), alerts: { DeliveryAtRisk: 2 } },
+  { name: 'what it holds expires', start: () => hubAway('11h'), alerts: { DeliveryExpired: 2 } },
+  {
+    name: 'the work outside clusters fails',
+    status: { aws: { state: 'failing' }, slots: [{ credential: 'ecr', cluster: '@aws', state: 'failing' }] },
+    alerts: { AwsWorkFailing: 1 },
+  },
   { name: 'a paused slot nears expiry', play: paused('8h'), alerts: { SlotAtRisk: 1 } },
   { name: 'it expires', play: paused('10h'), alerts: { SlotExpired: 1, SlotFailing: 1, DeliveryFailing: 1 } },
   {
@@ -95,8 +108,8 @@ describeLab('Prometheus', () => {
   let scrapes;
   beforeAll(async () => {
     scrapes = [];
-    for (const { settings, play, status, ...story } of STORIES) {
-      const fleet = await watchedFleet(settings);
+    for (const { start = watchedFleet, settings, play, status, ...story } of STORIES) {
+      const fleet = await start(settings);
       await play?.(fleet);
       const snapshot = withStatus(await fleet.snapshot(), status);
       scrapes.push({ ...story, at: snapshot.at, text: metricsText(snapshot) });
@@ -160,7 +173,7 @@ describeLab('Prometheus', () => {
       const pending = await query('ALERTS{alertname="TokenwheelSlotFailing"}');
       return pending.length > 0 && pending;
     });
-    expect(alerts).toMatchObject([{ labels: { credential: 'lost', cluster: 'hub' } }]);
+    expect(alerts).toMatchObject([{ labels: { credential: 'lost', cluster: 'hub', deployment: wheel.name } }]);
     expect(await query('last_over_time(tokenwheel_slot_expiry_timestamp_seconds[5m])')).toMatchObject([
       { labels: { credential: 'ci', cluster: 'hub' }, value: Date.parse(expiresAt) / 1000 },
     ]);

@@ -1,4 +1,5 @@
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
+import { NAMESPACE } from '../../shared/ports/services/kube.ts';
 import { deployer, inMemory } from './memory.ts';
 
 /** Two clusters an hour after their first pass. Both slots of `web-ci` are delivered to `a`; it belongs to the team `web`. */
@@ -18,6 +19,26 @@ export async function watchedFleet(settings = {}) {
   );
   await fleet.run();
   await fleet.after('1h');
+  return { ...fleet, snapshot: () => loadSnapshot(fleet.deps) };
+}
+
+/** `hub` may be offline, and has been since it got a ten-hour token from `edge`, in one Secret and in a fan-out. */
+export async function hubAway(time = '9h40m') {
+  const fleet = await inMemory(
+    {
+      settings: { mayBeOffline: ['hub'] },
+      credentials: { deployer: deployer({ clusters: ['edge'], ttl: '10h' }) },
+      secrets: {
+        one: { from: 'deployer', clusters: ['hub'], metadata: { namespace: 'default', name: 'one' } },
+        many: { from: 'deployer', clusters: ['hub'], namespaces: ['shop-*'], metadata: { name: 'many' } },
+      },
+    },
+    { names: ['hub', 'edge'] },
+  );
+  for (const name of ['shop-1', 'shop-2']) fleet.clusters.hub.objects.create(NAMESPACE, { metadata: { name } });
+  await fleet.run();
+  fleet.clusters.hub.down = true;
+  await fleet.after(time);
   return { ...fleet, snapshot: () => loadSnapshot(fleet.deps) };
 }
 

@@ -1,24 +1,32 @@
 /** Runs in the browser, as part of the script: draws one row of `rows.ts`. Times count from when the report was made. */
 export const DRAW_ROW = String.raw`
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter(Boolean));
+// A row is first described, so that the filter reads the very words that are drawn without drawing every row.
+const element = (tag, className, ...children) => ({ tag, className, children: children.filter(Boolean) });
+
+function draw(part) {
+  if (typeof part === 'string') return part;
+  const node = document.createElement(part.tag);
+  if (part.className) node.className = part.className;
+  Object.assign(node.style, part.style);
+  node.append(...part.children.map(draw));
   return node;
 }
 
-function span(milliseconds) {
+const wordsIn = (part) => (typeof part === 'string' ? part : ' ' + part.children.map(wordsIn).join('') + ' ');
+
+function span(milliseconds, round = Math.round) {
   const seconds = Math.abs(milliseconds) / 1000;
   const [size, unit] = [[86400, 'd'], [3600, 'h'], [60, 'm']].find(([length]) => seconds >= 2 * length) ?? [1, 's'];
-  return Math.round(seconds / size) + unit;
+  return round(seconds / size) + unit;
 }
 
 const isPast = (time) => Date.parse(time) <= data.at;
 const utc = (time) => time && new Date(time).toISOString().slice(0, 19).replace('T', ' ') + ' UTC';
 
+// Time left is never overstated.
 function relative(time) {
-  const amount = span(Date.parse(time) - data.at);
-  return isPast(time) ? amount + ' ago' : 'in ' + amount;
+  const offset = Date.parse(time) - data.at;
+  return isPast(time) ? span(offset) + ' ago' : 'in ' + span(offset, Math.floor);
 }
 
 // Nobody can subtract UTC times at night. The exact ones are a tap away.
@@ -47,9 +55,8 @@ function track({ issuedAt, renewAt, expiresAt, earlier = [] }) {
   const reach = Math.max(1, ...[issuedAt, expiresAt].map((time) => Math.abs(Date.parse(time) - data.at) || 0), Date.parse(expiresAt) - Date.parse(issuedAt) || 0);
   const place = (time) => (time ? Math.min(100, Math.max(0, 50 + (50 * (new Date(time) - data.at)) / reach)) : 100);
   const bar = (className, from, to) => {
-    const part = element('i', className);
-    Object.assign(part.style, { left: place(from) + '%', width: Math.max(0, place(to) - place(from)) + '%' });
-    node.append(part);
+    const style = { left: place(from) + '%', width: Math.max(0, place(to) - place(from)) + '%' };
+    node.children.push({ ...element('i', className), style });
   };
   if (isPast(expiresAt)) bar('dead', issuedAt, expiresAt);
   else {
@@ -60,7 +67,7 @@ function track({ issuedAt, renewAt, expiresAt, earlier = [] }) {
     const ends = [old.revokeAt && Math.max(data.at, Date.parse(old.revokeAt)), old.expiresAt && Date.parse(old.expiresAt)];
     bar('earlier', old.issuedAt, ends.filter(Boolean).sort((a, b) => a - b)[0]);
   }
-  node.append(element('i', 'now'));
+  node.children.push(element('i', 'now'));
   return node;
 }
 
@@ -103,14 +110,14 @@ function facts(row) {
   return element('dl', '', ...all.flatMap(([title, value]) => (value ? [element('dt', '', title), element('dd', '', value)] : [])));
 }
 
-const PREFIXES = { cluster: 'cluster ', delivery: 'delivery ', owed: 'revocation of ', removals: 'removals' };
+const PREFIXES = { cluster: 'cluster ', delivery: 'delivery ', owed: 'revocation of ', removals: 'removals', passes: 'passes' };
 
-function drawRow(row) {
-  const place = row.kind !== 'cluster' && row.cluster && element('span', 'place', ' in ', element('bdi', '', row.cluster));
+function describeRow(row) {
+  const place = row.kind !== 'cluster' && row.cluster && element('span', 'place', ' in ', element('bdi', '', row.cluster === '@aws' ? 'AWS' : row.cluster));
   const cells = times(row).filter(Boolean);
   const summary = element('summary', cells.length ? '' : 'plain',
     element('span', 'badge ' + row.level, row.label),
-    element('span', 'what', element('span', 'place', PREFIXES[row.kind]), element('b', '', row.name), place, row.object && element('span', 'to', row.object), receivers(row)),
+    element('span', 'what', element(row.name ? 'span' : 'b', row.name && 'place', PREFIXES[row.kind]), element('b', '', row.name), place, row.object && element('span', 'to', row.object), receivers(row)),
     cells.length && element('span', 'times', ...cells),
     track(row),
     row.reason && element('span', 'why', ...sentence(row.reason)),

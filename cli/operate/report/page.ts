@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { namingDeployment } from '../../../shared/core/status/advice.ts';
 import type { Snapshot } from '../../../shared/features/monitor/snapshot.ts';
 import { reportData } from './rows.ts';
 import { SCRIPT } from './script.ts';
@@ -17,7 +18,8 @@ function section(id: string, title: string, lead = ''): string {
 
 /** One page that needs nothing else. All that comes from the fleet is in its JSON, and reaches the page only as text. */
 export function reportPage(snapshot: Snapshot): string {
-  const data = JSON.stringify(reportData(snapshot)).replaceAll('<', '\\u003c');
+  const named = (text: string): string => namingDeployment(text, snapshot.deployment.name);
+  const data = named(JSON.stringify(reportData(snapshot))).replaceAll('<', '\\u003c');
   return `<!doctype html>
 <html lang="en">
 <head>
@@ -29,7 +31,7 @@ export function reportPage(snapshot: Snapshot): string {
 </head>
 <body>
 <header><h1 id="title"></h1><p id="taken"></p></header>
-<noscript>This report draws itself with JavaScript. <code>tokenwheel status</code> gives the same as text.</noscript>
+<noscript>This report draws itself with JavaScript. ${named('`tokenwheel status`').replace(/`(.*)`/, '<code>$1</code>')} gives the same as text.</noscript>
 <p id="old" role="alert" hidden></p>
 <div id="verdict"></div>
 <div id="counts"></div>

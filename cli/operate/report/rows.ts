@@ -3,16 +3,17 @@ import {
   concernsOf,
   conditionOf,
   deliveredText,
+  hostsOf,
   reasonText,
-  sharesTrouble,
-  verdictOf,
+  shortReason,
+  slotReasonText,
   watchedText,
   type Concern,
   type Condition,
-  type Verdict,
 } from '../../../shared/features/monitor/concerns.ts';
-import { objectText, STATES, talliesOf, totalOf } from '../../../shared/features/monitor/counts.ts';
+import { objectsAtRisk, objectText, STATES, talliesOf, totalOf } from '../../../shared/features/monitor/counts.ts';
 import type { Snapshot } from '../../../shared/features/monitor/snapshot.ts';
+import { verdictOf, type Verdict } from '../../../shared/features/monitor/verdict.ts';
 import { teamOf } from '../../../shared/ports/config.ts';
 import { slotId } from '../../../shared/ports/names.ts';
 import type { ClusterStatus, DeliveryStatus, FindingStatus, SlotStatus, State } from '../../../shared/ports/status.ts';
@@ -32,6 +33,8 @@ interface Row extends Condition, Pick<SlotStatus, 'issuedAt' | 'renewAt' | 'expi
   checkedAt?: string | undefined;
   /** The value in force is not the newest, so it was not issued at the last rotation. */
   rolledBack?: boolean | undefined;
+  /** A delivery whose value expires before its slot's, so that the slot's row does not speak for it. */
+  behind?: boolean | undefined;
   receivers?: (Condition & { text: string })[] | undefined;
   moreReceivers?: number | undefined;
   /** For a cluster in trouble: what shares it, how much of that has expired, and what expires first. */
@@ -48,6 +51,8 @@ export interface ReportData {
   region: string;
   at: number;
   verdict: Verdict;
+  /** What to do once the page is old. */
+  refresh: string;
   tallies: { title: string; total: number; states: (Condition & { amount: number })[] }[];
   labels: [cluster: string, labels: string[]][];
   lists: Record<'attention' | 'waiting' | 'slots' | 'deliveries' | 'clusters' | 'watched' | 'access', Row[]>;
@@ -56,11 +61,17 @@ export interface ReportData {
 class Rows {
   private readonly snapshot: Snapshot;
   private readonly clusters: Map<string, ClusterStatus>;
+  private readonly hosts: ReturnType<typeof hostsOf>;
+  private readonly slotExpiries: Map<string, string | undefined>;
   private readonly receivers = new Map<string, DeliveryStatus[]>();
 
   constructor(snapshot: Snapshot) {
     this.snapshot = snapshot;
     this.clusters = new Map(snapshot.status.clusters.map((cluster) => [cluster.name, cluster]));
+    this.hosts = hostsOf(snapshot.status);
+    this.slotExpiries = new Map(
+      snapshot.status.slots.map((slot) => [slotId(slot.cluster, slot.credential), slot.expiresAt]),
+    );
     for (const delivery of snapshot.status.deliveries) {
       const { credential, sourceCluster, namespace } = delivery;
       if (credential === undefined || sourceCluster === undefined || namespace !== undefined) continue;
@@ -78,7 +89,7 @@ class Rows {
     return {
       kind: 'slot',
       name: credential,
-      ...this.standing(slot),
+      ...this.standing(slot, slotReasonText(slot)),
       issuedAt,
       renewAt: state === 'paused' || state === 'removing' ? undefined : slot.renewAt,
       expiresAt,
@@ -95,20 +106,27 @@ class Rows {
   }
 
   delivery(delivery: DeliveryStatus): Row {
-    const { name, credential, sourceCluster, generation } = delivery;
+    const { name, credential, sourceCluster, generation, expiresAt, namespace } = delivery;
+    const slotExpiry = this.slotExpiries.get(slotId(sourceCluster ?? '', credential ?? ''));
     return {
       kind: 'delivery',
       name,
       ...this.standing(delivery),
       object: deliveredText(delivery),
+      expiresAt,
+      behind: (namespace === undefined && delivery.state !== 'removing' && expiresAt !== slotExpiry) || undefined,
       facts: { Credential: credential, Generation: generation },
-      also: [...this.named(name, credential), sourceCluster, delivery.namespace],
+      also: [...this.named(name, credential), sourceCluster, namespace],
     };
   }
 
   cluster(cluster: ClusterStatus): Row {
     const { name, state, checkedAt, labels, accessExpiresAt } = cluster;
-    const standing = { ...conditionOf(cluster, this.snapshot.at), state, reason: reasonText(cluster) };
+    const standing = {
+      ...conditionOf(cluster, this.snapshot.at),
+      state,
+      reason: shortReason(cluster, this.hosts) ?? reasonText(cluster),
+    };
     const facts = { Labels: labelsText(labels) || undefined, "tokenwheel's access ends": accessExpiresAt };
     return { kind: 'cluster', name, cluster: name, ...standing, checkedAt, facts };
   }
@@ -138,34 +156,41 @@ class Rows {
   }
 
   concern(concern: Concern): Row {
-    const { slot, affects, credential, ...told } = concern;
+    const { slot, delivery, affects, credential, ...told } = concern;
     if (slot) return this.slot(slot);
+    if (delivery) return this.delivery(delivery);
     const cluster = told.kind === 'cluster' ? this.clusters.get(told.name) : undefined;
-    if (!cluster) return { ...told, also: this.named(told.name, credential) };
+    if (!cluster && !affects) return { ...told, also: this.named(told.name, credential) };
     const { slots = [], deliveries = [] } = affects ?? {};
-    const ending = slots.filter(({ expiresAt }) => expiresAt !== undefined);
-    const [next, ...later] = ending
-      .filter(({ expiresAt = '' }) => Date.parse(expiresAt) > this.snapshot.at)
-      .sort((a, b) => Date.parse(a.expiresAt ?? '') - Date.parse(b.expiresAt ?? ''));
+    const leftOf = ({ expiresAt = '' }: Pick<SlotStatus, 'expiresAt'>): number =>
+      Date.parse(expiresAt) - this.snapshot.at;
+    const [next] = [...slots, ...deliveries].filter((entry) => leftOf(entry) > 0).sort((a, b) => leftOf(a) - leftOf(b));
     const text = affectsText(concern);
-    const expired = ending.length - later.length - (next ? 1 : 0);
+    const expired =
+      slots.filter((entry) => leftOf(entry) <= 0).length +
+      objectsAtRisk(deliveries.filter((entry) => leftOf(entry) <= 0));
     return {
-      ...this.cluster(cluster),
+      ...(cluster ? this.cluster(cluster) : told),
       affects: text
-        ? { text, expired, next: next && { credential: next.credential, expiresAt: next.expiresAt } }
+        ? { text, expired, next: next && { credential: next.credential ?? '', expiresAt: next.expiresAt } }
         : undefined,
       // A search for a credential must find the cluster that has taken it down.
       also: this.named(
         ...[...slots, ...deliveries].map((entry) => entry.credential),
         ...deliveries.map(({ name }) => name),
+        ...(told.kind === 'passes' ? this.snapshot.status.clusters.filter(({ stale }) => stale) : []).map(
+          ({ name }) => name,
+        ),
       ),
     };
   }
 
-  private standing(entry: SlotStatus | DeliveryStatus | FindingStatus): Condition & Partial<Row> {
+  private standing(
+    entry: SlotStatus | DeliveryStatus | FindingStatus,
+    own = reasonText(entry),
+  ): Condition & Partial<Row> {
     const { state, cluster } = entry;
-    const shared = sharesTrouble(entry, this.clusters.get(cluster));
-    const reason = shared ? `its cluster is ${state}` : reasonText(entry);
+    const reason = shortReason(entry, this.hosts) ?? own;
     return { ...conditionOf(entry, this.snapshot.at), state, cluster, reason };
   }
 
@@ -185,6 +210,7 @@ export function reportData(snapshot: Snapshot): ReportData {
     region: deployment.region,
     at,
     verdict: verdictOf(snapshot, concerns),
+    refresh: 'Reload it, or run `tokenwheel report` again.',
     tallies: talliesOf(status).map(({ many, counts }) => ({
       title: many,
       total: totalOf(counts),

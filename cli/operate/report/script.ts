@@ -14,21 +14,24 @@ for (const row of Object.values(lists).flat()) {
   row.names = names.filter(Boolean).map((name) => name.toLowerCase());
   for (const name of row.names) known.add(name);
 }
-lists.expiring = [...lists.slots, ...lists.access, ...lists.watched]
+lists.expiring = [...lists.deliveries.filter(({ behind }) => behind), ...lists.slots, ...lists.access, ...lists.watched]
   .map((row) => [Date.parse(row.expiresAt), row])
   .filter(([time]) => time > data.at)
   .sort(([a], [b]) => a - b)
   .map(([, row]) => row);
 
 function textOf(row) {
-  row.text ??= [...row.names, row.object, row.reason, ...(row.receivers ?? []).map(({ text }) => text), ...Object.values(row.facts ?? {})].join(' ').toLowerCase();
+  row.text ??= [...row.names, wordsIn(describeRow(row))].join(' ').toLowerCase();
   return row.text;
 }
 
 // A word that is a name matches just that name: edge-1 is not edge-10, and "ready" is not "already".
 function matcher(word) {
-  if (word.length > 1 && word.endsWith('*')) return (row) => row.names.some((name) => name.startsWith(word.slice(0, -1)));
-  return known.has(word) ? (row) => row.names.includes(word) : (row) => textOf(row).includes(word);
+  const isPrefix = word.length > 1 && word.endsWith('*');
+  if (!isPrefix && !known.has(word)) return (row) => textOf(row).includes(word);
+  const name = (isPrefix ? word.slice(0, -1) : word).replace(/[^\w]/g, '\\$&');
+  const whole = new RegExp('(?<![\\w-]|\\w\\.)' + name + (isPrefix ? '' : '(?![\\w-]|\\.\\w)'));
+  return (row) => whole.test(textOf(row));
 }
 
 function fill(id, first, matchers) {
@@ -36,16 +39,18 @@ function fill(id, first, matchers) {
   const rows = all.filter((row) => matchers.every((matches) => matches(row)));
   section.hidden = all.length === 0;
   section.querySelector('small').textContent = (rows.length < all.length ? rows.length + ' of ' : '') + all.length;
-  const list = element('ul', '');
-  const more = element('button', '');
-  more.onclick = () => {
+  const [list, more] = [element('ul', ''), element('button', '')].map(draw);
+  const extend = () => {
     const drawn = list.children.length;
-    list.append(...rows.slice(drawn, drawn + (drawn ? 50 : first)).map(drawRow));
+    list.append(...rows.slice(drawn, drawn + (drawn ? 50 : first)).map((row) => draw(describeRow(row))));
     more.textContent = 'Show more (' + (rows.length - list.children.length) + ' left)';
     more.hidden = list.children.length === rows.length;
+    return list.children[drawn];
   };
-  more.onclick();
-  section.lastChild.replaceChildren(...(rows.length ? [list, more] : [element('p', 'none', 'The filter hides ' + all.length + '.')]));
+  // The button moves down or goes, so the reader goes on from the first new row.
+  more.onclick = () => extend().querySelector('summary').focus();
+  extend();
+  section.lastChild.replaceChildren(...(rows.length ? [list, more] : [draw(element('p', 'none', 'The filter hides ' + all.length + '.'))]));
 }
 
 // The verdict and the counts are the whole fleet's, whatever the filter.
@@ -60,8 +65,8 @@ function drawAge() {
   const old = age > OLD_AFTER;
   byId('taken').textContent = data.region + ', as of ' + utc(data.at);
   byId('old').hidden = !old;
-  const warning = 'This page is ' + span(age) + ' old, and its times count from then. Reload it, or run \x60tokenwheel report\x60 again.';
-  if (byId('old').textContent !== warning.replaceAll('\x60', '')) byId('old').replaceChildren(...sentence(warning));
+  const warning = 'This page is ' + span(age) + ' old, and its times count from then. ' + data.refresh;
+  if (byId('old').textContent !== warning.replaceAll('\x60', '')) byId('old').replaceChildren(...sentence(warning).map(draw));
   byId('verdict').className = old && data.verdict.level === 'good' ? 'quiet' : data.verdict.level;
 }
 
@@ -83,9 +88,9 @@ byId('filter').oninput = () => {
 const { headline, details } = data.verdict;
 document.title = data.name + ': ' + headline;
 byId('title').textContent = data.name;
-byId('verdict').append(element('h2', '', headline), ...details.map((text) => element('p', '', ...sentence(text))));
+byId('verdict').append(...[element('h2', '', headline), ...details.map((text) => element('p', '', ...sentence(text)))].map(draw));
 byId('counts').append(...data.tallies.map(({ title, total, states }) =>
-  element('p', '', element('b', '', title[0].toUpperCase() + title.slice(1) + ' ', element('small', '', String(total))), ...states.map(({ amount, label, level }) => element('span', level, amount + ' ' + label)))));
+  element('p', '', element('b', '', title[0].toUpperCase() + title.slice(1) + ' ', element('small', '', String(total))), ...states.map(({ amount, label, level }) => element('span', level, amount + ' ' + label)))).map(draw));
 addEventListener('hashchange', followAddress);
 // A phone stops timers while it sleeps.
 document.addEventListener('visibilitychange', drawAge);

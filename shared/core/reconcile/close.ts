@@ -14,6 +14,7 @@ import type { Schedule } from '../store/records.ts';
 import { checkedAtOf, release, unschedule, wake, type Lease } from '../store/schedule.ts';
 import { deleteState } from '../store/state.ts';
 import { backoff } from './backoff.ts';
+import { readEndingSources } from './ending-sources.ts';
 import type { Pass } from './pass.ts';
 import { earliest, nextAttemptAt } from './progress.ts';
 import type { PassReader, PassScope, PassWriter } from './roles.ts';
@@ -145,6 +146,7 @@ export async function closePass(pass: Pass, lease: Lease, reached: boolean): Pro
   if (!gone || !(await unschedule(deps, name, lease))) {
     if ((await release(deps, name, lease, schedule))?.woken) await deps.queue?.send([name], deps.newId());
   }
+  if (!reached) await readEndingSources(pass);
   return {
     cluster: name,
     failed: state.record?.failure !== undefined && !gone,

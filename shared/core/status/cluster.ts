@@ -1,19 +1,19 @@
 import { DAY, MINUTE, timestamp } from '../../ports/duration.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../../ports/names.ts';
-import type { ClusterStatus } from '../../ports/status.ts';
+import type { ClusterStatus, Status } from '../../ports/status.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import { isAtRisk } from '../slots/renewal.ts';
 import type { Schedule } from '../store/records.ts';
 import { checkedAtOf } from '../store/schedule.ts';
 import type { ReadonlyState } from '../store/state.ts';
-import { failing, time, troubleOf, type ClusterStanding } from './standing.ts';
+import { namingCluster } from './advice.ts';
+import { failing, staleStanding, time, troubleOf, type ClusterStanding } from './standing.ts';
 
 /** How long before an identity that we cannot renew lapses we start to warn. */
 const ACCESS_WARNING = 14 * DAY;
 
-/** Why a cluster's records say nothing of the present, if they do not. */
+/** Why a cluster's records say nothing of the present, if passes have left it out for too long. */
 function lapseOf(resync: number, schedule: Schedule | undefined, unreached: boolean, now: number): string | undefined {
-  if (schedule?.broken !== undefined) return `its last pass could not record its work: ${schedule.broken}`;
   // One that does not answer is never checked, but it must at least be tried.
   const since = unreached ? schedule?.dueAt : (checkedAtOf(schedule, resync) ?? schedule?.since ?? schedule?.dueAt);
   const limit = 3 * resync + 5 * MINUTE;
@@ -31,21 +31,31 @@ export function clusterStandingOf(
   const cluster = inventory.clusters.get(name);
   const { settle, resync, mayBeOffline } = inventory.config.settings;
   const checkedAt = checkedAtOf(seen?.schedule, resync);
-  const about = { name, settle, checkedAt, reason: record?.failure?.reason };
+  const about = { name, settle, checkedAt, reason: record?.failure && namingCluster(record.failure.reason, name) };
   if (!cluster && name !== AWS_CLUSTER)
     return { ...about, state: 'removing', reason: about.reason ?? 'it has left the fleet' };
-  const lapse = seen && lapseOf(resync, seen.schedule, record?.failure !== undefined, seen.now);
-  // Safeguard: a cluster that is not checked is failing.
-  if (lapse !== undefined) return { ...about, ...failing(lapse) };
-  if (record?.failure)
-    return { ...about, state: record.failure.unreachable && cluster && mayBeOffline(cluster) ? 'offline' : 'failing' };
+  if (seen?.schedule?.broken !== undefined)
+    return { ...about, ...failing(`its last pass could not record its work: ${seen.schedule.broken}`) };
   const unseen =
     !record?.cluster && name !== AWS_CLUSTER
       ? true
       : seen && checkedAt === undefined && seen.schedule?.since !== undefined;
-  return !record || unseen
-    ? { ...about, state: 'pending', reason: 'waiting for its first pass' }
-    : { ...about, state: 'ready' };
+  const last: ClusterStanding = record?.failure
+    ? { ...about, state: record.failure.unreachable && cluster && mayBeOffline(cluster) ? 'offline' : 'failing' }
+    : !record || unseen
+      ? { ...about, state: 'pending', reason: 'waiting for its first pass' }
+      : { ...about, state: 'ready' };
+  const lapse = seen && lapseOf(resync, seen.schedule, record?.failure !== undefined, seen.now);
+  // Safeguard: a cluster that is not checked is failing.
+  if (lapse !== undefined) return { ...about, ...failing(lapse), last };
+  return last;
+}
+
+/** How the work that belongs to no cluster stands, if it fails. */
+export function awsStatusOf({ state, reason = '', checkedAt, last }: ClusterStanding): Status['aws'] {
+  if (state !== 'failing') return undefined;
+  const stale = last && staleStanding(reason, last);
+  return { state, ...stale, reason: stale?.reason ?? reason, checkedAt: time(checkedAt) };
 }
 
 export function clusterStatusOf(
@@ -69,7 +79,11 @@ export function clusterStatusOf(
     labels: cluster?.labels ?? {},
     origin: cluster?.origin,
     state: trouble ? 'failing' : cluster?.leaving && standing.state === 'ready' ? 'removing' : standing.state,
-    reason: trouble ? `tokenwheel's own access cannot be renewed: ${trouble}` : (standing.reason ?? moving),
+    reason: trouble
+      ? `tokenwheel's own access cannot be renewed: ${namingCluster(trouble, name)}`
+      : (standing.reason ?? moving),
+    ...(standing.last &&
+      staleStanding(standing.reason, clusterStatusOf(inventory, standing.last, state, standing.checkedAt ?? now))),
     checkedAt: time(standing.checkedAt),
     accessExpiresAt: time(expiresAt),
     warning: lapsing

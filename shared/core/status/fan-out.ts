@@ -14,6 +14,16 @@ function usualAmong(members: readonly DeliveryStatus[]): string | undefined {
   return times > 1 ? usual : undefined;
 }
 
+/** A namespace that is on its way out gets no new value, so its expiry is not the fan-out's. */
+function firstExpiryAmong(members: readonly DeliveryStatus[]): string | undefined {
+  let first: string | undefined;
+  for (const { state, expiresAt } of members) {
+    if (state === 'removing' || expiresAt === undefined || expiresAt === first) continue;
+    if (first === undefined || Date.parse(expiresAt) < Date.parse(first)) first = expiresAt;
+  }
+  return first;
+}
+
 /** One entry with counts, and then the namespaces that are not ready and stand otherwise than most. */
 export function summarize(head: DeliveryStatus, members: readonly DeliveryStatus[]): DeliveryStatus[] {
   const inState = (...states: State[]): DeliveryStatus[] => members.filter(({ state }) => states.includes(state));
@@ -23,6 +33,7 @@ export function summarize(head: DeliveryStatus, members: readonly DeliveryStatus
     pending: inState('pending', 'offline', 'paused').length,
     failing: inState('failing').length,
     removing: inState('removing').length,
+    atRisk: members.filter(({ atRisk }) => atRisk).length || undefined,
   };
   const worst = WORST_FIRST.map((state) => inState(state)).find((some) => some.length > 0) ?? [];
   const [first] = worst;
@@ -37,8 +48,12 @@ export function summarize(head: DeliveryStatus, members: readonly DeliveryStatus
       ...head,
       state: told.state,
       reason: told.reason && (alike === members.length && alike > 1 ? told.reason : `in ${where}: ${told.reason}`),
+      stale: told.stale,
+      lastReason: members.find(({ lastReason }) => lastReason)?.lastReason ?? head.lastReason,
       namespaces,
       generation: generations.size === 1 ? first.generation : undefined,
+      expiresAt: firstExpiryAmong(members),
+      atRisk: namespaces.atRisk !== undefined || undefined,
       warning: members.find(({ warning }) => warning)?.warning ?? head.warning,
     },
     ...members.filter((member) => member.state !== 'ready' && standingOf(member) !== usual),

@@ -4,7 +4,8 @@ import type { Inventory } from '../inventory/inventory.ts';
 import type { Wanted } from '../reconcile/expand.ts';
 import { overdueReason } from '../reconcile/progress.ts';
 import type { ReadonlyState } from '../store/state.ts';
-import { failing, time, type ClusterStanding } from './standing.ts';
+import { namingCluster } from './advice.ts';
+import { failing, staleStanding, time, type ClusterStanding } from './standing.ts';
 
 /** Other people's controllers may take long: a cluster is provisioned, a certificate issued. */
 const FINDING_LIMIT = DAY;
@@ -18,10 +19,10 @@ export function findingsOf(
 ): FindingStatus[] {
   const here = { cluster: cluster.name, namespace: '' };
   const blind = wanted.finders.flatMap(({ id, finder }): FindingStatus[] => {
-    const reason = state.record?.finders?.[id];
-    return reason && cluster.state === 'ready'
-      ? [{ kind: finder.kind, ...here, name: '', state: 'failing', reason }]
-      : [];
+    const reason = namingCluster(state.record?.finders?.[id] ?? '', cluster.name);
+    if (!reason || (cluster.last ?? cluster).state !== 'ready') return [];
+    const stale = cluster.last && staleStanding(cluster.reason, failing(reason));
+    return [{ kind: finder.kind, ...here, name: '', state: 'failing', reason, ...stale }];
   });
   const shadowed = inventory.shadowed
     .filter(({ host }) => host === cluster.name)
@@ -41,7 +42,7 @@ export function findingsOf(
       const overdue = overdueReason({ reason, since: pendingSince, limit: FINDING_LIMIT }, now);
       // What was seen of it is no newer than what was seen of its cluster.
       const standing = away
-        ? { state: cluster.state, reason: cluster.reason }
+        ? { state: cluster.state, reason: cluster.reason, ...(cluster.last && staleStanding(cluster.reason, finding)) }
         : overdue === undefined
           ? {}
           : failing(overdue);

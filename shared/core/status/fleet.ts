@@ -8,12 +8,13 @@ import { expand, type Wanted } from '../reconcile/expand.ts';
 import { owedValuesOf } from '../requests/owed.ts';
 import type { Request, Schedule, SlotKey, SlotRecord } from '../store/records.ts';
 import { ClusterState } from '../store/state.ts';
-import { clusterStandingOf, clusterStatusOf } from './cluster.ts';
+import { awsStatusOf, clusterStandingOf, clusterStatusOf } from './cluster.ts';
 import { deliveryStatusOf, type Filler } from './delivery.ts';
 import { summarize } from './fan-out.ts';
 import { findingsOf } from './findings.ts';
 import { owedStatusOf } from './owed.ts';
 import { slotStatusOf } from './slot.ts';
+import { staleStanding, type ClusterStanding, type Standing } from './standing.ts';
 
 /** All that a status follows from, by cluster. */
 export interface Records {
@@ -38,7 +39,25 @@ function sorted(names: Iterable<string>): string[] {
   return [...new Set(names)].sort();
 }
 
-function fillerOf(inventory: Inventory, { states, sources }: Records, from: SlotKey | undefined): Filler {
+/** An entry as it stands now. If passes have stopped, it keeps the trouble of its own that the last one saw. */
+function withLastKnown<T extends Standing>(
+  cluster: ClusterStanding,
+  now: number,
+  entryAt: (cluster: ClusterStanding, time: number) => T,
+): T {
+  const entry = entryAt(cluster, now);
+  const { last, reason = '', checkedAt = now } = cluster;
+  if (!last || !entry.reason?.endsWith(reason)) return entry;
+  // Where the cluster itself was in trouble, that is told with the cluster.
+  return { ...entry, ...staleStanding(entry.reason, last.state === 'ready' ? entryAt(last, checkedAt) : undefined) };
+}
+
+function fillerOf(
+  inventory: Inventory,
+  { states, sources }: Records,
+  from: SlotKey | undefined,
+  standingIn: (cluster: string, state: ClusterState) => ClusterStanding,
+): Filler {
   if (!from) return { record: undefined };
   const [state, cluster] = [states.get(from.cluster), inventory.clusters.get(from.cluster)];
   // With none of its cluster's records at hand, that it may be offline has to do.
@@ -47,6 +66,7 @@ function fillerOf(inventory: Inventory, { states, sources }: Records, from: Slot
   return {
     record: state ? state.slots.get(from.credential) : sources?.get(slotId(from.cluster, from.credential)),
     offline,
+    cluster: state && standingIn(from.cluster, state),
   };
 }
 
@@ -81,10 +101,17 @@ export function statusOf(deps: StoreDeps, inventory: Inventory, records: Records
     const next = hold.until === 'confirmed' ? ' If that is meant, run `tokenwheel sweep --confirm`.' : '';
     return { ...entry, reason: `${entry.reason ?? ''}, but ${hold.reason}${next}` };
   };
+  const standings = new Map<string, ClusterStanding>();
+  const standingIn = (name: string, state: ClusterState): ClusterStanding => {
+    const standing =
+      standings.get(name) ?? clusterStandingOf(inventory, name, state, { schedule: schedules.get(name), now });
+    standings.set(name, standing);
+    return standing;
+  };
   for (const name of sorted(options.clusters ?? [...inventory.names, ...states.keys()])) {
     const state = states.get(name) ?? new ClusterState(deps, name, []);
     const wanted = expand(deps, inventory, name, state.found.values());
-    const standing = clusterStandingOf(inventory, name, state, { schedule: schedules.get(name), now });
+    const standing = standingIn(name, state);
     const debts = owedValuesOf(deps.kinds, state, requests?.get(name) ?? [], now);
     // Safeguard: status lists what is owed.
     status.owed.push(...debts.map((debt) => owedStatusOf(inventory, name, state, debt, now)));
@@ -94,17 +121,24 @@ export function statusOf(deps: StoreDeps, inventory: Inventory, records: Records
       .filter(([, { removal }]) => options.everything || !(former || removal?.stranded));
     const onlyOwed =
       standing.state === 'removing' && debts.length > 0 && (former || listed.length + state.deliveries.size === 0);
-    if (name === AWS_CLUSTER ? standing.state === 'failing' : options.everything || !onlyOwed)
+    const aws = name === AWS_CLUSTER ? awsStatusOf(standing) : undefined;
+    if (aws) status.aws = aws;
+    if (name !== AWS_CLUSTER && (options.everything || !onlyOwed))
       status.clusters.push(clusterStatusOf(inventory, standing, state, now));
     for (const credential of sorted([...wanted.slots.keys(), ...listed.map(([key]) => key)])) {
       if (credential === ACCESS_CREDENTIAL && !options.everything) continue;
-      const slot = slotStatusOf(standing, credential, wanted.slots.get(credential), state.slots.get(credential), now);
+      const slot = withLastKnown(standing, now, (cluster, time) =>
+        slotStatusOf(cluster, credential, wanted.slots.get(credential), state.slots.get(credential), time),
+      );
       status.slots.push(explained(credential, slot));
     }
     const entryOf = (key: string): DeliveryStatus => {
       const delivery = wanted.deliveries.get(key);
-      const filler = fillerOf(inventory, records, delivery?.from);
-      return explained(key, deliveryStatusOf(standing, delivery, state.deliveries.get(key), filler, now));
+      const filler = fillerOf(inventory, records, delivery?.from, standingIn);
+      const entry = withLastKnown(standing, now, (cluster, time) =>
+        deliveryStatusOf(cluster, delivery, state.deliveries.get(key), filler, time),
+      );
+      return explained(key, entry);
     };
     for (const entry of deliveriesOf(state, wanted, entryOf)) status.deliveries.push(entry);
     status.findings.push(...findingsOf(inventory, standing, state, wanted, now));

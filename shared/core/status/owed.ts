@@ -6,6 +6,7 @@ import { WAIT_LIMIT } from '../reconcile/progress.ts';
 import type { OwedValue } from '../requests/owed.ts';
 import { livesUntilExpiry } from '../slots/revoke-generation.ts';
 import type { ReadonlyState } from '../store/state.ts';
+import { namingSlot } from './advice.ts';
 import { time, type Standing } from './standing.ts';
 
 /** Sweeps are hourly. */
@@ -51,6 +52,7 @@ export function owedStatusOf(
   now: number,
 ): OwedStatus {
   const { generation, jti, expiresAt } = debt.value;
+  const { reason, ...standing } = owedStanding(inventory, name, state, debt, now);
   return {
     credential: debt.credential,
     cluster: nameBehind(name) ?? name,
@@ -60,6 +62,7 @@ export function owedStatusOf(
     server: state.record?.server,
     since: timestamp(debt.since),
     expiresAt: time(expiresAt),
-    ...owedStanding(inventory, name, state, debt, now),
+    ...standing,
+    reason: reason && namingSlot(reason, { credential: debt.credential, cluster: name }),
   };
 }

@@ -4,6 +4,7 @@ import type { SlotStatus } from '../../ports/status.ts';
 import { isAtRisk, isCertificateEnding } from '../slots/renewal.ts';
 import type { WantedSlot } from '../slots/wanted.ts';
 import type { Generation, SlotRecord } from '../store/records.ts';
+import { namingSlot } from './advice.ts';
 import { failing, standingOf, time, unwantedStanding, type ClusterStanding, type Standing } from './standing.ts';
 
 const IRREVOCABLE = 'its values cannot be revoked, and work until they expire';
@@ -84,11 +85,12 @@ export function slotStatusOf(
     }));
   const ending = slot && certificateWarning(current, now);
   const standing = slot ? slotStanding(cluster, slot, record, now) : unwantedStanding(cluster, record, now);
+  const reason = !slot && record && isVoid(record) ? `revoked; ${standing.reason ?? ''}` : standing.reason;
   return {
     credential,
     cluster: cluster.name,
-    ...standing,
-    ...(!slot && record && isVoid(record) && { reason: `revoked; ${standing.reason ?? ''}` }),
+    state: standing.state,
+    reason: reason && namingSlot(reason, { credential, cluster: cluster.name }),
     mirror: slot?.mirror ?? record?.mirror,
     generation: current?.generation,
     jti: current?.jti,

@@ -14,6 +14,8 @@ export interface ClusterStanding extends Standing {
   name: string;
   settle: number;
   checkedAt?: number | undefined;
+  /** Set if passes have stopped checking it: how it stood at the last one. */
+  last?: ClusterStanding | undefined;
 }
 
 export function time(milliseconds: number | undefined): string | undefined {
@@ -22,6 +24,15 @@ export function time(milliseconds: number | undefined): string | undefined {
 
 export function failing(reason: string): Standing {
   return { state: 'failing', reason };
+}
+
+/** What is failing only for want of a pass, with what was wrong with it at the last one. */
+export function staleStanding(
+  reason: string | undefined,
+  last: Standing | undefined,
+): { reason: string | undefined; stale: true; lastReason: string | undefined } {
+  const lastReason = last?.state === 'failing' || last?.state === 'offline' ? last.reason : undefined;
+  return { reason: lastReason ? `${reason ?? ''} Last known: ${lastReason}` : reason, stale: true, lastReason };
 }
 
 /** Why the last attempt, or the wait since, counts as failing. */

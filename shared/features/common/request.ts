@@ -2,11 +2,12 @@ import { z } from 'zod';
 import { targetsOf } from '../../core/deliveries/wanted.ts';
 import { loadInventory } from '../../core/inventory/inventory.ts';
 import { AWAITING_REFUSAL } from '../../core/slots/revoke-generation.ts';
+import { namingSlot } from '../../core/status/advice.ts';
 import { statusOf } from '../../core/status/fleet.ts';
 import type { Request, SlotKey } from '../../core/store/records.ts';
 import { loadShares, submitRequests } from '../../core/store/requests.ts';
 import { isLeased } from '../../core/store/schedule.ts';
-import { slotId } from '../../ports/names.ts';
+import { AWS_CLUSTER, slotId } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { DeliveryStatus, SlotStatus } from '../../ports/status.ts';
 import { recordsOf } from './request-records.ts';
@@ -32,6 +33,8 @@ export interface Answer {
   deliveries: DeliveryStatus[];
   /** Clusters that it could not be done in yet, and why. It is finished when they return. */
   unreached: { cluster: string; reason: string }[];
+  /** From a `resume` that names no credential: the revoked slots, which it leaves alone. */
+  stillRevoked?: SlotKey[] | undefined;
 }
 
 export type RequestSpec = Omit<Request, 'id' | 'at' | 'credentials' | 'tried' | 'refused' | 'owed'>;
@@ -104,6 +107,7 @@ export async function requestOutcome(
       return out ? [[name, reason] as const] : [];
     }),
   );
+  if (status.aws) away.set(AWS_CLUSTER, status.aws.reason);
 
   const verdicts = scope.flatMap(([cluster, credentials]) => {
     const request = shares.get(cluster);
@@ -117,7 +121,8 @@ export async function requestOutcome(
       const standing = away.has(cluster) ? { state: 'failing' as const, reason: away.get(cluster) } : slot;
       const unrecorded: Verdict = mayBeOld ? { outcome: 'done' } : LOST;
       const verdict = request ? verdictOf(request, credential, open?.has(credential) ?? true, standing) : unrecorded;
-      return { cluster, credential, slot, ...verdict };
+      const reason = verdict.reason && namingSlot(verdict.reason, { cluster, credential });
+      return { cluster, credential, slot, ...verdict, reason };
     });
   });
   const slots = verdicts.flatMap(({ slot, outcome, reason, stuck }): SlotStatus[] => {

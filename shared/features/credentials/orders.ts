@@ -1,9 +1,12 @@
+import { namingSlot } from '../../core/status/advice.ts';
 import { InputError } from '../../ports/errors.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
 import { carryOut, type CommandContext } from '../common/context.ts';
 import type { Answer } from '../common/request.ts';
 import { scopeOf, selectLingering, selectSlot, selectSlots, type SlotFilter } from '../common/select.ts';
+
+export { resume } from './resume.ts';
 
 type Named = SlotFilter & { credential: string };
 
@@ -18,7 +21,10 @@ export async function rotate(
 ): Promise<Answer> {
   const slots = await selectSlots(context.deps, options);
   if (slots.every(({ record }) => record?.paused)) {
-    throw new InputError(`"${options.credential}" is paused. Run \`tokenwheel resume ${options.credential}\` first.`);
+    const where = options.cluster === undefined ? '' : ` --cluster ${options.cluster}`;
+    throw new InputError(
+      `"${options.credential}" is paused. Run \`tokenwheel resume ${options.credential}${where}\` first.`,
+    );
   }
   const { revokeNow, force, reason = revokeNow ? 'asked to rotate and revoke' : 'asked to rotate' } = options;
   return carryOut(context, scopeOf(slots), { action: 'rotate', urgent: true, revokeNow, force, reason });
@@ -29,9 +35,8 @@ export async function rollback(context: CommandContext, options: Named & Reasone
   const slot = await selectSlot(context.deps, options);
   const generation = slot.record?.replaced.at(-1)?.generation;
   if (generation === undefined) {
-    throw new InputError(
-      `"${slot.credential}" in ${slot.cluster} has no earlier generation left. Use \`tokenwheel rotate\` for a new one.`,
-    );
+    const next = namingSlot('Use `tokenwheel rotate` for a new one.', slot);
+    throw new InputError(`"${slot.credential}" in ${slot.cluster} has no earlier generation left. ${next}`);
   }
   return carryOut(context, scopeOf([slot]), {
     action: 'rollback',
@@ -64,9 +69,4 @@ export async function revoke(context: CommandContext, options: Named & Reasoned)
 export async function pause(context: CommandContext, options: SlotFilter & Reasoned): Promise<Answer> {
   const slots = await selectSlots(context.deps, options);
   return carryOut(context, scopeOf(slots), { action: 'pause', reason: options.reason ?? 'asked to pause' });
-}
-
-export async function resume(context: CommandContext, options: SlotFilter & Reasoned): Promise<Answer> {
-  const slots = await selectSlots(context.deps, options);
-  return carryOut(context, scopeOf(slots), { action: 'resume', reason: options.reason ?? 'asked to resume' });
 }

@@ -1,9 +1,10 @@
 import type { Status } from '../../ports/status.ts';
 
 /** Whether anything calls for a person: the meaning of exit code 1. */
-export function needsAttention({ clusters, slots, deliveries, findings, owed, heldRemovals }: Status): boolean {
+export function needsAttention({ clusters, slots, deliveries, findings, owed, heldRemovals, aws }: Status): boolean {
   return (
     heldRemovals > 0 ||
+    aws !== undefined ||
     [...clusters, ...slots, ...deliveries, ...findings, ...owed].some(({ state }) => state === 'failing')
   );
 }

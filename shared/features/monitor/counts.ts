@@ -20,6 +20,12 @@ export function objectsOf({ state, namespaces, namespace }: DeliveryStatus): Cou
   return state === 'ready' ? counts : { ...counts, [state]: counts[state] || 1 };
 }
 
+/** How many objects of these deliveries hold a value that is at risk. */
+export function objectsAtRisk(deliveries: readonly DeliveryStatus[]): number {
+  const whole = deliveries.filter(({ atRisk, namespace }) => atRisk && namespace === undefined);
+  return whole.reduce((sum, { namespaces }) => sum + (namespaces?.atRisk ?? 1), 0);
+}
+
 export function totalOf(counts: Counts): number {
   return stateSchema.options.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
 }

@@ -58,5 +58,6 @@ export function filterStatus(snapshot: Snapshot, filter: StatusFilter): Status {
   const removing =
     [...shown.clusters, ...shown.slots, ...shown.findings].some((entry) => entry.state === 'removing') ||
     shown.deliveries.some((delivery) => objectsOf(delivery).removing);
-  return { ...shown, heldRemovals: removing ? status.heldRemovals : 0 };
+  const withAws = status.aws && isHere(AWS_CLUSTER) && (!byName || hosts.has(AWS_CLUSTER)) && isInState(status.aws);
+  return { ...shown, heldRemovals: removing ? status.heldRemovals : 0, ...(withAws && { aws: status.aws }) };
 }

@@ -95,7 +95,33 @@ function slotMetrics({ status: { slots }, config }: Snapshot): string[] {
   ];
 }
 
-function otherMetrics({ status: { deliveries, findings, owed, heldRemovals }, config }: Snapshot): string[] {
+function heldValueMetrics({ status: { deliveries }, config }: Snapshot): string[] {
+  const holding = deliveries
+    .filter(({ expiresAt, namespace, state }) => expiresAt && namespace === undefined && state !== 'removing')
+    .map(({ name: delivery, cluster, credential, sourceCluster, expiresAt, atRisk }) => {
+      const team = teamOf(config, delivery);
+      return {
+        expiresAt,
+        atRisk,
+        labels: labelsText({ delivery, cluster, team, credential, source_cluster: sourceCluster }),
+      };
+    });
+  return [
+    gauge(
+      'delivery_expiry_timestamp_seconds',
+      'When the value that a delivery holds expires.',
+      holding.map(({ labels, expiresAt }) => [labels, seconds(expiresAt)]),
+    ),
+    gauge(
+      'delivery_at_risk',
+      '1 if the value that a delivery holds is near expiry, or past it.',
+      holding.map(({ labels, atRisk }) => [labels, Number(atRisk === true)]),
+      Math.max,
+    ),
+  ];
+}
+
+function otherMetrics({ status: { deliveries, findings, owed, heldRemovals, aws }, config }: Snapshot): string[] {
   const delivered = deliveries.flatMap((entry) => {
     const [counts, { name: delivery, cluster }] = [objectsOf(entry), entry];
     const team = teamOf(config, delivery);
@@ -125,6 +151,7 @@ function otherMetrics({ status: { deliveries, findings, owed, heldRemovals }, co
       ]),
     ),
     gauge('held_removals', 'How many removals wait for sweep --confirm.', [[{}, heldRemovals]]),
+    gauge('aws_failing', '1 if the work that belongs to no cluster is failing.', [[{}, Number(aws !== undefined)]]),
   ];
 }
 
@@ -139,6 +166,7 @@ export function metricsText(snapshot: Snapshot): string {
     gauge('stalled', '1 if work is due and passes have stopped.', [[{}, Number(stalledSince !== undefined)]]),
     ...clusterMetrics(snapshot),
     ...slotMetrics(snapshot),
+    ...heldValueMetrics(snapshot),
     ...otherMetrics(snapshot),
   ].join('');
 }

@@ -1,7 +1,9 @@
+import { namingDeployment } from '../../core/status/advice.ts';
 import { formatDuration } from '../../ports/duration.ts';
 import { printable } from '../../ports/errors.ts';
 import { redact } from '../../ports/formats/redact.ts';
 import { count } from '../../ports/formats/text.ts';
+import { AWS_CLUSTER } from '../../ports/names.ts';
 import type { Entry, News } from './decide.ts';
 import type { Trouble } from './troubles.ts';
 
@@ -34,7 +36,7 @@ function listOf(names: readonly string[]): string {
 type Named = Pick<Entry, 'cluster' | 'subjects'>;
 
 function section(heading: string, about: readonly Named[], more: readonly string[] = []): string {
-  const clusters = [...new Set(about.flatMap(({ cluster }) => cluster ?? []))];
+  const clusters = [...new Set(about.flatMap(({ cluster }) => cluster ?? []))].filter((name) => name !== AWS_CLUSTER);
   const subjects = about.flatMap((each) => each.subjects);
   const lines = [
     ...(clusters.length > 0 ? [`Cluster: ${listOf(clusters)}`] : []),
@@ -45,15 +47,16 @@ function section(heading: string, about: readonly Named[], more: readonly string
   return [`*${heading}*${where}`, '```', ...lines.map(inert), '```'].join('\n');
 }
 
-function troubleSection(troubles: readonly Trouble[]): string {
-  const { level, cluster, reason = '' } = troubles[0] ?? {};
+function troubleSection(deployment: string, troubles: readonly Trouble[]): string {
+  const { level, cluster, reason = '' } = troubles.find((each) => each.cluster !== AWS_CLUSTER) ?? troubles[0] ?? {};
   const text = reason.slice(0, LONGEST_REASON);
   const [, cause = text, fix = 'Run `tokenwheel status`, and `tokenwheel history --since 1h` for how it began.'] =
     /^(.*?)\. (?=[A-Z`])(.*)$/.exec(text) ?? [];
-  const example = troubles.some((other) => other.reason !== reason) ? ` (as seen in ${cluster})` : '';
+  const example =
+    cluster !== AWS_CLUSTER && troubles.some((other) => other.reason !== reason) ? ` (as seen in ${cluster})` : '';
   return section(level === 'atRisk' ? 'At risk' : 'Failing', troubles, [
-    `Cause:   ${cause}${example}`,
-    `Next:    ${fix}`,
+    `Cause:   ${namingDeployment(cause, deployment)}${example}`,
+    `Next:    ${namingDeployment(fix, deployment)}`,
   ]);
 }
 
@@ -69,7 +72,7 @@ export function noticeText(deployment: string, { begun, ended, lasting }: News, 
   const status = `\`tokenwheel --name ${deployment} status\``;
   return [
     `tokenwheel, deployment \`${deployment}\``,
-    ...causes.slice(0, MOST_CAUSES).map(troubleSection),
+    ...causes.slice(0, MOST_CAUSES).map((troubles) => troubleSection(deployment, troubles)),
     ...(rest.length > 0 ? [section(count(rest.length, 'more cause'), rest.flat())] : []),
     ...endings,
     ...(lasting.length > 0 ? [section('Not yet recovered', lasting)] : []),

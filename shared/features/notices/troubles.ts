@@ -1,6 +1,9 @@
+import { namingSlot } from '../../core/status/advice.ts';
 import { count } from '../../ports/formats/text.ts';
 import { AWS_CLUSTER } from '../../ports/names.ts';
-import type { State, Status } from '../../ports/status.ts';
+import type { DeliveryStatus, State, Status } from '../../ports/status.ts';
+import { hostsOf } from '../monitor/concerns.ts';
+import { sharesRiskAmong } from '../monitor/shared-risk.ts';
 
 export type Level = 'failing' | 'atRisk';
 
@@ -30,6 +33,13 @@ interface Standing {
   cluster: string;
   state: State;
   reason?: string | undefined;
+  stale?: boolean | undefined;
+  lastReason?: string | undefined;
+}
+
+/** That passes have stopped is one cause, and what was wrong before is another. */
+function causeOf({ reason = '', lastReason }: Omit<Standing, 'cluster'>): string {
+  return lastReason === undefined ? reason : reason.replace(` Last known: ${lastReason}`, '');
 }
 
 class Gathering {
@@ -37,9 +47,9 @@ class Gathering {
   readonly others = new Map<string, State>();
   private readonly failingClusters: Map<string, string>;
 
-  constructor({ clusters }: Status) {
+  constructor(status: Status) {
     this.failingClusters = new Map(
-      clusters.flatMap(({ name, state, reason = '' }) => (state === 'failing' ? [[name, reason]] : [])),
+      [...hostsOf(status)].flatMap(([name, host]) => (host.state === 'failing' ? [[name, causeOf(host)]] : [])),
     );
   }
 
@@ -50,19 +60,22 @@ class Gathering {
   }
 
   /** What fails only because its cluster does is part of the cluster's trouble, and its own state is not known. */
-  inCluster(subject: string, { cluster, state, reason = '' }: Standing, key: string = ''): void {
+  inCluster(subject: string, { cluster, state, reason = '', stale }: Standing, key: string = ''): void {
     const id = `${cluster} ${subject} ${key}`;
     const outage = this.failingClusters.get(cluster);
     if (state !== 'failing') return void this.others.set(id, state);
-    if (outage === undefined || !reason.includes(outage)) return this.add(id, 'failing', cluster, reason, subject);
+    if (outage === undefined || !(stale || reason.includes(outage)))
+      return this.add(id, 'failing', cluster, reason, subject);
     this.others.set(id, 'pending');
     this.add(cluster, 'failing', cluster, outage, subject);
   }
 }
 
-function gatherFleet(seen: Gathering, { clusters, findings, heldRemovals }: Status): void {
-  for (const { name, state, reason = '', warning } of clusters) {
-    if (state === 'failing') seen.add(name, 'failing', name, reason);
+function gatherFleet(seen: Gathering, { clusters, findings, heldRemovals, aws }: Status): void {
+  if (aws) seen.add(AWS_CLUSTER, 'failing', AWS_CLUSTER, causeOf(aws), 'the work outside clusters');
+  for (const cluster of clusters) {
+    const { name, state, warning } = cluster;
+    if (state === 'failing') seen.add(name, 'failing', name, causeOf(cluster));
     if (warning === undefined) seen.others.set(`${name} access`, state);
     else seen.add(`${name} access`, 'atRisk', name, warning);
   }
@@ -73,14 +86,19 @@ function gatherFleet(seen: Gathering, { clusters, findings, heldRemovals }: Stat
   seen.add('@held', 'failing', undefined, reason, 'the sweep');
 }
 
-function riskOf({ state, reason, warning, expiresAt }: Status['slots'][number]): string {
+function riskOf(slot: Status['slots'][number]): string {
+  const { state, reason, warning, expiresAt } = slot;
   if (warning?.includes('certificate')) return warning;
   const next =
     state === 'paused'
       ? 'It is paused: run `tokenwheel resume`.'
       : 'Fix what stops it, then run `tokenwheel rotate`, which does not wait.';
   const why = reason === undefined ? '' : ` (${reason.replace(/\.( [A-Z`].*)?$/, '')})`;
-  return `it expires at ${expiresAt ?? 'an unknown time'} and has not been renewed${why}. ${next}`;
+  return `it expires at ${expiresAt ?? 'an unknown time'} and has not been renewed${why}. ${namingSlot(next, slot)}`;
+}
+
+function heldRiskOf(delivery: DeliveryStatus): string {
+  return delivery.warning ?? causeOf(delivery);
 }
 
 /** Pure. A team sees its own credentials and deliveries, and a cluster only where that stops one of them. */
@@ -88,10 +106,11 @@ export function sightingOf(status: Status, audience: Audience): Sighting {
   const seen = new Gathering(status);
   const isTheirs = audience ?? ((): boolean => true);
   // It is listed only while it fails.
-  seen.others.set(AWS_CLUSTER, 'ready');
+  seen.others.set(AWS_CLUSTER, status.aws ? 'pending' : 'ready');
   for (const { name, state } of status.clusters) seen.others.set(name, state === 'failing' ? 'pending' : state);
   if (!audience) gatherFleet(seen, status);
-  for (const slot of status.slots.filter(({ credential }) => isTheirs(credential))) {
+  const slots = status.slots.filter(({ credential }) => isTheirs(credential));
+  for (const slot of slots) {
     const subject = `credential ${slot.credential}`;
     const riskId = `${slot.cluster} ${subject} risk`;
     seen.inCluster(subject, slot);
@@ -99,8 +118,16 @@ export function sightingOf(status: Status, audience: Audience): Sighting {
     // One that has expired is past being at risk, and has not recovered.
     else seen.others.set(riskId, slot.state === 'failing' ? 'pending' : slot.state);
   }
-  for (const delivery of status.deliveries.filter(({ name }) => isTheirs(name)))
-    seen.inCluster(`delivery ${delivery.name}`, delivery, `${delivery.sourceCluster ?? ''} ${delivery.id ?? ''}`);
+  const sharesRisk = sharesRiskAmong(slots);
+  for (const delivery of status.deliveries.filter(({ name }) => isTheirs(name))) {
+    const { cluster, state, atRisk, namespace } = delivery;
+    const [subject, key] = [`delivery ${delivery.name}`, `${delivery.sourceCluster ?? ''} ${delivery.id ?? ''}`];
+    const riskId = `${cluster} ${subject} ${key} risk`;
+    seen.inCluster(subject, delivery, key);
+    if (atRisk && namespace === undefined && !sharesRisk(delivery))
+      seen.add(riskId, 'atRisk', cluster, heldRiskOf(delivery), subject);
+    else seen.others.set(riskId, atRisk || state === 'failing' ? 'pending' : state);
+  }
   for (const owed of status.owed.filter(({ credential }) => isTheirs(credential)))
     seen.inCluster(`revocation of ${owed.credential}`, owed, owed.generation);
   return { troubles: [...seen.troubles.values()], others: seen.others };
