@@ -15,7 +15,7 @@ import { HOUR } from '../../shared/ports/duration.ts';
 import { browserPath, launchBrowser } from '../support/browser.ts';
 import { resync, secretsIn } from '../support/deliveries.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
-import { fannedOut, watchedFleet, withStatus } from '../support/troubled.ts';
+import { fannedOut, hubAway, watchedFleet, withStatus } from '../support/troubled.ts';
 
 const skipped = !browserPath && process.env.CI !== 'true';
 if (skipped)
@@ -79,14 +79,41 @@ if (skipped)
     fleet.deps.clock.advance(12 * HOUR);
     await open(await fleet.snapshot());
     expect(await text('#verdict')).toMatch(/^Passes have stopped.*due for 12h.*tokenwheel run.*2 slots have expired/);
-    expect(await rows('attention')).toEqual(
-      expect.arrayContaining([
-        expect.stringMatching(/^expired web-ci in b .*Expired 3h ago It expired 3h ago; /),
-        expect.stringMatching(/^failing delivery web-copy in a default\/from-a /),
-        expect.stringMatching(/^failing delivery web-copy in a default\/from-b from b /),
-      ]),
-    );
+    expect(await rows('attention')).toEqual([
+      expect.stringMatching(/^stopped passes No pass has .* Affects 2 clusters, 3 slots, 2 deliveries. 4 expired./),
+      expect.stringMatching(/^revoked deployer in a /),
+    ]);
+    expect(await rows('slots')).toContainEqual(expect.stringMatching(/^expired web-ci in b .*Expired 3h ago/));
     expect(await rows('expiring')).toEqual([expect.stringMatching(/^failing deployer in b .*Expires in 11h/)]);
+  });
+
+  test('leads with what an offline hub holds, and never overstates the time left', async () => {
+    await open(await (await hubAway('9h39m10s')).snapshot());
+    expect(await text('#verdict')).toMatch(/^3 deliveries hold a value that expires soon/);
+    expect(await rows('expiring')).toEqual([
+      expect.stringMatching(/^at risk delivery .* in hub .*Expires in 20m It holds a value that expires in 20m; /),
+      expect.stringMatching(/^at risk delivery .* in hub .*Expires in 20m /),
+      expect.stringMatching(/^ready deployer in edge .*Expires in 10h$/),
+    ]);
+  });
+
+  test('finds each row by all the words that it shows', async () => {
+    for (const id of ['attention', 'slots', 'deliveries', 'clusters']) {
+      await open(outage);
+      for (const row of await rows(id)) {
+        await filter(row);
+        expect(await rows(id)).toContain(row);
+      }
+    }
+  });
+
+  test('moves the focus to the first new row after "Show more"', async () => {
+    await open(outage);
+    await page.press('#expiring button', 'Enter');
+    expect([await page.isVisible('#expiring button'), await text(':focus')]).toEqual([
+      false,
+      (await rows('expiring'))[3],
+    ]);
   });
 
   test('says when it is old, and is then not green', async () => {
@@ -221,7 +248,7 @@ if (skipped)
           expect.stringMatching(/^ready ci in hub In Secrets Manager only Rotated/),
           expect.stringMatching(/^ready join in hub /),
           expect.stringMatching(/^failing lost in hub Value none /),
-          expect.stringMatching(/^ready origin in hub To \S+\/edge-\S+ in hub .*Expires in 30d/),
+          expect.stringMatching(/^ready origin in hub To \S+\/edge-\S+ in hub .*Expires in 29d/),
           expect.stringMatching(/^ready storage in hub To \S+\/storage in hub /),
         ]);
         const cause = await page.locator('#attention .why').boundingBox();
