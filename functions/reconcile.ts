@@ -35,14 +35,20 @@ const recordSchema = z.object({
 const eventSchema = z.object({ Records: z.array(recordSchema) });
 
 function measure({ events, status }: PassResult, count: Invocation<EngineDeps>['count']): void {
-  const { clusters, slots, deliveries, findings, owed } = status;
+  const { clusters, slots, deliveries, findings, owed, aws } = status;
   const did = (...actions: string[]): number => events.filter(({ action }) => actions.includes(action)).length;
   count('Passes', 1);
   count('Rotations', did('minted', 'rotated', 'rolledBack'));
   count('Revocations', did('revoked'));
   count('FailingClusters', clusters.filter(({ state }) => state === 'failing').length);
-  count('Failures', [...slots, ...deliveries, ...findings, ...owed].filter(({ state }) => state === 'failing').length);
-  count('AtRisk', slots.filter(({ atRisk, state }) => atRisk && state !== 'offline').length);
+  const failures = [...slots, ...deliveries, ...findings, ...owed].filter(({ state }) => state === 'failing');
+  count('Failures', failures.length + Number(aws !== undefined));
+  // `mayBeOffline` excuses a cluster's slots, but not a value that a consumer holds.
+  const watched = [
+    ...slots.filter(({ state }) => state !== 'offline'),
+    ...deliveries.filter(({ namespace }) => !namespace),
+  ];
+  count('AtRisk', watched.filter(({ atRisk }) => atRisk).length);
   count('AccessExpiring', clusters.filter(({ warning }) => warning).length);
 }
 

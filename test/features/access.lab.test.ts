@@ -147,7 +147,9 @@ describeLab('access', () => {
     await eventually(async () => !(await access(wheel.deps, { credential: 'ci' })).complete);
     const { code, json } = await wheel.cli(['access', 'ci', '--json']);
     expect([code, json.complete]).toEqual([1, false]);
-    expect(json.notSeen[0]).toMatch(/^edge: tokenwheel may not list roles,.*`tokenwheel clusters add edge` again/);
+    expect(json.notSeen[0]).toMatch(
+      /^edge: tokenwheel may not list roles,.*`tokenwheel clusters add edge --name \S+` again/,
+    );
     expect(json.readers).toContainEqual(
       expect.objectContaining({ via: 'kubernetes', kind: 'Group', subject: 'system:masters' }),
     );

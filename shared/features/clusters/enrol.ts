@@ -177,8 +177,8 @@ export function rejectedKubeconfig(error: unknown): InputError {
 function refusalOf(error: unknown): unknown {
   if (isRejectedLogin(error)) return rejectedKubeconfig(error);
   if (!isRefused(error, 403)) return error;
-  if (/denied (the )?request/.test(error.message))
-    return new InputError(`${reasonOf(error)}. If that policy asks for labels, give them in settings.labels`);
+  // Admission's refusals come with their own next step.
+  if (/denied (the )?request|ResourceQuota/.test(error.message)) return new InputError(reasonOf(error));
   return new InputError(
     `this kubeconfig may not set up access. Use an administrator's, or add --as-is to store its own identity. The cluster said: ${reasonOf(error).replace(/\. `tokenwheel rbac`.*/, '')}`,
   );
