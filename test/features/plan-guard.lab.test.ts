@@ -155,6 +155,23 @@ describeLab('the plan of a file', () => {
     expect(refusals.filter((words) => !reasons.some((reason) => reason.includes(words)))).toEqual([]);
   }, 240_000);
 
+  test('gives a cluster of the fleet no value by the name of one that it receives', async () => {
+    const { namespace, clusters, deps } = wheel;
+    const sent = [];
+    const front = await gateway(clusters.edge, (call, forward) => (sent.push(String(call.body)), forward(call)));
+    const dial = (login, signal) =>
+      deps.dial(login.endpoint.server === clusters.edge.server ? { ...login, endpoint: front } : login, signal);
+    const password = { clusters: ['hub'], kubernetesSecret: { namespace, name: 'garage' } };
+    const name = `${wheel.name}/other`;
+    await deps.secrets.create({ name, text: 'another-password', versionId: '0'.repeat(32), tags: {} });
+    for (const source of [password, { secretsManager: { name } }])
+      await plan({ ...deps, dial }, documentOf(withMore({ credentials: { password: source } })));
+    expect(sent.filter((body) => body.includes('"data"')).length).toBeGreaterThan(1);
+    expect(
+      sent.filter((body) => [btoa('another-password'), btoa('its-own-token')].some((value) => body.includes(value))),
+    ).toEqual([]);
+  });
+
   test('still tries what the current configuration does, and a login at its own address', async () => {
     const { namespace } = wheel;
     const same = { ...stored.credentials.garage, ttl: '2h' };

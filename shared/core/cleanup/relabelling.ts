@@ -44,7 +44,7 @@ export function suspectRelabellings(
   return new Map(
     suspects.map(([cluster, { all, lost }]) => [
       cluster,
-      `a change of labels takes ${total(lost)} of ${cluster}'s ${total(all)} slots and deliveries away. They get no new values, and stay until that is confirmed or the labels are put back.`,
+      `a change of labels takes ${total(lost)} of ${cluster}'s ${total(all)} slots and deliveries away. They get no new values. Put the labels back, or confirm it once removeAfter has passed.`,
     ]),
   );
 }

@@ -30,5 +30,7 @@ export async function loadStatus(deps: StoreDeps): Promise<Status> {
   const leftovers = held > 0 || anyUnwanted ? allLeftovers(deps, inventory, records.states) : [];
   // Counted afresh, since the edit that the sweep balked at may have been undone.
   const decision = decideRemoval(held > 0 ? leftovers : [], inventory.config.settings, deps.clock.now(), false);
-  return { ...statusOf(deps, inventory, { ...records, requests }, { leftovers }), heldRemovals: decision.held.length };
+  // These are not renewed meanwhile, so they cannot wait for a sweep to be noticed.
+  const heldRemovals = new Set([...decision.held, ...leftovers.filter(({ relabelled }) => relabelled)]).size;
+  return { ...statusOf(deps, inventory, { ...records, requests }, { leftovers }), heldRemovals };
 }

@@ -52,7 +52,8 @@ async function planDelivery(
       if (mistaken) throw new Error(waiting);
       if (reason !== undefined) await trial.requireRights(kind.permissions(parcel));
     },
-    { mask: from !== undefined && !(receivesAlready(pass, from) && trial.guard?.trusts(pass) !== false) },
+    // A file can give a credential any source, so its name says nothing of whose value this is.
+    { mask: from !== undefined && (trial.guard !== undefined || !receivesAlready(pass, from)) },
   );
   if (stopped) return [{ ...stepAfter(stopped.error), objects }];
   if (reason !== undefined) return [{ action: 'deliver', reason, objects }];

@@ -56,8 +56,8 @@ export class Guard {
     return { ...this.deps, kinds: { ...this.deps.kinds, connectors } };
   }
 
-  /** Whether a pass has reached the cluster that its name stands for today. Any other is sent no value. */
-  trusts({ inventory, cluster, connection }: PassReader): boolean {
+  /** Whether a pass has reached the cluster that its name stands for today. Any other is sent no token to try. */
+  private trusts({ inventory, cluster, connection }: PassReader): boolean {
     if (!cluster || !connection || isAllowed(connection.endpoint.server, this.allowed)) return true;
     // A connection was made, so no two clusters hold each other's login.
     const isUnchangedAllTheWay = (one: Cluster | undefined): boolean =>

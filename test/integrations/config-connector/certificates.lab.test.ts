@@ -168,6 +168,21 @@ describeLab('certificates through Config Connector', () => {
     expect(await hub.names()).toEqual([next, 'origin']);
   });
 
+  test('one that was kept is ours again when its entry returns', async () => {
+    const wheel = await withConnector();
+    await wheel.declare({ onRemove: 'keep' });
+    await wheel.until('ready');
+    const owners = async () =>
+      (await wheel.certificates()).map(({ metadata }) => [metadata.uid, metadata.labels?.['tokenwheel.dev/owner']]);
+    const before = await owners();
+    await wheel.declare(undefined, { removeAfter: '0s' });
+    await sweep(wheel.context);
+    expect(await owners()).toEqual([[before[0][0], undefined]]);
+    await wheel.declare({ onRemove: 'keep' });
+    await wheel.until('ready');
+    expect(await owners()).toEqual(before);
+  });
+
   test('a bad pair is refused, and the earlier one stays', async () => {
     const wheel = await withConnector();
     await wheel.declare({});
