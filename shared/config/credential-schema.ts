@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { durationSchema, parseDuration } from '../ports/duration.ts';
 import { InputError } from '../ports/errors.ts';
 import { regionSchema } from '../ports/names.ts';
-import { parsedBy } from '../ports/schema.ts';
+import { mapSchema, parsedBy } from '../ports/schema.ts';
 import { selectorSchema } from '../ports/selector.ts';
 import type { SlotDeclaration } from '../ports/slot.ts';
 import { templateSchema } from '../ports/template.ts';
@@ -57,8 +57,7 @@ const mirrorSchema = z.strictObject({
     .optional()
     .describe('Omitted: `<deployment>/credentials/<credential>/<cluster>`.'),
   kmsKeyId: kmsKeySchema.optional().describe('The KMS key that encrypts it: an id, alias or ARN.'),
-  tags: z
-    .record(tagKeySchema, z.string().normalize().max(255).regex(TAG_TEXT, TAG_RULE))
+  tags: mapSchema(tagKeySchema, z.string().normalize().max(255).regex(TAG_TEXT, TAG_RULE))
     .refine((tags) => Object.keys(tags).length <= MAX_TAGS, `There is room for ${MAX_TAGS} tags. Remove some.`)
     .optional()
     .describe("Tags to keep on it. Other people's stay."),

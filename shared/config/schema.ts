@@ -4,7 +4,7 @@ import { InputError } from '../ports/errors.ts';
 import { urlPatternSchema } from '../ports/formats/url-pattern.ts';
 import type { Kinds } from '../ports/integration.ts';
 import { labelsSchema, nameSchema, roleArnSchema, secretIdSchema, serverSchema } from '../ports/names.ts';
-import { parsedBy } from '../ports/schema.ts';
+import { mapSchema, parsedBy } from '../ports/schema.ts';
 import { selectorSchema } from '../ports/selector.ts';
 import { webhookSchema } from '../ports/webhook.ts';
 import { credentialKeys } from './credential-schema.ts';
@@ -24,7 +24,7 @@ const proxySchema = z.strictObject({
     .describe('An `http`, `https` or `socks5` URL, with no password. Its port may be `{{labels.KEY}}`.'),
 });
 
-const objectLabelsSchema = z.record(
+const objectLabelsSchema = mapSchema(
   z
     .string()
     .regex(
@@ -131,10 +131,10 @@ const fixedKeys = {
     })
     .describe("The file's format."),
   settings: settingsSchema.prefault({}).describe('What holds for the whole deployment.'),
-  webhooks: z.record(nameSchema, webhookSchema).default({}).describe('Signed HTTP routes, by name.'),
+  webhooks: mapSchema(nameSchema, webhookSchema).default({}).describe('Signed HTTP routes, by name.'),
   notify: z.array(noticeHookSchema).max(100).optional().describe('Where to post when something fails or recovers.'),
   include: filesSchema.optional().describe('Globs of more files with full rights, relative to this one.'),
-  teams: z.record(nameSchema, teamSchema).optional().describe('Teams by name, each with its files and its limits.'),
+  teams: mapSchema(nameSchema, teamSchema).optional().describe('Teams by name, each with its files and its limits.'),
 };
 
 /** A credential's own keys, beside the one that holds its source. */
@@ -174,17 +174,18 @@ export function configSchema(kinds: Kinds): z.ZodType<ConfigDocument> {
     .filter(({ foundOnly }) => !foundOnly)
     .map(({ kind, schema }) => [kind, schema.optional()] as const);
   const deliveries = kinds.deliveries.map(
-    ({ section, schema }) => [section, z.record(nameSchema, schema).default({})] as const,
+    ({ section, schema }) => [section, mapSchema(nameSchema, schema).default({})] as const,
   );
   const { webhooks, notify, include, teams, ...leading } = fixedKeys;
   const schema: z.ZodType<ConfigDocument> = z.strictObject({
     ...leading,
-    clusters: z
-      .record(nameSchema, clusterSchema(kinds))
+    clusters: mapSchema(nameSchema, clusterSchema(kinds))
       .default({})
       .describe('Clusters, by name. `clusters add` registers more.'),
-    credentials: z
-      .record(nameSchema, z.strictObject({ ...credentialKeys, ...(Object.fromEntries(sources) as object) }))
+    credentials: mapSchema(
+      nameSchema,
+      z.strictObject({ ...credentialKeys, ...(Object.fromEntries(sources) as object) }),
+    )
       .default({})
       .describe('What to keep fresh, by name. Each has one source.'),
     ...Object.fromEntries(deliveries),

@@ -58,6 +58,36 @@ export function jsonAs<T>(schema: z.ZodType<T>, text: string | undefined): T | u
   return text ? schema.safeParse(jsonOf(text)).data : undefined;
 }
 
+const PROTO = '__proto__';
+
+/** zod skips this one key of a record. Here it is checked as any other is, and kept. */
+const WholeRecord = z.core.$constructor<z.ZodRecord>('WholeRecord', (record, definition) => {
+  z.ZodRecord.init(record, definition);
+  const parse = record._zod.parse.bind(record._zod);
+  record._zod.parse = (payload, context) => {
+    const given: unknown = payload.value;
+    const parsed = parse(payload, context);
+    if (!z.core.util.isPlainObject(given) || !Object.hasOwn(given, PROTO)) return parsed;
+    const check = (schema: z.core.$ZodType, value: unknown): unknown => {
+      // None of our schemas is asynchronous.
+      const result = schema._zod.run({ value, issues: [] }, context) as z.core.ParsePayload;
+      payload.issues.push(...z.core.util.prefixIssues(PROTO, result.issues));
+      return result.value;
+    };
+    check(definition.keyType, PROTO);
+    payload.value = { ...(payload.value as object), [PROTO]: check(definition.valueType, given[PROTO]) };
+    return payload;
+  };
+});
+
+/** For a map whose keys are someone else's choice. `z.record` would silently drop one named `__proto__`. */
+export function mapSchema<Key extends z.ZodString, Value extends z.ZodType>(
+  keyType: Key,
+  valueType: Value,
+): z.ZodRecord<Key, Value> {
+  return new WholeRecord({ type: 'record', keyType, valueType }) as z.ZodRecord<Key, Value>;
+}
+
 /**
  * A record ignores `FIRST_FAULT`, so it is shown only its first bad entry. `z.preprocess` could do that too, but would
  * drop defaults from the published JSON Schema.
@@ -67,7 +97,7 @@ function stoppingEarly(record: z.ZodRecord<z.ZodString, z.ZodString>): z.ZodReco
   record._zod.run = (payload, context) => {
     const map: unknown = payload.value;
     if (context.abortEarly && z.core.util.isPlainObject(map)) {
-      const bad = Object.keys(map).find((key) => key !== '__proto__' && typeof map[key] !== 'string');
+      const bad = Object.keys(map).find((key) => typeof map[key] !== 'string');
       if (bad !== undefined) payload.value = { [bad]: map[bad] };
     }
     return run(payload, context);
@@ -75,9 +105,9 @@ function stoppingEarly(record: z.ZodRecord<z.ZodString, z.ZodString>): z.ZodReco
   return record;
 }
 
-export const stringMap: z.ZodRecord<z.ZodString, z.ZodString> = stoppingEarly(z.record(z.string(), z.string()));
+export const stringMap: z.ZodRecord<z.ZodString, z.ZodString> = stoppingEarly(mapSchema(z.string(), z.string()));
 
-/** For a secret's keys. `stringMap` would silently drop one named `__proto__`, which Kubernetes allows. */
+/** For a secret's keys. Unlike `stringMap` it makes no copy, and its error names no key. */
 export const dataMap: z.ZodType<Record<string, string>> = z.custom<Record<string, string>>(
   (value) => z.core.util.isPlainObject(value) && Object.values(value).every((item) => typeof item === 'string'),
   'expected a map of strings',

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { MARK } from '../../../ports/marks.ts';
 import { labelKeySchema, type Labels } from '../../../ports/names.ts';
-import type { Problem } from '../../../ports/schema.ts';
+import { mapSchema, type Problem } from '../../../ports/schema.ts';
 import type { KubeObject } from '../../../ports/services/kube.ts';
 import { render, templateSchema, type VariableName, type Variables } from '../../../ports/template.ts';
 import { checkName, valid } from './checks.ts';
@@ -20,13 +20,12 @@ export const PLACE_VARIABLES: readonly VariableName[] = [
 
 export const placeTemplate: z.ZodString = templateSchema(PLACE_VARIABLES);
 /** No `fields`: metadata is shown to people who may not see the value. */
-const metadataMap = z.record(labelKeySchema, templateSchema([...PLACE_VARIABLES, 'generation'])).default({});
+const metadataMap = mapSchema(labelKeySchema, templateSchema([...PLACE_VARIABLES, 'generation'])).default({});
 
 export const metadataKeys = {
   labels: metadataMap.describe('Labels to set. Their values are templates.'),
   annotations: metadataMap.describe('Annotations to set. Their values are templates.'),
-  literalAnnotations: z
-    .record(labelKeySchema, z.string())
+  literalAnnotations: mapSchema(labelKeySchema, z.string())
     .optional()
     .describe('Annotations whose values are taken as they are, `{{` included.'),
 };

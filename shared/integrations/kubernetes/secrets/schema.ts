@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { deliveryKeys, fanOutKeys } from '../../../ports/delivery.ts';
 import { durationSchema } from '../../../ports/duration.ts';
 import { objectNameSchema, secretKeySchema } from '../../../ports/names.ts';
+import { mapSchema } from '../../../ports/schema.ts';
 import { templateSchema } from '../../../ports/template.ts';
 import { metadataKeys, PLACE_VARIABLES, placeTemplate } from '../objects/metadata.ts';
 
@@ -10,7 +11,7 @@ export const ACCOUNT_TOKEN_TYPE = 'kubernetes.io/service-account-token';
 export const PULL_SECRET_TYPE = 'kubernetes.io/dockerconfigjson';
 export const ACCOUNT_ANNOTATION = 'kubernetes.io/service-account.name';
 
-const dataMap = z.record(secretKeySchema, templateSchema([...PLACE_VARIABLES, 'generation', 'fields'])).optional();
+const dataMap = mapSchema(secretKeySchema, templateSchema([...PLACE_VARIABLES, 'generation', 'fields'])).optional();
 const revision = z.int().min(1).optional();
 
 const metadataSchema = z
