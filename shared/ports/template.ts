@@ -18,6 +18,7 @@ export interface Variables {
 export type VariableName = keyof Variables;
 
 const PLACEHOLDER = /\{\{([^{}]*)\}\}/g;
+const EXCERPT_LENGTH = 200;
 const MAPS: readonly string[] = ['labels', 'sourceLabels', 'fields'];
 
 /** The variables that a template names, such as `cluster` or `labels.env`. */
@@ -30,14 +31,37 @@ function split(placeholder: string): [root: string, key: string] {
   return [root, key.join('.')];
 }
 
-/** Substitutes once: what a variable holds is never read as a template. */
-export function render(template: string, variables: Variables): string {
-  return template.replace(PLACEHOLDER, (_match, name: string) => {
+/** How long a rendered text may be, and what to say of a longer one. */
+export interface Bound {
+  length: number;
+  excess: string;
+}
+
+const NAME_BOUND: Bound = {
+  length: 4096,
+  excess: 'a template of a name, a label or an address renders to over 4 KiB. Repeat fewer variables in it.',
+};
+
+/** For an error, which may be kept once for each of thousands of namespaces. */
+export function excerpt(template: string): string {
+  return template.length > EXCERPT_LENGTH ? `${template.slice(0, EXCERPT_LENGTH)}...` : template;
+}
+
+/** Substitutes once: what a variable holds is never read as a template. It stops at the variable that passes `bound`. */
+export function render(template: string, variables: Variables, bound: Bound = NAME_BOUND): string {
+  let growth = 0;
+  return template.replace(PLACEHOLDER, (match: string, name: string, offset: number) => {
     const [root, key] = split(name.trim());
     const found = Object.hasOwn(variables, root) ? variables[root as VariableName] : undefined;
     const value = typeof found === 'object' ? (Object.hasOwn(found, key) ? found[key] : undefined) : found;
-    if (value !== undefined) return value;
-    throw new InputError(`{{${name.trim()}}} has no value here. Give it one, or take it out of "${template}".`);
+    if (value === undefined) {
+      throw new InputError(
+        `{{${excerpt(name.trim())}}} has no value here. Give it one, or take it out of "${excerpt(template)}".`,
+      );
+    }
+    if (offset + growth + value.length > bound.length) throw new InputError(bound.excess);
+    growth += value.length - match.length;
+    return value;
   });
 }
 

@@ -6,6 +6,7 @@ import type { KubeObject } from '../../../ports/services/kube.ts';
 import { render, templateSchema, type VariableName, type Variables } from '../../../ports/template.ts';
 import { checkName, valid } from './checks.ts';
 import { mapValues, nullsFor, pickKeys } from './maps.ts';
+import { Quota } from './quota.ts';
 
 // The names, labels and annotations that users give to delivered objects.
 
@@ -47,10 +48,15 @@ export function isMark(key: string): boolean {
 
 export function renderMetadata(declared: DeclaredMetadata, variables: Variables): Metadata {
   const labels = mapValues(declared.labels, (template) => valid(objectLabelSchema, render(template, variables)));
-  const annotations = mapValues(declared.annotations, (template) => render(template, variables));
+  const quota = Quota.forAnnotations();
+  const literal = mapValues(declared.literalAnnotations, (text, key) => quota.take(`literalAnnotations.${key}`, text));
+  const annotations = mapValues(
+    pickKeys(declared.annotations, (key) => !Object.hasOwn(literal, key)),
+    (template, key) => quota.fill(`annotations.${key}`, (bound) => render(template, variables, bound)),
+  );
   return {
     labels: pickKeys(labels, (key) => !isMark(key)),
-    annotations: pickKeys({ ...annotations, ...declared.literalAnnotations }, (key) => !isMark(key)),
+    annotations: pickKeys({ ...annotations, ...literal }, (key) => !isMark(key)),
   };
 }
 

@@ -3,6 +3,7 @@ import type { Fields } from '../../../ports/fields.ts';
 import { parseKubeconfig } from '../../../ports/formats/kubeconfig.ts';
 import { jsonAs } from '../../../ports/schema.ts';
 import { render, type Variables } from '../../../ports/template.ts';
+import type { Quota } from '../objects/quota.ts';
 import type { SecretSpec } from './schema.ts';
 
 // `format: argoCd`: a kubeconfig, laid out as an Argo CD cluster Secret.
@@ -31,7 +32,13 @@ function text(encoded: string | undefined): string {
   return Buffer.from(encoded ?? '', 'base64').toString();
 }
 
-export function argoCdFields(spec: SecretSpec, variables: Variables, kubeconfig: string, found: FoundData): Fields {
+export function argoCdFields(
+  spec: SecretSpec,
+  variables: Variables,
+  kubeconfig: string,
+  found: FoundData,
+  quota: Quota,
+): Fields {
   const { endpoint, token, clientCert, clientKey } = parseKubeconfig(kubeconfig);
   const { name, server, project, namespaces, clusterResources } = spec.argoCd ?? {};
   // Applications and ApplicationSets know a cluster by these two. Changing one can delete them.
@@ -53,7 +60,9 @@ export function argoCdFields(spec: SecretSpec, variables: Variables, kubeconfig:
     ...(!keeps('server', server) && { server: server === undefined ? endpoint.server : render(server, variables) }),
     config: JSON.stringify({ bearerToken: token, ...route, tlsClientConfig }),
     ...(project !== undefined && { project: render(project, variables) }),
-    ...(namespaces?.length && { namespaces: namespaces.map((template) => render(template, variables)).join(',') }),
+    ...(namespaces?.length && {
+      namespaces: namespaces.map((template) => quota.take('argoCd.namespaces', render(template, variables))).join(','),
+    }),
     ...(clusterResources !== undefined && { clusterResources: String(clusterResources) }),
   };
 }

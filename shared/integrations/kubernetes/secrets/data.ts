@@ -3,9 +3,10 @@ import type { Content, Parcel } from '../../../ports/delivery.ts';
 import { suggest } from '../../../ports/errors.ts';
 import { textField, type Fields } from '../../../ports/fields.ts';
 import { secretKeySchema, type Labels } from '../../../ports/names.ts';
-import { placeholdersOf, render, type Variables } from '../../../ports/template.ts';
+import { excerpt, placeholdersOf, render, type Bound, type Variables } from '../../../ports/template.ts';
 import { placeholdersIn } from '../objects/checks.ts';
 import { mapValues } from '../objects/maps.ts';
+import type { Quota } from '../objects/quota.ts';
 import { ARGO_CD_TYPE, argoCdFields, type FoundData } from './argo-cd-format.ts';
 import { DOCKER_CONFIG_KEY, dockerConfigOf } from './docker-config-format.ts';
 import { DATA_MAPS, type DataMap, type SecretSpec } from './schema.ts';
@@ -15,6 +16,8 @@ import { DATA_MAPS, type DataMap, type SecretSpec } from './schema.ts';
 /** Values are base64, as the API has them. */
 export type SecretData = Record<string, string>;
 
+/** Four for three, with room for padding and line breaks. */
+const BASE64_PER_BYTE = 4;
 const KUBECONFIG_FIELDS: readonly string[] = ['kubeconfig', 'value', 'value.yaml'];
 
 export function base64(value: string | Uint8Array): string {
@@ -38,39 +41,56 @@ function kubeconfigIn(fields: Fields): string {
   );
 }
 
-function fill(template: string, variables: Variables, content: Content | undefined): string | Uint8Array {
+function fill(template: string, variables: Variables, content: Content | undefined, bound: Bound): string | Uint8Array {
   const fields = content?.fields ?? {};
   const texts: [string, string][] = [];
-  for (const placeholder of placeholdersOf(template).filter((name) => name.startsWith('fields.'))) {
+  for (const placeholder of new Set(placeholdersOf(template).filter((name) => name.startsWith('fields.')))) {
     const key = placeholder.slice('fields.'.length);
     const value = Object.hasOwn(fields, key) ? fields[key] : undefined;
-    if (value === undefined) throw new Error(`the value has no field "${key}". ${suggest(key, Object.keys(fields))}`);
+    if (value === undefined)
+      throw new Error(`the value has no field "${excerpt(key)}". ${suggest(key, Object.keys(fields))}`);
     if (typeof value === 'string') texts.push([key, value]);
     else if (/^\{\{[^{}]*\}\}$/.test(template)) return value;
     else throw new Error(`the field "${key}" is bytes, not text. Give it a key to itself: "{{${placeholder}}}".`);
   }
-  return render(template, { ...variables, generation: content?.stamp.generation, fields: Object.fromEntries(texts) });
+  return render(
+    template,
+    { ...variables, generation: content?.stamp.generation, fields: Object.fromEntries(texts) },
+    bound,
+  );
 }
 
-export function renderMap({ spec, variables }: Parcel<SecretSpec>, map: DataMap, content?: Content): SecretData {
+export function renderMap(
+  { spec, variables }: Parcel<SecretSpec>,
+  map: DataMap,
+  content: Content | undefined,
+  quota: Quota,
+): SecretData {
+  const binary = map.startsWith('binary');
   return mapValues(spec[map], (template, key) => {
-    const value = fill(template, variables, content);
-    if (!map.startsWith('binary') || typeof value !== 'string') return base64(value);
-    if (isBase64(value)) return base64(Buffer.from(value, 'base64'));
-    throw new Error(`${map}.${key} is not base64. To deliver it as it is, move it to data.`);
+    const path = `${map}.${key}`;
+    const value = fill(template, variables, content, quota.bound(path, binary ? BASE64_PER_BYTE : 1));
+    if (!binary || typeof value !== 'string') return base64(quota.take(path, value));
+    if (isBase64(value)) return base64(quota.take(path, Buffer.from(value, 'base64')));
+    throw new Error(`${path} is not base64. To deliver it as it is, move it to data.`);
   });
 }
 
 /** All but the write-only keys. */
-export function renderData(parcel: Parcel<SecretSpec>, content: Content | undefined, found: FoundData): SecretData {
+export function renderData(
+  parcel: Parcel<SecretSpec>,
+  content: Content | undefined,
+  found: FoundData,
+  quota: Quota,
+): SecretData {
   const { spec, variables } = parcel;
   if (DATA_MAPS.some((map) => spec[map])) {
-    return { ...renderMap(parcel, 'data', content), ...renderMap(parcel, 'binaryData', content) };
+    return { ...renderMap(parcel, 'data', content, quota), ...renderMap(parcel, 'binaryData', content, quota) };
   }
   const fields = content?.fields ?? {};
   if (spec.format === 'kubeconfig') return { value: base64(kubeconfigIn(fields)) };
   if (spec.format === 'dockerConfig') return { [DOCKER_CONFIG_KEY]: base64(dockerConfigOf(fields)) };
-  const laidOut = spec.format === 'argoCd' ? argoCdFields(spec, variables, kubeconfigIn(fields), found) : fields;
+  const laidOut = spec.format === 'argoCd' ? argoCdFields(spec, variables, kubeconfigIn(fields), found, quota) : fields;
   return mapValues(laidOut, (value, key) => {
     if (secretKeySchema.safeParse(key).success) return base64(value);
     throw new Error(`the field "${key}" cannot be a Secret's key. Give it another name under data.`);

@@ -10,6 +10,7 @@ import { teamMark } from '../../../ports/teams.ts';
 import { pickKeys } from '../objects/maps.ts';
 import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } from '../objects/metadata.ts';
 import { noteOn, slotMarks } from '../objects/own-objects.ts';
+import { Quota } from '../objects/quota.ts';
 import { formatLabels, recipeOf, renderData, renderMap, type SecretData } from './data.ts';
 import { unpackMemo, type SecretMemo } from './memo.ts';
 import { OPAQUE, WRITE_ONLY_MAPS, type SecretSpec } from './schema.ts';
@@ -134,7 +135,8 @@ export function wantedContent(
 ): SecretContent {
   const { spec, variables } = parcel;
   const [before, present] = [stateOf(secret), secret ? contentOf(secret).data : {}];
-  const plain = renderData(parcel, content, { data: present, ours: before?.keys ?? [] });
+  const quota = Quota.forData();
+  const plain = renderData(parcel, content, { data: present, ours: before?.keys ?? [] }, quota);
   const writeOnly: Pick<SecretState, (typeof WRITE_ONLY_MAPS)[number]> = {};
   let [data, rewritten] = [plain, false];
   for (const map of WRITE_ONLY_MAPS) {
@@ -143,7 +145,7 @@ export function wantedContent(
     const values =
       written?.revision === revision
         ? pickKeys(present, (key) => written.keys.includes(key))
-        : renderMap(parcel, map, content);
+        : renderMap(parcel, map, content, quota);
     rewritten ||= written?.revision !== revision;
     writeOnly[map] = { revision, keys: Object.keys(values) };
     data = { ...values, ...data };
