@@ -1,35 +1,54 @@
 import { z } from 'zod';
+import type { Endpoint } from '../../../ports/cluster.ts';
 import type { Fields } from '../../../ports/fields.ts';
 import { parseKubeconfig } from '../../../ports/formats/kubeconfig.ts';
 import { jsonAs } from '../../../ports/schema.ts';
 import { render, type Variables } from '../../../ports/template.ts';
+import { pickKeys } from '../objects/maps.ts';
 import type { Quota } from '../objects/quota.ts';
-import type { SecretSpec } from './schema.ts';
+import { importedText, type FoundData } from './found.ts';
+import type { ArgoCdConfig, SecretSpec } from './schema.ts';
 
 // `format: argoCd`: a kubeconfig, laid out as an Argo CD cluster Secret.
 
 export const ARGO_CD_TYPE = 'argocd.argoproj.io/secret-type';
 
-/** The Secret that is there: its data in base64, and which of its keys are ours. */
-export interface FoundData {
-  data: Readonly<Record<string, string>>;
-  ours: readonly string[];
-}
+/** Any of these would outrank the new login, or keep an old one alive. Go reads a JSON key in any case. */
+const LOGIN_KEY = /^(bearerToken|username|password|awsAuthConfig|execProviderConfig|certData|keyData)$/i;
 
-/** The part of `config` that belongs to an address, and not to an identity. */
-const routeSchema = z.object({
-  proxyUrl: z.string().optional(),
-  disableCompression: z.boolean().optional(),
-  tlsClientConfig: z.object({ insecure: z.boolean(), serverName: z.string(), caData: z.string() }).partial().optional(),
-});
-type Route = z.infer<typeof routeSchema>;
+const configSchema = z.looseObject({ tlsClientConfig: z.looseObject({}).nullish() });
+type Config = z.infer<typeof configSchema>;
 
 function base64(pem: string | undefined): string | undefined {
   return pem && Buffer.from(pem).toString('base64');
 }
 
-function text(encoded: string | undefined): string {
-  return Buffer.from(encoded ?? '', 'base64').toString();
+function withoutLogin(config: Config['tlsClientConfig']): Config {
+  return pickKeys(config ?? {}, (key) => !LOGIN_KEY.test(key));
+}
+
+function routeTo({ proxyUrl, insecure = false, tlsServerName, caCert }: Endpoint): ArgoCdConfig {
+  return { proxyUrl, tlsClientConfig: { insecure, serverName: tlsServerName, caData: base64(caCert) } };
+}
+
+/** All of `config` but who logs in. */
+function connectionOf(
+  declared: ArgoCdConfig | undefined,
+  endpoint: Endpoint,
+  server: string,
+  found: FoundData,
+): Config {
+  const theirs = jsonAs(configSchema, importedText(found, 'config'));
+  if (theirs && importedText(found, 'server') === server) return { ...theirs, ...declared };
+  // Its authority and its proxy went with the address that it had.
+  const rest = { ...theirs, proxyUrl: undefined, tlsClientConfig: undefined };
+  if (declared) return { ...rest, ...declared };
+  if (found.imported && endpoint.insecure && theirs?.tlsClientConfig?.insecure !== true) {
+    throw new Error(
+      "the credential's kubeconfig checks no certificate, and an imported Secret is never changed to that. Give the server's authority under argoCd.config.",
+    );
+  }
+  return { ...rest, ...routeTo(endpoint) };
 }
 
 export function argoCdFields(
@@ -40,29 +59,24 @@ export function argoCdFields(
   quota: Quota,
 ): Fields {
   const { endpoint, token, clientCert, clientKey } = parseKubeconfig(kubeconfig);
-  const { name, server, project, namespaces, clusterResources } = spec.argoCd ?? {};
+  const { name, server, project, namespaces, clusterResources, config } = spec.argoCd ?? {};
   // Applications and ApplicationSets know a cluster by these two. Changing one can delete them.
-  const keeps = (key: 'name' | 'server', given: string | undefined): boolean =>
-    spec.import && given === undefined && Boolean(found.data.server) && !found.ours.includes(key);
-  const own: Route = {
-    proxyUrl: endpoint.proxyUrl,
-    tlsClientConfig: {
-      insecure: endpoint.insecure ?? false,
-      serverName: endpoint.tlsServerName,
-      caData: base64(endpoint.caCert),
-    },
+  const identifier = (key: 'name' | 'server', given: string | undefined, usual: () => string): Fields => {
+    if (given !== undefined) return { [key]: render(given, variables) };
+    if (!importedText(found, 'server')) return { [key]: usual() };
+    // A key that we have written is deleted once we stop.
+    return found.ours.includes(key) ? { [key]: importedText(found, key) } : {};
   };
-  const elsewhere = keeps('server', server) && text(found.data.server) !== endpoint.server;
-  const route = (elsewhere ? jsonAs(routeSchema, text(found.data.config)) : undefined) ?? own;
-  const tlsClientConfig = { ...route.tlsClientConfig, certData: base64(clientCert), keyData: base64(clientKey) };
+  const address = server === undefined ? importedText(found, 'server') || endpoint.server : render(server, variables);
+  const { tlsClientConfig: tls, ...connection } = connectionOf(config, endpoint, address, found);
+  const tlsClientConfig = { ...withoutLogin(tls), certData: base64(clientCert), keyData: base64(clientKey) };
+  const scope = namespaces?.map((template) => quota.take('argoCd.namespaces', render(template, variables)));
   return {
-    ...(!keeps('name', name) && { name: render(name ?? '{{sourceCluster}}', variables) }),
-    ...(!keeps('server', server) && { server: server === undefined ? endpoint.server : render(server, variables) }),
-    config: JSON.stringify({ bearerToken: token, ...route, tlsClientConfig }),
+    ...identifier('name', name, () => render('{{sourceCluster}}', variables)),
+    ...identifier('server', server, () => endpoint.server),
+    config: JSON.stringify({ bearerToken: token, ...withoutLogin(connection), tlsClientConfig }),
     ...(project !== undefined && { project: render(project, variables) }),
-    ...(namespaces?.length && {
-      namespaces: namespaces.map((template) => quota.take('argoCd.namespaces', render(template, variables))).join(','),
-    }),
+    ...(scope?.length && { namespaces: scope.join(',') }),
     ...(clusterResources !== undefined && { clusterResources: String(clusterResources) }),
   };
 }

@@ -7,8 +7,11 @@ import { excerpt, placeholdersOf, render, type Bound, type Variables } from '../
 import { placeholdersIn } from '../objects/checks.ts';
 import { mapValues } from '../objects/maps.ts';
 import type { Quota } from '../objects/quota.ts';
-import { ARGO_CD_TYPE, argoCdFields, type FoundData } from './argo-cd-format.ts';
+import { ARGO_CD_TYPE, argoCdFields } from './argo-cd-format.ts';
 import { DOCKER_CONFIG_KEY, dockerConfigOf } from './docker-config-format.ts';
+import { importedText, type FoundData } from './found.ts';
+import { withAuthsOf } from './imported-docker-config.ts';
+import { withLoginOf } from './imported-kubeconfig.ts';
 import { DATA_MAPS, type DataMap, type SecretSpec } from './schema.ts';
 
 // Turns a slot's fields into a Secret's data.
@@ -88,8 +91,10 @@ export function renderData(
     return { ...renderMap(parcel, 'data', content, quota), ...renderMap(parcel, 'binaryData', content, quota) };
   }
   const fields = content?.fields ?? {};
-  if (spec.format === 'kubeconfig') return { value: base64(kubeconfigIn(fields)) };
-  if (spec.format === 'dockerConfig') return { [DOCKER_CONFIG_KEY]: base64(dockerConfigOf(fields)) };
+  if (spec.format === 'kubeconfig')
+    return { value: base64(withLoginOf(kubeconfigIn(fields), importedText(found, 'value'))) };
+  if (spec.format === 'dockerConfig')
+    return { [DOCKER_CONFIG_KEY]: base64(withAuthsOf(dockerConfigOf(fields), importedText(found, DOCKER_CONFIG_KEY))) };
   const laidOut = spec.format === 'argoCd' ? argoCdFields(spec, variables, kubeconfigIn(fields), found, quota) : fields;
   return mapValues(laidOut, (value, key) => {
     if (secretKeySchema.safeParse(key).success) return base64(value);

@@ -25,6 +25,27 @@ const metadataSchema = z
     error: 'A Secret needs one name. Give either name or generateName.',
   });
 
+const argoCdConfigSchema = z.strictObject({
+  tlsClientConfig: z
+    .strictObject({
+      insecure: z.boolean().optional().describe("Do not check the server's certificate."),
+      serverName: z.string().optional().describe('The name to expect in its certificate.'),
+      caData: z.base64().optional().describe("Its authority's PEM, in base64. Omitted: the system's roots."),
+    })
+    .optional()
+    .describe('How Argo CD checks the server.'),
+  proxyUrl: z
+    .string()
+    .regex(
+      /^(https?|socks5):\/\/[^@\s]+$/,
+      'This is not a proxy. Write an http, https or socks5 URL, with no password.',
+    )
+    .optional()
+    .describe("Argo CD's proxy."),
+  disableCompression: z.boolean().optional().describe('Ask the server not to compress its replies.'),
+});
+export type ArgoCdConfig = z.infer<typeof argoCdConfigSchema>;
+
 const argoCdSchema = z.strictObject({
   name: placeTemplate
     .optional()
@@ -35,6 +56,9 @@ const argoCdSchema = z.strictObject({
   project: placeTemplate.optional().describe('The project that the cluster belongs to.'),
   namespaces: z.array(placeTemplate).optional().describe('The namespaces that Argo CD may use. Omitted: all.'),
   clusterResources: z.boolean().optional().describe('With `namespaces`: it may manage cluster-scoped resources too.'),
+  config: argoCdConfigSchema
+    .optional()
+    .describe('How Argo CD connects. Omitted: as an imported Secret says, or else as the credential does.'),
 });
 
 const workloadSchema = placeTemplate.regex(/^(deployment|statefulset|daemonset)\/./i, {
@@ -84,7 +108,12 @@ export const secretSchema = z
       .array(objectNameSchema)
       .optional()
       .describe("Accounts in the Secret's namespace whose `imagePullSecrets` are to name it. Other entries stay."),
-    import: z.boolean().default(false).describe('Take over a Secret that is not ours. Keys that we do not set stay.'),
+    import: z
+      .boolean()
+      .default(false)
+      .describe(
+        'Take over a Secret that is not ours. Keys that we do not set stay, and a format changes only the login.',
+      ),
     onRemove: z
       .enum(['delete', 'keep'])
       .optional()

@@ -23,6 +23,8 @@ const writeOnlySchema = z.object({ revision: z.number(), keys: z.array(z.string(
 const stateSchema = ownKeysSchema.extend({
   owner: z.string(),
   holds: stampSchema.optional(),
+  /** Someone else made it, so a format changes only the login in it. */
+  imported: z.boolean().optional(),
   /** Our keys, but for the write-only ones, and a seal of their values. */
   keys: z.array(z.string()),
   seal: z.string(),
@@ -126,6 +128,15 @@ function stillWritten(
   return keys.every((key) => Object.hasOwn(data, key) && data[key]) ? { revision, keys } : undefined;
 }
 
+function isImported(spec: SecretSpec, secret: KubeObject | undefined): boolean {
+  if (!secret || spec.format === undefined) return false;
+  const state = stateOf(secret);
+  if (!state) return spec.import;
+  // A note may be from before `imported` was among its keys. Then an address that is not ours says the same.
+  const hasTheirAddress = Boolean(contentOf(secret).data.server) && !state.keys.includes('server');
+  return state.imported ?? (spec.import && spec.format === 'argoCd' && hasTheirAddress);
+}
+
 /** What we are to put in the Secret, given the one that is there. */
 export function wantedContent(
   deployment: Deployment,
@@ -136,7 +147,8 @@ export function wantedContent(
   const { spec, variables } = parcel;
   const [before, present] = [stateOf(secret), secret ? contentOf(secret).data : {}];
   const quota = Quota.forData();
-  const plain = renderData(parcel, content, { data: present, ours: before?.keys ?? [] }, quota);
+  const imported = isImported(spec, secret);
+  const plain = renderData(parcel, content, { data: present, ours: before?.keys ?? [], imported }, quota);
   const writeOnly: Pick<SecretState, (typeof WRITE_ONLY_MAPS)[number]> = {};
   let [data, rewritten] = [plain, false];
   for (const map of WRITE_ONLY_MAPS) {
@@ -168,6 +180,7 @@ export function wantedContent(
   const state: SecretState = {
     owner: deployment.owner,
     holds: content?.stamp,
+    imported: imported || undefined,
     keys: Object.keys(plain),
     seal: seal(parcel, plain),
     ...writeOnly,
