@@ -145,4 +145,70 @@ describeLab('migrate argo-cd', () => {
     }
     expect(await audited()).toEqual([]);
   });
+
+  /** Argo CD reaches `edge` with care. tokenwheel was given a kubeconfig that checks no certificate. */
+  async function rotated() {
+    const wheel = await deployment({ register: ['hub'] });
+    const { namespace, clusters, context } = wheel;
+    const { hub, edge } = clusters;
+    await wheel.register('edge', { login: { ...edge.login, endpoint: { server: edge.server, insecure: true } } });
+    const token = await addAsArgoCdDoes(edge, namespace);
+    const tlsClientConfig = { insecure: false, serverName: 'edge.lab.test', caData: btoa(edge.caCert) };
+    const login = {
+      name: 'Shop (EU)',
+      server: edge.server,
+      token,
+      config: { tlsClientConfig, disableCompression: true },
+    };
+    const labels = { env: 'prod', 'example.com/canary': 'true' };
+    const manifest = clusterSecret(namespace, 'edge', login, { metadata: { labels } });
+    const scope = { project: btoa('shop'), namespaces: btoa('web, db'), clusterResources: btoa('true') };
+    const original = await hub.kube.create(SECRET, { ...manifest, data: { ...manifest.data, ...scope } });
+    const options = { tool: 'argo-cd', cluster: 'hub', namespace, confirm: true };
+    const printed = await wheel.cli(
+      `migrate argo-cd --cluster hub --namespace ${namespace} --confirm --config`.split(' '),
+    );
+    await wheel.configure(parse(printed.stdout));
+    await wheel.run();
+    return { wheel, hub, edge, token, original, confirm: async () => (await migrate(context, options)).secrets[0] };
+  }
+
+  test('changes only the token, and its configuration rebuilds a deleted Secret', async () => {
+    const { wheel, hub, original } = await rotated();
+    const rebuild = async () => {
+      await hub.kube.delete(SECRET, original.metadata);
+      await wheel.run({ resync: true });
+    };
+    const renew = () => rotate(wheel.context, { credential: 'argo-cd-edge' });
+    const { config, ...keys } = secretFields(original);
+    for (const step of [() => undefined, renew, rebuild, renew]) {
+      await step();
+      const secret = await hub.kube.get(SECRET, original.metadata);
+      const { config: now, ...rest } = secretFields(secret);
+      const bearerToken = (await wheel.mirror('argo-cd-edge', 'edge')).token;
+      expect([rest, JSON.parse(now)]).toEqual([keys, { ...JSON.parse(config), bearerToken }]);
+      expect(secret.metadata.labels).toMatchObject(original.metadata.labels);
+    }
+  });
+
+  test('leaves the legacy token while a Secret of any type holds it', async () => {
+    const { wheel, hub, edge, token, confirm } = await rotated();
+    const { namespace } = wheel;
+    const auths = { 'registry.invalid': { auth: btoa(`user:${token}`) } };
+    for (const [type, texts] of [
+      ['cluster.x-k8s.io/secret', { value: formatKubeconfig('edge', { endpoint: edge.login.endpoint, token }) }],
+      ['kubernetes.io/basic-auth', { password: token }],
+      ['kubernetes.io/dockerconfigjson', { '.dockerconfigjson': JSON.stringify({ auths }) }],
+      ['example.com/binary', { blob: Buffer.concat([Buffer.of(0xff), Buffer.from(token)]) }],
+    ]) {
+      const holder = await hub.kube.create(SECRET, secretManifest(namespace, 'holder', texts, { type }));
+      expect([type, await confirm()]).toMatchObject([
+        type,
+        { next: 'wait', reason: expect.stringContaining(`also in ${namespace}/holder`) },
+      ]);
+      await hub.kube.delete(SECRET, holder.metadata);
+    }
+    expect(await wheel.accepts(token, edge)).toBe(true);
+    expect(await confirm()).toMatchObject({ next: 'done' });
+  });
 });

@@ -133,6 +133,26 @@ test.each(['takeOver', 'revoke'])('killed after each write of %s, it goes on fro
   expect(nth).toBeGreaterThan(4);
 });
 
+test('a Secret whose note does not say that it was imported keeps its address and its authority', async () => {
+  const world = await estate();
+  const ref = { namespace: 'default', name: 'other' };
+  world.keep(ref.name, { server: 'https://elsewhere.invalid', caCert: 'theirs' });
+  const { credentials } = (await world.confirm()).configuration;
+  const other = { from: 'argo-cd-edge', clusters: ['hub'], metadata: ref, format: 'argoCd', import: true };
+  await world.merge({ credentials, secrets: { other } });
+  await world.run();
+  const before = world.hub.objects.get(SECRET, ref);
+  const { imported, ...note } = JSON.parse(before.metadata.annotations['tokenwheel.dev/delivery']);
+  expect(imported).toBe(true);
+  const annotations = { 'tokenwheel.dev/delivery': JSON.stringify(note) };
+  world.hub.objects.patch(SECRET, ref, { metadata: { annotations } });
+  await world.after('20h');
+  const [was, is] = [before, world.hub.objects.get(SECRET, ref)].map(secretFields);
+  const { bearerToken } = JSON.parse(is.config);
+  expect(is).toEqual({ ...was, config: JSON.stringify({ ...JSON.parse(was.config), bearerToken }) });
+  expect(is.config).not.toBe(was.config);
+});
+
 describe('tokenwheel gets access of its own where it logs in with the legacy token', () => {
   test.each([
     ['discovered', { discover: [{ kind: 'argoCd', cluster: 'hub', namespaces: ['default'] }] }],
@@ -339,14 +359,18 @@ describe("a hub's Secret is not trusted, and its trouble is its own", () => {
     expect(await world.confirm()).toMatchObject({ taken: [], secrets: [blocked, blocked, blocked] });
   });
 
-  test("a rotation that would drop Argo CD's proxy is not proposed", async () => {
+  test('no password, template or tracking label is printed, and each stays in the Secret', async () => {
     const world = await estate();
     await world.confirm();
-    world.keep('proxied', { config: { proxyUrl: 'https://proxy.invalid' } });
-    expect((await world.step()).secrets[1]).toMatchObject({
-      next: 'blocked',
-      reason: expect.stringContaining('proxies'),
-    });
+    const [proxyUrl, labels] = ['https://me:hunter2@proxy.invalid', { 'app.kubernetes.io/instance': 'clusters' }];
+    world.keep('odd', { name: '{{cluster}}', config: { proxyUrl } }, { metadata: { labels } });
+    await world.confirm();
+    expect(JSON.stringify((await world.step()).configuration)).not.toMatch(/hunter2|\{\{|instance|eyJ/);
+    await world.rotate();
+    const secret = world.hub.objects.get(SECRET, { namespace: 'default', name: 'odd' });
+    const { name, config } = secretFields(secret);
+    expect([name, JSON.parse(config), secret.metadata.labels]).toMatchObject(['{{cluster}}', { proxyUrl }, labels]);
+    expect(JSON.parse(config).bearerToken).not.toBe(world.token);
   });
 
   test('it says what a new cluster would be given, and what may undo a rotation', async () => {

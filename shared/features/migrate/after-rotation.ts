@@ -1,8 +1,8 @@
-import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { refText, secretFields, type KubeObject } from '../../ports/services/kube.ts';
+import { refText, type KubeObject } from '../../ports/services/kube.ts';
 import type { DeliveryStatus, Status } from '../../ports/status.ts';
 import { clusterNamed } from '../common/select.ts';
-import { accountOf, opaqueSecrets } from '../leaks/audit-logins.ts';
+import { accountOf } from '../leaks/audit-logins.ts';
+import { copiesIn } from './copies.ts';
 import type { Step } from './step.ts';
 import { ownLogin, type Survey } from './survey.ts';
 import { accountIn, bearerOf, holderOf, listTokenSecrets, markOn, otherHolders, tokenIn } from './token-secret.ts';
@@ -25,16 +25,6 @@ function missingReceipt({ slots, deliveries }: Status, { generation, delivery }:
     .find(({ state }) => state !== 'ready' && state !== 'removing');
   if (behind) return `"${behind.name}" in ${behind.cluster} is ${behind.state}: ${behind.reason ?? ''}`;
   return slot.generation === generation ? undefined : 'it does not hold the current token yet. Run `tokenwheel run`.';
-}
-
-/** Other Secrets of the hub with the same token, such as a kubeconfig for Flux. */
-async function copiesIn(hub: ClusterContext, token: string): Promise<string[]> {
-  const secrets = await hub.once('opaque Secrets', () => opaqueSecrets(hub.kube));
-  return secrets
-    .filter((secret) =>
-      Object.values(secretFields(secret)).some((text) => typeof text === 'string' && text.includes(token)),
-    )
-    .map(({ metadata }) => refText(metadata));
 }
 
 function finished(cluster: string, account: string, listed: readonly KubeObject[]): Step {
@@ -76,7 +66,7 @@ export async function stepAfterRotation(survey: Survey, secret: KubeObject, rota
   if (!legacy) return { next: 'wait', ...known, reason: `${name} has no token in it yet` };
   if ((await ownLogin(survey, clusterNamed(survey.inventory, cluster))).token === legacy)
     throw new Error(`tokenwheel itself logs in with ${name}. Run \`tokenwheel clusters add ${cluster}\` first.`);
-  const copies = await copiesIn(await survey.enter(survey.hub), legacy);
+  const copies = await copiesIn(await survey.enter(survey.hub), source, legacy);
   if (copies.length > 0)
     return {
       next: 'wait',

@@ -1,4 +1,3 @@
-import { isSameAddress } from '../../core/inventory/former/address.ts';
 import type { Cluster, Login } from '../../ports/cluster.ts';
 import { isRefused } from '../../ports/errors.ts';
 import type { KeptLogin } from '../../ports/formats/login-keeper.ts';
@@ -87,12 +86,6 @@ export async function stepBeforeRotation(
   const context = await survey.enter(cluster);
   const listed = await context.once('token Secrets', () => listTokenSecrets(context.kube));
   const legacy = { cluster, ...proofIn(cluster, listed, kept.token) };
-  // At an address of its own, the Secret keeps its route. At the published one, it gets tokenwheel's.
-  if (isSameAddress(context.published, kept) && context.published.proxyUrl !== kept.proxyUrl) {
-    throw new Error(
-      `${survey.keeper.title} and tokenwheel reach ${cluster} through different proxies, and a rotation would write tokenwheel's. Give both the same one.`,
-    );
-  }
   const login = await borrowedLogin(survey, member, kept.token);
   if (login) {
     const reason = `give tokenwheel access of its own to ${cluster}, and mark this token's Secret`;

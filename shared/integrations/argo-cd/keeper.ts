@@ -1,6 +1,7 @@
 import { InputError } from '../../ports/errors.ts';
 import type { LoginKeeper } from '../../ports/formats/login-keeper.ts';
 import { requireAllowedLogin, secretText } from '../kubernetes/hub/secret-login.ts';
+import { declarationOf } from './declaration.ts';
 import { argoConfigOf, argoLogin, IN_CLUSTER, TYPE_LABEL } from './login.ts';
 
 function incomplete(): InputError {
@@ -24,7 +25,6 @@ export const argoCdKeeper: LoginKeeper = {
       server,
       local: IN_CLUSTER.test(server),
       token: other ? undefined : config.bearerToken?.trim() || undefined,
-      proxyUrl: config.proxyUrl || undefined,
     };
   },
 
@@ -35,9 +35,5 @@ export const argoCdKeeper: LoginKeeper = {
     return login;
   },
 
-  // With no `argoCd.name` or `argoCd.server`, an import leaves those two, and the authority that goes with them.
-  deliveryFor: ({ metadata: { namespace, name } }) => ({
-    section: 'secrets',
-    spec: { metadata: { namespace, name }, format: 'argoCd', import: true },
-  }),
+  deliveryFor: (secret) => ({ section: 'secrets', spec: declarationOf(secret) }),
 };

@@ -11,7 +11,6 @@ export interface KeptLogin {
   local: boolean;
   /** Undefined if the tool logs in by other means. */
   token: string | undefined;
-  proxyUrl: string | undefined;
 }
 
 /** A tool that keeps a Secret for each cluster that it manages. `audit` reads those, and `migrate` has them rotated. */
@@ -27,6 +26,6 @@ export interface LoginKeeper {
   read(secret: KubeObject): KeptLogin;
   /** The Secret's login. Throws `InputError` if it leads where the settings do not allow. */
   allowedLogin(secret: KubeObject, readers: LoginReaders, settings: Settings): Login;
-  /** The delivery that renews the token in this Secret and keeps the rest, less its `from` and `clusters`. */
+  /** The delivery that renews only the token in this Secret, and can make it again, less its `from` and `clusters`. */
   deliveryFor(secret: KubeObject): { section: string; spec: object };
 }
