@@ -1,5 +1,5 @@
 import type { DeliveryKind, Place } from './delivery.ts';
-import { permission, SECRET, type Permission, type Resource } from './services/kube.ts';
+import { permission, SECRET, SERVICE_ACCOUNT, type Permission, type Resource } from './services/kube.ts';
 import type { Source } from './source.ts';
 
 /** A way to come by a credential in a cluster. Any one of its verbs is enough. */
@@ -9,6 +9,8 @@ export interface Exposure extends Pick<Permission, 'apiGroup' | 'resource' | 've
   namespace: string;
   /** Omitted: the request names no object, so a rule with `resourceNames` does not allow it. */
   name?: string | undefined;
+  /** It gives a token of this account, or of one that this glob matches. Secrets in the namespace can do that too. */
+  account?: string | undefined;
 }
 
 /** Where one kind of source or delivery lays a credential open, for `access`. */
@@ -25,6 +27,12 @@ export function readingSecret({ namespace, name }: Where): Exposure {
 
 export function mintingBy(resource: Resource, { namespace, name }: Where, subresource?: string): Exposure {
   return { ...permission(resource, ['create'], { subresource }), gives: 'mint', namespace, name };
+}
+
+/** `account` may be a glob, where someone else chooses its name. */
+export function mintingFor(namespace: string, account: string): Exposure {
+  const name = account.includes('*') ? undefined : account;
+  return { ...mintingBy(SERVICE_ACCOUNT, { namespace, name }, 'token'), account };
 }
 
 /** `generation` is the one in force, if any is. */

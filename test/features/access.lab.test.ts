@@ -107,7 +107,9 @@ describeLab('access', () => {
     // The controller that aggregates roles, and the authorizer's cache, each take a moment.
     const { readers, allowed } = await eventually(async () => {
       const result = await access(wheel.deps, { credential: 'ci' });
-      const ours = result.readers.filter(({ kind, subject }) => asked.has(`${kind} ${subject}`));
+      const ours = result.readers.filter(
+        ({ kind, subject, on }) => asked.has(`${kind} ${subject}`) && !on.endsWith('/*'),
+      );
       expect(result.complete).toBe(true);
       expect(ours.some(({ through }) => through.includes('-whole-'))).toBe(true);
       const byServer = await allowedByServer(asked);

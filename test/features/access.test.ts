@@ -1,13 +1,16 @@
 import { describe, expect, test } from '@jest/globals';
+import { MemoryRancherFleet } from '../../lab/integrations/rancher-fleet/memory.ts';
 import { access, accessJob } from '../../shared/features/access/access.ts';
 import { callJob, workOnJob } from '../../shared/features/common/jobs.ts';
 import { readersByRbac } from '../../shared/features/access/rbac.ts';
 import { readersByPolicy } from '../../shared/features/access/resource-policy.ts';
 import { MINUTE } from '../../shared/ports/duration.ts';
+import { Refused } from '../../shared/ports/errors.ts';
 import { readingSecret } from '../../shared/ports/exposure.ts';
-import { CLUSTER_ROLE, ROLE_BINDING, SECRET } from '../../shared/ports/services/kube.ts';
+import { CLUSTER_ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
 import { jobs } from '../../shared/wire/jobs.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
+import { legacyTokenSecret } from '../support/argo-cd.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const ROLE_ARN = 'arn:aws:iam::111122223333:role/ci';
@@ -135,6 +138,7 @@ describe('in a fleet', () => {
     expect(await (await fleetOf(config)).rows({ credential: 'deployer', cluster: 'a' })).toEqual([
       `${ROLE_ARN} read secret tokenwheel/credentials/deployer/a`,
       'a-admin mint serviceaccounts/token default/deployer',
+      'a-admin mint secrets default/*',
       'hub-admin read secrets default/copy-a',
     ]);
   });
@@ -158,7 +162,7 @@ describe('in a fleet', () => {
     const before = await fleet.rows({ credential: 'deployer' });
     await fleet.configure({});
     await fleet.run();
-    expect(before).toHaveLength(5);
+    expect(before).toHaveLength(7);
     expect(await fleet.rows({ credential: 'deployer' })).toEqual(before);
   });
 
@@ -196,7 +200,36 @@ describe('in a fleet', () => {
       expect.stringContaining('The policy of the secret tokenwheel/credentials/deployer/b could not be read'),
       expect.stringContaining('hub: its roles and bindings could not be read'),
     ]);
-    expect(readers.map(({ subject }) => subject)).toEqual([ROLE_ARN, 'a-admin', 'b-admin']);
+    expect(readers.map(({ subject }) => subject)).toEqual([ROLE_ARN, 'a-admin', 'a-admin', 'b-admin', 'b-admin']);
+  });
+
+  test("a Fleet registration token is a service account's, and can be minted as one", async () => {
+    const join = { clusters: ['a'], fleetRegistrationToken: { namespace: 'default' } };
+    const fleet = await fleetOf({ credentials: { join } }, { run: false });
+    new MemoryRancherFleet(fleet.clusters.a, fleet.deps.clock).turn();
+    await fleet.run();
+    const { objects } = fleet.clusters.a;
+    const account = objects.list(SERVICE_ACCOUNT).find(({ metadata }) => metadata.ownerReferences).metadata.name;
+    objects.create(SECRET, legacyTokenSecret('default', account, 'bearer'));
+    expect(await fleet.rows({ credential: 'join' })).toEqual(
+      expect.arrayContaining(
+        ['secrets default/*', 'secrets default/bearer', 'serviceaccounts/token default/*'].map(
+          (on) => `a-admin mint ${on}`,
+        ),
+      ),
+    );
+  });
+
+  test('if legacy tokens cannot be looked for, the list is not called complete', async () => {
+    const { deps, clusters } = await fleetOf(config);
+    const open = clusters.a.kube.bind(clusters.a);
+    clusters.a.kube = (token) => ({
+      ...open(token),
+      list: (resource) => (resource === SECRET ? Promise.reject(new Refused(403, 'no')) : open(token).list(resource)),
+    });
+    const { complete, notSeen, readers } = await access(deps, { credential: 'deployer' });
+    expect([complete, notSeen[0]]).toEqual([false, expect.stringMatching(/^a: the Secrets in default .*legacy token/)]);
+    expect(readers).toContainEqual(expect.objectContaining({ subject: 'a-admin' }));
   });
 
   test('before any pass, an empty list is not called complete', async () => {

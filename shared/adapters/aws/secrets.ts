@@ -22,10 +22,11 @@ import {
 import { z } from 'zod';
 import { parseAs } from '../../ports/schema.ts';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../ports/services/aws-calls.ts';
-import { CURRENT_STAGE, type SecretHead, type SecretStore } from '../../ports/services/secrets.ts';
+import { CURRENT_STAGE, type LinkedSecret, type SecretHead, type SecretStore } from '../../ports/services/secrets.ts';
 
 const RECOVERY_DAYS = 30;
 const stagesSchema = z.record(z.string(), z.array(z.string())).optional();
+const linkStatus = z.string().default('status unknown');
 const headSchema = z.object({
   ARN: z.string(),
   Name: z.string(),
@@ -45,9 +46,24 @@ const headSchema = z.object({
       }),
     )
     .optional(),
+  CrossAccountReplicas: z.array(z.object({ ReplicaSecretARN: z.string(), ReplicationStatus: linkStatus })).default([]),
+  CrossAccountPrimary: z.object({ PrimarySecretARN: z.string(), ReplicationStatus: linkStatus }).optional(),
 });
 const createdSchema = z.object({ ARN: z.string() });
 const valueSchema = createdSchema.extend({ VersionId: z.string() });
+
+function linksOf({
+  CrossAccountReplicas: replicas,
+  CrossAccountPrimary: primary,
+}: z.infer<typeof headSchema>): SecretHead['inOtherAccounts'] {
+  const links: LinkedSecret[] = replicas.map((replica) => ({
+    arn: replica.ReplicaSecretARN,
+    role: 'replica',
+    status: replica.ReplicationStatus,
+  }));
+  if (primary) links.push({ arn: primary.PrimarySecretARN, role: 'primary', status: primary.ReplicationStatus });
+  return links.length > 0 ? links : undefined;
+}
 
 function headOf(reply: unknown): SecretHead {
   const secret = parseAs(headSchema, reply, "Secrets Manager's description");
@@ -62,6 +78,7 @@ function headOf(reply: unknown): SecretHead {
     currentVersion: stages.find(([, labels]) => labels.includes(CURRENT_STAGE))?.[0],
     versions: stages.map(([id]) => id),
     deleted: secret.DeletedDate !== undefined,
+    inOtherAccounts: linksOf(secret),
     replicas: secret.ReplicationStatus?.map(({ Region, KmsKeyId, Status, StatusMessage = 'no reason given' }) => ({
       region: Region,
       kmsKeyId: KmsKeyId,

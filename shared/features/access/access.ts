@@ -6,6 +6,7 @@ import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Job } from '../common/jobs.ts';
 import { CLUSTERS_AT_ONCE } from '../common/visit.ts';
 import { readersInCluster } from './in-cluster.ts';
+import { readersByReplication } from './other-accounts.ts';
 import { placesOf, type AccessQuery, type Places } from './places.ts';
 import { readersByPolicy } from './resource-policy.ts';
 import { accessSchema, type Access, type Findings, type Reader } from './result.ts';
@@ -25,13 +26,16 @@ const COPIES =
   'Copies: those that a reader has made, and objects that tokenwheel was told to keep and no longer follows.';
 
 async function readersOfSecret(deps: EngineDeps, id: string, cluster: string | undefined): Promise<Findings> {
+  const readers: Reader[] = [];
   try {
     const head = await deps.secrets.describe(id);
-    const policy = head && !head.deleted ? await deps.secrets.getPolicy(head.arn) : undefined;
-    return { readers: head && policy ? readersByPolicy(head, policy, cluster) : [], gaps: [] };
+    if (!head) return { readers, gaps: [] };
+    readers.push(...readersByReplication(head, cluster));
+    const policy = head.deleted ? undefined : await deps.secrets.getPolicy(head.arn);
+    return { readers: policy ? [...readers, ...readersByPolicy(head, policy, cluster)] : readers, gaps: [] };
   } catch (error) {
     return {
-      readers: [],
+      readers,
       gaps: [`The policy of the secret ${id} could not be read: ${loggedReason(deps.log, error)}`],
     };
   }
@@ -54,7 +58,7 @@ function sorted(readers: readonly Reader[]): Reader[] {
     .map(({ reader }) => reader);
 }
 
-/** Who can read a credential, or mint its like. It reads policies, roles and bindings, and changes nothing. */
+/** Who can read a credential, or mint its like. It reads policies, roles, bindings and token Secrets, and changes nothing. */
 export async function access(deps: EngineDeps, query: AccessQuery): Promise<Access> {
   const inventory = await loadInventory(deps);
   const places = await placesOf(deps, inventory, query);

@@ -13,8 +13,10 @@ import {
   type Resource,
 } from '../../ports/services/kube.ts';
 import { visit } from '../common/visit.ts';
+import { legacyTokensOf } from './legacy-tokens.ts';
 import { bindingSchema, readersByRbac, roleSchema, type Rbac } from './rbac.ts';
-import type { Findings } from './result.ts';
+import { groupBy, type Findings, type Reader } from './result.ts';
+import { mintersBySecret } from './secret-minters.ts';
 
 const ROLE: Resource = { ...CLUSTER_ROLE, kind: 'Role', plural: 'roles' };
 
@@ -42,6 +44,15 @@ function lacking(cluster: string, forbidden: readonly string[]): string {
   return `${cluster}: tokenwheel may not list ${forbidden.join(', ')}, so whoever has access through those is left out. Run \`tokenwheel clusters add ${cluster}\` again or, if you apply its roles yourself, grant it \`list\` on them in every namespace.`;
 }
 
+/** The service accounts whose tokens are the credential, by namespace. */
+function accountsAmong(exposures: readonly Exposure[]): [namespace: string, accounts: string[]][] {
+  const ofAccounts = exposures.filter(({ account }) => account !== undefined);
+  return [...groupBy(ofAccounts, ({ namespace }) => namespace)].map(([namespace, here]) => [
+    namespace,
+    here.flatMap(({ account }) => account ?? []),
+  ]);
+}
+
 export async function readersInCluster(
   deps: EngineDeps,
   inventory: Inventory,
@@ -49,9 +60,21 @@ export async function readersInCluster(
   exposures: readonly Exposure[],
 ): Promise<Findings> {
   try {
-    const { forbidden, ...rbac } = await listRbac((await visit(deps, cluster, inventory)).context.kube);
+    const { kube } = (await visit(deps, cluster, inventory)).context;
+    const { forbidden, ...rbac } = await listRbac(kube);
     const gaps = forbidden.length > 0 ? [lacking(cluster, forbidden)] : [];
-    return { readers: readersByRbac(cluster, rbac, exposures), gaps };
+    const [all, minters]: [Exposure[], Reader[]] = [[...exposures], []];
+    for (const [namespace, accounts] of accountsAmong(exposures)) {
+      minters.push(...mintersBySecret(cluster, rbac, namespace));
+      try {
+        all.push(...(await legacyTokensOf(kube, namespace, accounts)));
+      } catch (error) {
+        gaps.push(
+          `${cluster}: the Secrets in ${namespace} could not be listed, so whoever can read a legacy token there is left out: ${loggedReason(deps.log, error)}`,
+        );
+      }
+    }
+    return { readers: [...readersByRbac(cluster, rbac, all), ...minters], gaps };
   } catch (error) {
     const reason = loggedReason(deps.log, error);
     return {

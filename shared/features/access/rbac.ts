@@ -20,7 +20,7 @@ export const bindingSchema = z.object({
   subjects: z.array(subjectSchema).nullish(),
 });
 
-type Rule = z.infer<typeof ruleSchema>;
+export type Rule = z.infer<typeof ruleSchema>;
 export type Role = z.infer<typeof roleSchema>;
 export type Binding = z.infer<typeof bindingSchema>;
 
@@ -30,11 +30,11 @@ export interface Rbac {
   bindings: readonly Binding[];
 }
 
-function includes(list: readonly string[], item: string): boolean {
+export function includes(list: readonly string[], item: string): boolean {
   return list.includes(item) || list.includes('*');
 }
 
-function isAbout(rule: Rule, { apiGroup, resource }: Exposure): boolean {
+export function isAbout(rule: Rule, { apiGroup, resource }: Pick<Exposure, 'apiGroup' | 'resource'>): boolean {
   const subresource = resource.split('/')[1];
   // A star stands for any resource's subresource, but never for any subresource of one.
   const ofAny = subresource !== undefined && rule.resources.includes(`*/${subresource}`);
@@ -47,7 +47,7 @@ function verbsOn(rules: readonly Rule[], { verbs, name = '' }: Exposure): string
   return verbs.filter((verb) => naming.some((rule) => includes(rule.verbs, verb)));
 }
 
-function subjectsOf({ metadata: own, subjects }: Binding): Pick<Reader, 'kind' | 'subject'>[] {
+export function subjectsOf({ metadata: own, subjects }: Binding): Pick<Reader, 'kind' | 'subject'>[] {
   const all = (subjects ?? []).map(({ kind, name, namespace }) => ({
     kind,
     subject: kind === 'ServiceAccount' ? `system:serviceaccount:${namespace || (own.namespace ?? '')}:${name}` : name,
@@ -55,7 +55,7 @@ function subjectsOf({ metadata: own, subjects }: Binding): Pick<Reader, 'kind' |
   return [...groupBy(all, ({ kind, subject }) => `${kind} ${subject}`).values()].map(([first]) => first);
 }
 
-function throughOf({ metadata: { namespace, name }, roleRef }: Binding): string {
+export function throughOf({ metadata: { namespace, name }, roleRef }: Binding): string {
   return `${namespace ? 'RoleBinding' : 'ClusterRoleBinding'} ${name} to ${roleRef.kind} ${roleRef.name}`;
 }
 
@@ -86,19 +86,23 @@ function grantsOf(rules: readonly Rule[], alike: Alike): Pick<Reader, 'can' | 'n
   });
 }
 
-/** Every subject that a binding lets use one of these exposures. A binding to a role that is missing grants nothing. */
+/** Looks up a binding's rules. A binding to a role that is missing grants nothing. */
+export function rulesAmong(roles: readonly Role[]): (binding: Binding) => readonly Rule[] {
+  const byRole = new Map(roles.map(({ metadata: { namespace = '', name }, rules }) => [`${namespace}/${name}`, rules]));
+  return ({ metadata: { namespace = '' }, roleRef }) =>
+    byRole.get(`${roleRef.kind === 'Role' ? namespace : ''}/${roleRef.name}`) ?? [];
+}
+
+/** Every subject that a binding lets use one of these exposures. */
 export function readersByRbac(cluster: string, { roles, bindings }: Rbac, exposures: readonly Exposure[]): Reader[] {
-  const rulesByRole = new Map(
-    roles.map(({ metadata: { namespace = '', name }, rules }) => [`${namespace}/${name}`, rules]),
-  );
+  const rulesOf = rulesAmong(roles);
   const everywhere = alikeAmong(exposures);
   const byNamespace = new Map(
     [...groupBy(exposures, ({ namespace }) => namespace)].map(([namespace, here]) => [namespace, alikeAmong(here)]),
   );
   return bindings.flatMap((binding) => {
-    const { roleRef } = binding;
     const { namespace } = binding.metadata;
-    const rules = rulesByRole.get(`${roleRef.kind === 'Role' ? (namespace ?? '') : ''}/${roleRef.name}`) ?? [];
+    const rules = rulesOf(binding);
     const inReach = namespace ? (byNamespace.get(namespace) ?? []) : everywhere;
     return inReach
       .flatMap((alike) => grantsOf(rules, alike))
