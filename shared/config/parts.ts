@@ -1,10 +1,14 @@
-import { readFileSync, realpathSync } from 'node:fs';
+import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { globSync } from 'tinyglobby';
 import { messageOf } from '../ports/errors.ts';
+import { decodeText } from '../ports/formats/text.ts';
 import { readYaml, type PlacedProblem } from './load.ts';
 import { isTree, placed, type Part } from './merge.ts';
+import { readFileUpTo } from './read-file.ts';
 import { filesSchema } from './teams/schema.ts';
+import { TeamTotal } from './teams/sizes.ts';
+import { MAX_CONFIG_BYTES, tokensIn } from './yaml.ts';
 
 // Finds and reads the files that `include` and `teams` name.
 
@@ -30,6 +34,11 @@ export class Parts {
   /** By real path: the team that has the file, or undefined for the administrators. */
   private readonly holders = new Map<string, string | undefined>();
   private readonly wanted: { from: Part; team: string; patterns: unknown }[] = [];
+  private readonly totals = {
+    bytes: new TeamTotal('bytes'),
+    tokens: new TeamTotal('tokens'),
+    declared: new TeamTotal('declared'),
+  };
   private text = 0;
 
   /** `real` is the root's real path, if it is a file. The files of `skipped` teams are not read. */
@@ -113,17 +122,27 @@ export class Parts {
 
   private read({ name, real }: Match, team: string | undefined): Part | undefined {
     const refuse = (message: string): undefined => void this.problems.push({ file: name, line: 1, path: [], message });
-    if (this.text > MAX_TEXT) return undefined;
+    const { totals } = this;
+    const isPast = (total: TeamTotal, amount: () => number): boolean => {
+      const fault = team === undefined ? undefined : total.take(team, name, amount());
+      if (fault) this.problems.push({ ...fault, line: 1, path: [] });
+      return fault !== undefined;
+    };
+    if (this.text > MAX_TEXT || Object.values(totals).some(({ isSpent }) => isSpent)) return undefined;
     let bytes: Uint8Array;
     try {
-      bytes = readFileSync(real);
+      bytes = readFileUpTo(real, MAX_CONFIG_BYTES);
     } catch (error) {
       return refuse(`It cannot be read (${messageOf(error).replace(/,.*/, '')}). Check its permissions.`);
     }
+    if (isPast(totals.bytes, () => bytes.length)) return undefined;
+    if (isPast(totals.tokens, () => tokensIn(decodeText(bytes)))) return undefined;
     const file = readYaml(bytes, name, EMPTY_PART);
     if (Array.isArray(file)) return void this.problems.push(...file.slice(0, 1000));
     if (!isTree(file.value)) return refuse('This is the wrong kind of file. Write a map of keys, such as credentials.');
-    this.text += JSON.stringify(file.value).length;
+    const { length } = JSON.stringify(file.value);
+    if (isPast(totals.declared, () => length)) return undefined;
+    this.text += length;
     if (this.text > MAX_TEXT)
       return refuse(`With this one the files are over ${MAX_TEXT / 2 ** 20} MiB. Use selectors to say less.`);
     return { name, value: file.value, file, team };

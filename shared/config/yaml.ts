@@ -13,12 +13,12 @@ import {
   type Scalar,
 } from 'yaml';
 import { messageOf } from '../ports/errors.ts';
-import { MAX_YAML_DEPTH as MAX_DEPTH, parseDocuments, yamlBulk } from '../ports/formats/yaml-bulk.ts';
+import { BLANKS_PER_TOKEN, MAX_YAML_DEPTH as MAX_DEPTH, parseDocuments, yamlBulk } from '../ports/formats/yaml-bulk.ts';
 
 export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
 const EMPTY_FILE = 'The file is empty. Start it with "version: 1".';
 /** What bounds the parser's memory: about 8,000 credentials with a mirror each. */
-const MAX_TOKENS = 600_000;
+export const MAX_TOKENS = 600_000;
 /** Values after every alias has been written out. */
 const MAX_VALUES = 1_000_000;
 const MAX_TEXT = 32 * 1024 * 1024;
@@ -122,10 +122,20 @@ function duplicateKeys(document: Document): { name: string; first: Scalar; again
   return duplicates;
 }
 
+/** YAML ends a line at a lone CR too. The parser does not, and would take what follows a comment for more of it. */
+function withPlainLineEnds(source: string): string {
+  return source.replace(/\r\n?/g, '\n');
+}
+
+/** What parsing it would count against `MAX_TOKENS`. */
+export function tokensIn(source: string): number {
+  const { tokens, blanks } = yamlBulk(withPlainLineEnds(source), MAX_TOKENS);
+  return Math.max(tokens, blanks / BLANKS_PER_TOKEN);
+}
+
 /** Reads YAML, and so JSON too. */
 export function parseYamlFile(source: string, ifEmpty: string = EMPTY_FILE): YamlFile | YamlFault[] {
-  // YAML ends a line at a lone CR too. The parser does not, and would take what follows a comment for more of it.
-  const text = source.replace(/\r\n?/g, '\n');
+  const text = withPlainLineEnds(source);
   const { excess, line } = yamlBulk(text, MAX_TOKENS);
   if (excess) return [{ line, message: EXCESSES[excess] }];
   const lines = new LineCounter();

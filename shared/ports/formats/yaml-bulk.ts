@@ -4,10 +4,11 @@ export const MAX_YAML_DEPTH = 32;
 /** Each costs the parser far more than a token does, and only one may hold anything. */
 const MAX_DOCUMENTS = 1000;
 /** The parser holds each line end and indent too. */
-const BLANKS_PER_TOKEN = 2;
+export const BLANKS_PER_TOKEN = 2;
 
 export interface YamlBulk {
   tokens: number;
+  blanks: number;
   aliases: number;
   /** The limit that it passed, at `line`. Nothing after that was counted. */
   excess?: 'tokens' | 'depth' | 'documents' | undefined;
@@ -16,8 +17,8 @@ export interface YamlBulk {
 
 /** Looks before parsing, since the parser holds all that it reads and recurses as deep as it is led. */
 export function yamlBulk(text: string, maxTokens: number): YamlBulk {
-  const bulk: YamlBulk = { tokens: 0, aliases: 0, line: 1 };
-  let [depth, documents, blanks] = [0, 0, 0];
+  const bulk: YamlBulk = { tokens: 0, blanks: 0, aliases: 0, line: 1 };
+  let [depth, documents] = [0, 0];
   for (const token of new Lexer().lex(text)) {
     if (token === '[' || token === '{') depth++;
     else if (token === ']' || token === '}') depth = Math.max(depth - 1, 0);
@@ -26,7 +27,7 @@ export function yamlBulk(text: string, maxTokens: number): YamlBulk {
     else if (token.startsWith('*')) bulk.aliases++;
     if (depth > MAX_YAML_DEPTH) return { ...bulk, excess: 'depth' };
     if (documents > MAX_DOCUMENTS) return { ...bulk, excess: 'documents' };
-    if (token.trim() === '' ? ++blanks > maxTokens * BLANKS_PER_TOKEN : ++bulk.tokens > maxTokens)
+    if (token.trim() === '' ? ++bulk.blanks > maxTokens * BLANKS_PER_TOKEN : ++bulk.tokens > maxTokens)
       return { ...bulk, excess: 'tokens' };
   }
   return bulk;
