@@ -8,16 +8,41 @@ import { Throttled } from '../../shared/ports/errors.ts';
 import { countMarks } from '../../shared/ports/formats/json-bulk.ts';
 import { describeLab, lab } from '../support/lab.ts';
 
+/** What one of the programs in `test/support/` prints, with 256 MB of heap. */
+async function endingsOf(program) {
+  const { bin, publicCa } = lab();
+  const { cert, key } = await issueCertificate(bin, { name: 'bombs', altNames: ['IP:127.0.0.1'] }, publicCa);
+  const roots = join(lab().folder, 'bombs.crt');
+  writeFileSync(roots, publicCa.cert);
+  const env = { ...process.env, KEY_PAIR: JSON.stringify({ cert, key }), NODE_EXTRA_CA_CERTS: roots };
+  const args = ['--max-old-space-size=256', '--import', 'tsx', `test/support/${program}.ts`];
+  return JSON.parse(execFileSync(process.execPath, args, { env, encoding: 'utf8', timeout: 180_000 }));
+}
+
+describeLab('clusters that are each inside their limits, in one process', () => {
+  let endings;
+  beforeAll(async () => {
+    endings = await endingsOf('crowded');
+  });
+
+  test('three that do not fit together are all served, in turn', () => {
+    expect(endings).toMatchObject({ lists: [3, 3, 3], wideText: [2, 2, 2], objects: [12, 12, 12] });
+  });
+
+  test('one that does not fit even alone is told so', () => {
+    expect(endings.justInside).toEqual(Array(3).fill(expect.stringMatching(/over the limit of \d+ MiB of memory/)));
+  });
+
+  test('a slow one holds up no small cluster, and is made to give way to a large one', () => {
+    expect(endings.slowAndLarger).toEqual(['small', expect.stringContaining('gave way'), 'large: 2']);
+    expect(endings.slowAndSmaller).toEqual(['small', expect.stringContaining('gave way'), 'large: 3']);
+  });
+});
+
 describeLab('replies that are too large', () => {
   let endings;
   beforeAll(async () => {
-    const { bin, publicCa } = lab();
-    const { cert, key } = await issueCertificate(bin, { name: 'bombs', altNames: ['IP:127.0.0.1'] }, publicCa);
-    const roots = join(lab().folder, 'bombs.crt');
-    writeFileSync(roots, publicCa.cert);
-    const env = { ...process.env, KEY_PAIR: JSON.stringify({ cert, key }), NODE_EXTRA_CA_CERTS: roots };
-    const args = ['--max-old-space-size=256', '--import', 'tsx', 'test/support/bombarded.ts'];
-    endings = JSON.parse(execFileSync(process.execPath, args, { env, encoding: 'utf8', timeout: 180_000 }));
+    endings = await endingsOf('bombarded');
   });
 
   const TOO_RICH = /over the limit of \d+ JSON keys and values/;

@@ -8,6 +8,7 @@ import { redact } from '../../ports/formats/redact.ts';
 import type { HttpReply, HttpRequest } from '../../ports/services/http.ts';
 import { droppingStale } from '../../ports/services/sockets.ts';
 import { Room } from './room.ts';
+import { NoRoom, PATIENCE, Share } from './share.ts';
 
 export const CALL_TIMEOUT = 10 * SECOND;
 export const MAX_REPLY_BYTES = 32 * 1024 * 1024;
@@ -49,6 +50,8 @@ function explain(error: unknown, { url, headers, timeout = CALL_TIMEOUT }: Reque
 interface Request extends HttpRequest {
   maxBytes?: number | undefined;
   timeout?: number | undefined;
+  /** The connection's. Omitted: the call stands alone. */
+  share?: Share | undefined;
   /** Headers that are sent once for each value. */
   lists?: Readonly<Record<string, string[]>> | undefined;
 }
@@ -80,8 +83,8 @@ async function exchange(call: ClientRequest, url: URL, { body, maxBytes = MAX_RE
   };
 }
 
-/** The `Http` port. The time limit covers the whole reply, so one that trickles ends too. Redirects are not followed. */
-export async function send(request: Request, agent?: Agent, mayRepeat = request.method === 'GET'): Promise<Reply> {
+async function sendNow(request: Request, share: Share, agent: Agent | undefined, mayRepeat: boolean): Promise<Reply> {
+  share.throwIfGaveWay();
   const { method, body, signal } = request;
   const headers = {
     ...request.headers,
@@ -94,6 +97,8 @@ export async function send(request: Request, agent?: Agent, mayRepeat = request.
     timedOut = true;
     call?.destroy(new Error('timed out'));
   }, request.timeout ?? CALL_TIMEOUT);
+  const end = (): void => void call?.destroy(new Error('gave way'));
+  if (method === 'GET') share.reads.add(end);
   try {
     signal?.throwIfAborted();
     const url = new URL(request.url);
@@ -101,11 +106,33 @@ export async function send(request: Request, agent?: Agent, mayRepeat = request.
     call = client.request(url, { method, headers, agent: agent ?? shared, signal });
     return await exchange(call, url, request);
   } catch (error) {
+    if (method === 'GET') share.throwIfGaveWay();
     // A server may close an idle connection just as it is reused.
     const stale = call?.reusedSocket && faultSchema.parse(error).code === 'ECONNRESET' && !timedOut;
-    if (mayRepeat && stale) return await send(request, agent, false);
+    if (mayRepeat && stale) return await sendNow(request, share, agent, false);
     throw explain(error, request, timedOut);
   } finally {
     clearTimeout(timer);
+    share.reads.delete(end);
+  }
+}
+
+/** Its own function, so that a text that is refused is not held while its caller waits. */
+async function sendAndWeigh(request: Request, share: Share, agent: Agent | undefined): Promise<Reply> {
+  const reply = await sendNow(request, share, agent, request.method === 'GET');
+  share.admit(reply.body, `the reply from ${new URL(request.url).origin}`);
+  return reply;
+}
+
+/** The `Http` port. The time limit covers the whole reply, so one that trickles ends too. Redirects are not followed. */
+export async function send(request: Request, agent?: Agent): Promise<Reply> {
+  const { method, signal, share = new Share() } = request;
+  for (let deadline: number | undefined; ;) {
+    try {
+      return await sendAndWeigh(request, share, agent);
+    } catch (error) {
+      if (!(error instanceof NoRoom) || method !== 'GET') throw error;
+      await share.waitForRoom(error, (deadline ??= performance.now() + PATIENCE), signal);
+    }
   }
 }

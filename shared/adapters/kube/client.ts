@@ -10,6 +10,7 @@ import {
   type ObjectRef,
   type Resource,
 } from '../../ports/services/kube.ts';
+import { Share } from '../http/share.ts';
 import { absence } from './absence.ts';
 import { errorOf, replyOf, statusAbout, statusOf, stranger } from './errors.ts';
 import { call, FIELD_MANAGER, type Answer, type Call, type Line } from './line.ts';
@@ -144,6 +145,6 @@ export function dial(login: Login, signal: AbortSignal): Promise<Kube> {
     const plainAgent = agentFor({ endpoint, via });
     const agent = login.clientCert ? agentFor(login) : plainAgent;
     const server = endpoint.server.replace(/\/+$/, '');
-    resolve(kubeOn({ server, agent, plainAgent, token, impersonate, signal, listed: new Map() }));
+    resolve(kubeOn({ server, agent, plainAgent, token, impersonate, signal, listed: new Map(), share: new Share() }));
   });
 }

@@ -8,6 +8,7 @@ import { jsonOf } from '../../ports/schema.ts';
 import type { HttpReply, HttpRequest } from '../../ports/services/http.ts';
 import { WRITE_TIMEOUT } from '../../ports/services/kube.ts';
 import { send } from '../http/send.ts';
+import type { Share } from '../http/share.ts';
 
 export const FIELD_MANAGER = 'tokenwheel';
 const THROTTLED_RETRIES = 2;
@@ -27,6 +28,7 @@ export interface Line {
   signal: AbortSignal;
   /** The memory that each list took when it was last read. A pass keeps its lists until it ends. */
   listed: Map<string, number>;
+  share: Share;
   dryRun?: boolean;
 }
 
@@ -74,7 +76,7 @@ export async function call(line: Line, asked: Call): Promise<Answer> {
   };
   let retries = 0;
   const attempt = async (): Promise<HttpReply> => {
-    const reply = await send({ ...request, ...limits, lists: line.impersonate }, agent);
+    const reply = await send({ ...request, ...limits, lists: line.impersonate, share: line.share }, agent);
     if (reply.status === 429 && retries++ < THROTTLED_RETRIES) throw new AskedToWait(reply.retryAfter);
     return reply;
   };

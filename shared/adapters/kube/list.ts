@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { BYTES_PER_MARK, TooLarge } from '../../ports/formats/json-bulk.ts';
 import { parseAs } from '../../ports/schema.ts';
 import { kubeObjectSchema, type KubeObject, type ListOptions, type Resource } from '../../ports/services/kube.ts';
-import { Room } from '../http/room.ts';
 import { absence } from './absence.ts';
 import { replyOf } from './errors.ts';
 import { call, type Answer, type Line } from './line.ts';
@@ -18,10 +17,8 @@ const MAX_LIST_BYTES = 64 * MIB;
 /** An API server fills every page but the last, though it does not promise to. */
 const MAX_SHORT_PAGES = 200;
 const MAX_CONTINUE_LENGTH = 8192;
-/** For one cluster's lists once they are parsed, and also for all lists under way. */
+/** For one cluster's lists once they are parsed. */
 const MAX_MEMORY = 160 * MIB;
-
-const underWay = new Room(MAX_MEMORY);
 
 const pageSchema = z.object({
   metadata: z.object({ continue: z.string().max(MAX_CONTINUE_LENGTH).optional() }),
@@ -40,7 +37,7 @@ class Listing {
   private readonly tokens = new Set<string>();
   private readonly used = { objects: 0, bytes: 0, memory: 0, shortPages: 0 };
   private pageSize: number;
-  readonly title: string;
+  private readonly title: string;
 
   constructor(line: Line, resource: Resource, { namespace, labelSelector, fieldSelector, bulk }: ListOptions) {
     this.line = line;
@@ -55,15 +52,15 @@ class Listing {
     this.title = `the list of ${resource.plural}`;
   }
 
-  /** False after the last page. */
-  async readPage(keep: (objects: KubeObject[], memory: number) => void): Promise<boolean> {
+  /** Adds the next page to `pages`. False after the last. */
+  async readPage(pages: KubeObject[][]): Promise<boolean> {
     const answer = await this.fetch();
     if (answer.status === 404) throw await absence(this.line, answer, this.resource);
     const { metadata, items } = parseAs(pageSchema, replyOf(answer, `${this.resource.kind}List`), this.title);
     const objects = items ?? [];
     const memory = answer.bytes + answer.marks * BYTES_PER_MARK;
     this.charge(objects.length, answer.bytes, memory);
-    keep(parseAs(itemsSchema, objects, this.title), memory);
+    pages.push(parseAs(itemsSchema, objects, this.title));
     if (metadata.continue) this.moveOn(metadata.continue, objects.length);
     else this.line.listed.set(this.id, this.used.memory);
     return Boolean(metadata.continue);
@@ -109,8 +106,7 @@ class Listing {
 
 export async function list(line: Line, resource: Resource, options: ListOptions): Promise<KubeObject[]> {
   const listing = new Listing(line, resource, options);
-  const pages = await underWay.gather<KubeObject[]>(listing.title, async (keep) => {
-    for (let more = true; more;) more = await listing.readPage(keep);
-  });
+  const pages: KubeObject[][] = [];
+  for (let more = true; more;) more = await listing.readPage(pages);
   return pages.flat();
 }
