@@ -27,12 +27,12 @@ function copy<T>(value: T): T {
 /** RFC 7386. */
 function merged(target: unknown, patch: unknown): unknown {
   if (!isTree(patch)) return patch;
-  const result: Tree = isTree(target) ? { ...target } : {};
+  const result = new Map(Object.entries(isTree(target) ? target : {}));
   for (const [key, value] of Object.entries(patch)) {
-    if (value === null) Reflect.deleteProperty(result, key);
-    else result[key] = merged(result[key], value);
+    if (value === null) result.delete(key);
+    else result.set(key, merged(result.get(key), value));
   }
-  return result;
+  return Object.fromEntries(result);
 }
 
 /** The merge patch that takes out what was applied before and is not now. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { digest } from './formats/hash.ts';
+import { mapSchema } from './schema.ts';
 
 /** The cluster under which work with no cluster runs. */
 export const AWS_CLUSTER = '@aws';
@@ -82,7 +83,7 @@ export const labelValueSchema = matching(
   'a label value',
   WORD_RULE,
 );
-export const labelsSchema = z.record(labelKeySchema, labelValueSchema);
+export const labelsSchema = mapSchema(labelKeySchema, labelValueSchema);
 export const secretNameSchema = matching(
   /^[\w/+=.@-]{1,512}$/,
   'a Secrets Manager name',

@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { errorOf } from '../../shared/adapters/kube/errors.ts';
 import { loadConfig } from '../../shared/config/load.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { SECRET } from '../../shared/ports/services/kube.ts';
@@ -12,6 +13,8 @@ test.each([
   ['clusters: {__proto__: {secret: a}}', 'not a valid name'],
   ['teams: {__proto__: {clusters: "*", namespaces: [a]}}', 'not a valid name'],
   ['webhooks: {__proto__: {secret: a}}', 'not a valid name'],
+  ['clusters: {a: {secret: a, labels: {__proto__: a}}}', 'not a label key'],
+  ['settings: {mayBeOffline: {matchLabels: {a: b, __proto__: a}}}', 'not a label key'],
   ['settings: {labels: {__proto__: a}}', "not a Kubernetes label's key"],
   ['secrets: {a: {clusters: "*", metadata: {name: a, labels: {__proto__: a}}}}', 'not a label key'],
   ['secrets: {a: {clusters: "*", metadata: {name: a, literalAnnotations: {__proto__: a}}}}', 'not a label key'],
@@ -19,6 +22,14 @@ test.each([
   ['secrets: {a: {clusters: "*", metadata: {name: a}, __proto__: {import: true}}}', 'Unknown key'],
 ])('%s is refused, and not dropped', (text, cause) => {
   expect(() => loadConfig(Buffer.from(`version: 1\n${text}`), 'f', kinds)).toThrow(new RegExp(`__proto__: .*${cause}`));
+});
+
+test('a refusal that quotes the value of such a key does not pass it on', () => {
+  const value = 'correct-horse-battery';
+  const sent = { token: undefined, body: { data: { ['__proto__']: btoa(value) } } };
+  const json = { kind: 'Status', code: 403, message: `denied: ${value}` };
+  const { message } = errorOf({ title: 'POST /secrets', sent, status: 403, ok: false, json, bytes: 0, marks: 0 });
+  expect([message.includes('denied'), message.includes(value)]).toEqual([true, false]);
 });
 
 describeLab('a key named __proto__', () => {

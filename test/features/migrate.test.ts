@@ -410,7 +410,10 @@ test("audit finds Argo CD's and Flux's Secrets whose token names no expiry, and 
     prose: { value: 'users: [clusters, {token', other: 'users, clusters and a token' },
   };
   for (const [name, texts] of Object.entries(secrets))
-    world.hub.objects.create(SECRET, secretManifest('default', name, texts));
+    world.hub.objects.create(
+      SECRET,
+      secretManifest('default', name, texts, { type: name === 'flux' ? 'cluster.x-k8s.io/secret' : 'Opaque' }),
+    );
   world.keep('iam', { token: undefined, config: { awsAuthConfig: { clusterName: 'x' } } });
   world.keep('malformed', { config: { bearerToken: 7 } });
 

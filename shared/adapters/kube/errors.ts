@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Refused, Throttled, Unreachable, NotLoggedIn } from '../../ports/errors.ts';
 import { redact } from '../../ports/formats/redact.ts';
+import { mapSchema } from '../../ports/schema.ts';
 import type { Resource } from '../../ports/services/kube.ts';
 import { admissionRefusalIn } from './admission.ts';
 import type { Answer } from './line.ts';
@@ -17,7 +18,7 @@ const statusSchema = z.object({
 type Status = z.infer<typeof statusSchema>;
 const sentSchema = z
   .object({
-    data: z.record(z.string(), z.string().nullable()).optional(),
+    data: mapSchema(z.string(), z.string().nullable()).optional(),
     spec: z.object({ token: z.string().optional() }).optional(),
   })
   .catch({});

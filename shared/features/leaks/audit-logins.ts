@@ -46,8 +46,8 @@ export function shownServer(server: string): string {
 }
 
 /** Leaves out Helm's releases and TLS pairs, which are most of a cluster's Secrets by size. */
-export function opaqueSecrets(kube: Kube): Promise<KubeObject[]> {
-  return kube.list(SECRET, { fieldSelector: 'type=Opaque' });
+function possibleLogins(kube: Kube): Promise<KubeObject[]> {
+  return kube.list(SECRET, { fieldSelector: 'type!=helm.sh/release.v1,type!=kubernetes.io/tls' });
 }
 
 /** What only looks like a login is no finding. */
@@ -85,7 +85,7 @@ function heldIn({ keepers }: Kinds, secret: KubeObject): Held[] {
 }
 
 export async function clusterSecretsIn(kinds: Kinds, { kube, cluster }: ClusterContext): Promise<ClusterSecret[]> {
-  return (await opaqueSecrets(kube)).flatMap((secret) =>
+  return (await possibleLogins(kube)).flatMap((secret) =>
     heldIn(kinds, secret).flatMap(({ format, key, server, token }): ClusterSecret[] => {
       const { expiresAt, subject } = claimsOf(token ?? '');
       if (!token || expiresAt !== undefined) return [];

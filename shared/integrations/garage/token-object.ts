@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { durationSchema } from '../../ports/duration.ts';
 import { InputError } from '../../ports/errors.ts';
 import { labelKeySchema, labelsSchema, namespaceSchema, objectNameSchema, secretKeySchema } from '../../ports/names.ts';
-import { parseAs } from '../../ports/schema.ts';
+import { mapSchema, parseAs } from '../../ports/schema.ts';
 import type { KubeObject } from '../../ports/services/kube.ts';
 import { adoptKeys } from '../kubernetes/objects/adopt.ts';
 import {
@@ -70,7 +70,7 @@ const specSchema = z.object({
       name: unlessEmpty(objectNameSchema),
       namespace: unlessEmpty(namespaceSchema),
       labels: labelsSchema.default({}),
-      annotations: z.record(labelKeySchema, z.string()).default({}),
+      annotations: mapSchema(labelKeySchema, z.string()).default({}),
       tokenKey: unlessEmpty(secretKeySchema).transform((key) => key ?? DEFAULT_TOKEN_KEY),
       endpointKey: unlessEmpty(secretKeySchema).transform((key) => key ?? 'admin-endpoint'),
       includeEndpoint: z.boolean().default(true),

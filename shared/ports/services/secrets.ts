@@ -17,6 +17,13 @@ export interface ReplicaState extends Replica {
   failure?: string | undefined;
 }
 
+/** Another account's secret, which is a cross-account replica of this one, or its primary. */
+export interface LinkedSecret {
+  arn: string;
+  role: 'replica' | 'primary';
+  status: string;
+}
+
 /** All that is known of a secret without reading its value. */
 export interface SecretHead {
   arn: string;
@@ -31,6 +38,8 @@ export interface SecretHead {
   deleted: boolean;
   /** From `describe` only. */
   replicas?: readonly ReplicaState[] | undefined;
+  /** From `describe` only. */
+  inOtherAccounts?: readonly LinkedSecret[] | undefined;
 }
 
 export interface SecretValue {

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { isRefused, Refused } from '../../../ports/errors.ts';
 import { digest } from '../../../ports/formats/hash.ts';
-import { helperLabels, MARK } from '../../../ports/marks.ts';
-import { jsonAs, jsonOf, parseAs } from '../../../ports/schema.ts';
+import { MARK, helperLabels } from '../../../ports/marks.ts';
+import { jsonAs, jsonOf, mapSchema, parseAs } from '../../../ports/schema.ts';
 import {
   kubeObjectSchema,
   refText,
@@ -27,7 +27,7 @@ const SLOT_MARKS: readonly string[] = [MARK.credential, MARK.cluster, MARK.gener
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
-const anyMap = z.record(z.string(), z.unknown()).nullish();
+const anyMap = mapSchema(z.string(), z.unknown()).nullish();
 const lastAppliedSchema = z.object({ data: anyMap, stringData: anyMap });
 
 export interface SeenSecret {
