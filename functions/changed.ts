@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { secretsManager } from '../shared/adapters/aws/secrets.ts';
-import { TAG_CALLS } from '../shared/features/common/secret-event.ts';
 import { hearOfTrial } from '../shared/features/selftest/store.ts';
 import { noticeChange, type ChangePorts } from '../shared/features/webhooks/secret-change.ts';
+import { TAG_CALLS } from '../shared/model/messages/secret-event.ts';
 import { functionDeps } from '../shared/wire/function.ts';
 import { lambda, type FunctionDefinition } from './stack.ts';
 

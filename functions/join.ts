@@ -1,8 +1,8 @@
-import { Refusal } from '../shared/features/common/route.ts';
 import { offerToJoin } from '../shared/features/join/offer.ts';
-import { InputError, reasonOf } from '../shared/ports/errors.ts';
-import { decodeText } from '../shared/ports/formats/text.ts';
-import { jsonOf } from '../shared/ports/schema.ts';
+import { decodeText } from '../shared/lib/text.ts';
+import { InputError, reasonOf } from '../shared/model/errors.ts';
+import { Refusal } from '../shared/model/messages/route.ts';
+import { jsonOf } from '../shared/model/schema.ts';
 import type { EngineDeps } from '../shared/ports/services/deps.ts';
 import { withAdapters } from '../shared/wire/adapters.ts';
 import { functionDeps } from '../shared/wire/function.ts';

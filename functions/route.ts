@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { MAX_BODY_BYTES, Refusal, type RouteReply, type RouteRequest } from '../shared/features/common/route.ts';
-import { loggedReason } from '../shared/ports/bugs.ts';
-import { SECOND } from '../shared/ports/duration.ts';
-import { Throttled } from '../shared/ports/errors.ts';
-import { stringMap } from '../shared/ports/schema.ts';
+import { loggedReason } from '../shared/model/bugs.ts';
+import { SECOND } from '../shared/model/duration.ts';
+import { Throttled } from '../shared/model/errors.ts';
+import { MAX_BODY_BYTES, Refusal, type RouteReply, type RouteRequest } from '../shared/model/messages/route.ts';
+import { stringMap } from '../shared/model/schema.ts';
 import type { StoreDeps } from '../shared/ports/services/deps.ts';
 import type { FunctionDefinition } from './stack.ts';
 

@@ -4,10 +4,10 @@ import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
 import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
 import type { z } from 'zod';
-import { loggedReason } from '../shared/ports/bugs.ts';
-import { parseAs } from '../shared/ports/schema.ts';
+import { loggedReason } from '../shared/model/bugs.ts';
+import { METRIC_NAMESPACE, type MetricName } from '../shared/model/messages/metrics.ts';
+import { parseAs } from '../shared/model/schema.ts';
 import type { Log } from '../shared/ports/services/deps.ts';
-import { METRIC_NAMESPACE, type MetricName } from '../shared/ports/services/metrics.ts';
 import { withMappedStack } from '../shared/wire/source-positions.ts';
 
 /** What a function's work is given beside its event. */

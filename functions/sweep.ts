@@ -3,8 +3,8 @@ import { startSweep } from '../shared/core/cleanup/sweep.ts';
 import { submitJob } from '../shared/features/common/jobs.ts';
 import { sweepJoins } from '../shared/features/join/tokens.ts';
 import { CLEAR_TRIALS, loadTrials, recordScheduledSweep } from '../shared/features/selftest/store.ts';
+import { SCHEDULE_ACTOR } from '../shared/model/history.ts';
 import type { StoreDeps } from '../shared/ports/services/deps.ts';
-import { SCHEDULE_ACTOR } from '../shared/ports/services/history.ts';
 import { functionDeps } from '../shared/wire/function.ts';
 import { lambda, type FunctionDefinition } from './stack.ts';
 

@@ -13,8 +13,8 @@ import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { LONGEST_BACKOFF } from '../shared/core/reconcile/backoff.ts';
-import { HOUR, MINUTE } from '../shared/ports/duration.ts';
-import { METRIC_NAMESPACE, type ALARMS, type MetricName } from '../shared/ports/services/metrics.ts';
+import { HOUR, MINUTE } from '../shared/model/duration.ts';
+import { METRIC_NAMESPACE, type ALARMS, type MetricName } from '../shared/model/messages/metrics.ts';
 import type { Blueprint } from './read-props.ts';
 
 const STEP = 5;

@@ -3,7 +3,7 @@ import { ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { z } from 'zod';
-import { InputError } from '../shared/ports/errors.ts';
+import { InputError } from '../shared/model/errors.ts';
 import { Tokenwheel } from './index.ts';
 
 // What `cdk deploy` runs in this repository. Settings come from the context: cdk.json, or `-c name=staging`.

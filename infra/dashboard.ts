@@ -2,7 +2,7 @@ import { Stack } from 'aws-cdk-lib';
 import { Dashboard, GraphWidget, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
-import type { MetricName } from '../shared/ports/services/metrics.ts';
+import type { MetricName } from '../shared/model/messages/metrics.ts';
 import { metricOf } from './alarms.ts';
 
 const FULL_WIDTH = 24;

@@ -2,7 +2,7 @@ import { Annotations, Stack } from 'aws-cdk-lib';
 import { CompositePrincipal, Role, WebIdentityPrincipal, type IRole, type PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import type { Construct } from 'constructs';
 import { trustsOf } from '../shared/features/policy/trust.ts';
-import { InputError } from '../shared/ports/errors.ts';
+import { InputError } from '../shared/model/errors.ts';
 import { acknowledge } from './acknowledge.ts';
 
 export interface PipelineRoleProps {

@@ -1,11 +1,11 @@
 import { ArnFormat } from 'aws-cdk-lib';
 import type { PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { CLEAR_TRIALS } from '../shared/features/selftest/store.ts';
-import { clusterSecretName } from '../shared/ports/names.ts';
-import { EVENT_SOURCE } from '../shared/ports/services/bus-event.ts';
-import { jobPartition } from '../shared/ports/services/job.ts';
-import { METRIC_NAMESPACE } from '../shared/ports/services/metrics.ts';
-import { HOOKS_PARTITION } from '../shared/ports/webhook.ts';
+import { EVENT_SOURCE } from '../shared/model/messages/bus-event.ts';
+import { jobPartition } from '../shared/model/messages/job.ts';
+import { METRIC_NAMESPACE } from '../shared/model/messages/metrics.ts';
+import { clusterSecretName } from '../shared/model/names.ts';
+import { HOOKS_PARTITION } from '../shared/model/webhook.ts';
 import { kinds } from '../shared/wire/kinds.ts';
 import { allow, type Permissions } from './permissions.ts';
 import type { Blueprint } from './read-props.ts';

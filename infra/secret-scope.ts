@@ -1,9 +1,9 @@
 import { secretsRead, type SecretRead } from '../shared/config/secrets-read.ts';
 import { mirrorPattern } from '../shared/features/policy/reading.ts';
+import { InputError } from '../shared/model/errors.ts';
+import { secretNameSchema } from '../shared/model/names.ts';
+import type { Problem } from '../shared/model/schema.ts';
 import type { Config } from '../shared/ports/config.ts';
-import { InputError } from '../shared/ports/errors.ts';
-import { secretNameSchema } from '../shared/ports/names.ts';
-import type { Problem } from '../shared/ports/schema.ts';
 import { kinds } from '../shared/wire/kinds.ts';
 
 // Which secrets a deployment may touch, and whether its configuration keeps to them.

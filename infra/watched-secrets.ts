@@ -1,8 +1,8 @@
 import type { Stack } from 'aws-cdk-lib';
 import type { EventPattern } from 'aws-cdk-lib/aws-events';
 import { secretsRead } from '../shared/config/secrets-read.ts';
-import { selftestPrefix, TAG_CALLS, VALUE_CALLS } from '../shared/features/common/secret-event.ts';
-import { clusterSecretName } from '../shared/ports/names.ts';
+import { selftestPrefix, TAG_CALLS, VALUE_CALLS } from '../shared/model/messages/secret-event.ts';
+import { clusterSecretName } from '../shared/model/names.ts';
 import { kinds } from '../shared/wire/kinds.ts';
 import type { Blueprint } from './read-props.ts';
 

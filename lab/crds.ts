@@ -4,8 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { parseAllDocuments } from 'yaml';
 import { z } from 'zod';
-import { isRefused, Unreachable } from '../shared/ports/errors.ts';
-import type { Kube, Resource } from '../shared/ports/services/kube.ts';
+import { isRefused, Unreachable } from '../shared/model/errors.ts';
+import type { Resource } from '../shared/model/kube.ts';
+import type { Kube } from '../shared/ports/services/kube.ts';
 
 // The CRDs in crds/ are small stand-ins. With TOKENWHEEL_UPSTREAM set, upstream's own are installed in their place.
 

@@ -1,8 +1,8 @@
+import { Command } from 'commander';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Command } from 'commander';
 import { createTable } from '../shared/adapters/aws/create-table.ts';
-import { messageOf } from '../shared/ports/errors.ts';
+import { messageOf } from '../shared/model/errors.ts';
 import { awsClientConfig, awsSettings, leadsElsewhere } from './servers/aws.ts';
 import { BUILT_CLI } from './servers/build.ts';
 import { CLUSTER_NAMES, startLab, type LabState } from './servers/lab.ts';

@@ -1,4 +1,4 @@
-import { messageOf } from '../shared/ports/errors.ts';
+import { messageOf } from '../shared/model/errors.ts';
 import { NotInstallable } from './servers/install.ts';
 import { memoryStage, realStage } from './tour/stage.ts';
 import { tell } from './tour/story.ts';

@@ -1,5 +1,5 @@
 import { textIn, type Mirrored } from '../shared/features/credentials/read-mirror.ts';
-import { SECOND } from '../shared/ports/duration.ts';
+import { SECOND } from '../shared/model/duration.ts';
 
 /** The least time between two reads, so that a storm of 401s is no storm of calls. */
 const BETWEEN_READS = SECOND;

@@ -1,8 +1,8 @@
 import type { Client, ConnectOptions } from './client.ts';
 
-export { InputError } from '../shared/ports/errors.ts';
-export type { HistoryEvent } from '../shared/ports/services/history.ts';
-export type { ClusterStatus, DeliveryStatus, FindingStatus, SlotStatus, Status } from '../shared/ports/status.ts';
+export { InputError } from '../shared/model/errors.ts';
+export type { HistoryEvent } from '../shared/model/history.ts';
+export type { ClusterStatus, DeliveryStatus, FindingStatus, SlotStatus, Status } from '../shared/model/status.ts';
 export type { MirrorReader, MirrorValue } from './cache.ts';
 export type { Client, ConnectOptions, RotateOptions, Rotation } from './client.ts';
 export type { DeploymentOptions } from './options.ts';

@@ -1,4 +1,4 @@
-import type { AwsOptions } from '../shared/ports/services/aws-calls.ts';
+import type { AwsOptions } from '../shared/model/aws/calls.ts';
 
 export interface DeploymentOptions {
   /** The deployment. Default: `TOKENWHEEL_NAME`, or `tokenwheel`. */

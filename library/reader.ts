@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { secretsManager } from '../shared/adapters/aws/secrets.ts';
 import { requireMirror } from '../shared/features/credentials/read-mirror.ts';
-import { MINUTE } from '../shared/ports/duration.ts';
-import { InputError } from '../shared/ports/errors.ts';
-import { AWS_CLUSTER, defaultMirrorName } from '../shared/ports/names.ts';
+import { MINUTE } from '../shared/model/duration.ts';
+import { InputError } from '../shared/model/errors.ts';
+import { AWS_CLUSTER, defaultMirrorName } from '../shared/model/names.ts';
 import { cachingReader, type MirrorReader } from './cache.ts';
 import type { DeploymentOptions } from './options.ts';
 

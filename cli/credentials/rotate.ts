@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { rotateAll } from '../../shared/features/leaks/emergency.ts';
-import { InputError } from '../../shared/ports/errors.ts';
+import { InputError } from '../../shared/model/errors.ts';
 import { action, examples } from '../invocation.ts';
 import { emergencyResult } from '../output/emergency.ts';
 import { answerResult } from '../output/tables.ts';

@@ -2,14 +2,14 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { z } from 'zod';
-import { InputError, messageOf } from '../../shared/ports/errors.ts';
+import { InputError, messageOf } from '../../shared/model/errors.ts';
 import {
   variablesOf,
   type KubeconfigCluster,
   type KubeconfigExec,
   type KubeconfigUser,
-} from '../../shared/ports/formats/kubeconfig.ts';
-import { jsonOf } from '../../shared/ports/schema.ts';
+} from '../../shared/model/formats/kubeconfig.ts';
+import { jsonOf } from '../../shared/model/schema.ts';
 
 // A credential plugin on the administrator's own machine, called as kubectl calls it.
 

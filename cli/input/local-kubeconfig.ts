@@ -1,18 +1,18 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, dirname, resolve, sep, join } from 'node:path';
+import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { z } from 'zod';
-import type { Login } from '../../shared/ports/cluster.ts';
+import { decodeText } from '../../shared/lib/text.ts';
+import type { Login } from '../../shared/model/cluster.ts';
 import {
+  hasIdentity,
   loginOf,
   readKubeconfig,
   type Kubeconfig,
   type KubeconfigContext,
   type KubeconfigUser,
-  hasIdentity,
-} from '../../shared/ports/formats/kubeconfig.ts';
-import { decodeText } from '../../shared/ports/formats/text.ts';
-import { parseAs } from '../../shared/ports/schema.ts';
+} from '../../shared/model/formats/kubeconfig.ts';
+import { parseAs } from '../../shared/model/schema.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { runPlugin, type RunPlugin } from './exec-plugin.ts';
 import { readInput } from './options.ts';

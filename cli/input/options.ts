@@ -4,8 +4,8 @@ import { ConfigError, formatProblem, type ConfigProblem, type LoadedConfig } fro
 import { checkNarrowing } from '../../shared/config/teams/check.ts';
 import { MAX_CONFIG_BYTES } from '../../shared/config/yaml.ts';
 import type { Inventory } from '../../shared/core/inventory/inventory.ts';
-import { InputError, messageOf, suggest } from '../../shared/ports/errors.ts';
-import type { Labels } from '../../shared/ports/names.ts';
+import { InputError, messageOf, suggest } from '../../shared/model/errors.ts';
+import type { Labels } from '../../shared/model/names.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import type { Invocation } from '../invocation.ts';
 

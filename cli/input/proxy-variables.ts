@@ -1,7 +1,7 @@
 import { BlockList, isIP } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
-import type { Login } from '../../shared/ports/cluster.ts';
-import { InputError } from '../../shared/ports/errors.ts';
+import type { Login } from '../../shared/model/cluster.ts';
+import { InputError } from '../../shared/model/errors.ts';
 
 // HTTPS_PROXY and NO_PROXY, by Go's rules, which are kubectl's.
 

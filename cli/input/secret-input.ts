@@ -1,5 +1,5 @@
-import { InputError } from '../../shared/ports/errors.ts';
-import { decodeText } from '../../shared/ports/formats/text.ts';
+import { decodeText } from '../../shared/lib/text.ts';
+import { InputError } from '../../shared/model/errors.ts';
 import { readInput } from './options.ts';
 
 /** `trace` may be given a whole log. */

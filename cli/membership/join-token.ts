@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { loadInventory } from '../../shared/core/inventory/inventory.ts';
 import { createJoinToken, listJoinTokens, revokeJoinToken } from '../../shared/features/join/tokens.ts';
-import { parseDuration } from '../../shared/ports/duration.ts';
+import { parseDuration } from '../../shared/model/duration.ts';
 import { collect, parseLabels } from '../input/options.ts';
 import { action, examples } from '../invocation.ts';
 import { labelsText, table, when } from '../output/style.ts';

@@ -1,13 +1,13 @@
-import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
+import { randomBytes } from 'node:crypto';
 import { send } from '../../shared/adapters/http/send.ts';
 import { dial } from '../../shared/adapters/kube/client.ts';
 import { agentFor } from '../../shared/adapters/kube/transport.ts';
 import { checkLabels, checkValid } from '../../shared/features/common/valid.ts';
 import { join } from '../../shared/features/join/join.ts';
-import { InputError } from '../../shared/ports/errors.ts';
-import { selectContext } from '../../shared/ports/formats/kubeconfig.ts';
-import { nameSchema } from '../../shared/ports/names.ts';
+import { InputError } from '../../shared/model/errors.ts';
+import { selectContext } from '../../shared/model/formats/kubeconfig.ts';
+import { nameSchema } from '../../shared/model/names.ts';
 import type { HttpReply, HttpRequest } from '../../shared/ports/services/http.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { systemClock } from '../../shared/wire/store-deps.ts';

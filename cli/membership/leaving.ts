@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { LeaveStep } from '../../shared/features/uninstall/leave-preview.ts';
 import type { Departure, LeaveOptions } from '../../shared/features/uninstall/leave.ts';
-import { printable } from '../../shared/ports/errors.ts';
-import { AWS_CLUSTER } from '../../shared/ports/names.ts';
+import { printable } from '../../shared/model/errors.ts';
+import { AWS_CLUSTER } from '../../shared/model/names.ts';
 import { confirmByTyping, isTerminal } from '../input/terminal.ts';
 import type { Result } from '../invocation.ts';
 import { paragraphs, table } from '../output/style.ts';

@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import { checkValid } from '../../shared/features/common/valid.ts';
 import { execCredentialOf, getValue } from '../../shared/features/credentials/get.ts';
 import { fieldIn, requireMirror, type Mirrored } from '../../shared/features/credentials/read-mirror.ts';
-import { InputError } from '../../shared/ports/errors.ts';
-import { secretIdSchema } from '../../shared/ports/names.ts';
+import { InputError } from '../../shared/model/errors.ts';
+import { secretIdSchema } from '../../shared/model/names.ts';
 import { action, examples, type Invocation, type Result } from '../invocation.ts';
 
 interface Options {

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { z } from 'zod';
 import { history, unknownNames, whyCutOff } from '../../shared/features/history/history.ts';
-import { parseDuration } from '../../shared/ports/duration.ts';
-import { InputError } from '../../shared/ports/errors.ts';
+import { parseDuration } from '../../shared/model/duration.ts';
+import { InputError } from '../../shared/model/errors.ts';
 import { action, examples } from '../invocation.ts';
 import { csv } from '../output/csv.ts';
 import { table, when } from '../output/style.ts';

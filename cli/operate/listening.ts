@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { LOOPBACK, type Address } from '../../functions/local/api.ts';
-import { timestamp } from '../../shared/ports/duration.ts';
-import { InputError } from '../../shared/ports/errors.ts';
+import { timestamp } from '../../shared/model/duration.ts';
+import { InputError } from '../../shared/model/errors.ts';
 import type { Log, LogFields } from '../../shared/ports/services/deps.ts';
 import { withMappedStack } from '../../shared/wire/source-positions.ts';
 import type { Progress } from '../output/progress.ts';

@@ -1,8 +1,8 @@
-import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { writeFile } from 'node:fs/promises';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
-import { InputError, messageOf, printable } from '../../shared/ports/errors.ts';
+import { InputError, messageOf, printable } from '../../shared/model/errors.ts';
 import { action, examples } from '../invocation.ts';
 import { reportPage } from './report/page.ts';
 

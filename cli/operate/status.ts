@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import { filterStatus, type StatusFilter } from '../../shared/features/monitor/filter.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
-import { stateSchema } from '../../shared/ports/status.ts';
+import { stateSchema } from '../../shared/model/status.ts';
 import { action, examples } from '../invocation.ts';
 import { statusResult } from '../output/status.ts';
 

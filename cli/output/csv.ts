@@ -1,5 +1,5 @@
 import { stringify } from 'csv-stringify/sync';
-import { printable } from '../../shared/ports/errors.ts';
+import { printable } from '../../shared/model/errors.ts';
 
 /**
  * The library guards a cell's first character. A spreadsheet may also trim the spaces before it, or split the line at

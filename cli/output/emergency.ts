@@ -1,6 +1,6 @@
 import { namingSlot } from '../../shared/core/status/advice.ts';
 import type { Emergency } from '../../shared/features/leaks/emergency.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
 import type { Result } from '../invocation.ts';
 import { paragraphs, table } from './style.ts';
 import { answerResult, deliveryTable } from './tables.ts';

@@ -1,5 +1,5 @@
 import type { ObjectChange, PlanStep } from '../../shared/features/plan/result.ts';
-import { printable } from '../../shared/ports/errors.ts';
+import { printable } from '../../shared/model/errors.ts';
 import { table } from './style.ts';
 
 const MOST_KEYS = 12;

@@ -1,7 +1,7 @@
 import type { Plan } from '../../shared/features/plan/plan.ts';
 import type { PlanStep } from '../../shared/features/plan/result.ts';
-import { printable } from '../../shared/ports/errors.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
+import { printable } from '../../shared/model/errors.ts';
 import { objectLine } from './objects.ts';
 import { summaryOf } from './plan.ts';
 import { paragraphs } from './style.ts';

@@ -1,6 +1,6 @@
 import type { Inventory } from '../../shared/core/inventory/inventory.ts';
 import type { Plan } from '../../shared/features/plan/plan.ts';
-import { AWS_CLUSTER } from '../../shared/ports/names.ts';
+import { AWS_CLUSTER } from '../../shared/model/names.ts';
 
 interface Line {
   cluster?: string | undefined;

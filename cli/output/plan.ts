@@ -1,5 +1,5 @@
 import type { Plan } from '../../shared/features/plan/plan.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
 import { tableWithObjects } from './objects.ts';
 import { problemLines } from './problems.ts';
 import { paragraphs } from './style.ts';

@@ -1,4 +1,4 @@
-import { printable } from '../../shared/ports/errors.ts';
+import { printable } from '../../shared/model/errors.ts';
 import { paint, paragraphs } from './style.ts';
 
 const MOST_NAMES = 8;

@@ -1,5 +1,5 @@
 import type { PassResult } from '../../shared/core/reconcile/close.ts';
-import { printable } from '../../shared/ports/errors.ts';
+import { printable } from '../../shared/model/errors.ts';
 import { paint } from './style.ts';
 
 const BAR_WIDTH = 24;

@@ -1,5 +1,5 @@
 import type { RemovalPreview } from '../../shared/features/plan/removal-preview.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
 import { tableWithObjects } from './objects.ts';
 import { paragraphs, when } from './style.ts';
 

@@ -10,8 +10,8 @@ import {
 import { countsText, talliesOf } from '../../shared/features/monitor/counts.ts';
 import type { Snapshot } from '../../shared/features/monitor/snapshot.ts';
 import { verdictOf } from '../../shared/features/monitor/verdict.ts';
-import { count } from '../../shared/ports/formats/text.ts';
-import type { State, Status } from '../../shared/ports/status.ts';
+import { count } from '../../shared/lib/text.ts';
+import type { State, Status } from '../../shared/model/status.ts';
 import type { Result } from '../invocation.ts';
 import { paint, paragraphs, table } from './style.ts';
 import { NO_CLUSTERS, statusTables } from './tables.ts';

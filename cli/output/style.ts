@@ -1,8 +1,8 @@
 import { styleText } from 'node:util';
 import stringWidth from 'string-width';
-import { DAY, HOUR, MINUTE, SECOND } from '../../shared/ports/duration.ts';
-import { printable } from '../../shared/ports/errors.ts';
-import type { Labels } from '../../shared/ports/names.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { printable } from '../../shared/model/errors.ts';
+import type { Labels } from '../../shared/model/names.ts';
 
 type Color = 'red' | 'green' | 'yellow' | 'dim' | 'bold';
 

@@ -2,10 +2,10 @@ import { namingSlot, slotText } from '../../shared/core/status/advice.ts';
 import type { Answer } from '../../shared/features/common/request.ts';
 import { heldText, slotReasonText, watchedText } from '../../shared/features/monitor/concerns.ts';
 import { objectsOf, objectText, sumOf, totalOf } from '../../shared/features/monitor/counts.ts';
-import { printable } from '../../shared/ports/errors.ts';
-import { count } from '../../shared/ports/formats/text.ts';
-import { AWS_CLUSTER, slotId } from '../../shared/ports/names.ts';
-import type { ClusterStatus, DeliveryStatus, SlotStatus, Status } from '../../shared/ports/status.ts';
+import { count } from '../../shared/lib/text.ts';
+import { printable } from '../../shared/model/errors.ts';
+import { AWS_CLUSTER, slotId } from '../../shared/model/names.ts';
+import type { ClusterStatus, DeliveryStatus, SlotStatus, Status } from '../../shared/model/status.ts';
 import type { Result } from '../invocation.ts';
 import { labelsText, paragraphs, table, when } from './style.ts';
 

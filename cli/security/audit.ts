@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { stringify } from 'yaml';
 import type { ClusterSecret } from '../../shared/features/leaks/audit-logins.ts';
 import { audit } from '../../shared/features/leaks/audit.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
 import { action, examples } from '../invocation.ts';
 import { paragraphs, table } from '../output/style.ts';
 

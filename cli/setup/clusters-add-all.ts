@@ -1,10 +1,10 @@
 import { addClusters, type Addition } from '../../shared/features/clusters/add-many.ts';
 import { clusterNamesOf } from '../../shared/features/clusters/context-names.ts';
-import type { Login } from '../../shared/ports/cluster.ts';
-import { InputError, suggest } from '../../shared/ports/errors.ts';
-import { matchesGlob } from '../../shared/ports/formats/glob.ts';
-import { contextNames, selectContext, type Kubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { matchesGlob } from '../../shared/lib/glob.ts';
+import { count } from '../../shared/lib/text.ts';
+import type { Login } from '../../shared/model/cluster.ts';
+import { InputError, suggest } from '../../shared/model/errors.ts';
+import { contextNames, selectContext, type Kubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { firstCallAlone } from '../input/exec-plugin.ts';
 import { adminLogin, readKubeconfigs, storableLogin } from '../input/local-kubeconfig.ts';
 import { parseLabels } from '../input/options.ts';

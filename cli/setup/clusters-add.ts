@@ -6,9 +6,9 @@ import {
   type AddOptions,
   type Move,
 } from '../../shared/features/clusters/register.ts';
-import { timestamp } from '../../shared/ports/duration.ts';
-import { InputError, printable } from '../../shared/ports/errors.ts';
-import { selectContext } from '../../shared/ports/formats/kubeconfig.ts';
+import { timestamp } from '../../shared/model/duration.ts';
+import { InputError, printable } from '../../shared/model/errors.ts';
+import { selectContext } from '../../shared/model/formats/kubeconfig.ts';
 import { adminLogin, readKubeconfigs, storableLogin } from '../input/local-kubeconfig.ts';
 import { collect, parseLabels } from '../input/options.ts';
 import { confirmByTyping, isTerminal } from '../input/terminal.ts';

@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import { stringify } from 'yaml';
 import { migrate, type MigrateOptions, type Migration } from '../../shared/features/migrate/migrate.ts';
 import type { StepName } from '../../shared/features/migrate/step.ts';
-import { printable } from '../../shared/ports/errors.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
+import { printable } from '../../shared/model/errors.ts';
 import { action, examples } from '../invocation.ts';
 import { paragraphs, table } from '../output/style.ts';
 

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { SelftestResult } from '../../shared/features/selftest/selftest.ts';
-import { printable } from '../../shared/ports/errors.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
+import { printable } from '../../shared/model/errors.ts';
 import { action, examples, type Invocation, type Result } from '../invocation.ts';
 import { paint, paragraphs, table } from '../output/style.ts';
 

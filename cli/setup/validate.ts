@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { ConfigDocument } from '../../shared/config/schema.ts';
-import { printable } from '../../shared/ports/errors.ts';
-import { count } from '../../shared/ports/formats/text.ts';
+import { count } from '../../shared/lib/text.ts';
+import { printable } from '../../shared/model/errors.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { readConfig } from '../input/options.ts';
 import { action, examples } from '../invocation.ts';

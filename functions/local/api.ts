@@ -3,8 +3,8 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import { isIPv6, type AddressInfo } from 'node:net';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
-import { MAX_BODY_BYTES, Refusal } from '../../shared/features/common/route.ts';
-import { InputError, messageOf } from '../../shared/ports/errors.ts';
+import { InputError, messageOf } from '../../shared/model/errors.ts';
+import { MAX_BODY_BYTES, Refusal } from '../../shared/model/messages/route.ts';
 import { refusalResult, type HttpResult } from '../route.ts';
 
 export const LOOPBACK = '127.0.0.1';

@@ -1,7 +1,7 @@
 import { STALLED_AFTER } from '../../shared/features/monitor/snapshot.ts';
-import { MINUTE, timestamp } from '../../shared/ports/duration.ts';
-import { AWS_CLUSTER } from '../../shared/ports/names.ts';
-import type { Clock } from '../../shared/ports/services/clock.ts';
+import type { Clock } from '../../shared/lib/clock.ts';
+import { MINUTE, timestamp } from '../../shared/model/duration.ts';
+import { AWS_CLUSTER } from '../../shared/model/names.ts';
 
 const TICK_OVERDUE = MINUTE;
 

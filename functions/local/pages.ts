@@ -1,6 +1,6 @@
 import { METRICS_TYPE, metricsText } from '../../shared/features/monitor/metrics.ts';
 import type { Snapshot } from '../../shared/features/monitor/snapshot.ts';
-import { loggedReason } from '../../shared/ports/bugs.ts';
+import { loggedReason } from '../../shared/model/bugs.ts';
 import type { Log } from '../../shared/ports/services/deps.ts';
 import type { HttpResult } from '../route.ts';
 import type { Route } from './api.ts';

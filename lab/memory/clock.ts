@@ -1,4 +1,4 @@
-import type { Clock } from '../../shared/ports/services/clock.ts';
+import type { Clock } from '../../shared/lib/clock.ts';
 
 const TIMED_OUT = new DOMException('The operation was aborted due to timeout', 'TimeoutError');
 

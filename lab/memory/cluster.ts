@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { SECOND, timestamp } from '../../shared/ports/duration.ts';
-import { Refused, Unreachable } from '../../shared/ports/errors.ts';
-import { formatKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import type { Clock } from '../../shared/ports/services/clock.ts';
+import type { Clock } from '../../shared/lib/clock.ts';
+import { SECOND, timestamp } from '../../shared/model/duration.ts';
+import { Refused, Unreachable } from '../../shared/model/errors.ts';
+import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import {
   ACCESS_REVIEW,
   CLUSTER_ROLE,
@@ -11,11 +11,11 @@ import {
   SELF_REVIEW,
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
-  type Kube,
   type Manifest,
   type ObjectRef,
   type Resource,
-} from '../../shared/ports/services/kube.ts';
+} from '../../shared/model/kube.ts';
+import type { Kube } from '../../shared/ports/services/kube.ts';
 import { ObjectStore } from './objects.ts';
 import { groupOf, isGranted, type Attributes } from './rbac.ts';
 

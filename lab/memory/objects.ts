@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Refused } from '../../shared/ports/errors.ts';
-import { matcherOf } from '../../shared/ports/selector.ts';
-import type { Clock } from '../../shared/ports/services/clock.ts';
+import type { Clock } from '../../shared/lib/clock.ts';
+import { Refused } from '../../shared/model/errors.ts';
 import {
   NAMESPACE,
   refText,
   SECRET,
   type KubeObject,
-  type ListOptions,
   type Manifest,
   type ObjectRef,
   type Resource,
-} from '../../shared/ports/services/kube.ts';
+} from '../../shared/model/kube.ts';
+import { matcherOf } from '../../shared/model/selector.ts';
+import type { ListOptions } from '../../shared/ports/services/kube.ts';
 import { validate } from './validate.ts';
 
 type Tree = Record<string, unknown>;

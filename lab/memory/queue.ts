@@ -1,7 +1,7 @@
-import { MINUTE } from '../../shared/ports/duration.ts';
-import type { Clock } from '../../shared/ports/services/clock.ts';
+import type { Clock } from '../../shared/lib/clock.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
+import { envelopesFor, type Message } from '../../shared/model/messages/queue.ts';
 import type { Queue } from '../../shared/ports/services/deps.ts';
-import { envelopesFor, type Message } from '../../shared/ports/services/queue.ts';
 
 const DEDUPLICATION_WINDOW = 5 * MINUTE;
 const MAX_BATCH = 10;

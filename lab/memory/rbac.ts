@@ -4,7 +4,7 @@ import {
   ROLE_BINDING,
   type KubeObject,
   type Resource,
-} from '../../shared/ports/services/kube.ts';
+} from '../../shared/model/kube.ts';
 import type { ObjectStore } from './objects.ts';
 
 const ROLE: Resource = { ...CLUSTER_ROLE, kind: 'Role', plural: 'roles' };

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { jsonOf } from '../../shared/ports/schema.ts';
-import { MAX_SECRET_BYTES } from '../../shared/ports/services/secrets.ts';
+import { MAX_SECRET_BYTES } from '../../shared/model/aws/secrets.ts';
+import { jsonOf } from '../../shared/model/schema.ts';
 
 const MAX_TAGS = 50;
 const MAX_POLICY_LENGTH = 20_480;

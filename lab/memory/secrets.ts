@@ -1,15 +1,13 @@
-import { DAY } from '../../shared/ports/duration.ts';
-import type { Clock } from '../../shared/ports/services/clock.ts';
-import {
-  CURRENT_STAGE,
-  nameInArn,
-  type NewSecret,
-  type Replica,
-  type ReplicaState,
-  type SecretHead,
-  type SecretStore,
-  type SecretValue,
-  VERSIONS_A_DAY,
+import type { Clock } from '../../shared/lib/clock.ts';
+import { CURRENT_STAGE, nameInArn, VERSIONS_A_DAY } from '../../shared/model/aws/secrets.ts';
+import { DAY } from '../../shared/model/duration.ts';
+import type {
+  NewSecret,
+  Replica,
+  ReplicaState,
+  SecretHead,
+  SecretStore,
+  SecretValue,
 } from '../../shared/ports/services/secrets.ts';
 import { checkName, checkPolicy, checkTags, checkVersion } from './secret-limits.ts';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { Refused } from '../../shared/ports/errors.ts';
-import { NAMESPACE, SECRET, type KubeObject, type Resource } from '../../shared/ports/services/kube.ts';
+import { Refused } from '../../shared/model/errors.ts';
+import { NAMESPACE, SECRET, type KubeObject, type Resource } from '../../shared/model/kube.ts';
 
 // Written apart from the product's own patterns, so that a mistake there shows here.
 const DNS_LABEL = /^(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;

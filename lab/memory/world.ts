@@ -1,11 +1,11 @@
 import { compileStored } from '../../shared/config/compile.ts';
-import { Unreachable } from '../../shared/ports/errors.ts';
-import { digest } from '../../shared/ports/formats/hash.ts';
+import { digest } from '../../shared/lib/hash.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
+import { deploymentOf } from '../../shared/model/names.ts';
+import type { Services } from '../../shared/model/service.ts';
 import type { Kinds } from '../../shared/ports/integration.ts';
-import { deploymentOf } from '../../shared/ports/names.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import type { Http } from '../../shared/ports/services/http.ts';
-import type { Services } from '../../shared/ports/services/service.ts';
 import { kinds as allKinds } from '../../shared/wire/kinds.ts';
 import { VirtualClock } from './clock.ts';
 import { MemoryCluster } from './cluster.ts';

@@ -9,15 +9,16 @@ import { run } from '../../shared/features/apply/run.ts';
 import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
 import type { CommandContext } from '../../shared/features/common/context.ts';
 import { getValue } from '../../shared/features/credentials/get.ts';
-import type { Login } from '../../shared/ports/cluster.ts';
-import { isRefused } from '../../shared/ports/errors.ts';
-import { formatKubeconfig, parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
+import type { Login } from '../../shared/model/cluster.ts';
+import { isRefused } from '../../shared/model/errors.ts';
+import { formatKubeconfig, parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { NAMESPACE, SELF_REVIEW } from '../../shared/model/kube.ts';
+import type { Labels } from '../../shared/model/names.ts';
+import { jsonOf } from '../../shared/model/schema.ts';
+import type { Status } from '../../shared/model/status.ts';
 import type { Kinds } from '../../shared/ports/integration.ts';
-import type { Labels } from '../../shared/ports/names.ts';
-import { jsonOf } from '../../shared/ports/schema.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';
-import { NAMESPACE, SELF_REVIEW, type Kube } from '../../shared/ports/services/kube.ts';
-import type { Status } from '../../shared/ports/status.ts';
+import type { Kube } from '../../shared/ports/services/kube.ts';
 import { openEngineDeps } from '../../shared/wire/engine-deps.ts';
 import {
   awsCalls,

@@ -4,7 +4,7 @@ import { get } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { z } from 'zod';
-import { formatKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
+import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { issueCertificate, newKey } from './certificates.ts';
 import { freePort, startServer, type Server } from './process.ts';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isRefused } from '../../shared/ports/errors.ts';
-import type { KubeObject, Resource } from '../../shared/ports/services/kube.ts';
+import { isRefused } from '../../shared/model/errors.ts';
+import type { KubeObject, Resource } from '../../shared/model/kube.ts';
 
 const BETWEEN_ROUNDS = 200;
 

@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { WebSocketServer, type WebSocket } from 'ws';
-import { POD, SERVICE, SERVICE_ACCOUNT, type Kube, type Resource } from '../../shared/ports/services/kube.ts';
+import { POD, SERVICE, SERVICE_ACCOUNT, type Resource } from '../../shared/model/kube.ts';
+import type { Kube } from '../../shared/ports/services/kube.ts';
 import { issueCertificate } from '../servers/certificates.ts';
 import { freePort } from '../servers/process.ts';
 

@@ -13,9 +13,9 @@ import { history } from '../../shared/features/history/history.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { MINUTE, SECOND } from '../../shared/ports/duration.ts';
-import { isRefused } from '../../shared/ports/errors.ts';
-import type { Status } from '../../shared/ports/status.ts';
+import { MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { isRefused } from '../../shared/model/errors.ts';
+import type { Status } from '../../shared/model/status.ts';
 import { userOf, type Stage } from './stage.ts';
 
 const FLEET = [

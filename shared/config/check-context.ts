@@ -1,6 +1,6 @@
+import type { Problem } from '../model/schema.ts';
 import type { Config } from '../ports/config.ts';
 import type { Kinds } from '../ports/integration.ts';
-import type { Problem } from '../ports/schema.ts';
 import type { ConfigDocument } from './schema.ts';
 
 export interface CheckContext {

@@ -1,6 +1,6 @@
-import { formatDuration, MINUTE, parseDuration } from '../ports/duration.ts';
-import { suggest } from '../ports/errors.ts';
-import { problemIf, type Problem } from '../ports/schema.ts';
+import { formatDuration, MINUTE, parseDuration } from '../model/duration.ts';
+import { suggest } from '../model/errors.ts';
+import { problemIf, type Problem } from '../model/schema.ts';
 import { canRevoke, isMinter, type Minter } from '../ports/source.ts';
 import type { CheckContext } from './check-context.ts';
 import { sourcesIn } from './compile.ts';

@@ -1,11 +1,12 @@
-import { AWS_HOST, type Host } from '../ports/cluster.ts';
-import { teamOf, type Config } from '../ports/config.ts';
-import { parcelVariables } from '../ports/delivery.ts';
-import { InputError } from '../ports/errors.ts';
+import { AWS_HOST, type Host } from '../model/cluster.ts';
+import { parcelVariables } from '../model/delivery.ts';
+import { InputError } from '../model/errors.ts';
+import { secretNameSchema } from '../model/names.ts';
+import type { Problem } from '../model/schema.ts';
+import { teamOf } from '../model/teams.ts';
+import { render } from '../model/template.ts';
+import type { Config } from '../ports/config.ts';
 import { deliveryKindOf, type Kinds } from '../ports/integration.ts';
-import { secretNameSchema } from '../ports/names.ts';
-import type { Problem } from '../ports/schema.ts';
-import { render } from '../ports/template.ts';
 import { secretsRead } from './secrets-read.ts';
 
 /** A label may be missing now and there later, so a name that cannot be rendered yet fails only its own slot. */

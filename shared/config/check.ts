@@ -1,7 +1,7 @@
-import { formatDuration, MINUTE, SECOND } from '../ports/duration.ts';
-import { suggest } from '../ports/errors.ts';
-import { deliveryKindOf, connectorOf } from '../ports/integration.ts';
-import { problemIf, type Problem } from '../ports/schema.ts';
+import { formatDuration, MINUTE, SECOND } from '../model/duration.ts';
+import { suggest } from '../model/errors.ts';
+import { problemIf, type Problem } from '../model/schema.ts';
+import { connectorOf, deliveryKindOf } from '../ports/integration.ts';
 import { under, type CheckContext } from './check-context.ts';
 import { checkCredential } from './check-credential.ts';
 import { checkNames } from './check-names.ts';

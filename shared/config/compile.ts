@@ -1,22 +1,16 @@
 import { z } from 'zod';
-import type { Cluster, Host } from '../ports/cluster.ts';
-import {
-  teamOf,
-  type Config,
-  type CredentialDeclaration,
-  type DeliveryDeclaration,
-  type FinderDeclaration,
-} from '../ports/config.ts';
-import type { DeliverySpec } from '../ports/delivery.ts';
-import { parseDuration } from '../ports/duration.ts';
-import { digest } from '../ports/formats/hash.ts';
+import { digest } from '../lib/hash.ts';
+import type { Cluster, Host } from '../model/cluster.ts';
+import type { DeliverySpec } from '../model/delivery.ts';
+import { parseDuration } from '../model/duration.ts';
+import { AWS_CLUSTER } from '../model/names.ts';
+import { parseAs } from '../model/schema.ts';
+import { matcherOf, narrowed, type Matcher, type Selector } from '../model/selector.ts';
+import type { Settings, Team } from '../model/settings.ts';
+import { teamFor, teamOf } from '../model/teams.ts';
+import type { Config, CredentialDeclaration, DeliveryDeclaration, FinderDeclaration } from '../ports/config.ts';
 import type { Kinds } from '../ports/integration.ts';
-import { AWS_CLUSTER } from '../ports/names.ts';
-import { parseAs } from '../ports/schema.ts';
-import { matcherOf, narrowed, type Matcher, type Selector } from '../ports/selector.ts';
-import type { Settings, Team } from '../ports/settings.ts';
 import { isMinter, type Source } from '../ports/source.ts';
-import { teamFor } from '../ports/teams.ts';
 import { DEFAULT_RENEW_AT, DEFAULT_TTL, parseRenewAt } from './credential-schema.ts';
 import {
   configSchema,

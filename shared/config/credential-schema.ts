@@ -1,12 +1,12 @@
 import { Cron } from 'croner';
 import { z } from 'zod';
-import { durationSchema, parseDuration } from '../ports/duration.ts';
-import { InputError } from '../ports/errors.ts';
-import { regionSchema } from '../ports/names.ts';
-import { mapSchema, parsedBy } from '../ports/schema.ts';
-import { selectorSchema } from '../ports/selector.ts';
-import type { SlotDeclaration } from '../ports/slot.ts';
-import { templateSchema } from '../ports/template.ts';
+import { durationSchema, parseDuration } from '../model/duration.ts';
+import { InputError } from '../model/errors.ts';
+import { regionSchema } from '../model/names.ts';
+import { mapSchema, parsedBy } from '../model/schema.ts';
+import { selectorSchema } from '../model/selector.ts';
+import type { SlotDeclaration } from '../model/slot.ts';
+import { templateSchema } from '../model/template.ts';
 
 export const DEFAULT_TTL = '24h';
 export const DEFAULT_RENEW_AT = '66%';

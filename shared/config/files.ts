@@ -1,5 +1,5 @@
 import { existsSync, realpathSync } from 'node:fs';
-import { InputError } from '../ports/errors.ts';
+import { InputError } from '../model/errors.ts';
 import type { Kinds } from '../ports/integration.ts';
 import { checkConfig, ConfigError, listed, readYaml, type LoadedConfig, type PlacedProblem } from './load.ts';
 import { isTree, merge, type Part } from './merge.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { suggest } from '../ports/errors.ts';
-import type { Problem } from '../ports/schema.ts';
+import { suggest } from '../model/errors.ts';
+import type { Problem } from '../model/schema.ts';
 
 // zod's findings, in our words: each with a cause and a fix.
 

@@ -1,7 +1,7 @@
-import { InputError, printable } from '../ports/errors.ts';
-import { count, decodeText } from '../ports/formats/text.ts';
+import { count, decodeText } from '../lib/text.ts';
+import { InputError, printable } from '../model/errors.ts';
+import type { Problem } from '../model/schema.ts';
 import type { Kinds } from '../ports/integration.ts';
-import type { Problem } from '../ports/schema.ts';
 import { checkDocument } from './check.ts';
 import { withSourceDefaults } from './compile.ts';
 import { problemsOf } from './issues.ts';

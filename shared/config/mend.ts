@@ -1,6 +1,6 @@
 import type { z } from 'zod';
-import { InputError } from '../ports/errors.ts';
-import type { Problem } from '../ports/schema.ts';
+import { InputError } from '../model/errors.ts';
+import type { Problem } from '../model/schema.ts';
 import { explain, flatten } from './issues.ts';
 import type { YamlFile } from './yaml.ts';
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { typoHint } from '../ports/formats/typo.ts';
-import type { Problem } from '../ports/schema.ts';
-import { OPEN_SECTIONS } from './teams/allowed.ts';
+import type { Problem } from '../model/schema.ts';
+import { typoHint } from '../model/typo.ts';
 import type { Origins, PlacedProblem } from './load.ts';
+import { OPEN_SECTIONS } from './teams/allowed.ts';
 import type { YamlFile } from './yaml.ts';
 
 // Puts several files together, and remembers which one each entry came from. No file overrides another.

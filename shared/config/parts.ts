@@ -1,8 +1,8 @@
 import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { globSync } from 'tinyglobby';
-import { messageOf } from '../ports/errors.ts';
-import { decodeText } from '../ports/formats/text.ts';
+import { decodeText } from '../lib/text.ts';
+import { messageOf } from '../model/errors.ts';
 import { readYaml, type PlacedProblem } from './load.ts';
 import { isTree, placed, type Part } from './merge.ts';
 import { readFileUpTo } from './read-file.ts';

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { DAY, durationSchema, parseDuration } from '../ports/duration.ts';
-import { InputError } from '../ports/errors.ts';
-import { urlPatternSchema } from '../ports/formats/url-pattern.ts';
+import { DAY, durationSchema, parseDuration } from '../model/duration.ts';
+import { InputError } from '../model/errors.ts';
+import { urlPatternSchema } from '../model/formats/url-pattern.ts';
+import { labelsSchema, nameSchema, roleArnSchema, secretIdSchema, serverSchema } from '../model/names.ts';
+import { mapSchema, parsedBy } from '../model/schema.ts';
+import { selectorSchema } from '../model/selector.ts';
+import { webhookSchema } from '../model/webhook.ts';
 import type { Kinds } from '../ports/integration.ts';
-import { labelsSchema, nameSchema, roleArnSchema, secretIdSchema, serverSchema } from '../ports/names.ts';
-import { mapSchema, parsedBy } from '../ports/schema.ts';
-import { selectorSchema } from '../ports/selector.ts';
-import { webhookSchema } from '../ports/webhook.ts';
 import { credentialKeys } from './credential-schema.ts';
 import { filesSchema, teamSchema } from './teams/schema.ts';
 

@@ -9,11 +9,11 @@ import {
   type Alias,
   type Document,
   type Pair,
-  type YAMLMap,
   type Scalar,
+  type YAMLMap,
 } from 'yaml';
-import { messageOf } from '../ports/errors.ts';
-import { BLANKS_PER_TOKEN, MAX_YAML_DEPTH as MAX_DEPTH, parseDocuments, yamlBulk } from '../ports/formats/yaml-bulk.ts';
+import { BLANKS_PER_TOKEN, MAX_YAML_DEPTH as MAX_DEPTH, parseDocuments, yamlBulk } from '../lib/yaml-bulk.ts';
+import { messageOf } from '../model/errors.ts';
 
 export const MAX_CONFIG_BYTES = 4 * 1024 * 1024;
 const EMPTY_FILE = 'The file is empty. Start it with "version: 1".';

@@ -1,11 +1,11 @@
-import type { Endpoint, Login } from './cluster.ts';
+import type { Endpoint, Login } from '../model/cluster.ts';
+import type { Deployment, Labels } from '../model/names.ts';
+import type { Services } from '../model/service.ts';
+import type { Settings } from '../model/settings.ts';
 import type { LoginReaders } from './connector.ts';
-import type { Deployment, Labels } from './names.ts';
 import type { Http } from './services/http.ts';
 import type { Kube } from './services/kube.ts';
 import type { SecretStore } from './services/secrets.ts';
-import type { Services } from './services/service.ts';
-import type { Settings } from './settings.ts';
 
 /** What a source, delivery or finder is given to work in one cluster during one pass. */
 export interface ClusterContext {

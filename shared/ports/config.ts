@@ -1,10 +1,10 @@
-import type { Cluster } from './cluster.ts';
-import type { DeliverySpec } from './delivery.ts';
+import type { Cluster } from '../model/cluster.ts';
+import type { DeliverySpec } from '../model/delivery.ts';
+import type { Matcher } from '../model/selector.ts';
+import type { Settings } from '../model/settings.ts';
+import type { SlotDeclaration } from '../model/slot.ts';
+import type { Webhook } from '../model/webhook.ts';
 import type { Finder } from './finder.ts';
-import type { Matcher } from './selector.ts';
-import type { Settings } from './settings.ts';
-import type { SlotDeclaration } from './slot.ts';
-import type { Webhook } from './webhook.ts';
 
 export interface CredentialDeclaration extends SlotDeclaration {
   /** Undefined for a source that lives in no cluster. */
@@ -40,9 +40,4 @@ export interface Config {
   /** Their names. What a team declares is among the credentials and deliveries. */
   teams: readonly string[];
   notify: readonly { secret: string; team?: string | undefined }[];
-}
-
-/** The team to which a credential or a delivery of this name belongs. */
-export function teamOf({ teams }: Pick<Config, 'teams'>, name: string): string | undefined {
-  return teams.find((team) => name.startsWith(`${team}-`));
 }

@@ -1,19 +1,11 @@
-import type { z } from 'zod';
-import type { Cluster, HubSecret, Login, Signer, StoredLogin } from './cluster.ts';
-import type { KubeObject } from './services/kube.ts';
+import { z } from 'zod';
+import { type Cluster, type Endpoint, type HubSecret, type Login, type StoredLogin } from '../model/cluster.ts';
+import type { LoginPlugin } from '../model/formats/kubeconfig.ts';
+import type { KubeObject } from '../model/kube.ts';
+import type { Services } from '../model/service.ts';
+import type { Settings } from '../model/settings.ts';
+import type { Kube } from './services/kube.ts';
 import type { SecretStore } from './services/secrets.ts';
-import type { Services } from './services/service.ts';
-import type { Settings } from './settings.ts';
-
-/** A kubeconfig's `exec`, which is never run. */
-export interface PluginCall {
-  command: string;
-  args: readonly string[];
-  env: Readonly<Record<string, string>>;
-}
-
-/** Reads a credential plugin's call, to do its work in process. Undefined: the call is some other plugin's. */
-export type LoginPlugin = (call: PluginCall, server: string) => Signer | undefined;
 
 /** Reads a login that another tool keeps in a Secret in its own layout. Undefined: the Secret is not in that layout. */
 export type LoginFormat = (secret: KubeObject, plugins: readonly LoginPlugin[]) => Login | undefined;
@@ -59,9 +51,14 @@ export interface Connector<Spec = unknown> {
   login(context: ConnectorContext, spec: Spec): Promise<StoredLogin>;
 }
 
-/** Whoever receives a signed token can use it. So its signer, and not the kubeconfig, says whom to trust with it. */
-export async function pinned(login: Login, services: Services): Promise<Login> {
-  if (!login.signer?.authority) return login;
-  const caCert = await login.signer.authority(services);
-  return { ...login, endpoint: { ...login.endpoint, caCert, insecure: undefined } };
+export interface Connection {
+  kube: Kube;
+  endpoint: Endpoint;
+  /** When the identity in use lapses, if it says. */
+  expiresAt?: number | undefined;
+  /** The identity's generation, if it is tokenwheel's own access. */
+  generation?: string | undefined;
+  /** The version of the Secrets Manager secret that the login came from. */
+  versionId?: string | undefined;
+  via?: string | undefined;
 }

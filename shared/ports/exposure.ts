@@ -1,5 +1,6 @@
-import type { DeliveryKind, Place } from './delivery.ts';
-import { permission, SECRET, SERVICE_ACCOUNT, type Permission, type Resource } from './services/kube.ts';
+import type { Place } from '../model/delivery.ts';
+import { permission, SECRET, SERVICE_ACCOUNT, type Permission, type Resource } from '../model/kube.ts';
+import type { DeliveryKind } from './delivery.ts';
 import type { Source } from './source.ts';
 
 /** A way to come by a credential in a cluster. Any one of its verbs is enough. */

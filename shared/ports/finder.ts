@@ -1,44 +1,10 @@
 import { z } from 'zod';
+import { type Found } from '../model/found.ts';
+import type { Permission } from '../model/kube.ts';
+import { type Problem } from '../model/schema.ts';
+import type { Selector } from '../model/selector.ts';
+import { type DeliveryStatus, type SlotStatus } from '../model/status.ts';
 import type { ClusterContext } from './cluster-context.ts';
-import { clusterSchema } from './cluster.ts';
-import { stringMap, type Problem } from './schema.ts';
-import type { Selector } from './selector.ts';
-import type { Permission } from './services/kube.ts';
-import { slotDeclarationSchema } from './slot.ts';
-import { stateSchema, type DeliveryStatus, type SlotStatus } from './status.ts';
-
-/** One object that a finder saw, and what follows from it. It is stored, so it holds no secret value. */
-export const foundSchema = z.object({
-  kind: z.string(),
-  namespace: z.string(),
-  name: z.string(),
-  uid: z.string().optional(),
-  cluster: clusterSchema.optional(),
-  /** A slot in the host cluster. Its name must hold a "/", which no declared name can. */
-  credential: slotDeclarationSchema.optional(),
-  /** Deliveries in the host cluster, written as in the configuration's `section`. */
-  deliveries: z.array(z.object({ section: z.string(), name: z.string(), spec: z.json() })).optional(),
-  /** The cluster's namespaces, less those that are terminating, with just the labels that have these keys. */
-  listing: z.object({ keys: z.array(z.string()), namespaces: z.array(z.tuple([z.string(), stringMap])) }).optional(),
-  /** Shown in `status`. */
-  finding: z
-    .object({
-      state: stateSchema,
-      reason: z.string().optional(),
-      expiresAt: z.number().optional(),
-      details: z.record(z.string(), z.json()).optional(),
-    })
-    .optional(),
-  /** It could not be understood this time, so what it declared before still stands. */
-  unknown: z.boolean().optional(),
-  /** Its deletion was seen: what it declared is removed at once. */
-  deleting: z.boolean().optional(),
-  /** Why the sweep should remove it. */
-  sweep: z.string().optional(),
-  /** When time alone will change it, so that the finder looks again then. */
-  changesAt: z.number().optional(),
-});
-export type Found = z.infer<typeof foundSchema>;
 
 /** How a found object's declarations stand. Both are empty once they have been removed. */
 export interface Outcome {

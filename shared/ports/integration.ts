@@ -1,11 +1,12 @@
-import type { Access } from './cluster.ts';
+import type { Access } from '../model/cluster.ts';
+import type { LoginPlugin } from '../model/formats/kubeconfig.ts';
+import type { Permission } from '../model/kube.ts';
 import type { Config } from './config.ts';
-import type { Connector, LoginFormat, LoginPlugin, LoginReaders } from './connector.ts';
+import type { Connector, LoginFormat, LoginReaders } from './connector.ts';
 import type { DeliveryKind } from './delivery.ts';
 import type { Exposer } from './exposure.ts';
 import type { Finder } from './finder.ts';
-import type { LoginKeeper } from './formats/login-keeper.ts';
-import type { Permission } from './services/kube.ts';
+import type { LoginKeeper } from './login-keeper.ts';
 import type { RevocableMinter, Source } from './source.ts';
 
 export interface IamStatement {

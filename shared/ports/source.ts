@@ -1,11 +1,11 @@
 import type { z } from 'zod';
+import type { Host } from '../model/cluster.ts';
+import type { Fields } from '../model/fields.ts';
+import type { Permission } from '../model/kube.ts';
+import type { Deployment } from '../model/names.ts';
+import type { Problem } from '../model/schema.ts';
+import type { Team } from '../model/settings.ts';
 import type { ClusterContext } from './cluster-context.ts';
-import type { Host } from './cluster.ts';
-import type { Fields } from './fields.ts';
-import type { Deployment } from './names.ts';
-import type { Problem } from './schema.ts';
-import type { Permission } from './services/kube.ts';
-import type { Team } from './settings.ts';
 
 /** One slot, as its source sees it. */
 export interface SlotRef<Spec = unknown> {

@@ -1,8 +1,8 @@
 import { secretsManager } from '../adapters/aws/secrets.ts';
-import type { AwsOptions } from '../ports/services/aws-calls.ts';
-import { DETAIL_TYPES } from '../ports/services/bus-event.ts';
+import type { AwsOptions } from '../model/aws/calls.ts';
+import { DETAIL_TYPES } from '../model/messages/bus-event.ts';
+import type { Service } from '../model/service.ts';
 import type { EngineDeps, EventBus, StoreDeps } from '../ports/services/deps.ts';
-import type { Service } from '../ports/services/service.ts';
 
 /** The rest of the world. What reaches clusters is loaded on first use, which most commands never come to. */
 export function withAdapters(deps: StoreDeps, aws?: AwsOptions): EngineDeps {

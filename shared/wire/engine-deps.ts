@@ -1,6 +1,6 @@
 import { callerIdentity } from '../adapters/aws/identity.ts';
-import { InputError } from '../ports/errors.ts';
-import { deploymentNameSchema, deploymentOf } from '../ports/names.ts';
+import { InputError } from '../model/errors.ts';
+import { deploymentNameSchema, deploymentOf } from '../model/names.ts';
 import type { EngineDeps } from '../ports/services/deps.ts';
 import { withAdapters } from './adapters.ts';
 import { openStoreDeps, type StoreDepsOptions } from './store-deps.ts';

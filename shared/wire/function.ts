@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { sqsQueue, type Redeliver } from '../adapters/aws/queue.ts';
-import { deploymentOf } from '../ports/names.ts';
-import { parseAs } from '../ports/schema.ts';
+import { deploymentOf } from '../model/names.ts';
+import { parseAs } from '../model/schema.ts';
 import type { Log, StoreDeps } from '../ports/services/deps.ts';
 import type { Hosted } from '../ports/services/host.ts';
 import { openStoreDeps } from './store-deps.ts';

@@ -1,7 +1,7 @@
 import { findQueue } from '../adapters/aws/queue.ts';
 import type { CommandContext } from '../features/common/context.ts';
 import { remotely } from '../features/common/remote.ts';
-import type { AwsOptions } from '../ports/services/aws-calls.ts';
+import type { AwsOptions } from '../model/aws/calls.ts';
 
 /** The same context, with the work left to the stack's functions or, where there is no stack, to `serve`. */
 export async function openRemote(context: CommandContext, aws?: AwsOptions): Promise<CommandContext> {

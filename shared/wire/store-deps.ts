@@ -3,10 +3,10 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { dynamoTable } from '../adapters/aws/table.ts';
 import { compileStored } from '../config/compile.ts';
+import type { Clock } from '../lib/clock.ts';
+import type { AwsOptions } from '../model/aws/calls.ts';
+import type { Deployment } from '../model/names.ts';
 import type { Kinds } from '../ports/integration.ts';
-import type { Deployment } from '../ports/names.ts';
-import type { AwsOptions } from '../ports/services/aws-calls.ts';
-import type { Clock } from '../ports/services/clock.ts';
 import type { Log, Queue, StoreDeps } from '../ports/services/deps.ts';
 import { kinds as allKinds } from './kinds.ts';
 

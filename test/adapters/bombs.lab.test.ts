@@ -1,11 +1,11 @@
+import { beforeAll, expect, test } from '@jest/globals';
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from '@jest/globals';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { Room } from '../../shared/adapters/http/room.ts';
-import { Throttled } from '../../shared/ports/errors.ts';
-import { countMarks } from '../../shared/ports/formats/json-bulk.ts';
+import { countMarks } from '../../shared/lib/json-bulk.ts';
+import { Throttled } from '../../shared/model/errors.ts';
 import { describeLab, lab } from '../support/lab.ts';
 
 /** What one of the programs in `test/support/` prints, with 256 MB of heap. */

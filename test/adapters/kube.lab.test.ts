@@ -1,8 +1,8 @@
 import { beforeAll, beforeEach, expect, test } from '@jest/globals';
 import { installCrds } from '../../lab/crds.ts';
 import { CAPI_CLUSTER } from '../../shared/integrations/cluster-api/finder.ts';
-import { Refused, Unreachable } from '../../shared/ports/errors.ts';
-import { SECRET, SERVICE_ACCOUNT, TOKEN_REVIEW } from '../../shared/ports/services/kube.ts';
+import { Refused, Unreachable } from '../../shared/model/errors.ts';
+import { SECRET, SERVICE_ACCOUNT, TOKEN_REVIEW } from '../../shared/model/kube.ts';
 import { gateway } from '../support/fronts.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 

@@ -1,5 +1,5 @@
 import { rotateAll } from '../../shared/features/leaks/emergency.ts';
-import { SECOND } from '../../shared/ports/duration.ts';
+import { SECOND } from '../../shared/model/duration.ts';
 import { SOURCE_CACHE } from '../../shared/ports/source.ts';
 import type { Bench } from './bench.ts';
 import { Cloud } from './cloud/cloud.ts';

@@ -3,7 +3,7 @@ import { availableParallelism, cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
 import { build } from '../../lab/servers/build.ts';
 import { attachLab, openLab, type Lab } from '../../lab/servers/lab.ts';
-import { messageOf, suggest } from '../../shared/ports/errors.ts';
+import { messageOf, suggest } from '../../shared/model/errors.ts';
 import { meets, type Bench, type Figure } from './bench.ts';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';

@@ -5,7 +5,7 @@ import { json } from 'node:stream/consumers';
 import pMap from 'p-map';
 import { openDeployment, type LabDeployment } from '../../lab/servers/deployment.ts';
 import type { ClusterName, LabState } from '../../lab/servers/lab.ts';
-import { NAMESPACE, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { NAMESPACE, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { secondsTaken } from './bench.ts';
 
 export const AT_ONCE = 16;

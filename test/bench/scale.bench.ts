@@ -1,7 +1,7 @@
 import { markDue } from '../../shared/core/store/schedule.ts';
-import { SECOND } from '../../shared/ports/duration.ts';
-import { AWS_CLUSTER } from '../../shared/ports/names.ts';
-import { envelopesFor } from '../../shared/ports/services/queue.ts';
+import { SECOND } from '../../shared/model/duration.ts';
+import { envelopesFor } from '../../shared/model/messages/queue.ts';
+import { AWS_CLUSTER } from '../../shared/model/names.ts';
 import type { Bench, Figure } from './bench.ts';
 import { Cloud, eventFor, SLOTS_EACH } from './cloud/cloud.ts';
 import { ASSUMPTIONS } from './cloud/services.ts';

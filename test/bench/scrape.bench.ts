@@ -1,6 +1,6 @@
 import { reportPage } from '../../cli/operate/report/page.ts';
 import { startExporter } from '../../functions/local/exporter.ts';
-import { SECOND } from '../../shared/ports/duration.ts';
+import { SECOND } from '../../shared/model/duration.ts';
 import { median, secondsTaken, type Bench } from './bench.ts';
 import { Cloud, SLOTS_EACH } from './cloud/cloud.ts';
 

@@ -1,5 +1,5 @@
-import { MINUTE } from '../../shared/ports/duration.ts';
-import { fraction } from '../../shared/ports/formats/hash.ts';
+import { fraction } from '../../shared/lib/hash.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
 import type { Bench, Figure } from './bench.ts';
 import { Cloud, SLOTS_EACH } from './cloud/cloud.ts';
 import { ASSUMPTIONS } from './cloud/services.ts';

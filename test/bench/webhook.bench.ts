@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../../lab/servers/eventually.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { newSigningKey, signed, startServe } from '../support/hooks.ts';
 import { median, secondsTaken, type Bench } from './bench.ts';
 import { withDeployment } from './minting.ts';

@@ -1,17 +1,17 @@
+import { beforeAll, expect, test } from '@jest/globals';
+import fc from 'fast-check';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { beforeAll, expect, test } from '@jest/globals';
-import fc from 'fast-check';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { send } from '../../shared/adapters/http/send.ts';
 import { agentFor } from '../../shared/adapters/kube/transport.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
-import { matcherOf } from '../../shared/ports/selector.ts';
-import { SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { matcherOf } from '../../shared/model/selector.ts';
 import { deployment, describeLab, lab } from '../support/lab.ts';
 import { labelSets, requirements, selectorText } from '../support/selectors.ts';
 

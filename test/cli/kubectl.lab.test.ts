@@ -1,13 +1,13 @@
+import { expect, test } from '@jest/globals';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
 import { adminLogin, readKubeconfigs } from '../../cli/input/local-kubeconfig.ts';
 import { proxied } from '../../cli/input/proxy-variables.ts';
 import { runProgram } from '../../lab/servers/process.ts';
 import { dial } from '../../shared/adapters/kube/client.ts';
-import { isSameJson } from '../../shared/ports/formats/hash.ts';
-import { formatKubeconfig, loginOf, parseKubeconfig, selectContext } from '../../shared/ports/formats/kubeconfig.ts';
-import { SELF_REVIEW } from '../../shared/ports/services/kube.ts';
+import { isSameJson } from '../../shared/lib/hash.ts';
+import { formatKubeconfig, loginOf, parseKubeconfig, selectContext } from '../../shared/model/formats/kubeconfig.ts';
+import { SELF_REVIEW } from '../../shared/model/kube.ts';
 import { Random } from '../simulation/random.ts';
 import { deployment, describeLab, lab } from '../support/lab.ts';
 import { drafted, variantsOf } from './kubeconfig-variants.ts';

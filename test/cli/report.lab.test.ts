@@ -1,7 +1,7 @@
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { reportPage } from '../../cli/operate/report/page.ts';
 import { installCrds } from '../../lab/crds.ts';
 import { ConfigConnector } from '../../lab/integrations/config-connector/stand-in.ts';
@@ -11,7 +11,7 @@ import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { revoke, rotate } from '../../shared/features/credentials/orders.ts';
 import { CERTIFICATE, MAP_ENTRY } from '../../shared/integrations/config-connector/resources.ts';
 import { FLEET_CLUSTER, REGISTRATION, REGISTRATION_TOKEN } from '../../shared/integrations/rancher-fleet/resources.ts';
-import { HOUR } from '../../shared/ports/duration.ts';
+import { HOUR } from '../../shared/model/duration.ts';
 import { browserPath, launchBrowser } from '../support/browser.ts';
 import { resync, secretsIn } from '../support/deliveries.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';

@@ -9,9 +9,9 @@ import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { filterStatus } from '../../shared/features/monitor/filter.ts';
 import { metricsText } from '../../shared/features/monitor/metrics.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
-import { HOUR, MINUTE } from '../../shared/ports/duration.ts';
-import { InputError } from '../../shared/ports/errors.ts';
-import { NAMESPACE } from '../../shared/ports/services/kube.ts';
+import { HOUR, MINUTE } from '../../shared/model/duration.ts';
+import { InputError } from '../../shared/model/errors.ts';
+import { NAMESPACE } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 import { fannedOut, hubAway, watchedFleet, withStatus } from '../support/troubled.ts';
 

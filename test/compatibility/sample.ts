@@ -1,9 +1,9 @@
 import { ConfigConnector } from '../../lab/integrations/config-connector/stand-in.ts';
 import { checkConfig } from '../../shared/config/load.ts';
-import { saveJob, savePayload } from '../../shared/features/common/job-store.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { addCluster, addClusterAsIs } from '../../shared/features/clusters/register.ts';
+import { saveJob, savePayload } from '../../shared/features/common/job-store.ts';
 import { pause, rotate } from '../../shared/features/credentials/orders.ts';
 import { admitOffers } from '../../shared/features/join/admit.ts';
 import { offerToJoin } from '../../shared/features/join/offer.ts';
@@ -13,10 +13,10 @@ import { MAP_ENTRY } from '../../shared/integrations/config-connector/resources.
 import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from '../../shared/integrations/garage/resources.ts';
 import { WORKLOADS } from '../../shared/integrations/kubernetes/secrets/rollout.ts';
 import { REGISTRATION_TOKEN } from '../../shared/integrations/rancher-fleet/resources.ts';
-import { DAY, HOUR, MINUTE } from '../../shared/ports/duration.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { jobKey } from '../../shared/ports/services/job.ts';
-import { NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';
+import { DAY, HOUR, MINUTE } from '../../shared/model/duration.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { NAMESPACE, SECRET } from '../../shared/model/kube.ts';
+import { jobKey } from '../../shared/model/messages/job.ts';
 import { encoded, resync } from '../support/deliveries.ts';
 import { newStage, sendHook } from './stored.ts';
 

@@ -1,15 +1,15 @@
+import { describe, expect, test } from '@jest/globals';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from '@jest/globals';
-import { loadJob, loadPayload } from '../../shared/features/common/job-store.ts';
 import { FORMAT } from '../../shared/core/store/rows.ts';
 import { run } from '../../shared/features/apply/run.ts';
+import { loadJob, loadPayload } from '../../shared/features/common/job-store.ts';
 import { workOnJob } from '../../shared/features/common/jobs.ts';
 import { getValue } from '../../shared/features/credentials/get.ts';
 import { rollback, rotate } from '../../shared/features/credentials/orders.ts';
 import { admitOffers } from '../../shared/features/join/admit.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { HOUR } from '../../shared/ports/duration.ts';
+import { HOUR } from '../../shared/model/duration.ts';
 import { jobs } from '../../shared/wire/jobs.ts';
 import { FIXTURES } from './folders.ts';
 import { makeSample } from './sample.ts';

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { buildProgram } from '../../cli/program.ts';
 import { configJsonSchema } from '../../scripts/json-schema.ts';
 import { joinGrantSchema, joinRequestSchema } from '../../shared/features/join/protocol.ts';
-import { hookActionSchema } from '../../shared/ports/webhook.ts';
+import { hookActionSchema } from '../../shared/model/webhook.ts';
 import { ROOT, SURFACE } from './folders.ts';
 import { typedFacts } from './typed-surface.ts';
 

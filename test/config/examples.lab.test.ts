@@ -1,6 +1,6 @@
+import { afterAll, expect, test } from '@jest/globals';
 import { readdirSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { afterAll, expect, test } from '@jest/globals';
 import { installCrds } from '../../lab/crds.ts';
 import { ConfigConnector } from '../../lab/integrations/config-connector/stand-in.ts';
 import { startGarage } from '../../lab/integrations/garage/server.ts';
@@ -11,9 +11,9 @@ import { startKubelet } from '../../lab/stand-ins/kubelet.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { CERTIFICATE, MAP_ENTRY } from '../../shared/integrations/config-connector/resources.ts';
 import { FLEET_CLUSTER, REGISTRATION, REGISTRATION_TOKEN } from '../../shared/integrations/rancher-fleet/resources.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { decodeText } from '../../shared/ports/formats/text.ts';
-import { NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';
+import { decodeText } from '../../shared/lib/text.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { NAMESPACE, SECRET } from '../../shared/model/kube.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 import { secretManifest, secretTexts } from '../support/objects.ts';
 

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { errorOf } from '../../shared/adapters/kube/errors.ts';
 import { loadConfig } from '../../shared/config/load.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 import { secretManifest, secretTexts } from '../support/objects.ts';

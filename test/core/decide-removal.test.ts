@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { decideRemoval } from '../../shared/core/cleanup/sweep.ts';
-import { ACCESS_CREDENTIAL } from '../../shared/ports/names.ts';
+import { ACCESS_CREDENTIAL } from '../../shared/model/names.ts';
 import { deepFreeze, NOW, SETTINGS } from '../support/decisions.ts';
 
 const RIPE = { cluster: 'hub', list: 'credentials', key: 'ci', name: 'ci', since: NOW - SETTINGS.removeAfter };

@@ -1,8 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import { decideRevocations } from '../../shared/core/slots/decide-revocations.ts';
-import { DAY, HOUR, MINUTE } from '../../shared/ports/duration.ts';
-import { ACCESS_CREDENTIAL } from '../../shared/ports/names.ts';
-import { SCHEDULE_ACTOR } from '../../shared/ports/services/history.ts';
+import { DAY, HOUR, MINUTE } from '../../shared/model/duration.ts';
+import { SCHEDULE_ACTOR } from '../../shared/model/history.ts';
+import { ACCESS_CREDENTIAL } from '../../shared/model/names.ts';
 import { ASKER, mark, MOMENT, NOW, request, SETTINGS, slotView } from '../support/decisions.ts';
 
 const { settle } = SETTINGS;

@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
 import { decideSlot } from '../../shared/core/slots/decide.ts';
 import { sharingDigest } from '../../shared/core/slots/mirror.ts';
-import { DAY, HOUR, MINUTE, SECOND } from '../../shared/ports/duration.ts';
-import { MARK } from '../../shared/ports/marks.ts';
-import { SCHEDULE_ACTOR } from '../../shared/ports/services/history.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { SCHEDULE_ACTOR } from '../../shared/model/history.ts';
+import { MARK } from '../../shared/model/marks.ts';
 import { ASKER, mark, MOMENT, NOW, request, SETTINGS, slotView } from '../support/decisions.ts';
 
 const step = (action, words, more = {}) => ({ do: action, reason: expect.stringContaining(words), ...more });

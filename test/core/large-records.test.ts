@@ -1,10 +1,10 @@
-import { randomBytes } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import { randomBytes } from 'node:crypto';
 import { MemoryWorld } from '../../lab/memory/world.ts';
 import { appendHistory, eventAt, loadHistory } from '../../shared/core/store/history.ts';
 import { pageOf } from '../../shared/core/store/ledger.ts';
 import { deleteState, loadAllStates, loadSlot, loadState } from '../../shared/core/store/state.ts';
-import { PassLost } from '../../shared/ports/errors.ts';
+import { PassLost } from '../../shared/model/errors.ts';
 
 const noise = (length) => randomBytes(length * 0.75).toString('base64');
 const slot = (mirror) => ({ mirror, origins: [], inherited: { before: 0 }, replaced: [], condemned: [] });

@@ -12,13 +12,13 @@ import { history } from '../../shared/features/history/history.ts';
 import { trace } from '../../shared/features/leaks/trace.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { removeCluster } from '../../shared/features/uninstall/leave.ts';
-import { formatKubeconfig, parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { formatKubeconfig, parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { gateway } from '../support/fronts.ts';
 import { killedAfter } from '../support/interrupt.ts';
 import { accessOf, kindsOwned } from '../support/inventory.ts';
 import { clusterAt, kubeconfigOf, putSecret } from '../support/kubeconfigs.ts';
-import { deployment as open, describeLab, eventually } from '../support/lab.ts';
+import { describeLab, eventually, deployment as open } from '../support/lab.ts';
 import { secretTexts } from '../support/objects.ts';
 
 // Most of these wait out an API server's ten-second cache, so they run side by side.

@@ -9,9 +9,9 @@ import { pause, resume, revoke, rollback, rotate } from '../../shared/features/c
 import { history } from '../../shared/features/history/history.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { HOUR } from '../../shared/ports/duration.ts';
-import { Throttled } from '../../shared/ports/errors.ts';
-import { SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { HOUR } from '../../shared/model/duration.ts';
+import { Throttled } from '../../shared/model/errors.ts';
+import { SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const credential = 'deployer';

@@ -3,9 +3,9 @@ import { Inventory, loadInventory } from '../../shared/core/inventory/inventory.
 import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
 import { pause, resume, revoke, rotate } from '../../shared/features/credentials/orders.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { Refused, Throttled } from '../../shared/ports/errors.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { Refused, Throttled } from '../../shared/model/errors.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const credential = 'deployer';

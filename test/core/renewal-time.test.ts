@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { renewalTime } from '../../shared/core/slots/renewal.ts';
-import { HOUR, MINUTE, SECOND } from '../../shared/ports/duration.ts';
-import { fraction } from '../../shared/ports/formats/hash.ts';
+import { fraction } from '../../shared/lib/hash.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/model/duration.ts';
 import { deepFreeze, SETTINGS } from '../support/decisions.ts';
 
 // The value is issued at midnight, UTC, for 100 hours, so an hour is a hundredth of its life.

@@ -1,12 +1,12 @@
-import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { DeleteTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { expect, test } from '@jest/globals';
 import { run } from '../../shared/features/apply/run.ts';
 import { pause, rotate } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { HOUR, MINUTE } from '../../shared/ports/duration.ts';
-import { SECRET, SERVICE_ACCOUNT, TOKEN_REVIEW } from '../../shared/ports/services/kube.ts';
+import { HOUR, MINUTE } from '../../shared/model/duration.ts';
+import { SECRET, SERVICE_ACCOUNT, TOKEN_REVIEW } from '../../shared/model/kube.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 
 const credential = 'ci';

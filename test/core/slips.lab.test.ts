@@ -8,8 +8,8 @@ import { inventoryUnder } from '../../shared/features/common/inventory-under.ts'
 import { plan } from '../../shared/features/plan/plan.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
-import { NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
+import { NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { secretsIn } from '../support/deliveries.ts';
 import { killedAfter } from '../support/interrupt.ts';
 import { deployment, describeLab } from '../support/lab.ts';

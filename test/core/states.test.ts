@@ -14,9 +14,9 @@ import { rotateAll } from '../../shared/features/leaks/emergency.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { removeCluster } from '../../shared/features/uninstall/leave.ts';
-import { DAY, HOUR, MINUTE, timestamp } from '../../shared/ports/duration.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { DAY, HOUR, MINUTE, timestamp } from '../../shared/model/duration.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 

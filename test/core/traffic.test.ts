@@ -4,14 +4,14 @@ import { loadInventory } from '../../shared/core/inventory/inventory.ts';
 import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
 import { loadSchedule, markDue } from '../../shared/core/store/schedule.ts';
-import { together } from '../../shared/core/store/together.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { recordsOf } from '../../shared/features/common/request-records.ts';
 import { submitRequest } from '../../shared/features/common/request.ts';
 import { loadStatus } from '../../shared/features/common/status.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { together } from '../../shared/lib/together.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 /** Every cluster delivers its token to the first, which is `c0`. */

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { rotateAll } from '../../shared/features/leaks/emergency.ts';
-import { DAY, HOUR, MINUTE } from '../../shared/ports/duration.ts';
-import { CURRENT_STAGE, VERSIONS_A_DAY } from '../../shared/ports/services/secrets.ts';
+import { CURRENT_STAGE, VERSIONS_A_DAY } from '../../shared/model/aws/secrets.ts';
+import { DAY, HOUR, MINUTE } from '../../shared/model/duration.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 /** When each version was put in a mirror. The twin refuses more than 100 in a day, as Secrets Manager does. */

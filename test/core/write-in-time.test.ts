@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { visit } from '../../shared/features/common/visit.ts';
-import { Pending } from '../../shared/ports/errors.ts';
-import { SECRET, WRITE_TIMEOUT } from '../../shared/ports/services/kube.ts';
+import { Pending } from '../../shared/model/errors.ts';
+import { SECRET, WRITE_TIMEOUT } from '../../shared/model/kube.ts';
 import { inMemory } from '../support/memory.ts';
 import { secretManifest } from '../support/objects.ts';
 

@@ -1,10 +1,11 @@
+import { expect, test } from '@jest/globals';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { expect, test } from '@jest/globals';
 import { secretsManager } from '../../shared/adapters/aws/secrets.ts';
 import { access } from '../../shared/features/access/access.ts';
-import { isRefused } from '../../shared/ports/errors.ts';
-import { CLUSTER_ROLE, ROLE_BINDING, SECRET, secretFields, whoIs } from '../../shared/ports/services/kube.ts';
+import { isRefused } from '../../shared/model/errors.ts';
+import { CLUSTER_ROLE, ROLE_BINDING, SECRET, secretFields } from '../../shared/model/kube.ts';
+import { whoIs } from '../../shared/ports/services/kube.ts';
 import { legacyTokenSecret } from '../support/argo-cd.ts';
 import { listen } from '../support/fronts.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';

@@ -1,13 +1,13 @@
 import { describe, expect, test } from '@jest/globals';
 import { MemoryRancherFleet } from '../../lab/integrations/rancher-fleet/memory.ts';
 import { access, accessJob } from '../../shared/features/access/access.ts';
-import { callJob, workOnJob } from '../../shared/features/common/jobs.ts';
 import { readersByRbac } from '../../shared/features/access/rbac.ts';
 import { readersByPolicy } from '../../shared/features/access/resource-policy.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
-import { Refused } from '../../shared/ports/errors.ts';
+import { callJob, workOnJob } from '../../shared/features/common/jobs.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
+import { Refused } from '../../shared/model/errors.ts';
+import { CLUSTER_ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { readingSecret } from '../../shared/ports/exposure.ts';
-import { CLUSTER_ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
 import { jobs } from '../../shared/wire/jobs.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { legacyTokenSecret } from '../support/argo-cd.ts';

@@ -1,8 +1,8 @@
+import { expect, test } from '@jest/globals';
 import { chmodSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { expect, test } from '@jest/globals';
 import { history } from '../../shared/features/history/history.ts';
-import { HOUR } from '../../shared/ports/duration.ts';
+import { HOUR } from '../../shared/model/duration.ts';
 import { clusterAt, statesOf } from '../support/kubeconfigs.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 

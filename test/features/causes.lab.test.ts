@@ -1,6 +1,6 @@
+import { expect, test } from '@jest/globals';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
-import { expect, test } from '@jest/globals';
 import { statusResult } from '../../cli/output/status.ts';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { connect } from '../../library/index.ts';
@@ -8,8 +8,8 @@ import { run } from '../../shared/features/apply/run.ts';
 import { pause, revoke } from '../../shared/features/credentials/orders.ts';
 import { metricsText } from '../../shared/features/monitor/metrics.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
-import { HOUR, MINUTE } from '../../shared/ports/duration.ts';
-import { NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';
+import { HOUR, MINUTE } from '../../shared/model/duration.ts';
+import { NAMESPACE, SECRET } from '../../shared/model/kube.ts';
 import { listen } from '../support/fronts.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 

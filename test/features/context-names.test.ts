@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { clusterNamesOf } from '../../shared/features/clusters/context-names.ts';
-import { matchesGlob } from '../../shared/ports/formats/glob.ts';
+import { matchesGlob } from '../../shared/lib/glob.ts';
 
 const eks = (region, account) => `arn:aws:eks:${region}:${account.repeat(12)}:cluster/web`;
 

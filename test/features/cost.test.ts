@@ -4,7 +4,7 @@ import { loadInventory } from '../../shared/core/inventory/inventory.ts';
 import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
 import { estimateCost, monthlyCalls } from '../../shared/features/plan/cost.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 /** Counts as AWS bills: a write unit for each KB, a read unit for each 4 KB. */

@@ -9,7 +9,7 @@ import { run } from '../../shared/features/apply/run.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { history, note, whyCutOff } from '../../shared/features/history/history.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { DAY, HOUR, SECOND } from '../../shared/ports/duration.ts';
+import { DAY, HOUR, SECOND } from '../../shared/model/duration.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const credentials = { deployer: deployer() };

@@ -4,7 +4,7 @@ import { admitOffers } from '../../shared/features/join/admit.ts';
 import { join } from '../../shared/features/join/join.ts';
 import { offerToJoin } from '../../shared/features/join/offer.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { inMemory } from '../support/memory.ts';
 
 /** A cluster that has joined once. `meanwhile` is what happens between a join's grant and its first look. */

@@ -1,19 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'yaml';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { audit } from '../../shared/features/leaks/audit.ts';
 import { migrate } from '../../shared/features/migrate/migrate.ts';
-import { claimsOf } from '../../shared/ports/formats/jwt.ts';
-import { formatKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import {
-  CLUSTER_ROLE_BINDING,
-  NAMESPACE,
-  SECRET,
-  secretFields,
-  SERVICE_ACCOUNT,
-} from '../../shared/ports/services/kube.ts';
+import { claimsOf } from '../../shared/model/formats/jwt.ts';
+import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { CLUSTER_ROLE_BINDING, NAMESPACE, SECRET, secretFields, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { clusterSecret, legacyTokenSecret } from '../support/argo-cd.ts';
 import { killedAfter } from '../support/interrupt.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';

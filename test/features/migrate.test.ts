@@ -1,10 +1,10 @@
 import { describe, expect, test } from '@jest/globals';
-import { history } from '../../shared/features/history/history.ts';
 import { addCluster, addClusterAsIs } from '../../shared/features/clusters/register.ts';
+import { history } from '../../shared/features/history/history.ts';
 import { audit } from '../../shared/features/leaks/audit.ts';
 import { migrate } from '../../shared/features/migrate/migrate.ts';
-import { formatKubeconfig, parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { SECRET, secretFields, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { formatKubeconfig, parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { SECRET, secretFields, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { clusterSecret, legacyTokenSecret } from '../support/argo-cd.ts';
 import { inMemory } from '../support/memory.ts';
 import { secretManifest } from '../support/objects.ts';

@@ -21,8 +21,8 @@ import { CERTIFICATE, MAP_ENTRY } from '../../shared/integrations/config-connect
 import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from '../../shared/integrations/garage/resources.ts';
 import { WORKLOADS } from '../../shared/integrations/kubernetes/secrets/rollout.ts';
 import { FLEET_CLUSTER, REGISTRATION, REGISTRATION_TOKEN } from '../../shared/integrations/rancher-fleet/resources.ts';
-import { accessRoleName } from '../../shared/ports/rights.ts';
-import { CLUSTER_ROLE, NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';
+import { CLUSTER_ROLE, NAMESPACE, SECRET } from '../../shared/model/kube.ts';
+import { accessRoleName } from '../../shared/model/rights.ts';
 import { BRISK } from '../support/deliveries.ts';
 import { everyKind } from '../support/every-kind.ts';
 import { base64, putSecret } from '../support/kubeconfigs.ts';

@@ -3,9 +3,9 @@ import { MemoryTable } from '../../lab/memory/table.ts';
 import { pause } from '../../shared/features/credentials/orders.ts';
 import { notify } from '../../shared/features/notices/notify.ts';
 import { inert } from '../../shared/features/notices/text.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
-import { Refused, Unreachable } from '../../shared/ports/errors.ts';
-import { NAMESPACE } from '../../shared/ports/services/kube.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
+import { Refused, Unreachable } from '../../shared/model/errors.ts';
+import { NAMESPACE } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const urlOf = (hook) => `https://private-${hook}.invalid/T000/secret-path`;

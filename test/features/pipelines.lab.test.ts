@@ -1,7 +1,7 @@
-import { chmodSync, lstatSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
 import { CreateQueueCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { beforeAll, expect, test } from '@jest/globals';
+import { chmodSync, lstatSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
 import { parse } from 'yaml';
 import { awsClientConfig } from '../../lab/servers/aws.ts';
 import { BUILT_CLI } from '../../lab/servers/build.ts';
@@ -9,7 +9,7 @@ import { installTools } from '../../lab/servers/install.ts';
 import { outputOf, runProgram } from '../../lab/servers/process.ts';
 import { workOnJob } from '../../shared/features/common/jobs.ts';
 import { policy } from '../../shared/features/policy/policy.ts';
-import { jobNameOf } from '../../shared/ports/services/job.ts';
+import { jobNameOf } from '../../shared/model/messages/job.ts';
 import { openEngineDeps } from '../../shared/wire/engine-deps.ts';
 import { jobs } from '../../shared/wire/jobs.ts';
 import { accessesOf } from '../infra/support/iam.ts';

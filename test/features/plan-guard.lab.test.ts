@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { checkConfig, ConfigError } from '../../shared/config/load.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
-import { formatKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
+import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { secretsIn } from '../support/deliveries.ts';
 import { gateway, listen } from '../support/fronts.ts';
 import { deployment, describeLab } from '../support/lab.ts';

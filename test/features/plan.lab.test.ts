@@ -5,7 +5,7 @@ import { check } from '../../shared/features/check/check.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { WORKLOADS } from '../../shared/integrations/kubernetes/secrets/rollout.ts';
-import { CLUSTER_ROLE, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { CLUSTER_ROLE, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { secretsIn } from '../support/deliveries.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 

@@ -9,9 +9,9 @@ import { inventoryUnder } from '../../shared/features/common/inventory-under.ts'
 import { plan } from '../../shared/features/plan/plan.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { HOUR, timestamp } from '../../shared/ports/duration.ts';
-import { Refused } from '../../shared/ports/errors.ts';
-import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { HOUR, timestamp } from '../../shared/model/duration.ts';
+import { Refused } from '../../shared/model/errors.ts';
+import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { recording } from '../support/deliveries.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 

@@ -1,14 +1,14 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { runProgram, scratchFolder } from '../../lab/servers/process.ts';
 import { startPrometheus } from '../../lab/servers/prometheus.ts';
 import { pause, revoke } from '../../shared/features/credentials/orders.ts';
 import { metricsText } from '../../shared/features/monitor/metrics.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { HOUR } from '../../shared/ports/duration.ts';
+import { HOUR } from '../../shared/model/duration.ts';
 import { startServe } from '../support/hooks.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 import { fannedOut, hubAway, watchedFleet, withStatus } from '../support/troubled.ts';

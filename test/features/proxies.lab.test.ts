@@ -9,7 +9,7 @@ import { admitOffers } from '../../shared/features/join/admit.ts';
 import { join } from '../../shared/features/join/join.ts';
 import { offerToJoin } from '../../shared/features/join/offer.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { bastion } from '../support/bastion.ts';
 import { httpProxy, socksProxy } from '../support/fronts.ts';
 import { base64, putSecret, statesOf } from '../support/kubeconfigs.ts';

@@ -7,7 +7,7 @@ import { refreshRegistered } from '../../shared/core/inventory/membership.ts';
 import { administratorsLabels, proxyOf } from '../../shared/core/inventory/proxies.ts';
 import { labelCluster } from '../../shared/features/clusters/registered.ts';
 import { storeRegistration } from '../../shared/features/clusters/registration.ts';
-import { chosenMark } from '../../shared/ports/marks.ts';
+import { chosenMark } from '../../shared/model/marks.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { inMemory } from '../support/memory.ts';
 

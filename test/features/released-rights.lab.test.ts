@@ -1,6 +1,6 @@
+import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
 import { failuresIn } from '../../cli/output/plan.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { neededPermissions } from '../../shared/core/inventory/rights.ts';
@@ -11,8 +11,8 @@ import { accessObjects } from '../../shared/features/common/access-objects.ts';
 import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
-import { accessRoleName, isOptional } from '../../shared/ports/rights.ts';
-import { CLUSTER_ROLE, ROLE_BINDING, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { CLUSTER_ROLE, ROLE_BINDING, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { accessRoleName, isOptional } from '../../shared/model/rights.ts';
 import { FIXTURES } from '../compatibility/folders.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 

@@ -1,12 +1,12 @@
-import { randomBytes } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { MemoryWorld } from '../../lab/memory/world.ts';
 import { callJob, workOnJob } from '../../shared/features/common/jobs.ts';
 import { awaitPasses, remotely } from '../../shared/features/common/remote.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
-import { InputError } from '../../shared/ports/errors.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
+import { InputError } from '../../shared/model/errors.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const echo = { name: 'echo', args: z.string(), result: z.string(), run: async ({ actor }, text) => actor + text };

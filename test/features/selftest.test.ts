@@ -11,9 +11,9 @@ import { selftest } from '../../shared/features/selftest/selftest.ts';
 import { loadTrials } from '../../shared/features/selftest/store.ts';
 import { trialJob } from '../../shared/features/selftest/trial.ts';
 import { sweep as sweepByHand } from '../../shared/features/sweep/sweep.ts';
-import { HOUR, MINUTE, SECOND } from '../../shared/ports/duration.ts';
-import { Refused, Unreachable } from '../../shared/ports/errors.ts';
-import { SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { Refused, Unreachable } from '../../shared/model/errors.ts';
+import { SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const TOPIC = 'arn:aws:sns:us-east-1:123456789012:alarms';

@@ -6,7 +6,7 @@ import { loadStatus } from '../../shared/features/common/status.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { removeCluster, uninstall } from '../../shared/features/uninstall/leave.ts';
 import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from '../../shared/integrations/garage/resources.ts';
-import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { ACCESS_KINDS, accessOf, kindsOwned, secretsStored } from '../support/inventory.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 import { secretManifest, secretTexts } from '../support/objects.ts';

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
 import { removeCluster, uninstall } from '../../shared/features/uninstall/leave.ts';
-import { InputError } from '../../shared/ports/errors.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { InputError } from '../../shared/model/errors.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const confirmed = { confirm: async () => true };

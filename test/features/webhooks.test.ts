@@ -3,7 +3,7 @@ import { sign } from '@octokit/webhooks-methods';
 import { definition } from '../../functions/webhook.ts';
 import { pause } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
-import { DAY, MINUTE } from '../../shared/ports/duration.ts';
+import { DAY, MINUTE } from '../../shared/model/duration.ts';
 import { newSigningKey, signed } from '../support/hooks.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 

@@ -1,8 +1,8 @@
+import { describe, expect, test } from '@jest/globals';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { setImmediate as turn } from 'node:timers/promises';
-import { describe, expect, test } from '@jest/globals';
 import { definition as changed } from '../../functions/changed.ts';
 import { LocalQueue } from '../../functions/local/queue.ts';
 import { definition as reconcile } from '../../functions/reconcile.ts';
@@ -11,8 +11,8 @@ import { eventBridge } from '../../shared/adapters/aws/events.ts';
 import { loadInventory } from '../../shared/core/inventory/inventory.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { loadStatus } from '../../shared/features/common/status.ts';
-import { MINUTE, SECOND } from '../../shared/ports/duration.ts';
-import { Unreachable } from '../../shared/ports/errors.ts';
+import { MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 function invoke(deps, bodies) {

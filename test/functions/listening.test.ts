@@ -6,8 +6,8 @@ import { Health } from '../../functions/local/health.ts';
 import { serve } from '../../functions/local/serve.ts';
 import { VirtualClock } from '../../lab/memory/clock.ts';
 import { eventually } from '../../lab/servers/eventually.ts';
-import { MINUTE, SECOND } from '../../shared/ports/duration.ts';
-import { InputError } from '../../shared/ports/errors.ts';
+import { MINUTE, SECOND } from '../../shared/model/duration.ts';
+import { InputError } from '../../shared/model/errors.ts';
 import { watchedFleet } from '../support/troubled.ts';
 
 const stops = [];

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { definition as reconcile } from '../../functions/reconcile.ts';
 import { wake } from '../../shared/core/store/schedule.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
 import { hubAway, watchedFleet } from '../support/troubled.ts';
 
 async function countsOfPass({ deps }, cluster) {

@@ -1,5 +1,5 @@
-import { randomUUID } from 'node:crypto';
 import { afterEach, expect, test } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import { submitRequests } from '../../shared/core/store/requests.ts';
 import { submitJob } from '../../shared/features/common/jobs.ts';
 import { loadStatus } from '../../shared/features/common/status.ts';
@@ -7,8 +7,8 @@ import { loadHead, swapHead } from '../../shared/features/notices/store.ts';
 import { loadTrials } from '../../shared/features/selftest/store.ts';
 import { trialJob } from '../../shared/features/selftest/trial.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { accessAccount } from '../../shared/ports/names.ts';
-import { SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { accessAccount } from '../../shared/model/names.ts';
 import { startChatHook } from '../support/chat-hook.ts';
 import { startServe } from '../support/hooks.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';

@@ -4,7 +4,7 @@ import { sign } from '@octokit/webhooks-methods';
 import { randomUUID } from 'node:crypto';
 import { addCluster } from '../../shared/features/clusters/register.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { openRemote } from '../../shared/wire/remote.ts';
 import { newSigningKey, signed, startServe } from '../support/hooks.ts';
 import { accessOf } from '../support/inventory.ts';

@@ -1,4 +1,3 @@
-import { randomBytes, randomUUID } from 'node:crypto';
 import { CreateClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { CreateTopicCommand, SNSClient, SubscribeCommand } from '@aws-sdk/client-sns';
 import {
@@ -10,13 +9,14 @@ import {
 } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Topic } from 'aws-cdk-lib/aws-sns';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { Webhook } from 'standardwebhooks';
 import { ACCOUNT, REGION } from '../../lab/servers/aws.ts';
 import { loadStatus } from '../../shared/features/common/status.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
 import { createTrial, loadTrials } from '../../shared/features/selftest/store.ts';
-import { NAMESPACE, SECRET } from '../../shared/ports/services/kube.ts';
-import { CURRENT_STAGE, nameInArn } from '../../shared/ports/services/secrets.ts';
+import { CURRENT_STAGE, nameInArn } from '../../shared/model/aws/secrets.ts';
+import { NAMESPACE, SECRET } from '../../shared/model/kube.ts';
 import { startChatHook } from '../support/chat-hook.ts';
 import { permits } from '../support/iam-simulator.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';

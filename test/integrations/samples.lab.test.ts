@@ -1,6 +1,6 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { documentsIn, installCrds, knownCrds, upstream } from '../../lab/crds.ts';
 import { startGarage } from '../../lab/integrations/garage/server.ts';
 import { refsOf } from '../../shared/integrations/config-connector/map-entries.ts';
@@ -10,8 +10,8 @@ import {
   GARAGE_CLUSTER,
 } from '../../shared/integrations/garage/resources.ts';
 import { FLEET_CLUSTER } from '../../shared/integrations/rancher-fleet/resources.ts';
-import { parseDuration } from '../../shared/ports/duration.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { parseDuration } from '../../shared/model/duration.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { deployment, describeLab, lab } from '../support/lab.ts';
 import { secretManifest, secretTexts } from '../support/objects.ts';
 

@@ -1,7 +1,7 @@
 import { CreateClusterCommand, DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { beforeAll, expect, test } from '@jest/globals';
-import { Unreachable } from '../../shared/ports/errors.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 
 describeLab('the lab', () => {

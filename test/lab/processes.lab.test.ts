@@ -1,15 +1,15 @@
+import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
 import { installTools, NotInstallable } from '../../lab/servers/install.ts';
 import { startCluster, startEtcd } from '../../lab/servers/kubernetes.ts';
 import { freePort, outputOf, scratchFolder, startServer } from '../../lab/servers/process.ts';
 import { dial } from '../../shared/adapters/kube/client.ts';
-import { Unreachable } from '../../shared/ports/errors.ts';
-import { NAMESPACE } from '../../shared/ports/services/kube.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
+import { NAMESPACE } from '../../shared/model/kube.ts';
 import { describeLab, eventually, lab } from '../support/lab.ts';
 
 let scratch;

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { cachingReader } from '../../library/cache.ts';
-import { HOUR, MINUTE, SECOND, timestamp } from '../../shared/ports/duration.ts';
+import { HOUR, MINUTE, SECOND, timestamp } from '../../shared/model/duration.ts';
 
 function setUp(lifetime: number | undefined, maxAge = 5 * MINUTE) {
   const mirror = { now: 0, number: 1, expiresAt: lifetime, reads: 0, down: false };

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { stackOf } from '../../shared/ports/bugs.ts';
-import { InputError, Refused, Unreachable } from '../../shared/ports/errors.ts';
+import { stackOf } from '../../shared/model/bugs.ts';
+import { InputError, Refused, Unreachable } from '../../shared/model/errors.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 test.each([new Error('x'), new InputError('x'), new Unreachable('x'), new Refused(403, 'x'), 'x', undefined])(

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { digest, digestBeside } from '../../shared/ports/formats/hash.ts';
+import { digest, digestBeside } from '../../shared/lib/hash.ts';
 
 // Records hold these digests, so another value would make every slot look edited.
 test('digestBeside gives what digest gives, the first time and again', () => {

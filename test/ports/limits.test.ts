@@ -1,13 +1,13 @@
+import { expect, test } from '@jest/globals';
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
-import { expect, test } from '@jest/globals';
 import { loadConfig } from '../../shared/config/load.ts';
 import { loadInventory } from '../../shared/core/inventory/inventory.ts';
 import { FORMAT } from '../../shared/core/store/rows.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
-import { readKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { readKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { envelopesFor, messageSchema } from '../../shared/ports/services/queue.ts';
+import { envelopesFor, messageSchema } from '../../shared/model/messages/queue.ts';
 
 const MESSAGES = [
   ['edge', { cluster: 'edge' }],

@@ -1,4 +1,4 @@
-import { Throttled, Unreachable } from '../../shared/ports/errors.ts';
+import { Throttled, Unreachable } from '../../shared/model/errors.ts';
 import type { Call, Worker } from './call.ts';
 import { MAX_LATENESS, SECOND, type Ailment, type Effect, type Trap, type Weather } from './history.ts';
 import type { Random } from './random.ts';

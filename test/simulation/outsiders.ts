@@ -1,9 +1,9 @@
 import type { MemoryCluster } from '../../lab/memory/cluster.ts';
 import { VALUES_TYPE } from '../../shared/integrations/rancher-fleet/resources.ts';
-import { MARK } from '../../shared/ports/marks.ts';
-import { clusterSecretName } from '../../shared/ports/names.ts';
-import { SECRET, SERVICE_ACCOUNT, type ObjectRef } from '../../shared/ports/services/kube.ts';
-import { CURRENT_STAGE } from '../../shared/ports/services/secrets.ts';
+import { CURRENT_STAGE } from '../../shared/model/aws/secrets.ts';
+import { SECRET, SERVICE_ACCOUNT, type ObjectRef } from '../../shared/model/kube.ts';
+import { MARK } from '../../shared/model/marks.ts';
+import { clusterSecretName } from '../../shared/model/names.ts';
 import { nameOf } from './checker/roster.ts';
 import { ACCESS, AWS, type SlotWish, type Wishes } from './checker/wishes.ts';
 import {

@@ -1,7 +1,7 @@
 import { loadInventory } from '../../shared/core/inventory/inventory.ts';
 import { statusOf as statusFrom } from '../../shared/core/status/fleet.ts';
 import { loadRecords, loadStatus } from '../../shared/features/common/status.ts';
-import type { Status } from '../../shared/ports/status.ts';
+import type { Status } from '../../shared/model/status.ts';
 import { judgeStatus } from './checker/claims.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
 import { BeyondPromises, Violation } from './checker/facts.ts';

@@ -1,7 +1,7 @@
 import type { MemorySecrets } from '../../lab/memory/secrets.ts';
 import type { Ecr } from '../../shared/integrations/ecr/api.ts';
 import type { Eks } from '../../shared/integrations/eks/api.ts';
-import { Refused, Unreachable } from '../../shared/ports/errors.ts';
+import { Refused, Unreachable } from '../../shared/model/errors.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import type { Http, HttpRequest } from '../../shared/ports/services/http.ts';
 import type { Kube } from '../../shared/ports/services/kube.ts';

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import type { MemoryCluster } from '../../lab/memory/cluster.ts';
 import { accessObjects, fixedPermissions } from '../../shared/features/common/access-objects.ts';
-import { ownerLabels } from '../../shared/ports/marks.ts';
-import type { Deployment } from '../../shared/ports/names.ts';
-import { accessRoleName } from '../../shared/ports/rights.ts';
-import { CLUSTER_ROLE } from '../../shared/ports/services/kube.ts';
+import { CLUSTER_ROLE } from '../../shared/model/kube.ts';
+import { ownerLabels } from '../../shared/model/marks.ts';
+import type { Deployment } from '../../shared/model/names.ts';
+import { accessRoleName } from '../../shared/model/rights.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 
 // tokenwheel's own rights in a cluster, as they were given and as people change them.

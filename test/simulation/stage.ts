@@ -13,28 +13,28 @@ import { MemoryCluster } from '../../lab/memory/cluster.ts';
 import { MemorySecrets } from '../../lab/memory/secrets.ts';
 import { MemoryTable } from '../../lab/memory/table.ts';
 
-import { startSweep } from '../../shared/core/cleanup/sweep.ts';
 import { compileStored } from '../../shared/config/compile.ts';
+import { startSweep } from '../../shared/core/cleanup/sweep.ts';
+import type { Clock } from '../../shared/lib/clock.ts';
+import { InputError, messageOf } from '../../shared/model/errors.ts';
+import { messageFor } from '../../shared/model/messages/queue.ts';
+import { deploymentOf } from '../../shared/model/names.ts';
 import type { Config } from '../../shared/ports/config.ts';
-import { InputError, messageOf } from '../../shared/ports/errors.ts';
+import type { EngineDeps, StoreDeps } from '../../shared/ports/services/deps.ts';
 import type { Http } from '../../shared/ports/services/http.ts';
-import { deploymentOf } from '../../shared/ports/names.ts';
-import type { StoreDeps, EngineDeps } from '../../shared/ports/services/deps.ts';
-import type { Clock } from '../../shared/ports/services/clock.ts';
-import { messageFor } from '../../shared/ports/services/queue.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import type { Call, Worker } from './call.ts';
 import { judgeBadInput } from './checker/answers.ts';
-import { nameOf, registrationOf, REGISTRATIONS } from './checker/roster.ts';
 import { Violation } from './checker/facts.ts';
+import { nameOf, registrationOf, REGISTRATIONS } from './checker/roster.ts';
 import { Watch } from './checker/watch.ts';
+import { reconcileAtGoogle, rollOut } from './controllers.ts';
 import { Faults } from './faults.ts';
 import { HOUR, MAX_SKEW, MINUTE, SECOND, type History } from './history.ts';
-import { reconcileAtGoogle, rollOut } from './controllers.ts';
 import { portsOf, type Seat } from './ports.ts';
 import { Random } from './random.ts';
 import { Scheduler } from './scheduler.ts';
-import { SecretsTimeline, secretNameOf } from './stale-secrets.ts';
+import { secretNameOf, SecretsTimeline } from './stale-secrets.ts';
 
 const compiled = new LRUCache<string, Config>({
   max: 500,

@@ -3,9 +3,9 @@ import { createServer } from 'node:https';
 import { send } from '../../shared/adapters/http/send.ts';
 import { dial } from '../../shared/adapters/kube/client.ts';
 import { openGarage } from '../../shared/integrations/garage/api.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { jsonOf } from '../../shared/ports/schema.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { SECRET } from '../../shared/model/kube.ts';
+import { jsonOf } from '../../shared/model/schema.ts';
 
 // A program that reads huge replies from a server of its own, and prints how each read ended. Run it with a small heap.
 

@@ -1,6 +1,6 @@
 import { rbac } from '../../shared/features/check/rbac.ts';
-import { accessAccount } from '../../shared/ports/names.ts';
-import { ACCESS_REVIEW, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { ACCESS_REVIEW, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { accessAccount } from '../../shared/model/names.ts';
 import { eventually } from './lab.ts';
 
 /** Leaves the deployment with no right in this cluster but those that `rbac --minimal` prints for its configuration. */

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { dial } from '../../shared/adapters/kube/client.ts';
-import { Throttled } from '../../shared/ports/errors.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { Throttled } from '../../shared/model/errors.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 
 // A program that reads from several clusters at once, all of them a server of its own, and keeps what it reads as a pass
 // does. Each cluster is inside its own limits. It prints how each ended. Run it with a small heap.

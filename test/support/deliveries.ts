@@ -1,8 +1,8 @@
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
 import { submitRequests } from '../../shared/core/store/requests.ts';
 import { loadStatus } from '../../shared/features/common/status.ts';
-import { Unreachable } from '../../shared/ports/errors.ts';
-import { SECRET, secretFields } from '../../shared/ports/services/kube.ts';
+import { Unreachable } from '../../shared/model/errors.ts';
+import { SECRET, secretFields } from '../../shared/model/kube.ts';
 
 const WRITES = ['create', 'apply', 'patch', 'delete'];
 

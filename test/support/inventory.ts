@@ -1,4 +1,3 @@
-import { ownerSelector } from '../../shared/ports/marks.ts';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -6,7 +5,8 @@ import {
   ROLE_BINDING,
   SECRET,
   SERVICE_ACCOUNT,
-} from '../../shared/ports/services/kube.ts';
+} from '../../shared/model/kube.ts';
+import { ownerSelector } from '../../shared/model/marks.ts';
 
 const RESOURCES = [CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT];
 

@@ -1,4 +1,4 @@
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 import { secretManifest } from './objects.ts';
 
 export const base64 = (text) => Buffer.from(text).toString('base64');

@@ -4,10 +4,10 @@ import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
 import { getValue } from '../../shared/features/credentials/get.ts';
-import { parseDuration } from '../../shared/ports/duration.ts';
-import { Refused } from '../../shared/ports/errors.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { SECRET } from '../../shared/ports/services/kube.ts';
+import { parseDuration } from '../../shared/model/duration.ts';
+import { Refused } from '../../shared/model/errors.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { SECRET } from '../../shared/model/kube.ts';
 
 export function deployer(overrides = {}) {
   return { clusters: '*', serviceAccountToken: { namespace: 'default', name: 'deployer', create: true }, ...overrides };

@@ -1,4 +1,4 @@
-import { SECRET, secretFields } from '../../shared/ports/services/kube.ts';
+import { SECRET, secretFields } from '../../shared/model/kube.ts';
 
 /** A Secret's manifest, from plain text. */
 export function secretManifest(namespace, name, texts, rest = {}) {

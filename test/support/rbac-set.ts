@@ -1,4 +1,4 @@
-import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING } from '../../shared/ports/services/kube.ts';
+import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING } from '../../shared/model/kube.ts';
 import { Random } from '../simulation/random.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';

@@ -1,5 +1,5 @@
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
-import { NAMESPACE } from '../../shared/ports/services/kube.ts';
+import { NAMESPACE } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from './memory.ts';
 
 /** Two clusters an hour after their first pass. Both slots of `web-ci` are delivered to `a`; it belongs to the team `web`. */

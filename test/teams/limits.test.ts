@@ -3,14 +3,8 @@ import fc from 'fast-check';
 import { ConfigError } from '../../shared/config/load.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { DAY, parseDuration } from '../../shared/ports/duration.ts';
-import {
-  CLUSTER_ROLE_BINDING,
-  NAMESPACE,
-  ROLE_BINDING,
-  SECRET,
-  SERVICE_ACCOUNT,
-} from '../../shared/ports/services/kube.ts';
+import { DAY, parseDuration } from '../../shared/model/duration.ts';
+import { CLUSTER_ROLE_BINDING, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { teamFile } from './draw.ts';
 import { tree } from './files.ts';
 import { DEPLOYMENT, PLATFORM, ROLE, scene } from './scene.ts';

@@ -5,7 +5,7 @@ import { inventoryUnder } from '../../shared/features/common/inventory-under.ts'
 import { plan } from '../../shared/features/plan/plan.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { byName } from '../support/objects.ts';
 import { tree } from './files.ts';
 import { PLATFORM, scene } from './scene.ts';

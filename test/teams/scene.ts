@@ -1,7 +1,7 @@
 import { apply } from '../../shared/features/apply/apply.ts';
 import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
-import { parseKubeconfig } from '../../shared/ports/formats/kubeconfig.ts';
-import { CLUSTER_ROLE, NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { CLUSTER_ROLE, NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { inMemory } from '../support/memory.ts';
 import { secretManifest } from '../support/objects.ts';
 import { tree } from './files.ts';

@@ -1,13 +1,13 @@
+import { expect, test } from '@jest/globals';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { expect, test } from '@jest/globals';
 import { readProps } from '../../infra/read-props.ts';
 import { addCluster } from '../../shared/features/clusters/register.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
-import { accessRoleName } from '../../shared/ports/rights.ts';
-import { CLUSTER_ROLE, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { CLUSTER_ROLE, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { accessRoleName } from '../../shared/model/rights.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/teams', import.meta.url));

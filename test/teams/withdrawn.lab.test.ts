@@ -4,8 +4,8 @@ import { loadHistory } from '../../shared/core/store/history.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
-import { MINUTE } from '../../shared/ports/duration.ts';
-import { ROLE_BINDING, SERVICE_ACCOUNT } from '../../shared/ports/services/kube.ts';
+import { MINUTE } from '../../shared/model/duration.ts';
+import { ROLE_BINDING, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { secretsIn } from '../support/deliveries.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 

@@ -14,9 +14,9 @@ import {
 import { objectsAtRisk, objectText, STATES, talliesOf, totalOf } from '../../../shared/features/monitor/counts.ts';
 import type { Snapshot } from '../../../shared/features/monitor/snapshot.ts';
 import { verdictOf, type Verdict } from '../../../shared/features/monitor/verdict.ts';
-import { teamOf } from '../../../shared/ports/config.ts';
-import { slotId } from '../../../shared/ports/names.ts';
-import type { ClusterStatus, DeliveryStatus, FindingStatus, SlotStatus, State } from '../../../shared/ports/status.ts';
+import { slotId } from '../../../shared/model/names.ts';
+import type { ClusterStatus, DeliveryStatus, FindingStatus, SlotStatus, State } from '../../../shared/model/status.ts';
+import { teamOf } from '../../../shared/model/teams.ts';
 import { labelsText } from '../../output/style.ts';
 
 /** The page's deliveries list the rest. */

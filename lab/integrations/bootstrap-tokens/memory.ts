@@ -1,5 +1,5 @@
-import type { Clock } from '../../../shared/ports/services/clock.ts';
-import { SECRET, secretFields } from '../../../shared/ports/services/kube.ts';
+import type { Clock } from '../../../shared/lib/clock.ts';
+import { SECRET, secretFields } from '../../../shared/model/kube.ts';
 import type { MemoryCluster } from '../../memory/cluster.ts';
 
 /** The twin of an API server's bootstrap token authenticator. Once made, its cluster takes such tokens. */

@@ -5,7 +5,8 @@ import {
   MAP_ENTRY,
   reconciliationOf,
 } from '../../../shared/integrations/config-connector/resources.ts';
-import { SECRET, type Kube, type KubeObject, type Resource } from '../../../shared/ports/services/kube.ts';
+import { SECRET, type KubeObject, type Resource } from '../../../shared/model/kube.ts';
+import type { Kube } from '../../../shared/ports/services/kube.ts';
 
 const FINALIZER = 'cnrm.cloud.google.com/finalizer';
 

@@ -1,6 +1,6 @@
 import type { Ecr } from '../../../shared/integrations/ecr/api.ts';
-import { HOUR, SECOND } from '../../../shared/ports/duration.ts';
-import type { Clock } from '../../../shared/ports/services/clock.ts';
+import type { Clock } from '../../../shared/lib/clock.ts';
+import { HOUR, SECOND } from '../../../shared/model/duration.ts';
 import type { Http } from '../../../shared/ports/services/http.ts';
 
 export const LOGIN_LIFETIME = 12 * HOUR;

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { mkdtempSync, renameSync, writeFileSync } from 'node:fs';
 import { createServer, request as httpRequest } from 'node:http';
 import { join } from 'node:path';
-import { SECOND } from '../../../shared/ports/duration.ts';
+import { SECOND } from '../../../shared/model/duration.ts';
 import { freePort, outputOf, startServer } from '../../servers/process.ts';
 import { LOGIN_LIFETIME, passwordOf } from './memory.ts';
 

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { timestamp } from '../../../shared/ports/duration.ts';
-import { Unreachable } from '../../../shared/ports/errors.ts';
-import { jsonOf } from '../../../shared/ports/schema.ts';
-import type { Clock } from '../../../shared/ports/services/clock.ts';
+import type { Clock } from '../../../shared/lib/clock.ts';
+import { timestamp } from '../../../shared/model/duration.ts';
+import { Unreachable } from '../../../shared/model/errors.ts';
+import { SECRET } from '../../../shared/model/kube.ts';
+import { jsonOf } from '../../../shared/model/schema.ts';
 import type { Http, HttpReply } from '../../../shared/ports/services/http.ts';
-import { SECRET } from '../../../shared/ports/services/kube.ts';
 import type { MemoryCluster } from '../../memory/cluster.ts';
 
 const orderSchema = z.object({

@@ -1,14 +1,9 @@
 import { hash, randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { GARAGE_ADMIN_TOKEN, OPERATOR_FINALIZER } from '../../../shared/integrations/garage/resources.ts';
-import { textField } from '../../../shared/ports/fields.ts';
-import {
-  SECRET,
-  secretFields,
-  type Kube,
-  type KubeObject,
-  type Resource,
-} from '../../../shared/ports/services/kube.ts';
+import { textField } from '../../../shared/model/fields.ts';
+import { SECRET, secretFields, type KubeObject, type Resource } from '../../../shared/model/kube.ts';
+import type { Kube } from '../../../shared/ports/services/kube.ts';
 import { ownedBy, startController, type Controller } from '../../stand-ins/controller.ts';
 
 // A stand-in for garage-operator's GarageAdminToken controller. Like the real one it never calls Garage. Unlike it, it

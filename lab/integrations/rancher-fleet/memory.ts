@@ -1,13 +1,8 @@
 import { z } from 'zod';
 import { REGISTRATION_TOKEN, tokenStateOf } from '../../../shared/integrations/rancher-fleet/resources.ts';
-import type { Clock } from '../../../shared/ports/services/clock.ts';
-import {
-  SECRET,
-  SELF_REVIEW,
-  SERVICE_ACCOUNT,
-  type Kube,
-  type KubeObject,
-} from '../../../shared/ports/services/kube.ts';
+import type { Clock } from '../../../shared/lib/clock.ts';
+import { SECRET, SELF_REVIEW, SERVICE_ACCOUNT, type KubeObject } from '../../../shared/model/kube.ts';
+import type { Kube } from '../../../shared/ports/services/kube.ts';
 import type { MemoryCluster } from '../../memory/cluster.ts';
 import { ownedBy } from '../../stand-ins/controller.ts';
 import { accountNameOf, lifeOf, valuesSecret } from './stand-in.ts';

@@ -2,19 +2,19 @@ import { hash } from 'node:crypto';
 import { stringify } from 'yaml';
 import { z } from 'zod';
 import { REGISTRATION, REGISTRATION_TOKEN, VALUES_TYPE } from '../../../shared/integrations/rancher-fleet/resources.ts';
-import { parseDuration, timestamp } from '../../../shared/ports/duration.ts';
-import { textField } from '../../../shared/ports/fields.ts';
+import { parseDuration, timestamp } from '../../../shared/model/duration.ts';
+import { textField } from '../../../shared/model/fields.ts';
 import {
   ROLE_BINDING,
   SECRET,
   secretFields,
   SERVICE_ACCOUNT,
-  type Kube,
   type KubeObject,
   type Manifest,
   type ObjectRef,
   type Resource,
-} from '../../../shared/ports/services/kube.ts';
+} from '../../../shared/model/kube.ts';
+import type { Kube } from '../../../shared/ports/services/kube.ts';
 import { ownedBy, startController, type Controller } from '../../stand-ins/controller.ts';
 
 // A stand-in for the part of Fleet's controller that serves ClusterRegistrationTokens. It grants no registration.

@@ -6,7 +6,7 @@ import {
   waitUntilTableExists,
   type KeySchemaElement,
 } from '@aws-sdk/client-dynamodb';
-import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../ports/services/aws-calls.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
 import { TABLE_LAYOUT } from './table-layout.ts';
 
 function keySchema({ partitionKey, sortKey }: { partitionKey: string; sortKey: string }): KeySchemaElement[] {

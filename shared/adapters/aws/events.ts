@@ -1,9 +1,9 @@
-import { setMaxListeners } from 'node:events';
 import { EventBridgeClient, PutEventsCommand, type PutEventsRequestEntry } from '@aws-sdk/client-eventbridge';
+import { setMaxListeners } from 'node:events';
 import pMap from 'p-map';
-import { SECOND } from '../../ports/duration.ts';
-import { awsError, clientConfig, type AwsOptions } from '../../ports/services/aws-calls.ts';
-import { DETAIL_TYPES, EVENT_SOURCE } from '../../ports/services/bus-event.ts';
+import { awsError, clientConfig, type AwsOptions } from '../../model/aws/calls.ts';
+import { SECOND } from '../../model/duration.ts';
+import { DETAIL_TYPES, EVENT_SOURCE } from '../../model/messages/bus-event.ts';
 import type { EventBus } from '../../ports/services/deps.ts';
 
 const BATCH_SIZE = 10;

@@ -1,8 +1,8 @@
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import { z } from 'zod';
-import { InputError } from '../../ports/errors.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { awsError, clientConfig, type AwsOptions } from '../../ports/services/aws-calls.ts';
+import { awsError, clientConfig, type AwsOptions } from '../../model/aws/calls.ts';
+import { InputError } from '../../model/errors.ts';
+import { parseAs } from '../../model/schema.ts';
 
 /** Who we are and where, by the SDK's standard settings. */
 export async function callerIdentity(aws?: AwsOptions): Promise<{ account: string; region: string; arn: string }> {

@@ -1,7 +1,7 @@
 import { GetAccountSettingsCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { z } from 'zod';
-import { parseAs } from '../../ports/schema.ts';
-import { awsError, clientConfig, type AwsOptions } from '../../ports/services/aws-calls.ts';
+import { awsError, clientConfig, type AwsOptions } from '../../model/aws/calls.ts';
+import { parseAs } from '../../model/schema.ts';
 
 const settingsSchema = z.object({ AccountLimit: z.object({ UnreservedConcurrentExecutions: z.number() }) });
 

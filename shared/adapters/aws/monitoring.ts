@@ -4,9 +4,9 @@ import {
   GetMetricStatisticsCommand,
   PutMetricDataCommand,
 } from '@aws-sdk/client-cloudwatch';
-import { MINUTE } from '../../ports/duration.ts';
-import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../ports/services/aws-calls.ts';
-import { METRIC_NAMESPACE as Namespace } from '../../ports/services/metrics.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
+import { MINUTE } from '../../model/duration.ts';
+import { METRIC_NAMESPACE as Namespace } from '../../model/messages/metrics.ts';
 import type { Monitoring } from '../../ports/services/monitoring.ts';
 
 function failedAt(call: string): (error: unknown) => never {

@@ -1,5 +1,5 @@
 import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
-import { awsError, clientConfig } from '../../ports/services/aws-calls.ts';
+import { awsError, clientConfig } from '../../model/aws/calls.ts';
 
 /** The text of an object in S3. */
 export async function readObject(Bucket: string, Key: string): Promise<string> {

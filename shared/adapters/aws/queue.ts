@@ -1,17 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   ChangeMessageVisibilityCommand,
   GetQueueUrlCommand,
   SendMessageBatchCommand,
   SQSClient,
 } from '@aws-sdk/client-sqs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { SECOND } from '../../ports/duration.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { withRetries } from '../../ports/retry.ts';
-import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../ports/services/aws-calls.ts';
+import { digest } from '../../lib/hash.ts';
+import { withRetries } from '../../lib/retry.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
+import { SECOND } from '../../model/duration.ts';
+import { envelopesFor, type Envelope } from '../../model/messages/queue.ts';
 import type { Queue } from '../../ports/services/deps.ts';
-import { envelopesFor, type Envelope } from '../../ports/services/queue.ts';
 
 const BATCH_SIZE = 10;
 const ATTEMPTS = 3;

@@ -20,9 +20,10 @@ import {
   type Tag,
 } from '@aws-sdk/client-secrets-manager';
 import { z } from 'zod';
-import { parseAs } from '../../ports/schema.ts';
-import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../ports/services/aws-calls.ts';
-import { CURRENT_STAGE, type LinkedSecret, type SecretHead, type SecretStore } from '../../ports/services/secrets.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
+import { CURRENT_STAGE } from '../../model/aws/secrets.ts';
+import { parseAs } from '../../model/schema.ts';
+import type { LinkedSecret, SecretHead, SecretStore } from '../../ports/services/secrets.ts';
 
 const RECOVERY_DAYS = 30;
 const stagesSchema = z.record(z.string(), z.array(z.string())).optional();

@@ -1,9 +1,9 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { LRUCache } from 'lru-cache';
-import { SECOND } from '../../ports/duration.ts';
-import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../ports/services/aws-calls.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
+import { CURRENT_STAGE } from '../../model/aws/secrets.ts';
+import { SECOND } from '../../model/duration.ts';
 import type { SigningKeys } from '../../ports/services/deps.ts';
-import { CURRENT_STAGE } from '../../ports/services/secrets.ts';
 
 /** Long enough that unsigned requests cannot run up calls, and short enough that a withdrawn key soon stops working. */
 const KEPT = 5 * SECOND;

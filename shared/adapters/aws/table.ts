@@ -8,10 +8,10 @@ import {
   type QueryCommandInput,
 } from '@aws-sdk/client-dynamodb';
 import { z } from 'zod';
-import { SECOND } from '../../ports/duration.ts';
-import { InputError } from '../../ports/errors.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../ports/services/aws-calls.ts';
+import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
+import { SECOND } from '../../model/duration.ts';
+import { InputError } from '../../model/errors.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { Row, RowKey, Table } from '../../ports/services/table.ts';
 import { TABLE_LAYOUT } from './table-layout.ts';
 

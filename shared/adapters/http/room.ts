@@ -1,4 +1,4 @@
-import { Throttled } from '../../ports/errors.ts';
+import { Throttled } from '../../model/errors.ts';
 
 interface Holder {
   bytes: number;

@@ -1,12 +1,12 @@
 import http, { type Agent, type ClientRequest, type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { z } from 'zod';
-import { SECOND } from '../../ports/duration.ts';
-import { messageOf, Throttled, Unreachable } from '../../ports/errors.ts';
-import { TooLarge } from '../../ports/formats/json-bulk.ts';
-import { redact } from '../../ports/formats/redact.ts';
+import { TooLarge } from '../../lib/json-bulk.ts';
+import { redact } from '../../lib/redact.ts';
+import { droppingStale } from '../../model/aws/sockets.ts';
+import { SECOND } from '../../model/duration.ts';
+import { messageOf, Throttled, Unreachable } from '../../model/errors.ts';
 import type { HttpReply, HttpRequest } from '../../ports/services/http.ts';
-import { droppingStale } from '../../ports/services/sockets.ts';
 import { Room } from './room.ts';
 import { NoRoom, PATIENCE, Share } from './share.ts';
 

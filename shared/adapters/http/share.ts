@@ -1,6 +1,6 @@
-import { SECOND } from '../../ports/duration.ts';
-import { Throttled } from '../../ports/errors.ts';
-import { BYTES_PER_MARK, countMarks, MAX_JSON_MARKS } from '../../ports/formats/json-bulk.ts';
+import { BYTES_PER_MARK, countMarks, MAX_JSON_MARKS } from '../../lib/json-bulk.ts';
+import { SECOND } from '../../model/duration.ts';
+import { Throttled } from '../../model/errors.ts';
 import { afterNextCollection, collectGarbage, HEAP_LIMIT, heapUsed } from './heap.ts';
 
 // One budget for all that this process reads. When it is full, the connection that has read most waits for room, and

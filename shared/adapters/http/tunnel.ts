@@ -5,7 +5,7 @@ import { isIPv6, type Socket } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import socks from 'socks';
-import { messageOf } from '../../ports/errors.ts';
+import { messageOf } from '../../model/errors.ts';
 import { CALL_TIMEOUT } from './send.ts';
 
 export interface Destination {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { Refused } from '../../ports/errors.ts';
-import { parseAs } from '../../ports/schema.ts';
-import type { Resource } from '../../ports/services/kube.ts';
+import { Refused } from '../../model/errors.ts';
+import type { Resource } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
 import { errorOf, replyOf, statusAbout, stranger } from './errors.ts';
 import { call, type Answer, type Line } from './line.ts';
 

@@ -1,15 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { z } from 'zod';
-import type { Login } from '../../ports/cluster.ts';
-import { isRefused } from '../../ports/errors.ts';
-import { parseAs } from '../../ports/schema.ts';
-import {
-  kubeObjectSchema,
-  type Kube,
-  type KubeObject,
-  type ObjectRef,
-  type Resource,
-} from '../../ports/services/kube.ts';
+import type { Login } from '../../model/cluster.ts';
+import { isRefused } from '../../model/errors.ts';
+import { kubeObjectSchema, type KubeObject, type ObjectRef, type Resource } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import { Share } from '../http/share.ts';
 import { absence } from './absence.ts';
 import { errorOf, replyOf, statusAbout, statusOf, stranger } from './errors.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { Refused, Throttled, Unreachable, NotLoggedIn } from '../../ports/errors.ts';
-import { redact } from '../../ports/formats/redact.ts';
-import { mapSchema } from '../../ports/schema.ts';
-import type { Resource } from '../../ports/services/kube.ts';
+import { redact } from '../../lib/redact.ts';
+import { NotLoggedIn, Refused, Throttled, Unreachable } from '../../model/errors.ts';
+import type { Resource } from '../../model/kube.ts';
+import { mapSchema } from '../../model/schema.ts';
 import { admissionRefusalIn } from './admission.ts';
 import type { Answer } from './line.ts';
 

@@ -1,12 +1,12 @@
 import type { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Login } from '../../ports/cluster.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { checkMarks, MAX_JSON_MARKS } from '../../ports/formats/json-bulk.ts';
-import { withRetries } from '../../ports/retry.ts';
-import { jsonOf } from '../../ports/schema.ts';
+import { checkMarks, MAX_JSON_MARKS } from '../../lib/json-bulk.ts';
+import { withRetries } from '../../lib/retry.ts';
+import type { Login } from '../../model/cluster.ts';
+import { SECOND } from '../../model/duration.ts';
+import { WRITE_TIMEOUT } from '../../model/kube.ts';
+import { jsonOf } from '../../model/schema.ts';
 import type { HttpReply, HttpRequest } from '../../ports/services/http.ts';
-import { WRITE_TIMEOUT } from '../../ports/services/kube.ts';
 import { send } from '../http/send.ts';
 import type { Share } from '../http/share.ts';
 

@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { BYTES_PER_MARK, TooLarge } from '../../ports/formats/json-bulk.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { kubeObjectSchema, type KubeObject, type ListOptions, type Resource } from '../../ports/services/kube.ts';
+import { BYTES_PER_MARK, TooLarge } from '../../lib/json-bulk.ts';
+import { kubeObjectSchema, type KubeObject, type Resource } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
+import type { ListOptions } from '../../ports/services/kube.ts';
 import { absence } from './absence.ts';
 import { replyOf } from './errors.ts';
 import { call, type Answer, type Line } from './line.ts';

@@ -1,5 +1,5 @@
-import { InputError } from '../../ports/errors.ts';
-import type { Resource } from '../../ports/services/kube.ts';
+import { InputError } from '../../model/errors.ts';
+import type { Resource } from '../../model/kube.ts';
 
 /** A name from a cluster or a user stays one segment: it can never lead to another object. */
 function segment(name: string): string {

@@ -5,8 +5,8 @@ import { isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { checkServerIdentity, connect, createSecureContext, rootCertificates, type ConnectionOptions } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
-import type { Login } from '../../ports/cluster.ts';
-import { InputError } from '../../ports/errors.ts';
+import type { Login } from '../../model/cluster.ts';
+import { InputError } from '../../model/errors.ts';
 import { CALL_TIMEOUT } from '../http/send.ts';
 import { tunnel } from '../http/tunnel.ts';
 

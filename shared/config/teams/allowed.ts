@@ -1,4 +1,4 @@
-import type { Problem } from '../../ports/schema.ts';
+import type { Problem } from '../../model/schema.ts';
 import {
   beyond,
   closedText,

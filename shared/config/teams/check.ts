@@ -1,9 +1,9 @@
-import type { Host } from '../../ports/cluster.ts';
-import { teamOf, type Config } from '../../ports/config.ts';
-import { formatDuration, parseDuration } from '../../ports/duration.ts';
-import { suggest } from '../../ports/errors.ts';
-import { problemIf, type Problem } from '../../ports/schema.ts';
-import { teamFor } from '../../ports/teams.ts';
+import type { Host } from '../../model/cluster.ts';
+import { formatDuration, parseDuration } from '../../model/duration.ts';
+import { suggest } from '../../model/errors.ts';
+import { problemIf, type Problem } from '../../model/schema.ts';
+import { teamFor, teamOf } from '../../model/teams.ts';
+import type { Config } from '../../ports/config.ts';
 import { under, type CheckContext } from '../check-context.ts';
 import { checkAllowed } from './allowed.ts';
 import { inNamespaces, type Limits } from './limits.ts';

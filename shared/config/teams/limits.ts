@@ -1,7 +1,7 @@
-import { parseDuration } from '../../ports/duration.ts';
-import { matchesGlob } from '../../ports/formats/glob.ts';
-import { hasNamespace, isAccessNamespace } from '../../ports/teams.ts';
-import { placeholdersOf } from '../../ports/template.ts';
+import { matchesGlob } from '../../lib/glob.ts';
+import { parseDuration } from '../../model/duration.ts';
+import { hasNamespace, isAccessNamespace } from '../../model/teams.ts';
+import { placeholdersOf } from '../../model/template.ts';
 
 // One value against one of a team's limits. Each check gives the refusal, or nothing.
 

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { teamOf } from '../../ports/config.ts';
-import { matchesGlob } from '../../ports/formats/glob.ts';
-import { problemIf, type Problem } from '../../ports/schema.ts';
-import { refText } from '../../ports/services/kube.ts';
-import { nameInArn } from '../../ports/services/secrets.ts';
+import { matchesGlob } from '../../lib/glob.ts';
+import { nameInArn } from '../../model/aws/secrets.ts';
+import { refText } from '../../model/kube.ts';
+import { problemIf, type Problem } from '../../model/schema.ts';
+import { teamOf } from '../../model/teams.ts';
 import type { CheckContext } from '../check-context.ts';
 import type { CredentialDocument } from '../schema.ts';
 import { secretsRead } from '../secrets-read.ts';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { durationSchema } from '../../ports/duration.ts';
-import { nameSchema, secretNameSchema } from '../../ports/names.ts';
-import { selectorSchema } from '../../ports/selector.ts';
+import { durationSchema } from '../../model/duration.ts';
+import { nameSchema, secretNameSchema } from '../../model/names.ts';
+import { selectorSchema } from '../../model/selector.ts';
 import { DEFAULT_SOURCES, OPEN_SOURCES } from './allowed.ts';
 
 export const filesSchema: z.ZodArray<z.ZodString> = z.array(z.string().min(1));

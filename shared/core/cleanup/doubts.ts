@@ -1,9 +1,9 @@
-import { teamOf } from '../../ports/config.ts';
-import { suggest } from '../../ports/errors.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
-import { matcherOf, type Matcher } from '../../ports/selector.ts';
-import type { Team } from '../../ports/settings.ts';
+import { digest } from '../../lib/hash.ts';
+import { suggest } from '../../model/errors.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
+import { matcherOf, type Matcher } from '../../model/selector.ts';
+import type { Team } from '../../model/settings.ts';
+import { teamOf } from '../../model/teams.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 
 /** A declaration whose choice of clusters looks like a typo. */

@@ -1,8 +1,9 @@
-import { claimsOf } from '../../ports/formats/jwt.ts';
-import { MARK, ownerSelector } from '../../ports/marks.ts';
-import { accessAccount, type Deployment } from '../../ports/names.ts';
-import { accessRoleName, isOwnRole } from '../../ports/rights.ts';
-import { CLUSTER_ROLE, SECRET, type Kube, type KubeObject } from '../../ports/services/kube.ts';
+import { claimsOf } from '../../model/formats/jwt.ts';
+import { CLUSTER_ROLE, SECRET, type KubeObject } from '../../model/kube.ts';
+import { MARK, ownerSelector } from '../../model/marks.ts';
+import { accessAccount, type Deployment } from '../../model/names.ts';
+import { accessRoleName, isOwnRole } from '../../model/rights.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 
 // Taking down tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
 

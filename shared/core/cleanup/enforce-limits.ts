@@ -1,10 +1,10 @@
-import { SECOND } from '../../ports/duration.ts';
-import { digest } from '../../ports/formats/hash.ts';
+import { digest } from '../../lib/hash.ts';
+import { SECOND } from '../../model/duration.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { refText } from '../../model/kube.ts';
+import type { Team } from '../../model/settings.ts';
+import type { Origin } from '../../model/slot.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { refText } from '../../ports/services/kube.ts';
-import type { Team } from '../../ports/settings.ts';
-import type { Origin } from '../../ports/slot.ts';
 import { isMinter, type Mark } from '../../ports/source.ts';
 import { sourceRecord } from '../deliveries/examine.ts';
 import { progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';

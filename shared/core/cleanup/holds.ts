@@ -1,9 +1,9 @@
-import { MINUTE } from '../../ports/duration.ts';
-import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind, slotId } from '../../ports/names.ts';
+import { nameInArn } from '../../model/aws/secrets.ts';
+import { MINUTE } from '../../model/duration.ts';
+import { refText } from '../../model/kube.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind, slotId } from '../../model/names.ts';
+import { isLentTo, maySucceed, teamFor } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { refText } from '../../ports/services/kube.ts';
-import { nameInArn } from '../../ports/services/secrets.ts';
-import { isLentTo, maySucceed, teamFor } from '../../ports/teams.ts';
 import { headKeyOf, isHeadKey } from '../deliveries/fan-out.ts';
 import type { WantedDelivery } from '../deliveries/wanted.ts';
 import type { Inventory } from '../inventory/inventory.ts';

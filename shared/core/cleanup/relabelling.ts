@@ -1,4 +1,4 @@
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import { isSlotLostByLabels, relabelledFor } from './withdrawn.ts';

@@ -1,11 +1,11 @@
-import { Pending } from '../../ports/errors.ts';
+import { nameInArn } from '../../model/aws/secrets.ts';
+import { Pending } from '../../model/errors.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { MARK } from '../../model/marks.ts';
+import type { Origin } from '../../model/slot.ts';
+import { maySucceed } from '../../model/teams.ts';
 import { sourceOf } from '../../ports/integration.ts';
-import { MARK } from '../../ports/marks.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { nameInArn } from '../../ports/services/secrets.ts';
-import type { Origin } from '../../ports/slot.ts';
 import { isMinter } from '../../ports/source.ts';
-import { maySucceed } from '../../ports/teams.ts';
 import { expand, type Wanted } from '../reconcile/expand.ts';
 import type { PassActor, PassReader, PassScope } from '../reconcile/roles.ts';
 import { isMirrorOf } from '../slots/mirror.ts';

@@ -1,4 +1,4 @@
-import { digest } from '../../ports/formats/hash.ts';
+import { digest } from '../../lib/hash.ts';
 import { tryStep, type Attempt } from '../reconcile/progress.ts';
 import type { PassActor, PassWriter } from '../reconcile/roles.ts';
 import { listMarks } from '../slots/observe.ts';

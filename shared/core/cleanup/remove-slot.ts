@@ -1,5 +1,5 @@
-import { isRefused, PassLost, Pending, reasonOf } from '../../ports/errors.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { isRefused, PassLost, Pending, reasonOf } from '../../model/errors.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { addressOf, isSameAddress } from '../inventory/former/address.ts';
 import { ownMarks, requireMovedOn } from '../inventory/former/serve.ts';
 import {

@@ -1,9 +1,9 @@
+import { isSameJson } from '../../lib/hash.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { refText } from '../../model/kube.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Fate } from '../../ports/delivery.ts';
-import { isSameJson } from '../../ports/formats/hash.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { refText } from '../../ports/services/kube.ts';
 import { answersFor, isHeadKey } from '../deliveries/fan-out.ts';
 import { requireMovedOn } from '../inventory/former/serve.ts';
 import { isBackingOff, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';

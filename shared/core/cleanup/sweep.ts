@@ -1,8 +1,8 @@
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { refText } from '../../model/kube.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import type { Settings } from '../../model/settings.ts';
+import { teamFor } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { refText } from '../../ports/services/kube.ts';
-import type { Settings } from '../../ports/settings.ts';
-import { teamFor } from '../../ports/teams.ts';
 import { isHeadKey } from '../deliveries/fan-out.ts';
 import { droppedLinks, linkKey } from '../deliveries/links.ts';
 import { lostNamespaceTest } from '../deliveries/namespaces.ts';

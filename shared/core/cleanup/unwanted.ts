@@ -1,6 +1,6 @@
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { teamFor } from '../../ports/teams.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { teamFor } from '../../model/teams.ts';
 import { linkKey, linksAfter } from '../deliveries/links.ts';
 import { isSource } from '../deliveries/sources.ts';
 import type { Inventory } from '../inventory/inventory.ts';

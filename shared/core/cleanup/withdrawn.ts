@@ -1,14 +1,14 @@
-import type { Context } from '../slots/wanted.ts';
-import { isSameJson } from '../../ports/formats/hash.ts';
+import { isSameJson } from '../../lib/hash.ts';
+import { defaultMirrorName } from '../../model/names.ts';
+import type { Matcher } from '../../model/selector.ts';
+import type { Settings, Team } from '../../model/settings.ts';
+import type { Origin } from '../../model/slot.ts';
+import { hasNamespace, mayDeliver, teamFor } from '../../model/teams.ts';
 import { sourceOf, type Kinds } from '../../ports/integration.ts';
-import { defaultMirrorName } from '../../ports/names.ts';
-import type { Matcher } from '../../ports/selector.ts';
-import type { Settings, Team } from '../../ports/settings.ts';
-import type { Origin } from '../../ports/slot.ts';
-import { hasNamespace, mayDeliver, teamFor } from '../../ports/teams.ts';
 import { isSource } from '../deliveries/sources.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import type { Wanted } from '../reconcile/expand.ts';
+import type { Context } from '../slots/wanted.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
 import { selectorsOf } from './doubts.ts';
 

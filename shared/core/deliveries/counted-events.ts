@@ -1,5 +1,5 @@
-import { count } from '../../ports/formats/text.ts';
-import type { HistoryEvent } from '../../ports/services/history.ts';
+import { count } from '../../lib/text.ts';
+import type { HistoryEvent } from '../../model/history.ts';
 
 /** History hears once of each thing that befell a fan-out, with a count, and not once for each namespace. */
 export function counted(events: readonly HistoryEvent[]): HistoryEvent[] {

@@ -1,4 +1,5 @@
-import type { Inspection, Stamp } from '../../ports/delivery.ts';
+import type { Stamp } from '../../model/delivery.ts';
+import type { Inspection } from '../../ports/delivery.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
 import type { WantedDelivery } from './wanted.ts';
 

@@ -1,6 +1,6 @@
+import { Pending } from '../../model/errors.ts';
+import { slotId } from '../../model/names.ts';
 import type { Content, Inspection } from '../../ports/delivery.ts';
-import { Pending } from '../../ports/errors.ts';
-import { slotId } from '../../ports/names.ts';
 import { isBackingOff, nextAttemptAt } from '../reconcile/progress.ts';
 import type { PassReader, PassScope } from '../reconcile/roles.ts';
 import { readPublication, valueOnce } from '../slots/mirror.ts';

@@ -1,7 +1,7 @@
+import { digest } from '../../lib/hash.ts';
+import type { FanOut, Place } from '../../model/delivery.ts';
+import { reasonOf, suggest } from '../../model/errors.ts';
 import type { DeliveryDeclaration } from '../../ports/config.ts';
-import type { FanOut, Place } from '../../ports/delivery.ts';
-import { reasonOf, suggest } from '../../ports/errors.ts';
-import { digest } from '../../ports/formats/hash.ts';
 import { deliveryKindOf, type Kinds } from '../../ports/integration.ts';
 import type { DeliveryRecord, SlotKey } from '../store/records.ts';
 import { pickNamespaces, type Listing } from './namespaces.ts';

@@ -1,6 +1,6 @@
-import type { Stamp } from '../../ports/delivery.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { count } from '../../ports/formats/text.ts';
+import { count } from '../../lib/text.ts';
+import type { Stamp } from '../../model/delivery.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { tryStep } from '../reconcile/progress.ts';
 import type { PassReader, PassWriter } from '../reconcile/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';

@@ -1,16 +1,17 @@
 import pMap from 'p-map';
 import { z } from 'zod';
+import { matchesGlob } from '../../lib/glob.ts';
+import { digest } from '../../lib/hash.ts';
+import type { FanOut, NamespaceChoice } from '../../model/delivery.ts';
+import { isRefused } from '../../model/errors.ts';
+import type { Found } from '../../model/found.ts';
+import { NAMESPACE, permission, READ_VERBS, type KubeObject } from '../../model/kube.ts';
+import type { Labels } from '../../model/names.ts';
+import { howToGrant } from '../../model/rights.ts';
+import { labelKeysOf, matcherOf } from '../../model/selector.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { FinderDeclaration } from '../../ports/config.ts';
-import type { FanOut, NamespaceChoice } from '../../ports/delivery.ts';
-import { isRefused } from '../../ports/errors.ts';
-import type { Finder, Found } from '../../ports/finder.ts';
-import { matchesGlob } from '../../ports/formats/glob.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import type { Labels } from '../../ports/names.ts';
-import { howToGrant } from '../../ports/rights.ts';
-import { labelKeysOf, matcherOf } from '../../ports/selector.ts';
-import { NAMESPACE, permission, READ_VERBS, type KubeObject } from '../../ports/services/kube.ts';
+import type { Finder } from '../../ports/finder.ts';
 import type { DeliveryRecord } from '../store/records.ts';
 
 // A cluster's namespaces are found like any other object, and kept on record, so that `expand` stays pure.

@@ -1,7 +1,7 @@
-import { Occupied } from '../../ports/delivery.ts';
-import { Pending } from '../../ports/errors.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { refText } from '../../ports/services/kube.ts';
+import { Occupied } from '../../model/delivery.ts';
+import { Pending } from '../../model/errors.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { refText } from '../../model/kube.ts';
 import { selectorsOf } from '../cleanup/doubts.ts';
 import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../reconcile/roles.ts';

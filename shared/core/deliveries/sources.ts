@@ -1,10 +1,10 @@
-import type { Context } from '../slots/wanted.ts';
+import { refText } from '../../model/kube.ts';
+import { maySucceed } from '../../model/teams.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
-import { refText } from '../../ports/services/kube.ts';
 import { isMinter } from '../../ports/source.ts';
-import { maySucceed } from '../../ports/teams.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import type { Wanted } from '../reconcile/expand.ts';
+import type { Context } from '../slots/wanted.ts';
 import type { DeliveryRecord } from '../store/records.ts';
 import type { WantedDelivery } from './wanted.ts';
 

@@ -1,18 +1,13 @@
 import { z } from 'zod';
-import type { Cluster, Host } from '../../ports/cluster.ts';
+import { digest } from '../../lib/hash.ts';
+import type { Cluster, Host } from '../../model/cluster.ts';
+import { parcelVariables, type DeliverySpec, type Place } from '../../model/delivery.ts';
+import { reasonOf } from '../../model/errors.ts';
+import { refText } from '../../model/kube.ts';
+import { hasNamespace } from '../../model/teams.ts';
 import type { DeliveryDeclaration } from '../../ports/config.ts';
-import {
-  parcelVariables,
-  type DeliveryKind,
-  type DeliverySpec,
-  type Parcel,
-  type Place,
-} from '../../ports/delivery.ts';
-import { reasonOf } from '../../ports/errors.ts';
-import { digest } from '../../ports/formats/hash.ts';
+import type { DeliveryKind, Parcel } from '../../ports/delivery.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
-import { refText } from '../../ports/services/kube.ts';
-import { hasNamespace } from '../../ports/teams.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import { hostsOf, type Context } from '../slots/wanted.ts';
 import type { FoundRecord, SlotKey } from '../store/records.ts';

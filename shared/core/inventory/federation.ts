@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import type { Cluster } from '../../ports/cluster.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { TOKEN_REVIEW } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
 import { connectorOf, type Kinds } from '../../ports/integration.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { TOKEN_REVIEW, type Kube } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import type { ClusterRecord } from '../store/records.ts';
 
 const reviewSchema = z.object({ status: z.object({ error: z.string().default('') }) });

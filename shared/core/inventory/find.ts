@@ -1,11 +1,11 @@
-import { loggedReason } from '../../ports/bugs.ts';
-import type { Cluster } from '../../ports/cluster.ts';
+import { digest } from '../../lib/hash.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { PassLost } from '../../model/errors.ts';
+import { foundSchema, type Found } from '../../model/found.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { FinderDeclaration } from '../../ports/config.ts';
-import { PassLost } from '../../ports/errors.ts';
-import { foundSchema, type Found } from '../../ports/finder.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
 import { isNamespaceFinder } from '../deliveries/namespaces.ts';
 import { expand } from '../reconcile/expand.ts';
 import type { Pass } from '../reconcile/pass.ts';

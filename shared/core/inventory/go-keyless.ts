@@ -1,9 +1,10 @@
-import type { Cluster } from '../../ports/cluster.ts';
-import { isRefused, isRejectedLogin, PassLost, reasonOf } from '../../ports/errors.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
-import { accessRoleName } from '../../ports/rights.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { NAMESPACE, whoIs, type Kube } from '../../ports/services/kube.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { isRefused, isRejectedLogin, PassLost, reasonOf } from '../../model/errors.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { NAMESPACE } from '../../model/kube.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { accessRoleName } from '../../model/rights.ts';
+import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { revokeAccess, tearDownAccess } from '../cleanup/end-access.ts';
 import type { PassReader, PassWriter } from '../reconcile/roles.ts';
 import type { Membership } from '../store/records.ts';

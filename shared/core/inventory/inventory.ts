@@ -1,13 +1,13 @@
-import { AWS_HOST, type Cluster } from '../../ports/cluster.ts';
+import { withRetries } from '../../lib/retry.ts';
+import { together } from '../../lib/together.ts';
+import { AWS_HOST, type Cluster } from '../../model/cluster.ts';
+import { AWS_CLUSTER, nameBehind } from '../../model/names.ts';
+import type { Matcher } from '../../model/selector.ts';
 import type { Config } from '../../ports/config.ts';
-import { AWS_CLUSTER, nameBehind } from '../../ports/names.ts';
-import { withRetries } from '../../ports/retry.ts';
-import type { Matcher } from '../../ports/selector.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Table } from '../../ports/services/table.ts';
 import { documentHeads, DocumentMoved, readDocument, type DocumentType } from '../store/documents.ts';
 import { appliedSchema, membershipSchema, type Applied, type Membership } from '../store/records.ts';
-import { together } from '../store/together.ts';
 
 export const CONFIGURATION: DocumentType<Applied> = { name: 'configuration', schema: appliedSchema };
 export const MEMBERSHIP: DocumentType<Membership> = { name: 'inventory', schema: membershipSchema };

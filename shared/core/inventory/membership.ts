@@ -1,11 +1,11 @@
 import pMap, { pMapSkip } from 'p-map';
-import type { Cluster } from '../../ports/cluster.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { labelsIn, MARK } from '../../ports/marks.ts';
-import { clusterSecretName, nameSchema } from '../../ports/names.ts';
+import { digest } from '../../lib/hash.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { labelsIn, MARK } from '../../model/marks.ts';
+import { clusterSecretName, nameSchema } from '../../model/names.ts';
+import type { Settings } from '../../model/settings.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
-import type { Settings } from '../../ports/settings.ts';
 import { modifyDocument } from '../store/documents.ts';
 import type { Membership } from '../store/records.ts';
 import { loadRequests } from '../store/requests.ts';

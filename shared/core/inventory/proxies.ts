@@ -1,9 +1,9 @@
-import type { Cluster } from '../../ports/cluster.ts';
-import { InputError } from '../../ports/errors.ts';
-import { chosenMark } from '../../ports/marks.ts';
-import { nameBehind, type Labels } from '../../ports/names.ts';
-import type { Settings } from '../../ports/settings.ts';
-import { placeholdersOf, render } from '../../ports/template.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { InputError } from '../../model/errors.ts';
+import { chosenMark } from '../../model/marks.ts';
+import { nameBehind, type Labels } from '../../model/names.ts';
+import type { Settings } from '../../model/settings.ts';
+import { placeholdersOf, render } from '../../model/template.ts';
 
 type Routed = Pick<Cluster, 'name' | 'labels' | 'origin' | 'chosen'>;
 

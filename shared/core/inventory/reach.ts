@@ -1,17 +1,11 @@
 import { X509Certificate } from 'node:crypto';
-import {
-  endpointOf,
-  type Cluster,
-  type Connection,
-  type HubSecret,
-  type Login,
-  type StoredLogin,
-} from '../../ports/cluster.ts';
-import { InputError, messageOf, NotTried, NoWayIn, Throttled, Unreachable } from '../../ports/errors.ts';
-import { claimsOf } from '../../ports/formats/jwt.ts';
+import { endpointOf, type Cluster, type HubSecret, type Login, type StoredLogin } from '../../model/cluster.ts';
+import { InputError, messageOf, NotTried, NoWayIn, Throttled, Unreachable } from '../../model/errors.ts';
+import { claimsOf } from '../../model/formats/jwt.ts';
+import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
+import type { Connection } from '../../ports/connector.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { refText, SECRET, type KubeObject } from '../../ports/services/kube.ts';
 import type { Inventory } from './inventory.ts';
 import { proxyOf } from './proxies.ts';
 

@@ -1,4 +1,4 @@
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import type { PassReader } from './roles.ts';
 
 /** The id of the request that `run --resync` leaves in every cluster. */

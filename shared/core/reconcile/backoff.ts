@@ -1,4 +1,4 @@
-import { MINUTE, SECOND } from '../../ports/duration.ts';
+import { MINUTE, SECOND } from '../../model/duration.ts';
 
 const FIRST_BACKOFF = 30 * SECOND;
 export const LONGEST_BACKOFF = 10 * MINUTE;

@@ -1,9 +1,9 @@
-import { DAY, SECOND } from '../../ports/duration.ts';
-import { reasonOf } from '../../ports/errors.ts';
-import { fraction } from '../../ports/formats/hash.ts';
-import { AWS_CLUSTER, slotId } from '../../ports/names.ts';
-import type { HistoryEvent } from '../../ports/services/history.ts';
-import type { DeliveryStatus, Status } from '../../ports/status.ts';
+import { fraction } from '../../lib/hash.ts';
+import { DAY, SECOND } from '../../model/duration.ts';
+import { reasonOf } from '../../model/errors.ts';
+import type { HistoryEvent } from '../../model/history.ts';
+import { AWS_CLUSTER, slotId } from '../../model/names.ts';
+import type { DeliveryStatus, Status } from '../../model/status.ts';
 import { isToClear } from '../cleanup/remove-slot.ts';
 import { letFormerGo } from '../inventory/former/serve.ts';
 import { recordOutcomes } from '../requests/outcomes.ts';

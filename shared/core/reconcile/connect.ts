@@ -1,8 +1,8 @@
-import type { Cluster } from '../../ports/cluster.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { isRefused, NoWayIn, Unreachable, isRejectedLogin } from '../../ports/errors.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
-import { NAMESPACE } from '../../ports/services/kube.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { SECOND } from '../../model/duration.ts';
+import { isRefused, isRejectedLogin, NoWayIn, Unreachable } from '../../model/errors.ts';
+import { NAMESPACE } from '../../model/kube.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
 import { whyRejected } from '../inventory/federation.ts';
 import { addressOf, isSameAddress } from '../inventory/former/address.ts';
 import { reach } from '../inventory/reach.ts';

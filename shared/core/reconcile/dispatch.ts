@@ -1,4 +1,4 @@
-import { MINUTE } from '../../ports/duration.ts';
+import { MINUTE } from '../../model/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 
 /** By then two ticks have sent a message for it, which is most likely still in the queue. */

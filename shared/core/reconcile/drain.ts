@@ -1,5 +1,5 @@
-import { SECOND } from '../../ports/duration.ts';
-import { isLostRace } from '../../ports/errors.ts';
+import { SECOND } from '../../model/duration.ts';
+import { isLostRace } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Schedule } from '../store/records.ts';
 import { WORTH_READING_ALL } from '../store/rows.ts';

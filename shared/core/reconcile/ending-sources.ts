@@ -1,4 +1,4 @@
-import { reasonOf } from '../../ports/errors.ts';
+import { reasonOf } from '../../model/errors.ts';
 import { idOf, sourceRecord } from '../deliveries/examine.ts';
 import type { SlotKey } from '../store/records.ts';
 import type { PassReader } from './roles.ts';

@@ -1,8 +1,8 @@
-import { AWS_HOST } from '../../ports/cluster.ts';
+import { AWS_HOST } from '../../model/cluster.ts';
+import type { FanOut } from '../../model/delivery.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
+import type { SlotDeclaration } from '../../model/slot.ts';
 import type { FinderDeclaration } from '../../ports/config.ts';
-import type { FanOut } from '../../ports/delivery.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
-import type { SlotDeclaration } from '../../ports/slot.ts';
 import { fanOut, fanOutOf } from '../deliveries/fan-out.ts';
 import { listingIn, namespaceFinderFor } from '../deliveries/namespaces.ts';
 import { sparingSources } from '../deliveries/sources.ts';

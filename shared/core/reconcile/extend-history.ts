@@ -1,6 +1,6 @@
-import { loggedReason } from '../../ports/bugs.ts';
-import { DAY, MINUTE, SECOND } from '../../ports/duration.ts';
-import { isSameJson } from '../../ports/formats/hash.ts';
+import { isSameJson } from '../../lib/hash.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import { DAY, MINUTE, SECOND } from '../../model/duration.ts';
 import { historyRowsOn, keptUntil } from '../store/history.ts';
 import { loadRetention, saveRetention, type Retention } from '../store/retention.ts';
 import type { PassScope } from './roles.ts';

@@ -1,7 +1,7 @@
-import { loggedReason } from '../../ports/bugs.ts';
-import { formatDuration, MINUTE, SECOND } from '../../ports/duration.ts';
-import { PassLost, Pending, reasonOf, Throttled } from '../../ports/errors.ts';
-import { SCHEDULE_ACTOR, type HistoryEvent } from '../../ports/services/history.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';
+import { PassLost, Pending, reasonOf, Throttled } from '../../model/errors.ts';
+import { SCHEDULE_ACTOR, type HistoryEvent } from '../../model/history.ts';
 import { SOURCE_CACHE } from '../../ports/source.ts';
 import type { Progress } from '../store/records.ts';
 import { backoff } from './backoff.ts';

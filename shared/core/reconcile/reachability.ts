@@ -1,4 +1,4 @@
-import { Unreachable } from '../../ports/errors.ts';
+import { Unreachable } from '../../model/errors.ts';
 import { whyStranded } from '../slots/record.ts';
 import { ABANDON_AFTER } from '../slots/revoke-generation.ts';
 import type { Progress, SlotRecord } from '../store/records.ts';

@@ -1,10 +1,10 @@
-import { loggedReason } from '../../ports/bugs.ts';
-import { isLostRace, NoWayIn, PassLost, Pending, reasonOf, Throttled, Unreachable } from '../../ports/errors.ts';
-import { textField } from '../../ports/fields.ts';
-import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import { isLostRace, NoWayIn, PassLost, Pending, reasonOf, Throttled, Unreachable } from '../../model/errors.ts';
+import { textField } from '../../model/fields.ts';
+import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
 import { enforceLimits, takeBackLentValues } from '../cleanup/enforce-limits.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
 import { removeUnwanted } from '../cleanup/remove.ts';

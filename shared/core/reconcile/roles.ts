@@ -1,8 +1,9 @@
+import type { Cluster } from '../../model/cluster.ts';
+import type { HistoryEvent } from '../../model/history.ts';
+import type { Settings } from '../../model/settings.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import type { Cluster, Connection } from '../../ports/cluster.ts';
+import type { Connection } from '../../ports/connector.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import type { HistoryEvent } from '../../ports/services/history.ts';
-import type { Settings } from '../../ports/settings.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import type { Agenda } from '../requests/agenda.ts';
 import type { SlotRecord } from '../store/records.ts';

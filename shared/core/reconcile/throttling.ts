@@ -1,6 +1,6 @@
-import { SECOND } from '../../ports/duration.ts';
-import { Throttled } from '../../ports/errors.ts';
-import { jitter, withRetries } from '../../ports/retry.ts';
+import { jitter, withRetries } from '../../lib/retry.ts';
+import { SECOND } from '../../model/duration.ts';
+import { Throttled } from '../../model/errors.ts';
 import type { PassScope } from './roles.ts';
 
 // Giving up on a throttled call would cost a minute, until the next tick, and often a minted value too.

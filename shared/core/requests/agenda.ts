@@ -1,5 +1,5 @@
-import { MINUTE, SECOND } from '../../ports/duration.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { MINUTE, SECOND } from '../../model/duration.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Request } from '../store/records.ts';
 import type { StoredRequest } from '../store/requests.ts';
 import { revokes } from './owed.ts';

@@ -1,4 +1,4 @@
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { loadFormers } from '../inventory/former/records.ts';
 import type { PassActor, PassScope, PassWriter } from '../reconcile/roles.ts';
 import { whyStranded } from '../slots/record.ts';

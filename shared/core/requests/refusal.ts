@@ -1,4 +1,4 @@
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import type { PassActor } from '../reconcile/roles.ts';
 import type { Revocation } from '../store/records.ts';
 

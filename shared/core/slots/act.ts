@@ -1,6 +1,6 @@
-import { MINUTE } from '../../ports/duration.ts';
-import { Pending } from '../../ports/errors.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { MINUTE } from '../../model/duration.ts';
+import { Pending } from '../../model/errors.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { isMinter } from '../../ports/source.ts';
 import { postpone, tryStep } from '../reconcile/progress.ts';
 import type { PassWriter } from '../reconcile/roles.ts';

@@ -1,4 +1,4 @@
-import { SECOND } from '../../ports/duration.ts';
+import { SECOND } from '../../model/duration.ts';
 import { isMinter } from '../../ports/source.ts';
 import type { PassScope } from '../reconcile/roles.ts';
 import type { SlotStep } from './decide.ts';

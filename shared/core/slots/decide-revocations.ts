@@ -1,12 +1,12 @@
-import { formatDuration } from '../../ports/duration.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
+import { formatDuration } from '../../model/duration.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { isMinter } from '../../ports/source.ts';
 import { earliest } from '../reconcile/progress.ts';
 import type { Revocation } from '../store/records.ts';
 import { hasEnded } from './decide.ts';
 import { liveGenerations, markForRevocation } from './record.ts';
-import type { ListedMark, SlotView, Moment } from './view.ts';
+import type { ListedMark, Moment, SlotView } from './view.ts';
 
 export interface Revocations {
   /** To go now, whatever the deliveries hold. */

@@ -1,7 +1,7 @@
-import { formatDuration, timestamp } from '../../ports/duration.ts';
-import { MARK } from '../../ports/marks.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { VERSIONS_A_DAY } from '../../ports/services/secrets.ts';
+import { VERSIONS_A_DAY } from '../../model/aws/secrets.ts';
+import { formatDuration, timestamp } from '../../model/duration.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { MARK } from '../../model/marks.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
 import { backoff } from '../reconcile/backoff.ts';
 import type { Generation, Request } from '../store/records.ts';

@@ -1,9 +1,10 @@
-import type { Stamp } from '../../ports/delivery.ts';
-import { decodeMirror, encodeMirror, type Fields } from '../../ports/fields.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { MARK } from '../../ports/marks.ts';
-import type { Deployment } from '../../ports/names.ts';
-import { MAX_SECRET_BYTES, type SecretHead, type SecretStore } from '../../ports/services/secrets.ts';
+import { digest } from '../../lib/hash.ts';
+import { MAX_SECRET_BYTES } from '../../model/aws/secrets.ts';
+import type { Stamp } from '../../model/delivery.ts';
+import { decodeMirror, encodeMirror, type Fields } from '../../model/fields.ts';
+import { MARK } from '../../model/marks.ts';
+import type { Deployment } from '../../model/names.ts';
+import type { SecretHead, SecretStore } from '../../ports/services/secrets.ts';
 import type { PassScope } from '../reconcile/roles.ts';
 import type { Generation, SlotKey, SlotRecord } from '../store/records.ts';
 import { parseVersionId, versionIdOf } from '../store/version.ts';

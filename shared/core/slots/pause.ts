@@ -1,6 +1,6 @@
-import { reasonOf } from '../../ports/errors.ts';
-import { MARK } from '../../ports/marks.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { reasonOf } from '../../model/errors.ts';
+import { MARK } from '../../model/marks.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { PassScope, PassWriter } from '../reconcile/roles.ts';
 import type { Request, SlotKey, SlotRecord } from '../store/records.ts';
 import { isMirrorOf } from './mirror.ts';

@@ -1,9 +1,10 @@
-import { formatDuration, SECOND } from '../../ports/duration.ts';
-import { Pending, Refused } from '../../ports/errors.ts';
-import { decodeMirror, type Fields } from '../../ports/fields.ts';
-import { validityOf } from '../../ports/formats/certificate.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
-import { STAGED_STAGE, type SecretHead } from '../../ports/services/secrets.ts';
+import { STAGED_STAGE } from '../../model/aws/secrets.ts';
+import { formatDuration, SECOND } from '../../model/duration.ts';
+import { Pending, Refused } from '../../model/errors.ts';
+import { decodeMirror, type Fields } from '../../model/fields.ts';
+import { validityOf } from '../../model/formats/certificate.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import type { SecretHead } from '../../ports/services/secrets.ts';
 import { isIrrevocable, isMinter, type Minter, type Reader } from '../../ports/source.ts';
 import { targetsOf } from '../deliveries/wanted.ts';
 import { tryStep } from '../reconcile/progress.ts';
@@ -16,7 +17,7 @@ import { commitJobs, momentOf, noteLanded, type SlotJob } from './job.ts';
 import { mirrorText, nextNumber, readPublication, valueOnce, wantedTags } from './mirror.ts';
 import { withIntent } from './record.ts';
 import { spentAfterPublishing } from './version-budget.ts';
-import { issuerOf, withPublication, withRecord, type SlotView, type Moment } from './view.ts';
+import { issuerOf, withPublication, withRecord, type Moment, type SlotView } from './view.ts';
 
 const LONGEST_MINT = 300 * SECOND;
 

@@ -1,9 +1,9 @@
-import { reasonOf } from '../../ports/errors.ts';
-import { matchesGlob } from '../../ports/formats/glob.ts';
-import { MARK } from '../../ports/marks.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { matchesGlob } from '../../lib/glob.ts';
+import { reasonOf } from '../../model/errors.ts';
+import { MARK } from '../../model/marks.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import type { Team } from '../../model/settings.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
-import type { Team } from '../../ports/settings.ts';
 import { teamOfSlot } from '../cleanup/withdrawn.ts';
 import type { PassReader, PassScope } from '../reconcile/roles.ts';
 import type { SlotRecord } from '../store/records.ts';

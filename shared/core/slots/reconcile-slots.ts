@@ -1,6 +1,6 @@
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { teamFor } from '../../model/teams.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
-import { teamFor } from '../../ports/teams.ts';
 import { selectorsOf } from '../cleanup/doubts.ts';
 import { earliest, isBackingOff, newSinceAfter, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
 import type { PassReader, PassScope, PassWriter } from '../reconcile/roles.ts';

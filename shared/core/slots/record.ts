@@ -1,4 +1,4 @@
-import { digest, isSameJson } from '../../ports/formats/hash.ts';
+import { digest, isSameJson } from '../../lib/hash.ts';
 import type { Mark } from '../../ports/source.ts';
 import type { Generation, Intent, Revocation, SlotRecord } from '../store/records.ts';
 import type { WantedSlot } from './wanted.ts';

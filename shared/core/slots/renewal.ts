@@ -1,8 +1,8 @@
 import { Cron } from 'croner';
-import { DAY, SECOND } from '../../ports/duration.ts';
-import { fraction } from '../../ports/formats/hash.ts';
-import type { Settings } from '../../ports/settings.ts';
-import type { SlotDeclaration } from '../../ports/slot.ts';
+import { fraction } from '../../lib/hash.ts';
+import { DAY, SECOND } from '../../model/duration.ts';
+import type { Settings } from '../../model/settings.ts';
+import type { SlotDeclaration } from '../../model/slot.ts';
 import type { SlotRecord } from '../store/records.ts';
 
 const DEFAULT_SHARE = 0.66;

@@ -1,9 +1,9 @@
-import { DAY, timestamp } from '../../ports/duration.ts';
-import { NoWayIn, reasonOf } from '../../ports/errors.ts';
-import type { Fields } from '../../ports/fields.ts';
-import { digest } from '../../ports/formats/hash.ts';
+import { digest } from '../../lib/hash.ts';
+import { DAY, timestamp } from '../../model/duration.ts';
+import { NoWayIn, reasonOf } from '../../model/errors.ts';
+import type { Fields } from '../../model/fields.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { sourceOf } from '../../ports/integration.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
 import { canRevoke, isMinter, letsIn, SOURCE_CACHE, type Minter, type SlotRef } from '../../ports/source.ts';
 import type { PassActor, PassScope } from '../reconcile/roles.ts';
 import { noteConfirmed } from '../requests/refusal.ts';

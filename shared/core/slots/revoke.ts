@@ -1,6 +1,6 @@
 import pMap, { pMapSkip } from 'p-map';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { isLentTo } from '../../ports/teams.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { isLentTo } from '../../model/teams.ts';
 import { targetsOf } from '../deliveries/wanted.ts';
 import { earliest, postpone, tryStep, WAIT_LIMIT } from '../reconcile/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../reconcile/roles.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { Pending } from '../../ports/errors.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { MARK } from '../../ports/marks.ts';
-import { jsonOf, parseAs } from '../../ports/schema.ts';
+import { digest } from '../../lib/hash.ts';
+import { Pending } from '../../model/errors.ts';
+import { MARK } from '../../model/marks.ts';
+import { jsonOf, parseAs } from '../../model/schema.ts';
 import type { Replica, ReplicaState, SecretHead, SecretStore } from '../../ports/services/secrets.ts';
 import { sharingDigest } from './mirror.ts';
 import type { WantedSlot } from './wanted.ts';

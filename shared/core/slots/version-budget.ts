@@ -1,6 +1,6 @@
-import { DAY } from '../../ports/duration.ts';
-import { VERSIONS_A_DAY } from '../../ports/services/secrets.ts';
-import type { SlotDeclaration } from '../../ports/slot.ts';
+import { VERSIONS_A_DAY } from '../../model/aws/secrets.ts';
+import { DAY } from '../../model/duration.ts';
+import type { SlotDeclaration } from '../../model/slot.ts';
 import { isMinter } from '../../ports/source.ts';
 import { revokes } from '../requests/owed.ts';
 import { renewalTime } from './renewal.ts';

@@ -1,7 +1,7 @@
-import type { Fields } from '../../ports/fields.ts';
-import type { Deployment } from '../../ports/names.ts';
+import type { Fields } from '../../model/fields.ts';
+import type { Deployment } from '../../model/names.ts';
+import type { Settings } from '../../model/settings.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
-import type { Settings } from '../../ports/settings.ts';
 import {
   canRevoke,
   isMinter,

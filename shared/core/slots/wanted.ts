@@ -1,14 +1,14 @@
-import { AWS_HOST, type Host } from '../../ports/cluster.ts';
-import { reasonOf } from '../../ports/errors.ts';
-import { digestBeside } from '../../ports/formats/hash.ts';
+import { digestBeside } from '../../lib/hash.ts';
+import { AWS_HOST, type Host } from '../../model/cluster.ts';
+import { reasonOf } from '../../model/errors.ts';
+import { inboxSecretName } from '../../model/messages/inbox.ts';
+import { ACCESS_CREDENTIAL, clusterSecretName, defaultMirrorName, secretNameSchema } from '../../model/names.ts';
+import type { SlotDeclaration } from '../../model/slot.ts';
+import { reservedPrefixOf, teamFor } from '../../model/teams.ts';
+import { render } from '../../model/template.ts';
 import { sourceOf } from '../../ports/integration.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName, defaultMirrorName, secretNameSchema } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { inboxSecretName } from '../../ports/services/inbox.ts';
-import type { SlotDeclaration } from '../../ports/slot.ts';
 import type { Source } from '../../ports/source.ts';
-import { reservedPrefixOf, teamFor } from '../../ports/teams.ts';
-import { render } from '../../ports/template.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import type { SlotKey } from '../store/records.ts';
 

@@ -1,6 +1,6 @@
-import { MINUTE, timestamp } from '../../ports/duration.ts';
-import { textField, type Fields } from '../../ports/fields.ts';
-import { isKeyOf, leafIn } from '../../ports/formats/certificate.ts';
+import { MINUTE, timestamp } from '../../model/duration.ts';
+import { textField, type Fields } from '../../model/fields.ts';
+import { isKeyOf, leafIn } from '../../model/formats/certificate.ts';
 import type { Generation } from '../store/records.ts';
 
 /** An issuer's clock may be a little ahead of ours. */

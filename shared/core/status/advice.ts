@@ -1,4 +1,4 @@
-import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind } from '../../ports/names.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind } from '../../model/names.ts';
 import type { SlotKey } from '../store/records.ts';
 
 // A message advises a command in backticks. The code that writes it seldom knows every name, and stored messages

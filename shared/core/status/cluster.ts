@@ -1,6 +1,6 @@
-import { DAY, MINUTE, timestamp } from '../../ports/duration.ts';
-import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../../ports/names.ts';
-import type { ClusterStatus, Status } from '../../ports/status.ts';
+import { DAY, MINUTE, timestamp } from '../../model/duration.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../../model/names.ts';
+import type { ClusterStatus, Status } from '../../model/status.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import { isAtRisk } from '../slots/renewal.ts';
 import type { Schedule } from '../store/records.ts';

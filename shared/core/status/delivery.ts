@@ -1,5 +1,5 @@
-import { formatDuration, timestamp } from '../../ports/duration.ts';
-import type { DeliveryStatus } from '../../ports/status.ts';
+import { formatDuration, timestamp } from '../../model/duration.ts';
+import type { DeliveryStatus } from '../../model/status.ts';
 import { sameStamp, stampOf } from '../deliveries/decide.ts';
 import type { WantedDelivery } from '../deliveries/wanted.ts';
 import { WAIT_LIMIT } from '../reconcile/progress.ts';

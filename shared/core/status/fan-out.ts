@@ -1,4 +1,4 @@
-import type { DeliveryStatus, State } from '../../ports/status.ts';
+import type { DeliveryStatus, State } from '../../model/status.ts';
 
 const WORST_FIRST: readonly State[] = ['failing', 'offline', 'pending', 'paused', 'removing', 'ready'];
 

@@ -1,5 +1,5 @@
-import { DAY } from '../../ports/duration.ts';
-import type { FindingStatus } from '../../ports/status.ts';
+import { DAY } from '../../model/duration.ts';
+import type { FindingStatus } from '../../model/status.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import type { Wanted } from '../reconcile/expand.ts';
 import { overdueReason } from '../reconcile/progress.ts';

@@ -1,6 +1,6 @@
-import { ACCESS_CREDENTIAL, AWS_CLUSTER, slotId } from '../../ports/names.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER, slotId } from '../../model/names.ts';
+import type { DeliveryStatus, Status } from '../../model/status.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { DeliveryStatus, Status } from '../../ports/status.ts';
 import type { Leftover } from '../cleanup/sweep.ts';
 import { headKeyOf, isHeadKey } from '../deliveries/fan-out.ts';
 import type { Inventory } from '../inventory/inventory.ts';

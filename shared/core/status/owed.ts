@@ -1,6 +1,6 @@
-import { formatDuration, HOUR, timestamp } from '../../ports/duration.ts';
-import { nameBehind } from '../../ports/names.ts';
-import type { OwedStatus } from '../../ports/status.ts';
+import { formatDuration, HOUR, timestamp } from '../../model/duration.ts';
+import { nameBehind } from '../../model/names.ts';
+import type { OwedStatus } from '../../model/status.ts';
 import type { Inventory } from '../inventory/inventory.ts';
 import { WAIT_LIMIT } from '../reconcile/progress.ts';
 import type { OwedValue } from '../requests/owed.ts';

@@ -1,6 +1,6 @@
-import { timestamp } from '../../ports/duration.ts';
+import { timestamp } from '../../model/duration.ts';
+import type { SlotStatus } from '../../model/status.ts';
 import { isIrrevocable } from '../../ports/source.ts';
-import type { SlotStatus } from '../../ports/status.ts';
 import { isAtRisk, isCertificateEnding } from '../slots/renewal.ts';
 import type { WantedSlot } from '../slots/wanted.ts';
 import type { Generation, SlotRecord } from '../store/records.ts';

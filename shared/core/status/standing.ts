@@ -1,5 +1,5 @@
-import { timestamp } from '../../ports/duration.ts';
-import type { State } from '../../ports/status.ts';
+import { timestamp } from '../../model/duration.ts';
+import type { State } from '../../model/status.ts';
 import { overdueReason } from '../reconcile/progress.ts';
 import type { Progress } from '../store/records.ts';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { parseAs } from '../../ports/schema.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row, RowKey } from '../../ports/services/table.ts';
 import { getParts, pack, partKeys, putParts, unpack } from './parts.ts';

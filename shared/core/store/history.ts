@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { timestamp } from '../../ports/duration.ts';
+import { timestamp } from '../../model/duration.ts';
+import { historyEventSchema, type HistoryEvent } from '../../model/history.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { historyEventSchema, type HistoryEvent } from '../../ports/services/history.ts';
 import { MAX_ROW_BYTES, type Row } from '../../ports/services/table.ts';
 import { loadInventory } from '../inventory/inventory.ts';
 import { loadRetention } from './retention.ts';

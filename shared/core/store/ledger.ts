@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import { PassLost, reasonOf } from '../../ports/errors.ts';
-import { fraction, isSameJson } from '../../ports/formats/hash.ts';
+import { fraction, isSameJson } from '../../lib/hash.ts';
+import { PassLost, reasonOf } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row, RowKey } from '../../ports/services/table.ts';
 import { discardParts, pagesIn, partKeysOf, recordsOf, stagePage } from './pages.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { Throttled } from '../../ports/errors.ts';
-import { parseAs } from '../../ports/schema.ts';
+import { Throttled } from '../../model/errors.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { MAX_ROW_BYTES, type Row, type RowKey } from '../../ports/services/table.ts';
 import { getParts, pack, partKeys, putParts, unpack } from './parts.ts';

@@ -1,4 +1,4 @@
-import { slotId } from '../../ports/names.ts';
+import { slotId } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { RowKey } from '../../ports/services/table.ts';
 import { receiptSchema, type Receipt, type SlotKey } from './records.ts';

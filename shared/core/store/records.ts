@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { accessSchema, clusterSchema } from '../../ports/cluster.ts';
-import { placeSchema, stampSchema } from '../../ports/delivery.ts';
-import { foundSchema } from '../../ports/finder.ts';
-import { originSchema } from '../../ports/slot.ts';
+import { accessSchema, clusterSchema } from '../../model/cluster.ts';
+import { placeSchema, stampSchema } from '../../model/delivery.ts';
+import { foundSchema } from '../../model/found.ts';
+import { originSchema } from '../../model/slot.ts';
 
 // What the table holds. Times are milliseconds since the epoch. None of it is a secret value.
 

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { DAY, MINUTE } from '../../ports/duration.ts';
+import { DAY, MINUTE } from '../../model/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row, RowKey } from '../../ports/services/table.ts';
 import { requestSchema, type Request } from './records.ts';

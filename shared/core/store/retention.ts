@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { DAY } from '../../ports/duration.ts';
+import { DAY } from '../../model/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { RowKey } from '../../ports/services/table.ts';
 import { loadRow, newRow } from './rows.ts';

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import type { z } from 'zod';
-import { Throttled } from '../../ports/errors.ts';
-import { jitter, withRetries } from '../../ports/retry.ts';
-import { jsonOf, parseAs } from '../../ports/schema.ts';
+import { jitter, withRetries } from '../../lib/retry.ts';
+import { Throttled } from '../../model/errors.ts';
+import { jsonOf, parseAs } from '../../model/schema.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Expected, Row, RowKey } from '../../ports/services/table.ts';
 

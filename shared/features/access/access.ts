@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { loggedReason } from '../../ports/bugs.ts';
+import { loggedReason } from '../../model/bugs.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Job } from '../common/jobs.ts';
 import { CLUSTERS_AT_ONCE } from '../common/visit.ts';

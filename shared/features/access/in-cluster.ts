@@ -1,17 +1,12 @@
 import type { z } from 'zod';
 import type { Inventory } from '../../core/inventory/inventory.ts';
-import { loggedReason } from '../../ports/bugs.ts';
-import { isRefused } from '../../ports/errors.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import { isRefused } from '../../model/errors.ts';
+import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING, type Resource } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { Exposure } from '../../ports/exposure.ts';
-import { parseAs } from '../../ports/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import {
-  CLUSTER_ROLE,
-  CLUSTER_ROLE_BINDING,
-  ROLE_BINDING,
-  type Kube,
-  type Resource,
-} from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import { visit } from '../common/visit.ts';
 import { legacyTokensOf } from './legacy-tokens.ts';
 import { bindingSchema, readersByRbac, roleSchema, type Rbac } from './rbac.ts';

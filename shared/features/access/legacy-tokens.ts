@@ -1,6 +1,7 @@
+import { matchesGlob } from '../../lib/glob.ts';
+import { SECRET } from '../../model/kube.ts';
 import { readingSecret, type Exposure } from '../../ports/exposure.ts';
-import { matchesGlob } from '../../ports/formats/glob.ts';
-import { SECRET, type Kube } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 
 const TOKEN_SECRETS = 'type=kubernetes.io/service-account-token';
 const ACCOUNT = 'kubernetes.io/service-account.name';

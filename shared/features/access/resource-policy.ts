@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { jsonOf, parseAs } from '../../ports/schema.ts';
+import { jsonOf, parseAs } from '../../model/schema.ts';
 import type { Reader } from './result.ts';
 
 // Whom a secret's resource policy lets read it. A condition is named and not judged, so a doubt leaves a reader in. Pure.

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { digest, isSameJson } from '../../ports/formats/hash.ts';
+import { digest, isSameJson } from '../../lib/hash.ts';
+import type { HistoryEvent } from '../../model/history.ts';
 import type { Kinds } from '../../ports/integration.ts';
-import type { HistoryEvent } from '../../ports/services/history.ts';
 
 /** One named thing that a configuration adds, changes or removes. */
 export interface Change extends Pick<HistoryEvent, 'credential' | 'cluster' | 'delivery'> {

@@ -4,7 +4,7 @@ import { RESYNC_REQUEST } from '../../core/reconcile/actor.ts';
 import type { Request } from '../../core/store/records.ts';
 import { loadAllRequests, submitRequests } from '../../core/store/requests.ts';
 import { loadSchedules, wake } from '../../core/store/schedule.ts';
-import type { Status } from '../../ports/status.ts';
+import type { Status } from '../../model/status.ts';
 import { work, type CommandContext } from '../common/context.ts';
 import { loadStatus } from '../common/status.ts';
 import { note } from '../history/history.ts';

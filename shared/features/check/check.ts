@@ -8,20 +8,21 @@ import { reach } from '../../core/inventory/reach.ts';
 import {
   deniedRights,
   grantAdvice,
+  neededPermissions,
   phrasesOf,
   requiredRights,
-  neededPermissions,
 } from '../../core/inventory/rights.ts';
 import type { Pass } from '../../core/reconcile/pass.ts';
 import type { PassWriter } from '../../core/reconcile/roles.ts';
 import { clusterStandingOf, clusterStatusOf } from '../../core/status/cluster.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { isRefused, isRejectedLogin, reasonOf, Unreachable } from '../../model/errors.ts';
+import type { Permission } from '../../model/kube.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
+import { isOptional, rightsOf, type Right } from '../../model/rights.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import type { Cluster } from '../../ports/cluster.ts';
-import { isRefused, reasonOf, Unreachable, isRejectedLogin } from '../../ports/errors.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
-import { isOptional, rightsOf, type Right } from '../../ports/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { type Permission, whoIs, type Kube } from '../../ports/services/kube.ts';
+import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { isMinter } from '../../ports/source.ts';
 import { inventoryUnder } from '../common/inventory-under.ts';
 import type { Job } from '../common/jobs.ts';

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { keylessOf, audienceOf } from '../../core/inventory/federation.ts';
+import { audienceOf, keylessOf } from '../../core/inventory/federation.ts';
 import { addressOf } from '../../core/inventory/former/address.ts';
 import { loginOf } from '../../core/inventory/reach.ts';
-import type { Cluster, Login } from '../../ports/cluster.ts';
-import { MINUTE } from '../../ports/duration.ts';
-import { InputError } from '../../ports/errors.ts';
-import { claimsOf } from '../../ports/formats/jwt.ts';
+import type { Cluster, Login } from '../../model/cluster.ts';
+import { MINUTE } from '../../model/duration.ts';
+import { InputError } from '../../model/errors.ts';
+import { claimsOf } from '../../model/formats/jwt.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';

@@ -1,11 +1,11 @@
 import pMap from 'p-map';
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { loadAllStates } from '../../core/store/state.ts';
-import { loggedReason } from '../../ports/bugs.ts';
-import type { Login } from '../../ports/cluster.ts';
-import { InputError } from '../../ports/errors.ts';
-import { formatKubeconfig } from '../../ports/formats/kubeconfig.ts';
-import { clusterSecretName, nameBehind, nameSchema, type Labels } from '../../ports/names.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import type { Login } from '../../model/cluster.ts';
+import { InputError } from '../../model/errors.ts';
+import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { clusterSecretName, nameBehind, nameSchema, type Labels } from '../../model/names.ts';
 import type { CommandContext } from '../common/context.ts';
 import { checkLabels, checkValid } from '../common/valid.ts';
 import { glimpse } from './earlier-cluster.ts';

@@ -8,12 +8,13 @@ import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { CLOSING_TIME } from '../../core/reconcile/pass.ts';
 import { markDueAt } from '../../core/store/schedule.ts';
 import { loadAllStates, loadState } from '../../core/store/state.ts';
-import type { Cluster, Login, StoredLogin } from '../../ports/cluster.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { InputError, isRefused } from '../../ports/errors.ts';
-import { MARK } from '../../ports/marks.ts';
+import type { Cluster, Login, StoredLogin } from '../../model/cluster.ts';
+import { SECOND } from '../../model/duration.ts';
+import { InputError, isRefused } from '../../model/errors.ts';
+import { NAMESPACE, SELF_REVIEW } from '../../model/kube.ts';
+import { MARK } from '../../model/marks.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { NAMESPACE, SELF_REVIEW, type Kube } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import { withLease } from '../common/visit.ts';
 
 // What `clusters add` finds out before it changes anything: where the name led until now, and what else leads here.

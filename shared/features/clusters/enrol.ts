@@ -1,14 +1,14 @@
+import { withRetries } from '../../lib/retry.ts';
+import type { Endpoint, Login } from '../../model/cluster.ts';
+import { MINUTE, SECOND } from '../../model/duration.ts';
+import { InputError, isRefused, isRejectedLogin, reasonOf, Refused } from '../../model/errors.ts';
+import { textField } from '../../model/fields.ts';
+import { CLUSTER_ROLE, SERVICE_ACCOUNT } from '../../model/kube.ts';
+import { helperLabels } from '../../model/marks.ts';
+import { ACCESS_CREDENTIAL, accessAccount, type Labels } from '../../model/names.ts';
+import { accessRoleName, isOwnRole } from '../../model/rights.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import type { Login, Endpoint } from '../../ports/cluster.ts';
-import { MINUTE, SECOND } from '../../ports/duration.ts';
-import { InputError, isRefused, reasonOf, Refused, isRejectedLogin } from '../../ports/errors.ts';
-import { textField } from '../../ports/fields.ts';
-import { helperLabels } from '../../ports/marks.ts';
-import { ACCESS_CREDENTIAL, accessAccount, type Labels } from '../../ports/names.ts';
-import { withRetries } from '../../ports/retry.ts';
-import { accessRoleName, isOwnRole } from '../../ports/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { CLUSTER_ROLE, SERVICE_ACCOUNT } from '../../ports/services/kube.ts';
 import { accessObjects, fixedPermissions } from '../common/access-objects.ts';
 
 // Setting up tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.

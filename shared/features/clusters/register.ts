@@ -6,14 +6,15 @@ import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadState } from '../../core/store/state.ts';
 import { parseVersionId } from '../../core/store/version.ts';
-import type { Cluster, Login, Endpoint } from '../../ports/cluster.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { InputError, isLostRace, isRefused, messageOf, reasonOf, isRejectedLogin } from '../../ports/errors.ts';
-import { formatKubeconfig, parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
-import { ACCESS_CREDENTIAL, type Labels } from '../../ports/names.ts';
-import { accessRoleName } from '../../ports/rights.ts';
+import type { Cluster, Endpoint, Login } from '../../model/cluster.ts';
+import { SECOND } from '../../model/duration.ts';
+import { InputError, isLostRace, isRefused, isRejectedLogin, messageOf, reasonOf } from '../../model/errors.ts';
+import { formatKubeconfig, parseKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { SELF_REVIEW } from '../../model/kube.ts';
+import { ACCESS_CREDENTIAL, type Labels } from '../../model/names.ts';
+import { accessRoleName } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { SELF_REVIEW, whoIs } from '../../ports/services/kube.ts';
+import { whoIs } from '../../ports/services/kube.ts';
 import type { CommandContext } from '../common/context.ts';
 import {
   dialBriefly,

@@ -1,9 +1,9 @@
 import { loadInventory } from '../../core/inventory/inventory.ts';
 import { describeRegistered, withRegistrations } from '../../core/inventory/membership.ts';
-import type { Cluster } from '../../ports/cluster.ts';
-import { InputError } from '../../ports/errors.ts';
-import { LABEL_TAG_PREFIX, labelTags, chosenTags, MARK } from '../../ports/marks.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '../../ports/names.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { InputError } from '../../model/errors.ts';
+import { chosenTags, LABEL_TAG_PREFIX, labelTags, MARK } from '../../model/marks.ts';
+import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { carryOut, type CommandContext } from '../common/context.ts';
 import { changeRegistered } from '../common/registrations.ts';

@@ -1,12 +1,12 @@
 import type { Inventory } from '../../core/inventory/inventory.ts';
 import { proxyOf } from '../../core/inventory/proxies.ts';
-import type { Endpoint, Login } from '../../ports/cluster.ts';
-import { InputError, messageOf, reasonOf, Unreachable } from '../../ports/errors.ts';
-import { checkEndpoint } from '../../ports/formats/kubeconfig.ts';
-import { chosenMark } from '../../ports/marks.ts';
-import type { Labels } from '../../ports/names.ts';
+import type { Endpoint, Login } from '../../model/cluster.ts';
+import { InputError, messageOf, reasonOf, Unreachable } from '../../model/errors.ts';
+import { checkEndpoint } from '../../model/formats/kubeconfig.ts';
+import { NAMESPACE } from '../../model/kube.ts';
+import { chosenMark } from '../../model/marks.ts';
+import type { Labels } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { NAMESPACE } from '../../ports/services/kube.ts';
 import { dialBriefly } from './earlier-cluster.ts';
 
 // The administrator and the functions may reach one cluster by different ways.

@@ -1,6 +1,3 @@
-import type { Kinds } from '../../ports/integration.ts';
-import { accessAccount, type Deployment } from '../../ports/names.ts';
-import { accessRoleName, IDENTIFY_CLUSTER, rightsOf, type Right } from '../../ports/rights.ts';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -12,7 +9,10 @@ import {
   type ObjectRef,
   type Permission,
   type Resource,
-} from '../../ports/services/kube.ts';
+} from '../../model/kube.ts';
+import { accessAccount, type Deployment } from '../../model/names.ts';
+import { accessRoleName, IDENTIFY_CLUSTER, rightsOf, type Right } from '../../model/rights.ts';
+import type { Kinds } from '../../ports/integration.ts';
 
 // The objects that give tokenwheel its own way into a cluster.
 

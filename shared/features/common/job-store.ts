@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { DAY } from '../../ports/duration.ts';
-import type { StoreDeps } from '../../ports/services/deps.ts';
-import { jobNameOf, jobPartition } from '../../ports/services/job.ts';
-import type { Row, RowKey } from '../../ports/services/table.ts';
 import { getParts, pack, partKeys, putParts, unpack } from '../../core/store/parts.ts';
 import { decodeRow, newRow, unchanged } from '../../core/store/rows.ts';
+import { DAY } from '../../model/duration.ts';
+import { jobNameOf, jobPartition } from '../../model/messages/job.ts';
+import type { StoreDeps } from '../../ports/services/deps.ts';
+import type { Row, RowKey } from '../../ports/services/table.ts';
 
 const jobSchema = z.object({
   actor: z.string(),

@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import { deleteJob, loadJob, loadPayload, saveJob, savePayload, type StoredJob } from './job-store.ts';
-import { loggedReason } from '../../ports/bugs.ts';
-import { formatDuration, SECOND } from '../../ports/duration.ts';
-import { InputError, Unreachable } from '../../ports/errors.ts';
-import { poll } from '../../ports/retry.ts';
-import { parseAs } from '../../ports/schema.ts';
+import { poll } from '../../lib/retry.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import { formatDuration, SECOND } from '../../model/duration.ts';
+import { InputError, Unreachable } from '../../model/errors.ts';
+import { jobKey, jobNameOf, type JobType } from '../../model/messages/job.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
-import { jobKey, jobNameOf, type JobType } from '../../ports/services/job.ts';
 import type { CommandContext } from './context.ts';
+import { deleteJob, loadJob, loadPayload, saveJob, savePayload, type StoredJob } from './job-store.ts';
 
 export interface Job<Args = unknown, Result = unknown> extends JobType<Args, Result> {
   run(context: CommandContext, args: Args): Promise<Result>;

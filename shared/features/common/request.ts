@@ -7,9 +7,9 @@ import { statusOf } from '../../core/status/fleet.ts';
 import type { Request, SlotKey } from '../../core/store/records.ts';
 import { loadShares, submitRequests } from '../../core/store/requests.ts';
 import { isLeased } from '../../core/store/schedule.ts';
-import { AWS_CLUSTER, slotId } from '../../ports/names.ts';
+import { AWS_CLUSTER, slotId } from '../../model/names.ts';
+import type { DeliveryStatus, SlotStatus } from '../../model/status.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { DeliveryStatus, SlotStatus } from '../../ports/status.ts';
 import { recordsOf } from './request-records.ts';
 
 /** All that is needed to follow a request: its id, and by cluster the slots that it is for (null: all of them). */

@@ -5,8 +5,8 @@ import { loadAllRequests } from '../../core/store/requests.ts';
 import { loadEach, WORTH_READING_ALL } from '../../core/store/rows.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
 import { ClusterState, loadAllStates, loadState } from '../../core/store/state.ts';
+import type { Status } from '../../model/status.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { Status } from '../../ports/status.ts';
 
 export function loadStates(deps: StoreDeps, clusters?: readonly string[]): Promise<Map<string, ClusterState>> {
   if (!clusters || clusters.length > WORTH_READING_ALL) return loadAllStates(deps);

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
-import { InputError } from '../../ports/errors.ts';
-import { LABEL_TAG_PREFIX } from '../../ports/marks.ts';
-import { labelKeySchema, labelValueSchema, type Labels } from '../../ports/names.ts';
+import { InputError } from '../../model/errors.ts';
+import { LABEL_TAG_PREFIX } from '../../model/marks.ts';
+import { labelKeySchema, labelValueSchema, type Labels } from '../../model/names.ts';
 
 /** Secrets Manager allows 50 tags, with keys of 127 characters, and some are ours. */
 const MAX_LABELS = 40;

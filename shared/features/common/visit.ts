@@ -3,9 +3,9 @@ import { connect } from '../../core/reconcile/connect.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { CLOSING_TIME, Pass } from '../../core/reconcile/pass.ts';
 import { claim, extend, release } from '../../core/store/schedule.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { Pending } from '../../ports/errors.ts';
-import { poll } from '../../ports/retry.ts';
+import { poll } from '../../lib/retry.ts';
+import { SECOND } from '../../model/duration.ts';
+import { Pending } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 
 export const CLUSTERS_AT_ONCE = 16;

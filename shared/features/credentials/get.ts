@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { mintsIrrevocably } from '../../core/requests/owed.ts';
-import { InputError } from '../../ports/errors.ts';
-import { jsonOf } from '../../ports/schema.ts';
+import { InputError } from '../../model/errors.ts';
+import { jsonOf } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { selectSlot } from '../common/select.ts';
 import { readMirror, textIn, type Mirrored } from './read-mirror.ts';

@@ -1,5 +1,5 @@
 import { namingSlot } from '../../core/status/advice.ts';
-import { InputError } from '../../ports/errors.ts';
+import { InputError } from '../../model/errors.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
 import { carryOut, type CommandContext } from '../common/context.ts';

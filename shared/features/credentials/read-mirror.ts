@@ -1,8 +1,8 @@
 import { parseVersionId, type Version } from '../../core/store/version.ts';
-import { InputError, suggest } from '../../ports/errors.ts';
-import { decodeMirror, mirrorJson, type Fields } from '../../ports/fields.ts';
-import { claimsOf } from '../../ports/formats/jwt.ts';
-import { dataMap, jsonAs } from '../../ports/schema.ts';
+import { InputError, suggest } from '../../model/errors.ts';
+import { decodeMirror, mirrorJson, type Fields } from '../../model/fields.ts';
+import { claimsOf } from '../../model/formats/jwt.ts';
+import { dataMap, jsonAs } from '../../model/schema.ts';
 import type { SecretStore } from '../../ports/services/secrets.ts';
 
 export interface Mirrored extends Version {

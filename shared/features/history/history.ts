@@ -1,9 +1,9 @@
 import { loadInventory } from '../../core/inventory/inventory.ts';
 import { appendHistory, eventAt, loadHistory, retentionOf } from '../../core/store/history.ts';
-import { formatDuration, MINUTE, timestamp } from '../../ports/duration.ts';
-import { suggest } from '../../ports/errors.ts';
+import { formatDuration, MINUTE, timestamp } from '../../model/duration.ts';
+import { suggest } from '../../model/errors.ts';
+import type { HistoryEvent } from '../../model/history.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { HistoryEvent } from '../../ports/services/history.ts';
 
 export interface HistoryFilter {
   since?: number | undefined;

@@ -7,31 +7,31 @@ import { appendHistory, eventAt } from '../../core/store/history.ts';
 import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadState } from '../../core/store/state.ts';
-import { loggedReason } from '../../ports/bugs.ts';
-import type { Login } from '../../ports/cluster.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { InputError } from '../../ports/errors.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
-import { decodeText } from '../../ports/formats/text.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName } from '../../ports/names.ts';
-import { jsonAs } from '../../ports/schema.ts';
+import { digest } from '../../lib/hash.ts';
+import { decodeText } from '../../lib/text.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import type { Login } from '../../model/cluster.ts';
+import { SECOND } from '../../model/duration.ts';
+import { InputError } from '../../model/errors.ts';
+import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { inboxSecretName } from '../../model/messages/inbox.ts';
+import { Refusal } from '../../model/messages/route.ts';
+import { ACCESS_CREDENTIAL, clusterSecretName } from '../../model/names.ts';
+import { jsonAs } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { SCHEDULE_ACTOR } from '../../ports/services/history.ts';
-import { inboxSecretName } from '../../ports/services/inbox.ts';
 import { enrol, mintAccess, type Terms } from '../clusters/enrol.ts';
 import { checkRegistrable, storeRegistration } from '../clusters/registration.ts';
-import { Refusal } from '../common/route.ts';
 import { CLUSTERS_AT_ONCE, withLease } from '../common/visit.ts';
 import {
   authenticate,
   checkApplicant,
+  chosenKeys,
   labelsFor,
   nameTaken,
   offeredLogin,
   offerIdOf,
   proveIdentity,
-  chosenKeys,
   proxyFor,
 } from './checks.ts';
 import { badToken, OFFER_LIFETIME, offerSchema, type JoinToken, type Offer } from './protocol.ts';

@@ -1,17 +1,18 @@
 import type { z } from 'zod';
 import { anchorsOf, tearDownAccess, type Anchor } from '../../core/cleanup/end-access.ts';
-import type { Login } from '../../ports/cluster.ts';
-import { HOUR, SECOND } from '../../ports/duration.ts';
-import { InputError, isRefused, reasonOf, Unreachable } from '../../ports/errors.ts';
-import { formatKubeconfig, parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
-import { MARK } from '../../ports/marks.ts';
-import type { Deployment, Labels } from '../../ports/names.ts';
-import { poll, withRetries } from '../../ports/retry.ts';
-import { jsonAs, jsonOf, parseAs, stringMap } from '../../ports/schema.ts';
+import { poll, withRetries } from '../../lib/retry.ts';
+import type { Login } from '../../model/cluster.ts';
+import { HOUR, SECOND } from '../../model/duration.ts';
+import { InputError, isRefused, reasonOf, Unreachable } from '../../model/errors.ts';
+import { formatKubeconfig, parseKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { NAMESPACE, SECRET, type KubeObject } from '../../model/kube.ts';
+import { MARK } from '../../model/marks.ts';
+import type { Deployment, Labels } from '../../model/names.ts';
+import { jsonAs, jsonOf, parseAs, stringMap } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { joinGrantSchema, joinTermsSchema, joinTokenId, type JoinGrant } from './protocol.ts';
-import { NAMESPACE, SECRET, type Kube, type KubeObject } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import { enrol } from '../clusters/enrol.ts';
+import { joinGrantSchema, joinTermsSchema, joinTokenId, type JoinGrant } from './protocol.ts';
 
 // The joining cluster's side. It has a join token and an administrator's login, and no AWS identity.
 

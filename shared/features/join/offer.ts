@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { InputError, reasonOf, Unreachable } from '../../ports/errors.ts';
-import { formatKubeconfig } from '../../ports/formats/kubeconfig.ts';
+import { MAX_SECRET_BYTES } from '../../model/aws/secrets.ts';
+import { InputError, reasonOf, Unreachable } from '../../model/errors.ts';
+import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { inboxKey, inboxSecretName } from '../../model/messages/inbox.ts';
+import { Refusal } from '../../model/messages/route.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { inboxKey, inboxSecretName } from '../../ports/services/inbox.ts';
-import { MAX_SECRET_BYTES } from '../../ports/services/secrets.ts';
-import { Refusal } from '../common/route.ts';
 import { authenticate, checkApplicant, nameTaken, offeredLogin, offerIdOf, proveIdentity, proxyFor } from './checks.ts';
 import {
   badToken,

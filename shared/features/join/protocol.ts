@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { MINUTE } from '../../ports/duration.ts';
-import { labelKeySchema, labelsSchema, nameSchema } from '../../ports/names.ts';
-import { stringMap } from '../../ports/schema.ts';
-import { Refusal } from '../common/route.ts';
+import { MINUTE } from '../../model/duration.ts';
+import { Refusal } from '../../model/messages/route.ts';
+import { labelKeySchema, labelsSchema, nameSchema } from '../../model/names.ts';
+import { stringMap } from '../../model/schema.ts';
 
 /** How long after it was made an offer is still admitted, even if its token has expired since. */
 export const OFFER_LIFETIME = 30 * MINUTE;

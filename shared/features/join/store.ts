@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { decodeRow, loadRow, modifyRow, newRow, unchanged, untilWritten } from '../../core/store/rows.ts';
-import { SECOND } from '../../ports/duration.ts';
+import { SECOND } from '../../model/duration.ts';
+import { applicantOf, inboxKey } from '../../model/messages/inbox.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { applicantOf, inboxKey } from '../../ports/services/inbox.ts';
 import { joinTokenSchema, OFFER_LIFETIME, type JoinToken } from './protocol.ts';
 
 // Three partitions, since IAM grants by partition: the function that faces the internet writes uses and offers,

@@ -1,14 +1,14 @@
 import { hash, randomBytes } from 'node:crypto';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { HOUR, SECOND, timestamp } from '../../ports/duration.ts';
-import { InputError } from '../../ports/errors.ts';
-import type { Labels } from '../../ports/names.ts';
+import { HOUR, SECOND, timestamp } from '../../model/duration.ts';
+import { InputError } from '../../model/errors.ts';
+import { inboxKey } from '../../model/messages/inbox.ts';
+import type { Labels } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { inboxKey } from '../../ports/services/inbox.ts';
-import { joinTokenId, type JoinToken } from './protocol.ts';
 import type { CommandContext } from '../common/context.ts';
 import { checkLabels } from '../common/valid.ts';
 import { note } from '../history/history.ts';
+import { joinTokenId, type JoinToken } from './protocol.ts';
 import { changeJoinToken, deleteJoinToken, loadAllWaiting, loadJoinToken, loadJoinTokens, loadUses } from './store.ts';
 
 /** Every use is kept in one row. */

@@ -1,11 +1,12 @@
 import { z } from 'zod';
+import { InputError, reasonOf } from '../../model/errors.ts';
+import { claimsOf } from '../../model/formats/jwt.ts';
+import { readKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { SECRET, secretFields, type KubeObject } from '../../model/kube.ts';
+import { namespaceSchema } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { InputError, reasonOf } from '../../ports/errors.ts';
-import { claimsOf } from '../../ports/formats/jwt.ts';
-import { readKubeconfig } from '../../ports/formats/kubeconfig.ts';
 import type { Kinds } from '../../ports/integration.ts';
-import { namespaceSchema } from '../../ports/names.ts';
-import { SECRET, secretFields, type Kube, type KubeObject } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 
 // Secrets by which one cluster's tools reach another. They are only read: no token is tried, and no address is called.
 

@@ -1,12 +1,12 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import { loadHistory } from '../../core/store/history.ts';
-import { InputError, reasonOf } from '../../ports/errors.ts';
+import { InputError, reasonOf } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { joinTokenId } from '../join/protocol.ts';
 import type { CommandContext } from '../common/context.ts';
 import type { Job } from '../common/jobs.ts';
 import { CLUSTERS_AT_ONCE } from '../common/visit.ts';
+import { joinTokenId } from '../join/protocol.ts';
 import { traceSchema, type Answer, type Trace } from './trace-result.ts';
 import { identitiesAmong, search, unplaced, type Clue, type Match } from './trace-search.ts';
 import { examine, type Sightings } from './trace-value.ts';

@@ -1,5 +1,5 @@
-import { refText, type KubeObject } from '../../ports/services/kube.ts';
-import type { DeliveryStatus, Status } from '../../ports/status.ts';
+import { refText, type KubeObject } from '../../model/kube.ts';
+import type { DeliveryStatus, Status } from '../../model/status.ts';
 import { clusterNamed } from '../common/select.ts';
 import { accountOf } from '../leaks/audit-logins.ts';
 import { copiesIn } from './copies.ts';

@@ -1,8 +1,8 @@
-import type { Cluster, Login } from '../../ports/cluster.ts';
-import { isRefused } from '../../ports/errors.ts';
-import type { KeptLogin } from '../../ports/formats/login-keeper.ts';
-import { refText, type KubeObject } from '../../ports/services/kube.ts';
-import type { DeliveryStatus } from '../../ports/status.ts';
+import type { Cluster, Login } from '../../model/cluster.ts';
+import { isRefused } from '../../model/errors.ts';
+import { refText, type KubeObject } from '../../model/kube.ts';
+import type { DeliveryStatus } from '../../model/status.ts';
+import type { KeptLogin } from '../../ports/login-keeper.ts';
 import { locate, type Location } from './locate.ts';
 import type { Step } from './step.ts';
 import { ownLogin, type Survey } from './survey.ts';

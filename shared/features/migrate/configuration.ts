@@ -1,6 +1,6 @@
-import { teamOf } from '../../ports/config.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { refText } from '../../ports/services/kube.ts';
+import { digest } from '../../lib/hash.ts';
+import { refText } from '../../model/kube.ts';
+import { teamOf } from '../../model/teams.ts';
 import type { Observed } from './next-step.ts';
 import type { Survey } from './survey.ts';
 

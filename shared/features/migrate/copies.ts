@@ -1,5 +1,5 @@
+import { refText, SECRET, secretFields, type KubeObject } from '../../model/kube.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { refText, SECRET, secretFields, type KubeObject } from '../../ports/services/kube.ts';
 
 /** Helm's records are compressed, nothing logs in with one, and they can be more than a list may hold. */
 const ALL_BUT_HELM = 'type!=helm.sh/release.v1';

@@ -1,9 +1,10 @@
 import { isSameAddress } from '../../core/inventory/former/address.ts';
-import type { Cluster, Login } from '../../ports/cluster.ts';
-import { InputError, isRejectedLogin } from '../../ports/errors.ts';
-import type { KeptLogin } from '../../ports/formats/login-keeper.ts';
-import { nameSchema } from '../../ports/names.ts';
-import { NAMESPACE, refText, whoIs, type Kube, type KubeObject } from '../../ports/services/kube.ts';
+import type { Cluster, Login } from '../../model/cluster.ts';
+import { InputError, isRejectedLogin } from '../../model/errors.ts';
+import { NAMESPACE, refText, type KubeObject } from '../../model/kube.ts';
+import { nameSchema } from '../../model/names.ts';
+import type { KeptLogin } from '../../ports/login-keeper.ts';
+import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { clusterNamesOf } from '../clusters/context-names.ts';
 import { dialBriefly } from '../clusters/earlier-cluster.ts';
 import { proxyWith } from '../clusters/route.ts';

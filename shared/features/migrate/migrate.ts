@@ -1,7 +1,7 @@
 import pMap from 'p-map';
-import { SECOND } from '../../ports/duration.ts';
-import { InputError, suggest } from '../../ports/errors.ts';
-import { namespaceSchema } from '../../ports/names.ts';
+import { SECOND } from '../../model/duration.ts';
+import { InputError, suggest } from '../../model/errors.ts';
+import { namespaceSchema } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { CommandContext } from '../common/context.ts';
 import { checkValid } from '../common/valid.ts';

@@ -1,6 +1,7 @@
-import { formatDuration, SECOND } from '../../ports/duration.ts';
-import { poll } from '../../ports/retry.ts';
-import { refText, SECRET, type Kube, type KubeObject } from '../../ports/services/kube.ts';
+import { poll } from '../../lib/retry.ts';
+import { formatDuration, SECOND } from '../../model/duration.ts';
+import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import type { CommandContext } from '../common/context.ts';
 import { visit } from '../common/visit.ts';
 import { note } from '../history/history.ts';

@@ -1,5 +1,5 @@
-import type { Login } from '../../ports/cluster.ts';
-import type { KubeObject } from '../../ports/services/kube.ts';
+import type { Login } from '../../model/cluster.ts';
+import type { KubeObject } from '../../model/kube.ts';
 
 /** What comes next for one of the tool's Secrets. */
 export type StepName = 'takeOver' | 'configure' | 'wait' | 'revoke' | 'done' | 'skip' | 'blocked';

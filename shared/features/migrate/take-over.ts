@@ -1,5 +1,5 @@
-import { InputError, messageOf } from '../../ports/errors.ts';
-import { refText, SECRET } from '../../ports/services/kube.ts';
+import { InputError, messageOf } from '../../model/errors.ts';
+import { refText, SECRET } from '../../model/kube.ts';
 import { addCluster } from '../clusters/register.ts';
 import type { CommandContext } from '../common/context.ts';
 import { visit } from '../common/visit.ts';

@@ -1,8 +1,9 @@
-import { isRefused } from '../../ports/errors.ts';
-import { textField } from '../../ports/fields.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { namespaceSchema, objectNameSchema, type Deployment } from '../../ports/names.ts';
-import { refText, SECRET, secretFields, whoIs, type Kube, type KubeObject } from '../../ports/services/kube.ts';
+import { digest } from '../../lib/hash.ts';
+import { isRefused } from '../../model/errors.ts';
+import { textField } from '../../model/fields.ts';
+import { refText, SECRET, secretFields, type KubeObject } from '../../model/kube.ts';
+import { namespaceSchema, objectNameSchema, type Deployment } from '../../model/names.ts';
+import { whoIs, type Kube } from '../../ports/services/kube.ts';
 
 // Once the hub's Secret is rotated, nothing there says which legacy token it held. So that token's own Secret is marked
 // first, once for each holder. Nothing unmarked is deleted, and a lost table loses nothing.

@@ -1,4 +1,4 @@
-import type { Status } from '../../ports/status.ts';
+import type { Status } from '../../model/status.ts';
 
 /** Whether anything calls for a person: the meaning of exit code 1. */
 export function needsAttention({ clusters, slots, deliveries, findings, owed, heldRemovals, aws }: Status): boolean {

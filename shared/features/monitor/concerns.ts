@@ -1,8 +1,8 @@
 import { namingSlot } from '../../core/status/advice.ts';
-import { timestamp } from '../../ports/duration.ts';
-import { count } from '../../ports/formats/text.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
-import type { DeliveryStatus, FindingStatus, SlotStatus, State, Status } from '../../ports/status.ts';
+import { count } from '../../lib/text.ts';
+import { timestamp } from '../../model/duration.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
+import type { DeliveryStatus, FindingStatus, SlotStatus, State, Status } from '../../model/status.ts';
 import { objectsOf, objectText, totalOf } from './counts.ts';
 import { sharesRiskAmong } from './shared-risk.ts';
 import type { Snapshot } from './snapshot.ts';

@@ -1,4 +1,4 @@
-import { stateSchema, type DeliveryStatus, type State, type Status } from '../../ports/status.ts';
+import { stateSchema, type DeliveryStatus, type State, type Status } from '../../model/status.ts';
 
 export type Counts = Partial<Record<State, number>>;
 

@@ -1,7 +1,7 @@
-import { teamOf } from '../../ports/config.ts';
-import { InputError, suggest } from '../../ports/errors.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
-import type { State, Status } from '../../ports/status.ts';
+import { InputError, suggest } from '../../model/errors.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
+import type { State, Status } from '../../model/status.ts';
+import { teamOf } from '../../model/teams.ts';
 import { objectsOf } from './counts.ts';
 import type { Snapshot } from './snapshot.ts';
 

@@ -1,6 +1,6 @@
-import { teamOf } from '../../ports/config.ts';
-import { SECOND } from '../../ports/duration.ts';
-import type { ClusterStatus, SlotStatus } from '../../ports/status.ts';
+import { SECOND } from '../../model/duration.ts';
+import type { ClusterStatus, SlotStatus } from '../../model/status.ts';
+import { teamOf } from '../../model/teams.ts';
 import { watchedText } from './concerns.ts';
 import { objectsOf, STATES } from './counts.ts';
 import type { Snapshot } from './snapshot.ts';

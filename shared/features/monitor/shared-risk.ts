@@ -1,5 +1,5 @@
-import { slotId } from '../../ports/names.ts';
-import type { DeliveryStatus, SlotStatus } from '../../ports/status.ts';
+import { slotId } from '../../model/names.ts';
+import type { DeliveryStatus, SlotStatus } from '../../model/status.ts';
 
 /** Gives a test of whether a delivery is at risk only as one of these slots is, which is then told for both. */
 export function sharesRiskAmong(slots: readonly SlotStatus[]): (delivery: DeliveryStatus) => boolean {

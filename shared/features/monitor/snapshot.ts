@@ -1,11 +1,11 @@
 import { loadInventory } from '../../core/inventory/inventory.ts';
 import type { Schedule } from '../../core/store/records.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
+import { MINUTE, SECOND } from '../../model/duration.ts';
+import type { Deployment } from '../../model/names.ts';
+import type { Status } from '../../model/status.ts';
 import type { Config } from '../../ports/config.ts';
-import { MINUTE, SECOND } from '../../ports/duration.ts';
-import type { Deployment } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { Status } from '../../ports/status.ts';
 import { loadStatus } from '../common/status.ts';
 
 /** Longer than a tick and a whole pass together. */

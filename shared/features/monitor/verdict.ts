@@ -1,6 +1,6 @@
-import { timestamp } from '../../ports/duration.ts';
-import { count } from '../../ports/formats/text.ts';
-import type { State } from '../../ports/status.ts';
+import { count } from '../../lib/text.ts';
+import { timestamp } from '../../model/duration.ts';
+import type { State } from '../../model/status.ts';
 import { conditionOf, type Concern, type Level } from './concerns.ts';
 import { objectsAtRisk, talliesOf } from './counts.ts';
 import type { Snapshot } from './snapshot.ts';

@@ -1,5 +1,5 @@
-import { digest } from '../../ports/formats/hash.ts';
-import type { Status } from '../../ports/status.ts';
+import { digest } from '../../lib/hash.ts';
+import type { Status } from '../../model/status.ts';
 import type { Trouble } from './troubles.ts';
 
 /** One outage shows as a timeout here and a refused connection there. Every such reason ends in this advice. */

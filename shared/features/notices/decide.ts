@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { LONGEST_BACKOFF } from '../../core/reconcile/backoff.ts';
 import { earliest } from '../../core/reconcile/progress.ts';
-import { HOUR, MINUTE } from '../../ports/duration.ts';
-import type { Settings } from '../../ports/settings.ts';
+import { HOUR, MINUTE } from '../../model/duration.ts';
+import type { Settings } from '../../model/settings.ts';
 import type { Sighting, Trouble } from './troubles.ts';
 
 // What a hook is told, and when. All of it is pure.

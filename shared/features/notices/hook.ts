@@ -1,7 +1,7 @@
-import { SECOND } from '../../ports/duration.ts';
-import { messageOf } from '../../ports/errors.ts';
-import { decodeText } from '../../ports/formats/text.ts';
-import { serverSchema } from '../../ports/names.ts';
+import { decodeText } from '../../lib/text.ts';
+import { SECOND } from '../../model/duration.ts';
+import { messageOf } from '../../model/errors.ts';
+import { serverSchema } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Http } from '../../ports/services/http.ts';
 import type { SecretStore } from '../../ports/services/secrets.ts';

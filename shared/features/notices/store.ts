@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { getParts, pack, partKeys, putParts, unpack } from '../../core/store/parts.ts';
 import { decodeRow, newRow, unchanged } from '../../core/store/rows.ts';
-import { parseAs } from '../../ports/schema.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row, RowKey } from '../../ports/services/table.ts';
 import { entrySchema } from './decide.ts';

@@ -1,9 +1,9 @@
 import { namingDeployment } from '../../core/status/advice.ts';
-import { formatDuration } from '../../ports/duration.ts';
-import { printable } from '../../ports/errors.ts';
-import { redact } from '../../ports/formats/redact.ts';
-import { count } from '../../ports/formats/text.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
+import { redact } from '../../lib/redact.ts';
+import { count } from '../../lib/text.ts';
+import { formatDuration } from '../../model/duration.ts';
+import { printable } from '../../model/errors.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
 import type { Entry, News } from './decide.ts';
 import type { Trouble } from './troubles.ts';
 

@@ -1,7 +1,7 @@
 import { namingSlot } from '../../core/status/advice.ts';
-import { count } from '../../ports/formats/text.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
-import type { DeliveryStatus, State, Status } from '../../ports/status.ts';
+import { count } from '../../lib/text.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
+import type { DeliveryStatus, State, Status } from '../../model/status.ts';
 import { hostsOf } from '../monitor/concerns.ts';
 import { sharesRiskAmong } from '../monitor/shared-risk.ts';
 

@@ -1,9 +1,9 @@
+import { ownerLabels } from '../../model/marks.ts';
+import type { Settings } from '../../model/settings.ts';
+import { teamMark } from '../../model/teams.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { ownerLabels } from '../../ports/marks.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
-import type { Settings } from '../../ports/settings.ts';
-import { teamMark } from '../../ports/teams.ts';
 
 function noCalls(): never {
   throw new Error('a preview calls nothing');

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { isOurs, MARK } from '../../ports/marks.ts';
-import type { Deployment } from '../../ports/names.ts';
-import { refText, type KubeObject } from '../../ports/services/kube.ts';
+import { refText, type KubeObject } from '../../model/kube.ts';
+import { isOurs, MARK } from '../../model/marks.ts';
+import type { Deployment } from '../../model/names.ts';
 import { isTree, type Journal, type Touch } from './dry-cluster.ts';
 import type { KeyChanges, ObjectChange } from './result.ts';
 

@@ -1,8 +1,8 @@
 import { targetsOf } from '../../core/deliveries/wanted.ts';
 import type { Inventory } from '../../core/inventory/inventory.ts';
 import { hostsOf } from '../../core/slots/wanted.ts';
-import { DAY, HOUR, MINUTE, SECOND } from '../../ports/duration.ts';
-import type { SlotDeclaration } from '../../ports/slot.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../model/duration.ts';
+import type { SlotDeclaration } from '../../model/slot.ts';
 
 /** US dollars, us-east-1, on demand, with no free tier. */
 const PRICES = {

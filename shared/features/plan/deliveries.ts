@@ -3,7 +3,7 @@ import { contentOf, examineDelivery, inspectorFor, parcelOf, wavesOf } from '../
 import type { WantedDelivery } from '../../core/deliveries/wanted.ts';
 import type { PassReader } from '../../core/reconcile/roles.ts';
 import type { DeliveryRecord, SlotKey } from '../../core/store/records.ts';
-import { slotId } from '../../ports/names.ts';
+import { slotId } from '../../model/names.ts';
 import { mergeAlike } from './merge.ts';
 import type { ObjectChange, Step } from './result.ts';
 import type { PlannedValues } from './slots.ts';

@@ -1,7 +1,7 @@
 import { doubtsAbout, type Doubt } from '../../core/cleanup/doubts.ts';
 import type { Inventory } from '../../core/inventory/inventory.ts';
-import { count } from '../../ports/formats/text.ts';
-import { typoHint } from '../../ports/formats/typo.ts';
+import { count } from '../../lib/text.ts';
+import { typoHint } from '../../model/typo.ts';
 import type { PendingRemoval } from './pending-removals.ts';
 import type { PlanStep, PlanWarning } from './result.ts';
 

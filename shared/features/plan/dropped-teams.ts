@@ -1,5 +1,5 @@
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { teamOf } from '../../ports/config.ts';
+import { teamOf } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 
 /** Warns of entries that would lose their team's limits, as when a team's file is given for the main one. */

@@ -1,14 +1,14 @@
-import { isRefused, Refused } from '../../ports/errors.ts';
+import { isRefused, Refused } from '../../model/errors.ts';
 import {
   kubeObjectSchema,
   refText,
   SECRET,
-  type Kube,
   type KubeObject,
   type Manifest,
   type ObjectRef,
   type Resource,
-} from '../../ports/services/kube.ts';
+} from '../../model/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import { masked } from './masked.ts';
 
 // A server forgets a dry run at once, but a later write may depend on it. So what was "written" is kept here.

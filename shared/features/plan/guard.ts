@@ -7,15 +7,16 @@ import type { Pass } from '../../core/reconcile/pass.ts';
 import type { PassReader } from '../../core/reconcile/roles.ts';
 import type { WantedSlot } from '../../core/slots/wanted.ts';
 import { loadState } from '../../core/store/state.ts';
-import { endpointOf, type Cluster, type Endpoint, type Login, type StoredLogin } from '../../ports/cluster.ts';
+import { digest, isSameJson } from '../../lib/hash.ts';
+import { endpointOf, type Cluster, type Endpoint, type Login, type StoredLogin } from '../../model/cluster.ts';
+import { InputError, NotTried } from '../../model/errors.ts';
+import { isAllowed } from '../../model/formats/url-pattern.ts';
+import { TOKEN_REVIEW } from '../../model/kube.ts';
+import type { Settings } from '../../model/settings.ts';
 import type { Connector, ConnectorContext } from '../../ports/connector.ts';
-import { InputError, NotTried } from '../../ports/errors.ts';
-import { digest, isSameJson } from '../../ports/formats/hash.ts';
-import { isAllowed } from '../../ports/formats/url-pattern.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { HttpRequest } from '../../ports/services/http.ts';
-import { TOKEN_REVIEW, type Kube } from '../../ports/services/kube.ts';
-import type { Settings } from '../../ports/settings.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 
 // Anyone who may open a pull request can have a file planned, so the file decides nothing about where secrets go.
 

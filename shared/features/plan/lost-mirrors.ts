@@ -1,13 +1,13 @@
 import type { Inventory } from '../../core/inventory/inventory.ts';
 import { hostsOf, slotOf } from '../../core/slots/wanted.ts';
 import type { ReadonlyState } from '../../core/store/state.ts';
-import { teamOf, type CredentialDeclaration } from '../../ports/config.ts';
-import { isSameJson } from '../../ports/formats/hash.ts';
-import { count } from '../../ports/formats/text.ts';
-import { AWS_CLUSTER, defaultMirrorName } from '../../ports/names.ts';
+import { isSameJson } from '../../lib/hash.ts';
+import { count } from '../../lib/text.ts';
+import { nameInArn } from '../../model/aws/secrets.ts';
+import { AWS_CLUSTER, defaultMirrorName } from '../../model/names.ts';
+import { reservedPrefixOf, teamOf } from '../../model/teams.ts';
+import type { CredentialDeclaration } from '../../ports/config.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { nameInArn } from '../../ports/services/secrets.ts';
-import { reservedPrefixOf } from '../../ports/teams.ts';
 import type { PlanWarning } from './result.ts';
 
 function howToKeep(deps: StoreDeps, before: CredentialDeclaration, heir: string, { config }: Inventory): string {

@@ -1,12 +1,6 @@
-import { dataMap } from '../../ports/schema.ts';
-import {
-  SECRET,
-  type Kube,
-  type KubeObject,
-  type Manifest,
-  type ObjectRef,
-  type Resource,
-} from '../../ports/services/kube.ts';
+import { SECRET, type KubeObject, type Manifest, type ObjectRef, type Resource } from '../../model/kube.ts';
+import { dataMap } from '../../model/schema.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 
 /** As long as the value, and valid JSON where there is room, which some types of Secret must hold. */
 function fillerFor(encoded: string): string {

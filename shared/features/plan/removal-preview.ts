@@ -1,10 +1,10 @@
 import { doubtsAbout } from '../../core/cleanup/doubts.ts';
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { loadAllStates } from '../../core/store/state.ts';
-import { teamOf } from '../../ports/config.ts';
-import { timestamp } from '../../ports/duration.ts';
+import { timestamp } from '../../model/duration.ts';
+import { SERVICE_ACCOUNT } from '../../model/kube.ts';
+import { teamOf } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { SERVICE_ACCOUNT } from '../../ports/services/kube.ts';
 import { assumedContext } from './assumed-context.ts';
 import { droppedTeams } from './dropped-teams.ts';
 import { lostMirrors } from './lost-mirrors.ts';

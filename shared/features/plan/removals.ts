@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { Inventory } from '../../core/inventory/inventory.ts';
-import { formatDuration } from '../../ports/duration.ts';
-import { Pending, reasonOf, Throttled } from '../../ports/errors.ts';
+import { formatDuration } from '../../model/duration.ts';
+import { Pending, reasonOf, Throttled } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { PendingRemoval } from './pending-removals.ts';
 import { assumedObjects } from './removal-preview.ts';

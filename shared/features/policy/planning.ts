@@ -1,6 +1,6 @@
+import { jobPartition } from '../../model/messages/job.ts';
+import { clusterSecretName } from '../../model/names.ts';
 import type { IamStatement } from '../../ports/integration.ts';
-import { clusterSecretName } from '../../ports/names.ts';
-import { jobPartition } from '../../ports/services/job.ts';
 import type { PolicyScope } from './reading.ts';
 
 /** `plan --remote`, and no other command. It reads no secret's value, and cannot change the configuration. */

@@ -1,8 +1,8 @@
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { hostsOf } from '../../core/slots/wanted.ts';
-import { InputError, suggest } from '../../ports/errors.ts';
+import { InputError, suggest } from '../../model/errors.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
 import type { FormatArn, IamStatement } from '../../ports/integration.ts';
-import { AWS_CLUSTER } from '../../ports/names.ts';
 import type { CommandContext } from '../common/context.ts';
 import { inventoryUnder } from '../common/inventory-under.ts';
 import { planningStatements } from './planning.ts';

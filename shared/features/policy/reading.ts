@@ -1,8 +1,8 @@
+import { InputError, suggest } from '../../model/errors.ts';
+import { MARK } from '../../model/marks.ts';
+import { defaultMirrorName, nameSchema } from '../../model/names.ts';
 import type { Config } from '../../ports/config.ts';
-import { InputError, suggest } from '../../ports/errors.ts';
 import type { FormatArn, IamStatement } from '../../ports/integration.ts';
-import { MARK } from '../../ports/marks.ts';
-import { defaultMirrorName, nameSchema } from '../../ports/names.ts';
 import { checkValid } from '../common/valid.ts';
 
 /** A deployment, as far as a policy for it must know. Under the construct, an ARN may hold CDK tokens. */

@@ -1,4 +1,4 @@
-import { InputError } from '../../ports/errors.ts';
+import { InputError } from '../../model/errors.ts';
 import type { FormatArn, IamStatement } from '../../ports/integration.ts';
 
 // Which CI jobs may assume a role, by the subject of their OIDC token.

@@ -1,9 +1,9 @@
-import { formatDuration, HOUR, MINUTE, SECOND, timestamp } from '../../ports/duration.ts';
+import { poll } from '../../lib/retry.ts';
+import { count } from '../../lib/text.ts';
+import { formatDuration, HOUR, MINUTE, SECOND, timestamp } from '../../model/duration.ts';
+import { ALARMS, type MetricName } from '../../model/messages/metrics.ts';
 import type { Config } from '../../ports/config.ts';
-import { count } from '../../ports/formats/text.ts';
-import { poll } from '../../ports/retry.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { ALARMS, type MetricName } from '../../ports/services/metrics.ts';
 import type { AlarmView, Monitoring } from '../../ports/services/monitoring.ts';
 import { readHookUrl } from '../notices/hook.ts';
 import { loadHead } from '../notices/store.ts';

@@ -1,9 +1,9 @@
-import { loggedReason } from '../../ports/bugs.ts';
-import { NoWayIn } from '../../ports/errors.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import { NoWayIn } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
+import type { Job } from '../common/jobs.ts';
 import { CLEAR_TRIALS, deleteTrial, loadTrials, updateTrial } from './store.ts';
 import { clearAway } from './throwaway.ts';
-import type { Job } from '../common/jobs.ts';
 
 /**
  * Clears away what trials have made. A dead worker's cannot be told from a live one's, so all go: a live one then starts

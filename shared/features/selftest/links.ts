@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { reasonOf } from '../../ports/errors.ts';
+import { reasonOf } from '../../model/errors.ts';
 
 /** In the order in which they are shown. */
 export const LINKS = [

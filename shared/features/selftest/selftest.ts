@@ -1,7 +1,7 @@
 import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
-import { InputError } from '../../ports/errors.ts';
-import { accessAccount, namespaceSchema } from '../../ports/names.ts';
+import { InputError } from '../../model/errors.ts';
+import { accessAccount, namespaceSchema } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Monitoring } from '../../ports/services/monitoring.ts';
 import type { CommandContext } from '../common/context.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { decodeRow, loadRow, modifyRow, newRow } from '../../core/store/rows.ts';
+import type { JobType } from '../../model/messages/job.ts';
+import { selftestPrefix } from '../../model/messages/secret-event.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { JobType } from '../../ports/services/job.ts';
-import { selftestPrefix } from '../common/secret-event.ts';
 
 // A trial is recorded before it makes anything, and all that it makes is named after its id.
 

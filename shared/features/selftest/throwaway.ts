@@ -1,9 +1,10 @@
+import { parcelVariables, type DeliverySpec } from '../../model/delivery.ts';
+import { selftestPrefix } from '../../model/messages/secret-event.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { parcelVariables, type DeliveryKind, type DeliverySpec, type Parcel } from '../../ports/delivery.ts';
+import type { DeliveryKind, Parcel } from '../../ports/delivery.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { canRevoke, type RevocableMinter, type SlotRef } from '../../ports/source.ts';
-import { selftestPrefix } from '../common/secret-event.ts';
 import { visit } from '../common/visit.ts';
 import type { Trial } from './store.ts';
 

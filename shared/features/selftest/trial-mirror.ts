@@ -1,8 +1,8 @@
-import { SECOND } from '../../ports/duration.ts';
-import { MARK } from '../../ports/marks.ts';
-import { poll } from '../../ports/retry.ts';
+import { poll } from '../../lib/retry.ts';
+import { STAGED_STAGE } from '../../model/aws/secrets.ts';
+import { SECOND } from '../../model/duration.ts';
+import { MARK } from '../../model/marks.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { STAGED_STAGE } from '../../ports/services/secrets.ts';
 
 const CONSISTENCY = { every: SECOND / 2, within: 15 * SECOND };
 

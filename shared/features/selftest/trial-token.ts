@@ -1,10 +1,10 @@
-import { formatDuration, MINUTE, SECOND } from '../../ports/duration.ts';
-import { isRefused, reasonOf } from '../../ports/errors.ts';
-import { decodeMirror, encodeMirror, type Fields } from '../../ports/fields.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { poll } from '../../ports/retry.ts';
+import { digest } from '../../lib/hash.ts';
+import { poll } from '../../lib/retry.ts';
+import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';
+import { isRefused, reasonOf } from '../../model/errors.ts';
+import { decodeMirror, encodeMirror, type Fields } from '../../model/fields.ts';
+import { refText, SECRET, secretFields } from '../../model/kube.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { refText, SECRET, secretFields } from '../../ports/services/kube.ts';
 import { letsIn, SOURCE_CACHE } from '../../ports/source.ts';
 import { prove, skipped, type Check, type Link } from './links.ts';
 import { throwawayOf, type Throwaway, type TrialPlace } from './throwaway.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { loadInventory } from '../../core/inventory/inventory.ts';
-import { formatDuration, MINUTE, SECOND } from '../../ports/duration.ts';
-import { reasonOf, Refused } from '../../ports/errors.ts';
-import { poll } from '../../ports/retry.ts';
+import { poll } from '../../lib/retry.ts';
+import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';
+import { reasonOf, Refused } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Job } from '../common/jobs.ts';
 import { checkSchema, prove, skipped, type Check } from './links.ts';

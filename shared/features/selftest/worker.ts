@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { formatDuration, HOUR, MINUTE, SECOND, timestamp } from '../../ports/duration.ts';
-import { Unreachable } from '../../ports/errors.ts';
-import { jsonOf } from '../../ports/schema.ts';
+import { formatDuration, HOUR, MINUTE, SECOND, timestamp } from '../../model/duration.ts';
+import { Unreachable } from '../../model/errors.ts';
+import { jsonOf } from '../../model/schema.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import type { Hosted } from '../../ports/services/host.ts';
 import type { CommandContext } from '../common/context.ts';

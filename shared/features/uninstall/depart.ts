@@ -8,11 +8,11 @@ import type { Progress, Request, SlotRecord } from '../../core/store/records.ts'
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
 import { loadAllStates } from '../../core/store/state.ts';
-import { together } from '../../core/store/together.ts';
-import { loggedReason } from '../../ports/bugs.ts';
-import type { Cluster } from '../../ports/cluster.ts';
-import { Pending, reasonOf } from '../../ports/errors.ts';
-import { AWS_CLUSTER, clusterSecretName } from '../../ports/names.ts';
+import { together } from '../../lib/together.ts';
+import { loggedReason } from '../../model/bugs.ts';
+import type { Cluster } from '../../model/cluster.ts';
+import { Pending, reasonOf } from '../../model/errors.ts';
+import { AWS_CLUSTER, clusterSecretName } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { work, type CommandContext } from '../common/context.ts';
 import { recordRegistered } from '../common/registrations.ts';

@@ -4,13 +4,13 @@ import { holderOf } from '../../core/slots/mirror.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
 import type { DeliveryRecord, SlotRecord } from '../../core/store/records.ts';
 import type { ReadonlyState } from '../../core/store/state.ts';
-import { keepsLogin, type Cluster } from '../../ports/cluster.ts';
-import { InputError } from '../../ports/errors.ts';
+import { keepsLogin, type Cluster } from '../../model/cluster.ts';
+import { InputError } from '../../model/errors.ts';
+import { refText } from '../../model/kube.ts';
+import { MARK } from '../../model/marks.ts';
+import { ACCESS_CREDENTIAL, accessAccount, clusterSecretName, nameBehind } from '../../model/names.ts';
 import { sourceOf } from '../../ports/integration.ts';
-import { MARK } from '../../ports/marks.ts';
-import { ACCESS_CREDENTIAL, accessAccount, clusterSecretName, nameBehind } from '../../ports/names.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
-import { refText } from '../../ports/services/kube.ts';
 import { isMinter } from '../../ports/source.ts';
 
 /** One thing that leaving does. */

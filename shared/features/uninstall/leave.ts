@@ -10,8 +10,8 @@ import {
 } from '../../core/inventory/membership.ts';
 import { deleteDocument } from '../../core/store/documents.ts';
 import { loadAllStates } from '../../core/store/state.ts';
-import { InputError } from '../../ports/errors.ts';
-import { AWS_CLUSTER, clusterSecretName } from '../../ports/names.ts';
+import { InputError } from '../../model/errors.ts';
+import { AWS_CLUSTER, clusterSecretName } from '../../model/names.ts';
 import { registeredCluster, requireNotConfigured } from '../clusters/registered.ts';
 import type { CommandContext } from '../common/context.ts';
 import { inventoryUnder } from '../common/inventory-under.ts';

@@ -1,12 +1,12 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import { loadRow, modifyRow } from '../../core/store/rows.ts';
-import { DAY, MINUTE } from '../../ports/duration.ts';
-import { slotId } from '../../ports/names.ts';
+import { DAY, MINUTE } from '../../model/duration.ts';
+import { Refusal } from '../../model/messages/route.ts';
+import { slotId } from '../../model/names.ts';
+import { HOOKS_PARTITION as partition } from '../../model/webhook.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { HOOKS_PARTITION as partition } from '../../ports/webhook.ts';
 import type { Ticket } from '../common/request.ts';
-import { Refusal } from '../common/route.ts';
 
 const MESSAGES_PER_MINUTE = 60;
 /** Secrets Manager keeps 100 versions of a day, and the default `minInterval` can use 96 of them. */

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { requestSchema } from '../../core/store/records.ts';
 import { loadRow, modifyRow } from '../../core/store/rows.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { poll } from '../../ports/retry.ts';
+import { poll } from '../../lib/retry.ts';
+import { SECOND } from '../../model/duration.ts';
+import { HOOKS_PARTITION } from '../../model/webhook.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { RowKey } from '../../ports/services/table.ts';
-import { HOOKS_PARTITION } from '../../ports/webhook.ts';
 import { submitRequest, ticketSchema } from '../common/request.ts';
 
 /** How long one invocation is left to record a message's request before a repeat of the message takes over. */

@@ -1,13 +1,13 @@
 import type { Inventory } from '../../core/inventory/inventory.ts';
 import { expand } from '../../core/reconcile/expand.ts';
-import { suggest } from '../../ports/errors.ts';
-import { ACCESS_CREDENTIAL } from '../../ports/names.ts';
-import { matcherOf, type Selector } from '../../ports/selector.ts';
+import { suggest } from '../../model/errors.ts';
+import { Refusal } from '../../model/messages/route.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { matcherOf, type Selector } from '../../model/selector.ts';
+import { missingRight, type HookAction, type Webhook } from '../../model/webhook.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { isMinter } from '../../ports/source.ts';
-import { missingRight, type HookAction, type Webhook } from '../../ports/webhook.ts';
 import type { Ticket } from '../common/request.ts';
-import { Refusal } from '../common/route.ts';
 import { loadStates } from '../common/status.ts';
 
 /** A message's record lists them, and must fit a row. */

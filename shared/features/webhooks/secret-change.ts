@@ -5,12 +5,12 @@ import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadSlot } from '../../core/store/state.ts';
 import { versionIdOf } from '../../core/store/version.ts';
-import { digest } from '../../ports/formats/hash.ts';
+import { digest } from '../../lib/hash.ts';
+import type { SecretChange } from '../../model/messages/secret-event.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER, clusterSecretName, nameSchema } from '../../model/names.ts';
 import { sourceOf } from '../../ports/integration.ts';
-import { ACCESS_CREDENTIAL, AWS_CLUSTER, clusterSecretName, nameSchema } from '../../ports/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { SecretStore } from '../../ports/services/secrets.ts';
-import type { SecretChange } from '../common/secret-event.ts';
 
 export type ChangePorts = StoreDeps & { secrets: Pick<SecretStore, 'describe'> };
 

@@ -1,7 +1,7 @@
 import { createHmac, hash, timingSafeEqual } from 'node:crypto';
-import { MINUTE, SECOND } from '../../ports/duration.ts';
-import type { Webhook } from '../../ports/webhook.ts';
-import type { RouteRequest } from '../common/route.ts';
+import { MINUTE, SECOND } from '../../model/duration.ts';
+import type { RouteRequest } from '../../model/messages/route.ts';
+import type { Webhook } from '../../model/webhook.ts';
 
 const TOLERANCE = 5 * MINUTE;
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { jsonAs } from '../../ports/schema.ts';
-import type { KubeObject } from '../../ports/services/kube.ts';
-import { placeholdersOf } from '../../ports/template.ts';
+import type { KubeObject } from '../../model/kube.ts';
+import { jsonAs } from '../../model/schema.ts';
+import { placeholdersOf } from '../../model/template.ts';
 import { secretText } from '../kubernetes/hub/secret-login.ts';
 import { pickKeys } from '../kubernetes/objects/maps.ts';
 import { isMark } from '../kubernetes/objects/metadata.ts';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
+import { isOurs } from '../../model/marks.ts';
+import { nameSchema } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Finder } from '../../ports/finder.ts';
-import { isOurs } from '../../ports/marks.ts';
-import { nameSchema } from '../../ports/names.ts';
-import { refText, SECRET, type KubeObject } from '../../ports/services/kube.ts';
 import { findInHub, hubKeys, namespacesSchema, type Pointer } from '../kubernetes/hub/discover.ts';
 import { secretText } from '../kubernetes/hub/secret-login.ts';
 import { permissionsIn, type Reading } from '../kubernetes/objects/adopt.ts';

@@ -1,5 +1,5 @@
-import { InputError } from '../../ports/errors.ts';
-import type { LoginKeeper } from '../../ports/formats/login-keeper.ts';
+import { InputError } from '../../model/errors.ts';
+import type { LoginKeeper } from '../../ports/login-keeper.ts';
 import { requireAllowedLogin, secretText } from '../kubernetes/hub/secret-login.ts';
 import { declarationOf } from './declaration.ts';
 import { argoConfigOf, argoLogin, IN_CLUSTER, TYPE_LABEL } from './login.ts';

@@ -1,10 +1,9 @@
 import { z } from 'zod';
-import type { Login } from '../../ports/cluster.ts';
-import type { LoginPlugin } from '../../ports/connector.ts';
-import { InputError } from '../../ports/errors.ts';
-import { loginOf } from '../../ports/formats/kubeconfig.ts';
-import { jsonAs, stringMap } from '../../ports/schema.ts';
-import type { KubeObject } from '../../ports/services/kube.ts';
+import type { Login } from '../../model/cluster.ts';
+import { InputError } from '../../model/errors.ts';
+import { loginOf, type LoginPlugin } from '../../model/formats/kubeconfig.ts';
+import type { KubeObject } from '../../model/kube.ts';
+import { jsonAs, stringMap } from '../../model/schema.ts';
 import { secretText } from '../kubernetes/hub/secret-login.ts';
 
 const text = z.string().nullish();

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { roleArnSchema, serverSchema } from '../../ports/names.ts';
+import { roleArnSchema, serverSchema } from '../../model/names.ts';
 
 /** Longer than a pass. The SDK renews a role's session with five minutes left, and STS issues nothing that outlives it. */
 export const TOKEN_SECONDS = 240;

@@ -1,10 +1,10 @@
 import { GetWebIdentityTokenCommand, STSClient } from '@aws-sdk/client-sts';
 import { z } from 'zod';
-import { InputError } from '../../ports/errors.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { awsError, clientConfig, isAwsError } from '../../ports/services/aws-calls.ts';
-import { credentialsOf } from '../../ports/services/aws-roles.ts';
-import type { ServiceEnvironment } from '../../ports/services/service.ts';
+import { awsError, clientConfig, isAwsError } from '../../model/aws/calls.ts';
+import { credentialsOf } from '../../model/aws/roles.ts';
+import { InputError } from '../../model/errors.ts';
+import { parseAs } from '../../model/schema.ts';
+import type { ServiceEnvironment } from '../../model/service.ts';
 import { TOKEN_SECONDS, type WebIdentity } from './api.ts';
 
 const replySchema = z.object({ WebIdentityToken: z.string().min(1) });

@@ -1,6 +1,6 @@
+import { nameBehind } from '../../model/names.ts';
+import type { Service } from '../../model/service.ts';
 import type { Connector } from '../../ports/connector.ts';
-import { nameBehind } from '../../ports/names.ts';
-import type { Service } from '../../ports/services/service.ts';
 import { awsIdentitySchema, type AwsIdentity, type WebIdentity } from './api.ts';
 
 export const WEB_IDENTITY: Service<WebIdentity> = {

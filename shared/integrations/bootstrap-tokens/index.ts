@@ -1,6 +1,6 @@
+import { SECRET } from '../../model/kube.ts';
 import { mintingBy, readingSecret, sourceExposer } from '../../ports/exposure.ts';
 import type { Integration } from '../../ports/integration.ts';
-import { SECRET } from '../../ports/services/kube.ts';
 import { bootstrapToken } from './source.ts';
 import { refOf, TOKEN_NAMESPACE } from './token-secret.ts';
 import { idOf } from './token.ts';

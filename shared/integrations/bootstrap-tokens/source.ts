@@ -1,11 +1,12 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
+import { SECOND } from '../../model/duration.ts';
+import { textField, type Fields } from '../../model/fields.ts';
+import { chainOf } from '../../model/formats/certificate.ts';
+import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { permission, refText, SECRET, secretFields } from '../../model/kube.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { SECOND } from '../../ports/duration.ts';
-import { textField, type Fields } from '../../ports/fields.ts';
-import { chainOf } from '../../ports/formats/certificate.ts';
-import { formatKubeconfig } from '../../ports/formats/kubeconfig.ts';
-import { permission, refText, SECRET, secretFields, whoIs } from '../../ports/services/kube.ts';
+import { whoIs } from '../../ports/services/kube.ts';
 import type { Minted, MintOrder, RevocableMinter, SlotRef, Verdict } from '../../ports/source.ts';
 import { NO_TOKEN, rejectionIn } from '../kubernetes/tokens/bearer.ts';
 import { createTokenSecret, listTokenSecrets, markOf, refOf, TOKEN_NAMESPACE } from './token-secret.ts';

@@ -1,8 +1,8 @@
+import { timestamp } from '../../model/duration.ts';
+import { textField } from '../../model/fields.ts';
+import { SECRET, secretFields, type KubeObject, type ObjectRef } from '../../model/kube.ts';
+import { helperLabels, isOurs, MARK, ownerSelector } from '../../model/marks.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { timestamp } from '../../ports/duration.ts';
-import { textField } from '../../ports/fields.ts';
-import { helperLabels, isOurs, MARK, ownerSelector } from '../../ports/marks.ts';
-import { SECRET, secretFields, type KubeObject, type ObjectRef } from '../../ports/services/kube.ts';
 import type { Mark, MintOrder } from '../../ports/source.ts';
 import { idOf, newToken } from './token.ts';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { SECRET, type Resource } from '../../model/kube.ts';
 import type { Finder } from '../../ports/finder.ts';
-import { SECRET, type Resource } from '../../ports/services/kube.ts';
 import { findInHub, hubKeys, namespacesSchema, requireServed } from '../kubernetes/hub/discover.ts';
 import { listServed, permissionsIn } from '../kubernetes/objects/adopt.ts';
 

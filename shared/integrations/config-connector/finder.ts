@@ -1,12 +1,12 @@
 import { z } from 'zod';
+import { durationSchema, parseDuration, timestamp } from '../../model/duration.ts';
+import { InputError, reasonOf } from '../../model/errors.ts';
+import { textField } from '../../model/fields.ts';
+import { chainOf } from '../../model/formats/certificate.ts';
+import { SECRET, secretFields, type KubeObject } from '../../model/kube.ts';
+import { objectNameSchema } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { durationSchema, parseDuration, timestamp } from '../../ports/duration.ts';
-import { InputError, reasonOf } from '../../ports/errors.ts';
-import { textField } from '../../ports/fields.ts';
 import type { Finder } from '../../ports/finder.ts';
-import { chainOf } from '../../ports/formats/certificate.ts';
-import { objectNameSchema } from '../../ports/names.ts';
-import { SECRET, secretFields, type KubeObject } from '../../ports/services/kube.ts';
 import { adoptKeys, findEach, permissionsIn, type Reading } from '../kubernetes/objects/adopt.ts';
 import {
   CERTIFICATE,

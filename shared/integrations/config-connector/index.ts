@@ -1,6 +1,6 @@
+import { READ_VERBS, WRITE_VERBS } from '../../model/kube.ts';
 import { deliveryExposer, readingSecret } from '../../ports/exposure.ts';
 import type { Integration } from '../../ports/integration.ts';
-import { READ_VERBS, WRITE_VERBS } from '../../ports/services/kube.ts';
 import { certificates } from './delivery.ts';
 import { adoptedCertificates } from './finder.ts';
 

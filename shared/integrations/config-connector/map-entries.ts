@@ -1,10 +1,10 @@
 import { z } from 'zod';
+import { digest } from '../../lib/hash.ts';
+import type { Place } from '../../model/delivery.ts';
+import { timestamp } from '../../model/duration.ts';
+import { refText, type KubeObject } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import type { Place } from '../../ports/delivery.ts';
-import { timestamp } from '../../ports/duration.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { refText, type KubeObject } from '../../ports/services/kube.ts';
 import { patchSeen } from '../kubernetes/objects/own-objects.ts';
 import { certificateOf, MAP_ENTRY, reconciliationOf, type Standing } from './resources.ts';
 import { isVersionName } from './versions.ts';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import type { KubeObject, Resource } from '../../model/kube.ts';
+import { isOurs, MARK } from '../../model/marks.ts';
+import { jsonAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Memo } from '../../ports/delivery.ts';
-import { isOurs, MARK } from '../../ports/marks.ts';
-import { jsonAs } from '../../ports/schema.ts';
-import type { KubeObject, Resource } from '../../ports/services/kube.ts';
 
 // The table keeps the UID of each certificate and key, and our note on it, since `kubectl replace` strips both marks.
 

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { timestamp } from '../../ports/duration.ts';
-import { isKeyOf } from '../../ports/formats/certificate.ts';
+import { timestamp } from '../../model/duration.ts';
+import { isKeyOf } from '../../model/formats/certificate.ts';
 
 /** Why a server could not present this chain with this key now, if it could not. */
 export function pairFault(chain: readonly X509Certificate[], key: string, now: number): string | undefined {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { parseAs } from '../../ports/schema.ts';
-import { refText, type KubeObject, type Resource } from '../../ports/services/kube.ts';
+import { refText, type KubeObject, type Resource } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
 
 // Config Connector's Certificate Manager resources, as both the delivery and the finder read them.
 

@@ -1,9 +1,10 @@
+import type { Place } from '../../model/delivery.ts';
+import { DAY, formatDuration, parseDuration } from '../../model/duration.ts';
+import { Pending } from '../../model/errors.ts';
+import { SECRET, type KubeObject } from '../../model/kube.ts';
+import { render } from '../../model/template.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import type { Place, Readiness } from '../../ports/delivery.ts';
-import { DAY, formatDuration, parseDuration } from '../../ports/duration.ts';
-import { Pending } from '../../ports/errors.ts';
-import { SECRET, type KubeObject } from '../../ports/services/kube.ts';
-import { render } from '../../ports/template.ts';
+import type { Readiness } from '../../ports/delivery.ts';
 import { lingering, survivorOf } from '../kubernetes/objects/own-objects.ts';
 import { entryStanding, isVersionRef, pointsAt, refsOf, repoint, repointedAt } from './map-entries.ts';
 import { CERTIFICATE, certificateOf, issuanceOf, reconciliationOf, type Managed, type Standing } from './resources.ts';

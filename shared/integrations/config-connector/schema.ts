@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import { deliveryKeys, type Parcel } from '../../ports/delivery.ts';
-import { durationSchema } from '../../ports/duration.ts';
-import { namespaceSchema, objectNameSchema } from '../../ports/names.ts';
-import { problemIf, type Problem } from '../../ports/schema.ts';
+import { deliveryKeys } from '../../model/delivery.ts';
+import { durationSchema } from '../../model/duration.ts';
+import { namespaceSchema, objectNameSchema } from '../../model/names.ts';
+import { problemIf, type Problem } from '../../model/schema.ts';
+import type { Parcel } from '../../ports/delivery.ts';
 import { isMinter, type Source } from '../../ports/source.ts';
 import { checkName, checkSlotVariables } from '../kubernetes/objects/checks.ts';
 import { checkMetadata, metadataKeys, placeTemplate } from '../kubernetes/objects/metadata.ts';

@@ -1,12 +1,10 @@
 import { z } from 'zod';
-import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { stampSchema, type Content, type Place } from '../../ports/delivery.ts';
-import { parseDuration } from '../../ports/duration.ts';
-import { suggest } from '../../ports/errors.ts';
-import { textField } from '../../ports/fields.ts';
-import { chainOf, isKeyOf } from '../../ports/formats/certificate.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { isOurs, ownerLabels } from '../../ports/marks.ts';
+import { digest } from '../../lib/hash.ts';
+import { stampSchema, type Place } from '../../model/delivery.ts';
+import { parseDuration } from '../../model/duration.ts';
+import { suggest } from '../../model/errors.ts';
+import { textField } from '../../model/fields.ts';
+import { chainOf, isKeyOf } from '../../model/formats/certificate.ts';
 import {
   refText,
   SECRET,
@@ -15,8 +13,11 @@ import {
   type Manifest,
   type ObjectRef,
   type Resource,
-} from '../../ports/services/kube.ts';
-import { render } from '../../ports/template.ts';
+} from '../../model/kube.ts';
+import { isOurs, ownerLabels } from '../../model/marks.ts';
+import { render } from '../../model/template.ts';
+import type { ClusterContext } from '../../ports/cluster-context.ts';
+import type { Content } from '../../ports/delivery.ts';
 import { valid } from '../kubernetes/objects/checks.ts';
 import { mapValues, nullsFor } from '../kubernetes/objects/maps.ts';
 import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } from '../kubernetes/objects/metadata.ts';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { regionSchema, roleArnSchema } from '../../ports/names.ts';
+import { regionSchema, roleArnSchema } from '../../model/names.ts';
 
 const ACCOUNT_RULE = 'This is not an AWS account id. Write its 12 digits in quotes, such as "111122223333".';
 /** Each is asked whether it takes a new login. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { SECOND } from '../../ports/duration.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { jsonAs } from '../../ports/schema.ts';
+import { digest } from '../../lib/hash.ts';
+import { SECOND } from '../../model/duration.ts';
+import { jsonAs } from '../../model/schema.ts';
 import type { Identity } from '../../ports/source.ts';
 
 // A password is base64 of a flat JSON object. AWS does not document that, so minting and renewal do not rest on it.

@@ -1,4 +1,4 @@
-import { Throttled } from '../../ports/errors.ts';
+import { Throttled } from '../../model/errors.ts';
 import type { Http } from '../../ports/services/http.ts';
 import type { Verdict } from '../../ports/source.ts';
 import { USERNAME } from './api.ts';

@@ -1,8 +1,8 @@
+import { parseDuration } from '../../model/duration.ts';
+import { textField, type Fields } from '../../model/fields.ts';
+import { problemIf } from '../../model/schema.ts';
+import type { Service } from '../../model/service.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { parseDuration } from '../../ports/duration.ts';
-import { textField, type Fields } from '../../ports/fields.ts';
-import { problemIf } from '../../ports/schema.ts';
-import type { Service } from '../../ports/services/service.ts';
 import { letsIn, type Minter, type SlotRef, type Verdict } from '../../ports/source.ts';
 import { ecrLoginSchema, USERNAME, type Ecr, type EcrLogin } from './api.ts';
 import { identifyPassword, idOf, passwordIn } from './password.ts';

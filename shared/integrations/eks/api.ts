@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Endpoint } from '../../ports/cluster.ts';
-import { regionSchema, roleArnSchema } from '../../ports/names.ts';
+import type { Endpoint } from '../../model/cluster.ts';
+import { regionSchema, roleArnSchema } from '../../model/names.ts';
 
 export const eksRefSchema = z.strictObject({
   name: z

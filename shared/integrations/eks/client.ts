@@ -2,9 +2,9 @@ import { Sha256 } from '@aws-crypto/sha256-js';
 import { DescribeClusterCommand, EKSClient, paginateListClusters } from '@aws-sdk/client-eks';
 import { STSClient } from '@aws-sdk/client-sts';
 import { SignatureV4 } from '@smithy/signature-v4';
-import { awsError, clientConfig, isAwsError } from '../../ports/services/aws-calls.ts';
-import { credentialsOf } from '../../ports/services/aws-roles.ts';
-import type { ServiceEnvironment } from '../../ports/services/service.ts';
+import { awsError, clientConfig, isAwsError } from '../../model/aws/calls.ts';
+import { credentialsOf } from '../../model/aws/roles.ts';
+import type { ServiceEnvironment } from '../../model/service.ts';
 import type { Eks, EksRef } from './api.ts';
 
 /** In the AWS CLI's order, so that the two tokens can be compared byte for byte. */

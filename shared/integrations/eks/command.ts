@@ -1,5 +1,5 @@
-import type { PluginCall } from '../../ports/connector.ts';
-import { InputError } from '../../ports/errors.ts';
+import { InputError } from '../../model/errors.ts';
+import type { PluginCall } from '../../model/formats/kubeconfig.ts';
 import { eksLoginSchema, type EksLogin } from './api.ts';
 
 // A kubeconfig's `exec` is never run. The usual ones for EKS are read instead, and their token is signed in process.

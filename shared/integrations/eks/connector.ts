@@ -1,7 +1,8 @@
-import type { Endpoint, Signer } from '../../ports/cluster.ts';
-import type { Connector, PluginCall } from '../../ports/connector.ts';
-import { NoWayIn, Unreachable } from '../../ports/errors.ts';
-import type { Service, Services } from '../../ports/services/service.ts';
+import type { Endpoint, Signer } from '../../model/cluster.ts';
+import { NoWayIn, Unreachable } from '../../model/errors.ts';
+import type { PluginCall } from '../../model/formats/kubeconfig.ts';
+import type { Service, Services } from '../../model/service.ts';
+import type { Connector } from '../../ports/connector.ts';
 import { eksRefSchema, type Eks, type EksLogin, type EksRef } from './api.ts';
 import { awsArguments, eksLoginOf } from './command.ts';
 

@@ -1,11 +1,12 @@
 import pMap from 'p-map';
 import { z } from 'zod';
+import { InputError } from '../../model/errors.ts';
+import type { Found } from '../../model/found.ts';
+import { AWS_CLUSTER, labelKeySchema, regionSchema, roleArnSchema } from '../../model/names.ts';
+import { stringMap } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { InputError } from '../../ports/errors.ts';
-import type { Finder, Found } from '../../ports/finder.ts';
-import { AWS_CLUSTER, labelKeySchema, regionSchema, roleArnSchema } from '../../ports/names.ts';
-import { stringMap } from '../../ports/schema.ts';
-import { discovered, unreadableIfKnown, addressKeys } from '../kubernetes/hub/discover.ts';
+import type { Finder } from '../../ports/finder.ts';
+import { addressKeys, discovered, unreadableIfKnown } from '../kubernetes/hub/discover.ts';
 import { unreadable, type Reading } from '../kubernetes/objects/adopt.ts';
 import type { EksRef } from './api.ts';
 import { EKS } from './connector.ts';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { OWN_ROLE } from '../../model/settings.ts';
 import type { Config } from '../../ports/config.ts';
-import { type FormatArn, type IamStatement, assumeRoles } from '../../ports/integration.ts';
-import { OWN_ROLE } from '../../ports/settings.ts';
+import { assumeRoles, type FormatArn, type IamStatement } from '../../ports/integration.ts';
 
 const waySchema = z.object({ roleArn: z.string().optional() });
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
+import { digest } from '../../lib/hash.ts';
+import { permission, SECRET } from '../../model/kube.ts';
+import { namespaceSchema, objectNameSchema, secretKeySchema } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { namespaceSchema, objectNameSchema, secretKeySchema } from '../../ports/names.ts';
-import { permission, SECRET } from '../../ports/services/kube.ts';
 import type { RevocableMinter } from '../../ports/source.ts';
 import { openGarage, type Garage } from './api.ts';
 import { accessTo, garageMinter } from './minter.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { Refused, Throttled, Unreachable } from '../../ports/errors.ts';
-import { checkMarks } from '../../ports/formats/json-bulk.ts';
-import { redact } from '../../ports/formats/redact.ts';
-import { jsonOf, parseAs } from '../../ports/schema.ts';
+import { checkMarks } from '../../lib/json-bulk.ts';
+import { redact } from '../../lib/redact.ts';
+import { Refused, Throttled, Unreachable } from '../../model/errors.ts';
+import { jsonOf, parseAs } from '../../model/schema.ts';
 import type { Http } from '../../ports/services/http.ts';
 
 // Calls to Garage's admin API v2, and what its errors mean.

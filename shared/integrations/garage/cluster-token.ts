@@ -1,10 +1,11 @@
+import { digest } from '../../lib/hash.ts';
+import { InputError, NoWayIn } from '../../model/errors.ts';
+import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { requireAllowed } from '../../model/formats/url-pattern.ts';
+import { refText } from '../../model/kube.ts';
+import { objectNameSchema } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { InputError, NoWayIn } from '../../ports/errors.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { parseKubeconfig } from '../../ports/formats/kubeconfig.ts';
-import { requireAllowed } from '../../ports/formats/url-pattern.ts';
-import { objectNameSchema } from '../../ports/names.ts';
-import { refText, type Kube } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import type { RevocableMinter } from '../../ports/source.ts';
 import { requireAllowedName } from '../kubernetes/hub/secret-login.ts';
 import { openGarage, type Garage, type GarageAccess } from './api.ts';

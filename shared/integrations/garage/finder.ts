@@ -1,7 +1,7 @@
-import { parseDuration, SECOND } from '../../ports/duration.ts';
+import { parseDuration, SECOND } from '../../model/duration.ts';
+import { SECRET, type Permission } from '../../model/kube.ts';
+import type { Problem } from '../../model/schema.ts';
 import type { Finder } from '../../ports/finder.ts';
-import type { Problem } from '../../ports/schema.ts';
-import { SECRET, type Permission } from '../../ports/services/kube.ts';
 import { beingDeleted, findEach, permissionsIn, removeAsFound } from '../kubernetes/objects/adopt.ts';
 import { claimManaged, readManaged, releaseManaged } from './managed.ts';
 import { readOperated } from './operated.ts';

@@ -1,6 +1,6 @@
+import { READ_VERBS } from '../../model/kube.ts';
 import { readingSecret, sourceExposer } from '../../ports/exposure.ts';
 import type { Integration } from '../../ports/integration.ts';
-import { READ_VERBS } from '../../ports/services/kube.ts';
 import { garageAdminToken } from './admin-token.ts';
 import { garageClusterToken } from './cluster-token.ts';
 import { garageAdminTokens } from './finder.ts';

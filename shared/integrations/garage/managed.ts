@@ -1,21 +1,21 @@
 import { z } from 'zod';
+import { parseDuration } from '../../model/duration.ts';
+import { InputError, printable } from '../../model/errors.ts';
+import type { Found } from '../../model/found.ts';
+import { refText, SECRET, secretFields, type KubeObject, type ObjectRef } from '../../model/kube.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { parseDuration } from '../../ports/duration.ts';
-import { InputError, printable } from '../../ports/errors.ts';
-import type { Found } from '../../ports/finder.ts';
-import { refText, SECRET, secretFields, type KubeObject, type ObjectRef } from '../../ports/services/kube.ts';
 import { listServed, slotNameOf, type Listing, type Reading } from '../kubernetes/objects/adopt.ts';
 import {
   FINALIZER_PREFIX,
   finalizerOf,
   GARAGE_ADMIN_TOKEN,
+  garageClusterIn,
   letGo,
   MANAGED_TOKEN,
   OPERATOR_FINALIZER,
   setFinalizers,
-  type ManagedToken,
-  garageClusterIn,
   usesSecret,
+  type ManagedToken,
 } from './resources.ts';
 import {
   DEFAULT_TTL,

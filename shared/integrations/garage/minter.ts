@@ -1,7 +1,8 @@
+import { InputError } from '../../model/errors.ts';
+import { textField } from '../../model/fields.ts';
+import { refText, SECRET, secretFields } from '../../model/kube.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { InputError } from '../../ports/errors.ts';
-import { textField } from '../../ports/fields.ts';
-import { refText, SECRET, secretFields, type Kube } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 import type { RevocableMinter } from '../../ports/source.ts';
 import type { Garage, GarageAccess } from './api.ts';
 import { routesTo, serviceUrl, type ServicePort } from './service-route.ts';

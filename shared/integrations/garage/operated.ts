@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import { parseDuration, timestamp } from '../../model/duration.ts';
+import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
+import { namespaceSchema, objectNameSchema } from '../../model/names.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { parseDuration, timestamp } from '../../ports/duration.ts';
-import { namespaceSchema, objectNameSchema } from '../../ports/names.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { refText, SECRET, type KubeObject } from '../../ports/services/kube.ts';
 import { listServed, slotNameOf, type Listing, type Reading } from '../kubernetes/objects/adopt.ts';
 import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER_VERSIONS, garageClusterSchema, usesSecret } from './resources.ts';
 import { DEFAULT_WARN_BEFORE, expirationOf, permittedNamespace, specOf, type Entry } from './token-object.ts';

@@ -1,4 +1,4 @@
-import { permission, POD, SERVICE, type Permission } from '../../ports/services/kube.ts';
+import { permission, POD, SERVICE, type Permission } from '../../model/kube.ts';
 
 /** What it takes to reach the pods behind a Service. */
 export function forwardPermissions(namespace: string | undefined, service?: string): Permission[] {

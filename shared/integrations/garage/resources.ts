@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { InputError } from '../../ports/errors.ts';
-import { namespaceSchema, objectNameSchema, secretKeySchema, type Deployment } from '../../ports/names.ts';
-import { type Problem, parseAs } from '../../ports/schema.ts';
-import { refText, type Kube, type KubeObject, type ObjectRef, type Resource } from '../../ports/services/kube.ts';
-import { render, templateSchema } from '../../ports/template.ts';
+import { InputError } from '../../model/errors.ts';
+import { refText, type KubeObject, type ObjectRef, type Resource } from '../../model/kube.ts';
+import { namespaceSchema, objectNameSchema, secretKeySchema, type Deployment } from '../../model/names.ts';
+import { parseAs, type Problem } from '../../model/schema.ts';
+import { render, templateSchema } from '../../model/template.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 
 // What the Garage sources and the GarageAdminToken finder both know.
 

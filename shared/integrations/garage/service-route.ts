@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import { InputError } from '../../ports/errors.ts';
-import { parseAs, stringMap } from '../../ports/schema.ts';
+import { InputError } from '../../model/errors.ts';
+import { POD, refText, SERVICE, type KubeObject } from '../../model/kube.ts';
+import { parseAs, stringMap } from '../../model/schema.ts';
 import type { Http } from '../../ports/services/http.ts';
-import { POD, refText, SERVICE, type Kube, type KubeObject } from '../../ports/services/kube.ts';
+import type { Kube } from '../../ports/services/kube.ts';
 
 // The API server's service proxy drops the Authorization header, so a Service is reached by way of its pods.
 

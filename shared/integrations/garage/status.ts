@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { digest } from '../../lib/hash.ts';
+import { SECOND, timestamp } from '../../model/duration.ts';
+import { isRefused } from '../../model/errors.ts';
+import type { Found } from '../../model/found.ts';
+import { refText, type KubeObject } from '../../model/kube.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { SECOND, timestamp } from '../../ports/duration.ts';
-import { isRefused } from '../../ports/errors.ts';
-import type { Found, Outcome } from '../../ports/finder.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { refText, type KubeObject } from '../../ports/services/kube.ts';
+import type { Outcome } from '../../ports/finder.ts';
 import { listServed } from '../kubernetes/objects/adopt.ts';
 import { otherController } from './managed.ts';
 import { GARAGE_ADMIN_TOKEN, letGo, managedTokenSchema, missingClusterReason } from './resources.ts';

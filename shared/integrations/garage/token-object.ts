@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { durationSchema } from '../../ports/duration.ts';
-import { InputError } from '../../ports/errors.ts';
-import { labelKeySchema, labelsSchema, namespaceSchema, objectNameSchema, secretKeySchema } from '../../ports/names.ts';
-import { mapSchema, parseAs } from '../../ports/schema.ts';
-import type { KubeObject } from '../../ports/services/kube.ts';
+import { durationSchema } from '../../model/duration.ts';
+import { InputError } from '../../model/errors.ts';
+import type { KubeObject } from '../../model/kube.ts';
+import { labelKeySchema, labelsSchema, namespaceSchema, objectNameSchema, secretKeySchema } from '../../model/names.ts';
+import { mapSchema, parseAs } from '../../model/schema.ts';
 import { adoptKeys } from '../kubernetes/objects/adopt.ts';
 import {
   adminUrlSchema,

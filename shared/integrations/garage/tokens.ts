@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { digest } from '../../lib/hash.ts';
+import { poll } from '../../lib/retry.ts';
+import { MINUTE, SECOND, timestamp } from '../../model/duration.ts';
+import { isRefused } from '../../model/errors.ts';
+import { textField, type Fields } from '../../model/fields.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { MINUTE, SECOND, timestamp } from '../../ports/duration.ts';
-import { isRefused } from '../../ports/errors.ts';
-import { textField, type Fields } from '../../ports/fields.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { poll } from '../../ports/retry.ts';
-import { parseAs } from '../../ports/schema.ts';
 import type { Identity, Mark, Minted, MintOrder, Verdict } from '../../ports/source.ts';
 import { call, infoSchema, type Call, type Garage, type TokenInfo } from './api.ts';
 

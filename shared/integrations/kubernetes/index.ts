@@ -1,5 +1,5 @@
+import { READ_VERBS, WRITE_VERBS } from '../../model/kube.ts';
 import type { Integration } from '../../ports/integration.ts';
-import { READ_VERBS, WRITE_VERBS } from '../../ports/services/kube.ts';
 import { exposers } from './exposures.ts';
 import { hubConnector } from './hub/connector.ts';
 import { secrets } from './secrets/delivery.ts';

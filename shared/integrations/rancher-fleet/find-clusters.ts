@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { InputError } from '../../ports/errors.ts';
+import { InputError } from '../../model/errors.ts';
+import { SECRET, type KubeObject } from '../../model/kube.ts';
+import { namespaceSchema } from '../../model/names.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { Finder } from '../../ports/finder.ts';
-import { namespaceSchema } from '../../ports/names.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { SECRET, type KubeObject } from '../../ports/services/kube.ts';
 import { findInHub, hubKeys, namespacesSchema, requireServed, type Pointer } from '../kubernetes/hub/discover.ts';
 import { listServed, permissionsIn, type Reading } from '../kubernetes/objects/adopt.ts';
 import { FLEET_CLUSTER } from './resources.ts';

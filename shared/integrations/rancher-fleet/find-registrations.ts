@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { durationSchema, parseDuration, timestamp } from '../../model/duration.ts';
+import { printable } from '../../model/errors.ts';
+import type { Found } from '../../model/found.ts';
+import { refText, type KubeObject } from '../../model/kube.ts';
+import { parseAs, stringMap } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { durationSchema, parseDuration, timestamp } from '../../ports/duration.ts';
-import { printable } from '../../ports/errors.ts';
-import type { Finder, Found } from '../../ports/finder.ts';
-import { parseAs, stringMap } from '../../ports/schema.ts';
-import { refText, type KubeObject } from '../../ports/services/kube.ts';
+import type { Finder } from '../../ports/finder.ts';
 import {
   adoptKeys,
   findEach,

@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import { timestamp } from '../../ports/duration.ts';
-import type { Finder, Found } from '../../ports/finder.ts';
-import { MARK } from '../../ports/marks.ts';
-import { SECRET, type KubeObject } from '../../ports/services/kube.ts';
+import { timestamp } from '../../model/duration.ts';
+import type { Found } from '../../model/found.ts';
+import { SECRET, type KubeObject } from '../../model/kube.ts';
+import { MARK } from '../../model/marks.ts';
+import type { Finder } from '../../ports/finder.ts';
 import {
   adoptKeys,
   beingDeleted,

@@ -1,5 +1,5 @@
+import { READ_VERBS } from '../../model/kube.ts';
 import type { Integration } from '../../ports/integration.ts';
-import { READ_VERBS } from '../../ports/services/kube.ts';
 import { exposers } from './exposures.ts';
 import { fleetClusters } from './find-clusters.ts';
 import { fleetRegistrations } from './find-registrations.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { parseDuration } from '../../ports/duration.ts';
-import { namespaceSchema, objectNameSchema } from '../../ports/names.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { refText, type KubeObject, type Resource } from '../../ports/services/kube.ts';
+import { parseDuration } from '../../model/duration.ts';
+import { refText, type KubeObject, type Resource } from '../../model/kube.ts';
+import { namespaceSchema, objectNameSchema } from '../../model/names.ts';
+import { parseAs } from '../../model/schema.ts';
 
 // What the Fleet sources and finders both know.
 

@@ -1,10 +1,10 @@
 import { z } from 'zod';
+import { digest } from '../../lib/hash.ts';
+import { parseDocuments, yamlBulk } from '../../lib/yaml-bulk.ts';
+import { textField, type Fields } from '../../model/fields.ts';
+import { refText, SECRET, secretFields, type KubeObject, type ObjectRef } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { textField, type Fields } from '../../ports/fields.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { parseDocuments, yamlBulk } from '../../ports/formats/yaml-bulk.ts';
-import { parseAs } from '../../ports/schema.ts';
-import { refText, SECRET, secretFields, type KubeObject, type ObjectRef } from '../../ports/services/kube.ts';
 import type { Reader } from '../../ports/source.ts';
 import { ADOPTED_TOKEN, adoptedTokenSchema, VALUES_TYPE, type AdoptedToken } from './resources.ts';
 

@@ -1,9 +1,9 @@
-import type { Login } from '../../ports/cluster.ts';
-import { pinned, type Connector, type ConnectorContext } from '../../ports/connector.ts';
-import { InputError, messageOf, NoWayIn, Refused } from '../../ports/errors.ts';
-import { storedLogin } from '../../ports/formats/kubeconfig.ts';
-import { decodeText } from '../../ports/formats/text.ts';
-import { secretIdSchema } from '../../ports/names.ts';
+import { decodeText } from '../../lib/text.ts';
+import { pinned, type Login } from '../../model/cluster.ts';
+import { InputError, messageOf, NoWayIn, Refused } from '../../model/errors.ts';
+import { storedLogin } from '../../model/formats/kubeconfig.ts';
+import { secretIdSchema } from '../../model/names.ts';
+import type { Connector, ConnectorContext } from '../../ports/connector.ts';
 import { requireAllowedEndpoint } from '../kubernetes/hub/secret-login.ts';
 
 /** Where EKS cannot vouch for the address, only the configuration can: whoever wrote the kubeconfig would get the token. */

@@ -1,4 +1,4 @@
-import { jsonOf } from '../../ports/schema.ts';
+import { jsonOf } from '../../model/schema.ts';
 
 /** A string, or a sign that gives JSON its structure. */
 const LEXEME = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],:]/g;

@@ -1,12 +1,12 @@
 import { z } from 'zod';
+import { digest } from '../../lib/hash.ts';
+import { fieldOf, textField, type Fields } from '../../model/fields.ts';
+import { expiryOf } from '../../model/formats/certificate.ts';
+import { MARK } from '../../model/marks.ts';
+import { secretIdSchema } from '../../model/names.ts';
+import { maySucceed, reservedPrefixOf, teamFor } from '../../model/teams.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
-import { fieldOf, textField, type Fields } from '../../ports/fields.ts';
-import { expiryOf } from '../../ports/formats/certificate.ts';
-import { digest } from '../../ports/formats/hash.ts';
-import { MARK } from '../../ports/marks.ts';
-import { secretIdSchema } from '../../ports/names.ts';
 import type { Reader } from '../../ports/source.ts';
-import { teamFor, maySucceed, reservedPrefixOf } from '../../ports/teams.ts';
 import { membersOf } from './json-members.ts';
 
 const schema = z

@@ -1,13 +1,13 @@
-import type { Login } from '../cluster.ts';
+import type { Clock } from '../../lib/clock.ts';
+import type { Login } from '../../model/cluster.ts';
+import type { HistoryEvent } from '../../model/history.ts';
+import type { Deployment } from '../../model/names.ts';
+import type { Services } from '../../model/service.ts';
 import type { Config } from '../config.ts';
 import type { Kinds } from '../integration.ts';
-import type { Deployment } from '../names.ts';
-import type { Clock } from './clock.ts';
-import type { HistoryEvent } from './history.ts';
 import type { Http } from './http.ts';
 import type { Kube } from './kube.ts';
 import type { SecretStore } from './secrets.ts';
-import type { Services } from './service.ts';
 import type { Table } from './table.ts';
 
 export interface Queue {

@@ -1,77 +1,7 @@
 import { z } from 'zod';
-import { SECOND } from '../duration.ts';
-import { fieldOf, type Fields } from '../fields.ts';
-import { dataMap, parseAs, stringMap } from '../schema.ts';
+import { SELF_REVIEW, type KubeObject, type Manifest, type ObjectRef, type Resource } from '../../model/kube.ts';
+import { parseAs } from '../../model/schema.ts';
 import type { Http } from './http.ts';
-
-/** A write may wait for several admission webhooks, each for 10 s by default. The API server gives up after 34 s. */
-export const WRITE_TIMEOUT = 35 * SECOND;
-
-export interface Resource {
-  apiVersion: string;
-  kind: string;
-  plural: string;
-}
-
-export const NAMESPACE: Resource = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces' };
-export const SERVICE: Resource = { apiVersion: 'v1', kind: 'Service', plural: 'services' };
-export const POD: Resource = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
-export const SECRET: Resource = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
-export const SERVICE_ACCOUNT: Resource = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
-const RBAC = 'rbac.authorization.k8s.io/v1';
-export const CLUSTER_ROLE: Resource = { apiVersion: RBAC, kind: 'ClusterRole', plural: 'clusterroles' };
-export const ROLE_BINDING: Resource = { apiVersion: RBAC, kind: 'RoleBinding', plural: 'rolebindings' };
-export const CLUSTER_ROLE_BINDING: Resource = {
-  apiVersion: RBAC,
-  kind: 'ClusterRoleBinding',
-  plural: 'clusterrolebindings',
-};
-const AUTHENTICATION = 'authentication.k8s.io/v1';
-export const TOKEN_REVIEW: Resource = { apiVersion: AUTHENTICATION, kind: 'TokenReview', plural: 'tokenreviews' };
-export const SELF_REVIEW: Resource = {
-  apiVersion: AUTHENTICATION,
-  kind: 'SelfSubjectReview',
-  plural: 'selfsubjectreviews',
-};
-
-export const ACCESS_REVIEW: Resource = {
-  apiVersion: 'authorization.k8s.io/v1',
-  kind: 'SelfSubjectAccessReview',
-  plural: 'selfsubjectaccessreviews',
-};
-
-export const kubeObjectSchema = z.looseObject({
-  metadata: z.looseObject({
-    name: z.string(),
-    namespace: z.string().optional(),
-    uid: z.string(),
-    resourceVersion: z.string(),
-    generation: z.number().optional(),
-    creationTimestamp: z.string().nullish(),
-    deletionTimestamp: z.string().nullish(),
-    labels: stringMap.optional(),
-    annotations: stringMap.optional(),
-    finalizers: z.array(z.string()).optional(),
-    ownerReferences: z
-      .array(z.looseObject({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string() }))
-      .optional(),
-  }),
-});
-
-/** An object as a cluster gave it. All but its metadata is still to be parsed by whoever needs it. */
-export type KubeObject = z.infer<typeof kubeObjectSchema>;
-
-/** No namespace means a cluster-scoped object. */
-export interface ObjectRef {
-  namespace?: string | undefined;
-  name: string;
-}
-
-/** An object to write. `apiVersion` and `kind` come from the resource. */
-export interface Manifest {
-  metadata: { name?: string | undefined; namespace?: string | undefined; [key: string]: unknown };
-  [key: string]: unknown;
-}
 
 export interface ListOptions {
   /** Omitted: every namespace. */
@@ -107,37 +37,6 @@ export interface Kube {
   /** HTTP to a pod's port, tunnelled through the API server. Only the path of a request's URL counts. */
   portForward(pod: ObjectRef, port: number): Http;
 }
-
-/** A right that a kind needs in a cluster. No namespace means cluster-wide. */
-export interface Permission {
-  namespace?: string | undefined;
-  apiGroup: string;
-  /** Plural, with any subresource: `serviceaccounts/token`. */
-  resource: string;
-  verbs: string[];
-  resourceNames?: string[] | undefined;
-}
-
-export function permission(
-  { apiVersion, plural }: Resource,
-  verbs: string[],
-  { subresource, ...scope }: { namespace?: string | undefined; resourceNames?: string[]; subresource?: string } = {},
-): Permission {
-  const apiGroup = apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
-  return { ...scope, apiGroup, resource: subresource ? `${plural}/${subresource}` : plural, verbs };
-}
-
-export function refText({ namespace, name }: ObjectRef): string {
-  return namespace ? `${namespace}/${name}` : name;
-}
-
-export function secretFields(secret: KubeObject): Fields {
-  const data = parseAs(dataMap, secret.data ?? {}, `Secret ${refText(secret.metadata)}`);
-  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, fieldOf(Buffer.from(value, 'base64'))]));
-}
-
-export const READ_VERBS: readonly string[] = ['get', 'list'];
-export const WRITE_VERBS: readonly string[] = [...READ_VERBS, 'create', 'patch', 'delete'];
 
 const selfSchema = z.object({ status: z.object({ userInfo: z.object({ username: z.string().max(1024) }) }) });
 

@@ -1,4 +1,4 @@
-import type { MetricName } from './metrics.ts';
+import type { MetricName } from '../../model/messages/metrics.ts';
 
 export interface AlarmView {
   name: string;

@@ -1,10 +1,3 @@
-export const CURRENT_STAGE = 'AWSCURRENT';
-/** Ours alone: AWSPENDING would block Secrets Manager's own rotation. */
-export const STAGED_STAGE = 'TOKENWHEEL_STAGED';
-/** Secrets Manager keeps each version for a day, and has room for about this many of one secret. */
-export const VERSIONS_A_DAY = 100;
-export const MAX_SECRET_BYTES = 65_536;
-
 export interface Replica {
   region: string;
   kmsKeyId?: string | undefined;
@@ -84,9 +77,4 @@ export interface SecretStore {
   restore(id: string): Promise<void>;
   /** Deletes with no recovery window. Safe to repeat. */
   destroy(id: string): Promise<void>;
-}
-
-/** A secret's full ARN ends in its name, a hyphen and six random characters. */
-export function nameInArn(arn: string): string {
-  return arn.slice(arn.lastIndexOf(':') + 1, -7);
 }

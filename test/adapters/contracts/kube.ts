@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
 import { MemoryWorld } from '../../../lab/memory/world.ts';
-import { HOUR } from '../../../shared/ports/duration.ts';
-import { Unreachable } from '../../../shared/ports/errors.ts';
+import { HOUR } from '../../../shared/model/duration.ts';
+import { Unreachable } from '../../../shared/model/errors.ts';
 import {
   ACCESS_REVIEW,
   CLUSTER_ROLE,
@@ -13,7 +13,7 @@ import {
   SELF_REVIEW,
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
-} from '../../../shared/ports/services/kube.ts';
+} from '../../../shared/model/kube.ts';
 import { contract } from '../../support/contract.ts';
 import { deployment, eventually } from '../../support/lab.ts';
 

@@ -1,11 +1,11 @@
-import { randomUUID } from 'node:crypto';
 import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { expect, test } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import { VirtualClock } from '../../../lab/memory/clock.ts';
 import { MemoryQueue } from '../../../lab/memory/queue.ts';
 import { awsClientConfig } from '../../../lab/servers/aws.ts';
 import { sqsQueue } from '../../../shared/adapters/aws/queue.ts';
-import { SECOND } from '../../../shared/ports/duration.ts';
+import { SECOND } from '../../../shared/model/duration.ts';
 import { contract } from '../../support/contract.ts';
 import { eventually, lab } from '../../support/lab.ts';
 

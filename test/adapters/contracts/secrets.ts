@@ -1,8 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import { MemorySecrets } from '../../../lab/memory/secrets.ts';
-import { decodeText } from '../../../shared/ports/formats/text.ts';
-import { CURRENT_STAGE, MAX_SECRET_BYTES, STAGED_STAGE } from '../../../shared/ports/services/secrets.ts';
+import { decodeText } from '../../../shared/lib/text.ts';
+import { CURRENT_STAGE, MAX_SECRET_BYTES, STAGED_STAGE } from '../../../shared/model/aws/secrets.ts';
 import { contract } from '../../support/contract.ts';
 import { deployment } from '../../support/lab.ts';
 

@@ -9,10 +9,10 @@ import type { CommandContext } from '../../../shared/features/common/context.ts'
 import { remotely } from '../../../shared/features/common/remote.ts';
 import { submitRequest, type RequestSpec, type Ticket } from '../../../shared/features/common/request.ts';
 import { scopeOf, selectSlots } from '../../../shared/features/common/select.ts';
-import { DAY, HOUR, MINUTE, SECOND } from '../../../shared/ports/duration.ts';
-import { clusterSecretName } from '../../../shared/ports/names.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../../shared/model/duration.ts';
+import type { Message } from '../../../shared/model/messages/queue.ts';
+import { clusterSecretName } from '../../../shared/model/names.ts';
 import type { EngineDeps } from '../../../shared/ports/services/deps.ts';
-import type { Message } from '../../../shared/ports/services/queue.ts';
 import { SOURCE_CACHE } from '../../../shared/ports/source.ts';
 import { Ramp } from './limits.ts';
 import { Services } from './services.ts';

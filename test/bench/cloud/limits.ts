@@ -1,5 +1,5 @@
-import { MINUTE, SECOND } from '../../../shared/ports/duration.ts';
-import type { Clock } from '../../../shared/ports/services/clock.ts';
+import type { Clock } from '../../../shared/lib/clock.ts';
+import { MINUTE, SECOND } from '../../../shared/model/duration.ts';
 
 /** Units a second for one DynamoDB partition: a write unit is 1 KB, and a read unit 4 KB. */
 export const PARTITION = { write: 1000, read: 3000 };

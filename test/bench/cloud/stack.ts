@@ -2,7 +2,7 @@ import { App, Stack } from 'aws-cdk-lib';
 import { Template } from 'aws-cdk-lib/assertions';
 import { Tokenwheel } from '../../../infra/index.ts';
 import { scratchFolder } from '../../../lab/servers/process.ts';
-import { SECOND } from '../../../shared/ports/duration.ts';
+import { SECOND } from '../../../shared/model/duration.ts';
 
 function readDefaults() {
   const out = scratchFolder();

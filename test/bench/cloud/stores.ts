@@ -1,13 +1,9 @@
 import { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import { MemoryTable } from '../../../lab/memory/table.ts';
-import { decodeText } from '../../../shared/ports/formats/text.ts';
-import type { Clock } from '../../../shared/ports/services/clock.ts';
-import {
-  nameInArn,
-  type NewSecret,
-  type SecretHead,
-  type SecretStore,
-} from '../../../shared/ports/services/secrets.ts';
+import type { Clock } from '../../../shared/lib/clock.ts';
+import { decodeText } from '../../../shared/lib/text.ts';
+import { nameInArn } from '../../../shared/model/aws/secrets.ts';
+import type { NewSecret, SecretHead, SecretStore } from '../../../shared/ports/services/secrets.ts';
 import type { Expected, KeyRange, Row, RowKey } from '../../../shared/ports/services/table.ts';
 
 // The twins scan. With these indexes a call costs the same in any fleet, so what grows is the product's own.

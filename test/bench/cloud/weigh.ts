@@ -1,6 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { SECOND } from '../../../shared/ports/duration.ts';
+import { SECOND } from '../../../shared/model/duration.ts';
 import type { Cloud } from './cloud.ts';
 import { STACK } from './stack.ts';
 

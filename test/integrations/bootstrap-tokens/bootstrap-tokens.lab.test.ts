@@ -1,8 +1,8 @@
-import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { join } from 'node:path';
 import { outputOf } from '../../../lab/servers/process.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
-import { SECRET, SELF_REVIEW } from '../../../shared/ports/services/kube.ts';
+import { SECRET, SELF_REVIEW } from '../../../shared/model/kube.ts';
 import { confine } from '../../support/confine.ts';
 import { deployment, describeLab, lab } from '../../support/lab.ts';
 

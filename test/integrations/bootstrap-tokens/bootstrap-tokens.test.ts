@@ -7,8 +7,8 @@ import { trace } from '../../../shared/features/leaks/trace.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { idOf } from '../../../shared/integrations/bootstrap-tokens/token.ts';
-import { redact } from '../../../shared/ports/formats/redact.ts';
-import { SECRET, secretFields } from '../../../shared/ports/services/kube.ts';
+import { redact } from '../../../shared/lib/redact.ts';
+import { SECRET, secretFields } from '../../../shared/model/kube.ts';
 import { kinds } from '../../../shared/wire/kinds.ts';
 import { inMemory } from '../../support/memory.ts';
 

@@ -1,18 +1,18 @@
-import { X509Certificate } from 'node:crypto';
 import { beforeAll, expect, test } from '@jest/globals';
+import { X509Certificate } from 'node:crypto';
 import { installCrds } from '../../../lab/crds.ts';
 import { ConfigConnector } from '../../../lab/integrations/config-connector/stand-in.ts';
 import { issueCertificate } from '../../../lab/servers/certificates.ts';
 import { rbac } from '../../../shared/features/check/rbac.ts';
+import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import {
   CERTIFICATE,
   CERTIFICATE_V1ALPHA1,
   MAP_ENTRY,
 } from '../../../shared/integrations/config-connector/resources.ts';
-import { rotate } from '../../../shared/features/credentials/orders.ts';
-import { DAY, timestamp } from '../../../shared/ports/duration.ts';
-import { accessAccount } from '../../../shared/ports/names.ts';
+import { DAY, timestamp } from '../../../shared/model/duration.ts';
+import { accessAccount } from '../../../shared/model/names.ts';
 import { BRISK, deliveryIn, dyingAfter, recording, resync, secretsIn } from '../../support/deliveries.ts';
 import { deployment, describeLab, eventually, lab } from '../../support/lab.ts';
 

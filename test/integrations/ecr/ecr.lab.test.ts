@@ -1,9 +1,9 @@
 import { afterAll, expect, test } from '@jest/globals';
 import { startEcr, startRegistry } from '../../../lab/integrations/ecr/stand-in.ts';
 import { send } from '../../../shared/adapters/http/send.ts';
-import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
-import { SECRET, secretFields } from '../../../shared/ports/services/kube.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
+import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
+import { SECRET, secretFields } from '../../../shared/model/kube.ts';
 import { deployment, describeLab, lab } from '../../support/lab.ts';
 import { isMissing } from '../../support/programs.ts';
 

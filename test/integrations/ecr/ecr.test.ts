@@ -19,7 +19,7 @@ import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { uninstall } from '../../../shared/features/uninstall/leave.ts';
 import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
 import { ecrStatements } from '../../../shared/integrations/ecr/iam.ts';
-import { MINUTE } from '../../../shared/ports/duration.ts';
+import { MINUTE } from '../../../shared/model/duration.ts';
 import { kinds } from '../../../shared/wire/kinds.ts';
 import { inMemory } from '../../support/memory.ts';
 

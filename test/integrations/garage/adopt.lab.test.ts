@@ -11,8 +11,8 @@ import {
   GARAGE_ADMIN_TOKEN_BETA,
   GARAGE_CLUSTER,
 } from '../../../shared/integrations/garage/resources.ts';
-import { timestamp } from '../../../shared/ports/duration.ts';
-import { NAMESPACE, SECRET } from '../../../shared/ports/services/kube.ts';
+import { timestamp } from '../../../shared/model/duration.ts';
+import { NAMESPACE, SECRET } from '../../../shared/model/kube.ts';
 import { confine } from '../../support/confine.ts';
 import { deployment, describeLab, eventually, lab } from '../../support/lab.ts';
 import { byName, secretManifest, secretTexts } from '../../support/objects.ts';

@@ -1,12 +1,12 @@
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { startGarage } from '../../../lab/integrations/garage/server.ts';
 import { startKubelet } from '../../../lab/stand-ins/kubelet.ts';
 import { revoke, rotate } from '../../../shared/features/credentials/orders.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
-import { SECRET } from '../../../shared/ports/services/kube.ts';
+import { SECRET } from '../../../shared/model/kube.ts';
 import { confine } from '../../support/confine.ts';
 import { deployment, describeLab, eventually, lab } from '../../support/lab.ts';
 import { byName, secretManifest } from '../../support/objects.ts';

@@ -13,8 +13,8 @@ import {
   GARAGE_CLUSTER,
   OPERATOR_FINALIZER,
 } from '../../../shared/integrations/garage/resources.ts';
-import { HOUR, timestamp } from '../../../shared/ports/duration.ts';
-import { SECRET, secretFields } from '../../../shared/ports/services/kube.ts';
+import { HOUR, timestamp } from '../../../shared/model/duration.ts';
+import { SECRET, secretFields } from '../../../shared/model/kube.ts';
 import { kinds } from '../../../shared/wire/kinds.ts';
 import { inMemory, stopServing } from '../../support/memory.ts';
 import { byName, secretManifest } from '../../support/objects.ts';

@@ -7,11 +7,11 @@ import { AUDIT_PERMISSIONS, rbac } from '../../../shared/features/check/rbac.ts'
 import { fixedPermissions } from '../../../shared/features/common/access-objects.ts';
 import { awsArguments, eksLoginOf } from '../../../shared/integrations/eks/command.ts';
 import { eksSigner } from '../../../shared/integrations/eks/connector.ts';
-import { InputError } from '../../../shared/ports/errors.ts';
-import { formatKubeconfig, parseKubeconfig, storedLogin } from '../../../shared/ports/formats/kubeconfig.ts';
-import { decodeText } from '../../../shared/ports/formats/text.ts';
-import { rightsOf } from '../../../shared/ports/rights.ts';
-import { permission, SECRET } from '../../../shared/ports/services/kube.ts';
+import { decodeText } from '../../../shared/lib/text.ts';
+import { InputError } from '../../../shared/model/errors.ts';
+import { formatKubeconfig, parseKubeconfig, storedLogin } from '../../../shared/model/formats/kubeconfig.ts';
+import { permission, SECRET } from '../../../shared/model/kube.ts';
+import { rightsOf } from '../../../shared/model/rights.ts';
 import { kinds } from '../../../shared/wire/kinds.ts';
 import { everyKind } from '../../support/every-kind.ts';
 import { kubeconfigOf } from '../../support/kubeconfigs.ts';

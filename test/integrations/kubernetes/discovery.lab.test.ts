@@ -1,14 +1,14 @@
+import { expect, test } from '@jest/globals';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
 import { installCrds } from '../../../lab/crds.ts';
 import { run } from '../../../shared/features/apply/run.ts';
 import { needsAttention } from '../../../shared/features/monitor/attention.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { CAPI_CLUSTER } from '../../../shared/integrations/cluster-api/finder.ts';
 import { FLEET_CLUSTER } from '../../../shared/integrations/rancher-fleet/resources.ts';
-import { DAY, HOUR } from '../../../shared/ports/duration.ts';
-import { NAMESPACE, SECRET } from '../../../shared/ports/services/kube.ts';
+import { DAY, HOUR } from '../../../shared/model/duration.ts';
+import { NAMESPACE, SECRET } from '../../../shared/model/kube.ts';
 import { gateway, httpProxy } from '../../support/fronts.ts';
 import { base64, clusterAt, kubeconfigOf, putSecret, statesOf, withMovableClock } from '../../support/kubeconfigs.ts';
 import { deployment, describeLab } from '../../support/lab.ts';

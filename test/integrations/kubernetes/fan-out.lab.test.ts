@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
-import { NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../../shared/ports/services/kube.ts';
+import { NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../../shared/model/kube.ts';
 import { recording, resync } from '../../support/deliveries.ts';
 import { deployment, describeLab } from '../../support/lab.ts';
 

@@ -4,7 +4,7 @@ import { labelCluster } from '../../../shared/features/clusters/registered.ts';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
-import { SECRET } from '../../../shared/ports/services/kube.ts';
+import { SECRET } from '../../../shared/model/kube.ts';
 import { deliveryIn, resync, secretsIn } from '../../support/deliveries.ts';
 import { deployment, describeLab, eventually } from '../../support/lab.ts';
 

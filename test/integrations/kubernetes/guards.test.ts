@@ -6,8 +6,8 @@ import { offerToJoin } from '../../../shared/features/join/offer.ts';
 import { createJoinToken } from '../../../shared/features/join/tokens.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { FLEET_CLUSTER, REGISTRATION } from '../../../shared/integrations/rancher-fleet/resources.ts';
-import { formatKubeconfig, parseKubeconfig } from '../../../shared/ports/formats/kubeconfig.ts';
-import { NAMESPACE, ROLE_BINDING, SECRET } from '../../../shared/ports/services/kube.ts';
+import { formatKubeconfig, parseKubeconfig } from '../../../shared/model/formats/kubeconfig.ts';
+import { NAMESPACE, ROLE_BINDING, SECRET } from '../../../shared/model/kube.ts';
 import { deployer, inMemory } from '../../support/memory.ts';
 import { secretManifest } from '../../support/objects.ts';
 

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
-import { SECRET } from '../../../shared/ports/services/kube.ts';
+import { SECRET } from '../../../shared/model/kube.ts';
 import { clusterSecret } from '../../support/argo-cd.ts';
 import { deployment, describeLab } from '../../support/lab.ts';
 import { byName, secretManifest, secretTexts } from '../../support/objects.ts';

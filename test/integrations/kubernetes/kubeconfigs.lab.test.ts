@@ -1,13 +1,13 @@
-import { join } from 'node:path';
 import { CreateClusterCommand, EKSClient, TagResourceCommand } from '@aws-sdk/client-eks';
 import { expect, test } from '@jest/globals';
+import { join } from 'node:path';
 import { installTools } from '../../../lab/servers/install.ts';
 import { outputOf } from '../../../lab/servers/process.ts';
 import { check } from '../../../shared/features/check/check.ts';
 import { eksClient } from '../../../shared/integrations/eks/client.ts';
-import { Refused } from '../../../shared/ports/errors.ts';
-import { parseKubeconfig } from '../../../shared/ports/formats/kubeconfig.ts';
-import { credentialsOf } from '../../../shared/ports/services/aws-roles.ts';
+import { credentialsOf } from '../../../shared/model/aws/roles.ts';
+import { Refused } from '../../../shared/model/errors.ts';
+import { parseKubeconfig } from '../../../shared/model/formats/kubeconfig.ts';
 import { eksGateway, gateway, httpProxy, socksProxy } from '../../support/fronts.ts';
 import { base64, clusterAt, kubeconfigOf, putSecret, statesOf } from '../../support/kubeconfigs.ts';
 import { deployment, describeLab } from '../../support/lab.ts';

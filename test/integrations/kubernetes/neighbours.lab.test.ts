@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { check } from '../../../shared/features/check/check.ts';
 import { addCluster } from '../../../shared/features/clusters/register.ts';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
-import { SECRET, SERVICE_ACCOUNT } from '../../../shared/ports/services/kube.ts';
+import { SECRET, SERVICE_ACCOUNT } from '../../../shared/model/kube.ts';
 import { gateway } from '../../support/fronts.ts';
 import { base64, clusterAt, kubeconfigOf, putSecret, statesOf } from '../../support/kubeconfigs.ts';
 import { deployment, describeLab, eventually } from '../../support/lab.ts';

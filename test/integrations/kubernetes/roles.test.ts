@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { resourceOf } from '../../../shared/integrations/kubernetes/tokens/roles.ts';
 import { run } from '../../../shared/features/apply/run.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
-import { CLUSTER_ROLE, ROLE_BINDING } from '../../../shared/ports/services/kube.ts';
+import { resourceOf } from '../../../shared/integrations/kubernetes/tokens/roles.ts';
+import { CLUSTER_ROLE, ROLE_BINDING } from '../../../shared/model/kube.ts';
 import { recording } from '../../support/deliveries.ts';
 import { deployer, inMemory } from '../../support/memory.ts';
 

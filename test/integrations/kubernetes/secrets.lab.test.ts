@@ -1,11 +1,11 @@
-import { randomUUID } from 'node:crypto';
 import { CreateSecretCommand, PutSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { expect, test } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import { mirrorReader } from '../../../library/index.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { WORKLOADS } from '../../../shared/integrations/kubernetes/secrets/rollout.ts';
-import { SECRET, SERVICE_ACCOUNT } from '../../../shared/ports/services/kube.ts';
+import { SECRET, SERVICE_ACCOUNT } from '../../../shared/model/kube.ts';
 import { BRISK, deliveryIn, dyingAfter, recording, resync, secretsIn } from '../../support/deliveries.ts';
 import { deployment, describeLab, eventually } from '../../support/lab.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { SECRET } from '../../../shared/ports/services/kube.ts';
+import { SECRET } from '../../../shared/model/kube.ts';
 import { deployment, describeLab } from '../../support/lab.ts';
 import { byName, secretManifest, secretTexts } from '../../support/objects.ts';
 

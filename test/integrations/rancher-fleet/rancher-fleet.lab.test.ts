@@ -10,8 +10,8 @@ import {
   REGISTRATION,
   REGISTRATION_TOKEN,
 } from '../../../shared/integrations/rancher-fleet/resources.ts';
-import { DAY } from '../../../shared/ports/duration.ts';
-import { SECRET } from '../../../shared/ports/services/kube.ts';
+import { DAY } from '../../../shared/model/duration.ts';
+import { SECRET } from '../../../shared/model/kube.ts';
 import { confine } from '../../support/confine.ts';
 import { deployment, describeLab, eventually } from '../../support/lab.ts';
 import { byName, secretManifest, secretTexts } from '../../support/objects.ts';

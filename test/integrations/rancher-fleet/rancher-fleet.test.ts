@@ -7,8 +7,8 @@ import {
   REGISTRATION_TOKEN,
   VALUES_TYPE,
 } from '../../../shared/integrations/rancher-fleet/resources.ts';
-import { HOUR, timestamp } from '../../../shared/ports/duration.ts';
-import { SECRET } from '../../../shared/ports/services/kube.ts';
+import { HOUR, timestamp } from '../../../shared/model/duration.ts';
+import { SECRET } from '../../../shared/model/kube.ts';
 import { inMemory } from '../../support/memory.ts';
 import { byName, secretManifest } from '../../support/objects.ts';
 

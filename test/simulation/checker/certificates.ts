@@ -1,4 +1,4 @@
-import type { KubeObject } from '../../../shared/ports/services/kube.ts';
+import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { Worker } from '../call.ts';
 import { CERTIFICATES, MAP_ENTRIES, MAP_ENTRY } from '../scenery.ts';
 import { SECRETS, Violation, type Facts, type Value } from './facts.ts';

@@ -1,4 +1,4 @@
-import type { ClusterStatus, DeliveryStatus, SlotStatus, Status } from '../../../shared/ports/status.ts';
+import type { ClusterStatus, DeliveryStatus, SlotStatus, Status } from '../../../shared/model/status.ts';
 import { HOUR, MINUTE, RESYNC, SETTLE } from '../history.ts';
 import { generationOf, Violation, type Facts, type Value } from './facts.ts';
 import { AWS, type ObjectWish } from './wishes.ts';

@@ -1,4 +1,4 @@
-import type { Status } from '../../../shared/ports/status.ts';
+import type { Status } from '../../../shared/model/status.ts';
 import { MAX_SKEW } from '../history.ts';
 import { DEPLOYMENT, WORKLOAD } from '../scenery.ts';
 import { mustBeListed } from './claims.ts';

@@ -3,7 +3,7 @@ import type { MemoryGarage } from '../../../lab/integrations/garage/memory.ts';
 import type { MemoryCluster } from '../../../lab/memory/cluster.ts';
 import type { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import type { MemoryTable } from '../../../lab/memory/table.ts';
-import type { KubeObject } from '../../../shared/ports/services/kube.ts';
+import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { Worker } from '../call.ts';
 import { EDITING } from '../scenery.ts';
 import type { ObjectWish, SlotWish, Wishes } from './wishes.ts';

@@ -1,5 +1,5 @@
+import type { KubeObject, ObjectRef, Resource } from '../../../shared/model/kube.ts';
 import type { HttpReply, HttpRequest } from '../../../shared/ports/services/http.ts';
-import type { KubeObject, ObjectRef, Resource } from '../../../shared/ports/services/kube.ts';
 import type { Call } from '../call.ts';
 import { SECRETS, type Facts, type Value } from './facts.ts';
 import { nameOf } from './roster.ts';

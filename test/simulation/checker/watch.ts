@@ -1,5 +1,5 @@
 import type { StoredSecret } from '../../../lab/memory/secrets.ts';
-import type { KubeObject, ObjectRef, Resource } from '../../../shared/ports/services/kube.ts';
+import type { KubeObject, ObjectRef, Resource } from '../../../shared/model/kube.ts';
 import type { Row } from '../../../shared/ports/services/table.ts';
 import type { Call, Worker } from '../call.ts';
 import type { Census, Document } from '../history.ts';

@@ -1,5 +1,5 @@
-import type { Endpoint } from '../../../ports/cluster.ts';
-import { digest } from '../../../ports/formats/hash.ts';
+import { digest } from '../../../lib/hash.ts';
+import type { Endpoint } from '../../../model/cluster.ts';
 import type { ClusterRecord } from '../../store/records.ts';
 
 /** An address, and whom TLS trusts there. Whatever answers at the same door is the same cluster, or its rebuild. */

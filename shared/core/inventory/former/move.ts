@@ -1,7 +1,7 @@
-import type { StoredLogin } from '../../../ports/cluster.ts';
-import { NoWayIn } from '../../../ports/errors.ts';
-import { ACCESS_CREDENTIAL } from '../../../ports/names.ts';
-import { SCHEDULE_ACTOR } from '../../../ports/services/history.ts';
+import type { StoredLogin } from '../../../model/cluster.ts';
+import { NoWayIn } from '../../../model/errors.ts';
+import { SCHEDULE_ACTOR } from '../../../model/history.ts';
+import { ACCESS_CREDENTIAL } from '../../../model/names.ts';
 import { requireTime } from '../../cleanup/release.ts';
 import { withdrawReceipts } from '../../deliveries/reconcile-deliveries.ts';
 import type { PassScope, PassWriter } from '../../reconcile/roles.ts';

@@ -1,6 +1,6 @@
-import { NoWayIn, Pending } from '../../../ports/errors.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName } from '../../../ports/names.ts';
-import { SCHEDULE_ACTOR } from '../../../ports/services/history.ts';
+import { NoWayIn, Pending } from '../../../model/errors.ts';
+import { SCHEDULE_ACTOR } from '../../../model/history.ts';
+import { ACCESS_CREDENTIAL, clusterSecretName } from '../../../model/names.ts';
 import { expand } from '../../reconcile/expand.ts';
 import type { PassActor, PassReader, PassScope, PassWriter } from '../../reconcile/roles.ts';
 import { newSlotRecord, withDeclaration } from '../../slots/record.ts';

@@ -1,6 +1,6 @@
-import type { Connection } from '../../../ports/cluster.ts';
-import { Pending } from '../../../ports/errors.ts';
-import { ACCESS_CREDENTIAL } from '../../../ports/names.ts';
+import { Pending } from '../../../model/errors.ts';
+import { ACCESS_CREDENTIAL } from '../../../model/names.ts';
+import type { Connection } from '../../../ports/connector.ts';
 import type { PassReader } from '../../reconcile/roles.ts';
 import type { ClusterRecord } from '../../store/records.ts';
 import type { ReadonlyState } from '../../store/state.ts';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { HubSecret } from '../../../ports/cluster.ts';
-import { type Connector, pinned } from '../../../ports/connector.ts';
-import { nameSchema, namespaceSchema, objectNameSchema, secretKeySchema } from '../../../ports/names.ts';
+import { pinned, type HubSecret } from '../../../model/cluster.ts';
+import { nameSchema, namespaceSchema, objectNameSchema, secretKeySchema } from '../../../model/names.ts';
+import type { Connector } from '../../../ports/connector.ts';
 import { requireAllowedIdentity, requireAllowedLogin, secretLogin } from './secret-login.ts';
 
 /** A login in a Secret of another cluster. It is checked at every use, since the Secret may have changed. */

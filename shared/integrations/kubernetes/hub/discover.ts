@@ -1,12 +1,12 @@
 import pMap from 'p-map';
 import { z } from 'zod';
+import type { Cluster } from '../../../model/cluster.ts';
+import { InputError, Refused, Throttled, Unreachable } from '../../../model/errors.ts';
+import type { Found } from '../../../model/found.ts';
+import { refText, SECRET, type KubeObject, type ObjectRef } from '../../../model/kube.ts';
+import { labelKeySchema, labelValueSchema, nameSchema, namespaceSchema, type Labels } from '../../../model/names.ts';
+import { render, templateSchema } from '../../../model/template.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import type { Cluster } from '../../../ports/cluster.ts';
-import { InputError, Refused, Throttled, Unreachable } from '../../../ports/errors.ts';
-import type { Found } from '../../../ports/finder.ts';
-import { labelKeySchema, labelValueSchema, nameSchema, namespaceSchema, type Labels } from '../../../ports/names.ts';
-import { refText, SECRET, type KubeObject, type ObjectRef } from '../../../ports/services/kube.ts';
-import { render, templateSchema } from '../../../ports/template.ts';
 import { unreadable, type Listing, type Reading } from '../objects/adopt.ts';
 import { requireAllowedLogin, secretLogin } from './secret-login.ts';
 

@@ -1,12 +1,12 @@
-import { type Login, endpointOf, type Cluster, type Endpoint } from '../../../ports/cluster.ts';
+import { decodeText } from '../../../lib/text.ts';
+import { endpointOf, type Cluster, type Endpoint, type Login } from '../../../model/cluster.ts';
+import { InputError, suggest } from '../../../model/errors.ts';
+import { checkEndpoint, storedLogin } from '../../../model/formats/kubeconfig.ts';
+import { isAllowed, requireAllowed } from '../../../model/formats/url-pattern.ts';
+import { refText, type KubeObject } from '../../../model/kube.ts';
+import { dataMap, parseAs } from '../../../model/schema.ts';
+import { OWN_ROLE, type Settings } from '../../../model/settings.ts';
 import type { LoginReaders } from '../../../ports/connector.ts';
-import { InputError, suggest } from '../../../ports/errors.ts';
-import { checkEndpoint, storedLogin } from '../../../ports/formats/kubeconfig.ts';
-import { decodeText } from '../../../ports/formats/text.ts';
-import { requireAllowed, isAllowed } from '../../../ports/formats/url-pattern.ts';
-import { dataMap, parseAs } from '../../../ports/schema.ts';
-import { refText, type KubeObject } from '../../../ports/services/kube.ts';
-import { OWN_ROLE, type Settings } from '../../../ports/settings.ts';
 
 // Logins as other tools keep them, and what one from a cluster may lead to.
 

@@ -1,11 +1,11 @@
 import pMap from 'p-map';
 import { z } from 'zod';
+import { InputError, isRefused, reasonOf, Throttled } from '../../../model/errors.ts';
+import type { Found } from '../../../model/found.ts';
+import { permission, refText, type KubeObject, type Permission, type Resource } from '../../../model/kube.ts';
+import { namespaceSchema } from '../../../model/names.ts';
+import { selectorSchema } from '../../../model/selector.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { InputError, isRefused, reasonOf, Throttled } from '../../../ports/errors.ts';
-import type { Found } from '../../../ports/finder.ts';
-import { namespaceSchema } from '../../../ports/names.ts';
-import { selectorSchema } from '../../../ports/selector.ts';
-import { permission, refText, type KubeObject, type Permission, type Resource } from '../../../ports/services/kube.ts';
 
 // What every `adopt` entry shares: where it looks, and how one object's trouble stays its own.
 

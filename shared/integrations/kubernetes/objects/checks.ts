@@ -1,7 +1,7 @@
 import type { z } from 'zod';
-import { InputError } from '../../../ports/errors.ts';
-import { problemIf, type Problem } from '../../../ports/schema.ts';
-import { placeholdersOf } from '../../../ports/template.ts';
+import { InputError } from '../../../model/errors.ts';
+import { problemIf, type Problem } from '../../../model/schema.ts';
+import { placeholdersOf } from '../../../model/template.ts';
 
 // What every kind of delivery checks in its names and templates.
 

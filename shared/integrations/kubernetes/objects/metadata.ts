@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { MARK } from '../../../ports/marks.ts';
-import { labelKeySchema, type Labels } from '../../../ports/names.ts';
-import { mapSchema, type Problem } from '../../../ports/schema.ts';
-import type { KubeObject } from '../../../ports/services/kube.ts';
-import { render, templateSchema, type VariableName, type Variables } from '../../../ports/template.ts';
+import type { KubeObject } from '../../../model/kube.ts';
+import { MARK } from '../../../model/marks.ts';
+import { labelKeySchema, type Labels } from '../../../model/names.ts';
+import { mapSchema, type Problem } from '../../../model/schema.ts';
+import { render, templateSchema, type VariableName, type Variables } from '../../../model/template.ts';
 import { checkName, valid } from './checks.ts';
 import { mapValues, nullsFor, pickKeys } from './maps.ts';
 import { Quota } from './quota.ts';

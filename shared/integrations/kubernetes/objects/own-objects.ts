@@ -1,13 +1,14 @@
 import type { z } from 'zod';
+import { digest } from '../../../lib/hash.ts';
+import type { Place } from '../../../model/delivery.ts';
+import { isRefused, Pending } from '../../../model/errors.ts';
+import { refText, SECRET, type KubeObject, type ObjectRef, type Resource } from '../../../model/kube.ts';
+import { MARK, ownerSelector } from '../../../model/marks.ts';
+import type { Labels } from '../../../model/names.ts';
+import { jsonAs } from '../../../model/schema.ts';
+import type { Variables } from '../../../model/template.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import type { Content, Place } from '../../../ports/delivery.ts';
-import { isRefused, Pending } from '../../../ports/errors.ts';
-import { digest } from '../../../ports/formats/hash.ts';
-import { MARK, ownerSelector } from '../../../ports/marks.ts';
-import type { Labels } from '../../../ports/names.ts';
-import { jsonAs } from '../../../ports/schema.ts';
-import { refText, SECRET, type KubeObject, type ObjectRef, type Resource } from '../../../ports/services/kube.ts';
-import type { Variables } from '../../../ports/template.ts';
+import type { Content } from '../../../ports/delivery.ts';
 import { nullsFor, pickKeys } from './maps.ts';
 import { isMark } from './metadata.ts';
 

@@ -1,5 +1,5 @@
-import { InputError } from '../../../ports/errors.ts';
-import type { Bound } from '../../../ports/template.ts';
+import { InputError } from '../../../model/errors.ts';
+import type { Bound } from '../../../model/template.ts';
 
 /** What is left of the size that an API server allows one part of an object, while that part is being rendered. */
 export class Quota {

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { Endpoint } from '../../../ports/cluster.ts';
-import type { Fields } from '../../../ports/fields.ts';
-import { parseKubeconfig } from '../../../ports/formats/kubeconfig.ts';
-import { jsonAs } from '../../../ports/schema.ts';
-import { render, type Variables } from '../../../ports/template.ts';
+import type { Endpoint } from '../../../model/cluster.ts';
+import type { Fields } from '../../../model/fields.ts';
+import { parseKubeconfig } from '../../../model/formats/kubeconfig.ts';
+import { jsonAs } from '../../../model/schema.ts';
+import { render, type Variables } from '../../../model/template.ts';
 import { pickKeys } from '../objects/maps.ts';
 import type { Quota } from '../objects/quota.ts';
 import { importedText, type FoundData } from './found.ts';

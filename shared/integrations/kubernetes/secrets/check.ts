@@ -1,8 +1,8 @@
-import { suggest } from '../../../ports/errors.ts';
-import { namespaceSchema, objectNameSchema } from '../../../ports/names.ts';
-import { problemIf, type Problem } from '../../../ports/schema.ts';
+import { suggest } from '../../../model/errors.ts';
+import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
+import { problemIf, type Problem } from '../../../model/schema.ts';
+import { placeholdersOf } from '../../../model/template.ts';
 import { isMinter, type Source } from '../../../ports/source.ts';
-import { placeholdersOf } from '../../../ports/template.ts';
 import { checkName, checkSlotVariables, placeholdersIn } from '../objects/checks.ts';
 import { checkMetadata } from '../objects/metadata.ts';
 import { isBase64 } from './data.ts';

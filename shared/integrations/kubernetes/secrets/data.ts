@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import { suggest } from '../../../model/errors.ts';
+import { textField, type Fields } from '../../../model/fields.ts';
+import { secretKeySchema, type Labels } from '../../../model/names.ts';
+import { excerpt, placeholdersOf, render, type Bound, type Variables } from '../../../model/template.ts';
 import type { Content, Parcel } from '../../../ports/delivery.ts';
-import { suggest } from '../../../ports/errors.ts';
-import { textField, type Fields } from '../../../ports/fields.ts';
-import { secretKeySchema, type Labels } from '../../../ports/names.ts';
-import { excerpt, placeholdersOf, render, type Bound, type Variables } from '../../../ports/template.ts';
 import { placeholdersIn } from '../objects/checks.ts';
 import { mapValues } from '../objects/maps.ts';
 import type { Quota } from '../objects/quota.ts';

@@ -1,18 +1,12 @@
+import { digest } from '../../../lib/hash.ts';
+import { Occupied } from '../../../model/delivery.ts';
+import { formatDuration, parseDuration } from '../../../model/duration.ts';
+import { permission, refText, SECRET, SERVICE_ACCOUNT, type KubeObject } from '../../../model/kube.ts';
+import { isOurs, MARK } from '../../../model/marks.ts';
+import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
+import { render } from '../../../model/template.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import {
-  Occupied,
-  type DeliveryKind,
-  type Inspection,
-  type Memo,
-  type Parcel,
-  type Readiness,
-} from '../../../ports/delivery.ts';
-import { formatDuration, parseDuration } from '../../../ports/duration.ts';
-import { digest } from '../../../ports/formats/hash.ts';
-import { isOurs, MARK } from '../../../ports/marks.ts';
-import { namespaceSchema, objectNameSchema } from '../../../ports/names.ts';
-import { permission, refText, SECRET, SERVICE_ACCOUNT, type KubeObject } from '../../../ports/services/kube.ts';
-import { render } from '../../../ports/template.ts';
+import type { DeliveryKind, Inspection, Memo, Parcel, Readiness } from '../../../ports/delivery.ts';
 import { placeholdersIn, valid } from '../objects/checks.ts';
 import { KEY_ANNOTATION, letGo, lingering, survivorOf, wasKept } from '../objects/own-objects.ts';
 import { isOfSameTeam, refuseOthersPlace } from '../teams/secrets.ts';

@@ -1,4 +1,4 @@
-import { textField, type Fields } from '../../../ports/fields.ts';
+import { textField, type Fields } from '../../../model/fields.ts';
 
 // `format: dockerConfig`: a registry login, laid out as the kubelet reads a pull secret.
 

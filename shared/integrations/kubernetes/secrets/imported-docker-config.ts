@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { jsonAs, mapSchema } from '../../../ports/schema.ts';
+import { jsonAs, mapSchema } from '../../../model/schema.ts';
 import { pickKeys } from '../objects/maps.ts';
 
 const dockerConfigSchema = z.looseObject({ auths: mapSchema(z.string(), z.unknown()).default({}) });

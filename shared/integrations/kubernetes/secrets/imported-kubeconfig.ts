@@ -1,7 +1,7 @@
 import { isMap, isSeq } from 'yaml';
-import { InputError } from '../../../ports/errors.ts';
-import { readKubeconfig, selectContext, type KubeconfigUser } from '../../../ports/formats/kubeconfig.ts';
-import { parseDocuments } from '../../../ports/formats/yaml-bulk.ts';
+import { parseDocuments } from '../../../lib/yaml-bulk.ts';
+import { InputError } from '../../../model/errors.ts';
+import { readKubeconfig, selectContext, type KubeconfigUser } from '../../../model/formats/kubeconfig.ts';
 import { pickKeys } from '../objects/maps.ts';
 
 const LOGIN_KEY = /^(token|tokenFile|client-(certificate|key)(-data)?|username|password|exec|auth-provider)$/;

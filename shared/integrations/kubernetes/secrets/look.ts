@@ -1,13 +1,8 @@
+import { SECRET, SERVICE_ACCOUNT, type KubeObject, type Resource } from '../../../model/kube.ts';
+import { ownerSelector } from '../../../model/marks.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Parcel } from '../../../ports/delivery.ts';
-import { ownerSelector } from '../../../ports/marks.ts';
-import {
-  SECRET,
-  SERVICE_ACCOUNT,
-  type KubeObject,
-  type ListOptions,
-  type Resource,
-} from '../../../ports/services/kube.ts';
+import type { ListOptions } from '../../../ports/services/kube.ts';
 import { ownSecrets } from '../objects/own-objects.ts';
 import { concernsAccounts } from './pull-accounts.ts';
 import type { SecretSpec } from './schema.ts';

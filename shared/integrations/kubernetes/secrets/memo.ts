@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { stampSchema, type Memo } from '../../../ports/delivery.ts';
-import { jsonAs } from '../../../ports/schema.ts';
+import { stampSchema } from '../../../model/delivery.ts';
+import { jsonAs } from '../../../model/schema.ts';
+import type { Memo } from '../../../ports/delivery.ts';
 
 // What the table keeps of a delivered Secret, for when someone takes our notes off it. No seal of a value may be among
 // this: the table also has the seals' key, so its readers could test guesses.

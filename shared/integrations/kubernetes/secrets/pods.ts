@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { POD, refText, type KubeObject } from '../../../model/kube.ts';
+import { parseAs, stringMap } from '../../../model/schema.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { parseAs, stringMap } from '../../../ports/schema.ts';
-import { POD, refText, type KubeObject } from '../../../ports/services/kube.ts';
 
 const expressionSchema = z.object({
   key: z.string(),

@@ -1,12 +1,12 @@
 import { z } from 'zod';
+import { digest } from '../../../lib/hash.ts';
+import { isRefused } from '../../../model/errors.ts';
+import { refText, SERVICE_ACCOUNT, type KubeObject } from '../../../model/kube.ts';
+import { howToGrant } from '../../../model/rights.ts';
+import { parseAs } from '../../../model/schema.ts';
+import { typoHint } from '../../../model/typo.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Memo, Parcel, Readiness } from '../../../ports/delivery.ts';
-import { isRefused } from '../../../ports/errors.ts';
-import { digest } from '../../../ports/formats/hash.ts';
-import { typoHint } from '../../../ports/formats/typo.ts';
-import { howToGrant } from '../../../ports/rights.ts';
-import { parseAs } from '../../../ports/schema.ts';
-import { refText, SERVICE_ACCOUNT, type KubeObject } from '../../../ports/services/kube.ts';
 import { patchSeen } from '../objects/own-objects.ts';
 import type { SecretSpec } from './schema.ts';
 

@@ -1,8 +1,8 @@
+import { digest, isSameJson } from '../../../lib/hash.ts';
+import { parseDuration } from '../../../model/duration.ts';
+import { SECRET, type KubeObject } from '../../../model/kube.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Parcel } from '../../../ports/delivery.ts';
-import { parseDuration } from '../../../ports/duration.ts';
-import { digest, isSameJson } from '../../../ports/formats/hash.ts';
-import { SECRET, type KubeObject } from '../../../ports/services/kube.ts';
 import { noteOn, patchSeen } from '../objects/own-objects.ts';
 import { restartsSchema, unpackMemo, type Restarts } from './memo.ts';
 import { restartFor, titleOf, workloadOf, type Workload } from './rollout.ts';

@@ -1,18 +1,12 @@
 import { z } from 'zod';
+import { digest } from '../../../lib/hash.ts';
+import { formatDuration, timestamp } from '../../../model/duration.ts';
+import { isRefused } from '../../../model/errors.ts';
+import { permission, type KubeObject, type ObjectRef, type Permission, type Resource } from '../../../model/kube.ts';
+import { objectNameSchema } from '../../../model/names.ts';
+import { parseAs, stringMap } from '../../../model/schema.ts';
+import { render, type Variables } from '../../../model/template.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { formatDuration, timestamp } from '../../../ports/duration.ts';
-import { isRefused } from '../../../ports/errors.ts';
-import { digest } from '../../../ports/formats/hash.ts';
-import { objectNameSchema } from '../../../ports/names.ts';
-import { parseAs, stringMap } from '../../../ports/schema.ts';
-import {
-  permission,
-  type KubeObject,
-  type ObjectRef,
-  type Permission,
-  type Resource,
-} from '../../../ports/services/kube.ts';
-import { render, type Variables } from '../../../ports/template.ts';
 import { valid } from '../objects/checks.ts';
 import type { Restart } from './memo.ts';
 import { podsFrom } from './pods.ts';

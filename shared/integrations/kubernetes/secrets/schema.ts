@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { deliveryKeys, fanOutKeys } from '../../../ports/delivery.ts';
-import { durationSchema } from '../../../ports/duration.ts';
-import { objectNameSchema, secretKeySchema } from '../../../ports/names.ts';
-import { mapSchema } from '../../../ports/schema.ts';
-import { templateSchema } from '../../../ports/template.ts';
+import { deliveryKeys, fanOutKeys } from '../../../model/delivery.ts';
+import { durationSchema } from '../../../model/duration.ts';
+import { objectNameSchema, secretKeySchema } from '../../../model/names.ts';
+import { mapSchema } from '../../../model/schema.ts';
+import { templateSchema } from '../../../model/template.ts';
 import { metadataKeys, PLACE_VARIABLES, placeTemplate } from '../objects/metadata.ts';
 
 export const OPAQUE = 'Opaque';

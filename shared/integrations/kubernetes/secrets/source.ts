@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { textField } from '../../../ports/fields.ts';
-import { expiryOf } from '../../../ports/formats/certificate.ts';
-import { namespaceSchema, objectNameSchema } from '../../../ports/names.ts';
-import { permission, refText, SECRET, secretFields } from '../../../ports/services/kube.ts';
+import { textField } from '../../../model/fields.ts';
+import { expiryOf } from '../../../model/formats/certificate.ts';
+import { permission, refText, SECRET, secretFields } from '../../../model/kube.ts';
+import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
+import { hasNamespace } from '../../../model/teams.ts';
 import type { Reader } from '../../../ports/source.ts';
-import { hasNamespace } from '../../../ports/teams.ts';
 import { refuseOthersSource } from '../teams/secrets.ts';
 
 const schema = z

@@ -1,9 +1,6 @@
 import { z } from 'zod';
-import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { isRefused, Refused } from '../../../ports/errors.ts';
-import { digest } from '../../../ports/formats/hash.ts';
-import { MARK, helperLabels } from '../../../ports/marks.ts';
-import { jsonAs, jsonOf, mapSchema, parseAs } from '../../../ports/schema.ts';
+import { digest } from '../../../lib/hash.ts';
+import { isRefused, Refused } from '../../../model/errors.ts';
 import {
   kubeObjectSchema,
   refText,
@@ -11,7 +8,10 @@ import {
   type KubeObject,
   type Manifest,
   type ObjectRef,
-} from '../../../ports/services/kube.ts';
+} from '../../../model/kube.ts';
+import { helperLabels, MARK } from '../../../model/marks.ts';
+import { jsonAs, jsonOf, mapSchema, parseAs } from '../../../model/schema.ts';
+import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { nullsFor, pickKeys } from '../objects/maps.ts';
 import { deleteSeen, guarded, KEPT_ANNOTATION, lingering, patchSeen } from '../objects/own-objects.ts';
 import { ARGO_CD_TYPE } from './argo-cd-format.ts';

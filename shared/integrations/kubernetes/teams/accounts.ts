@@ -1,8 +1,8 @@
+import { refText, SERVICE_ACCOUNT, type KubeObject, type ObjectRef } from '../../../model/kube.ts';
+import { isOurs } from '../../../model/marks.ts';
+import type { Team } from '../../../model/settings.ts';
+import { teamMarkOn } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { isOurs } from '../../../ports/marks.ts';
-import { refText, SERVICE_ACCOUNT, type KubeObject, type ObjectRef } from '../../../ports/services/kube.ts';
-import type { Team } from '../../../ports/settings.ts';
-import { teamMarkOn } from '../../../ports/teams.ts';
 
 // `create: true` does not make an account a team's: one of that name may be there already, with rights of its own.
 

@@ -1,8 +1,9 @@
+import { Occupied } from '../../../model/delivery.ts';
+import { refText, type KubeObject } from '../../../model/kube.ts';
+import { isOurs, MARK } from '../../../model/marks.ts';
+import { isAccessNamespace, TEAM_ANNOTATION, teamFor, teamMarkOn } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { Occupied, type Memo } from '../../../ports/delivery.ts';
-import { isOurs, MARK } from '../../../ports/marks.ts';
-import { refText, type KubeObject } from '../../../ports/services/kube.ts';
-import { isAccessNamespace, TEAM_ANNOTATION, teamFor, teamMarkOn } from '../../../ports/teams.ts';
+import type { Memo } from '../../../ports/delivery.ts';
 import { ACCOUNT_TOKEN_TYPE } from '../secrets/schema.ts';
 import { memoFor, stateOf } from '../secrets/state.ts';
 

@@ -1,9 +1,6 @@
 import { z } from 'zod';
-import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { isRefused, Unreachable } from '../../../ports/errors.ts';
-import { digest } from '../../../ports/formats/hash.ts';
-import { isOurs, ownerLabels, ownerSelector } from '../../../ports/marks.ts';
-import { howToGrant } from '../../../ports/rights.ts';
+import { digest } from '../../../lib/hash.ts';
+import { isRefused, Unreachable } from '../../../model/errors.ts';
 import {
   CLUSTER_ROLE_BINDING,
   refText,
@@ -12,9 +9,12 @@ import {
   type KubeObject,
   type ObjectRef,
   type Resource,
-} from '../../../ports/services/kube.ts';
-import type { Team } from '../../../ports/settings.ts';
-import { teamMark } from '../../../ports/teams.ts';
+} from '../../../model/kube.ts';
+import { isOurs, ownerLabels, ownerSelector } from '../../../model/marks.ts';
+import { howToGrant } from '../../../model/rights.ts';
+import type { Team } from '../../../model/settings.ts';
+import { teamMark } from '../../../model/teams.ts';
+import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { isMadeFor, mayUse, othersAccountText, requireTeamsAccount } from '../teams/accounts.ts';
 import { listedAccount, type Account } from './anchors.ts';
 import {

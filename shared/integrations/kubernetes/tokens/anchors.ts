@@ -1,11 +1,7 @@
 import { z } from 'zod';
-import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { SECOND, timestamp } from '../../../ports/duration.ts';
-import { isRefused } from '../../../ports/errors.ts';
-import { claimsOf } from '../../../ports/formats/jwt.ts';
-import { MARK, ownerSelector, helperLabels } from '../../../ports/marks.ts';
-import { optional } from '../../../ports/rights.ts';
-import { parseAs } from '../../../ports/schema.ts';
+import { SECOND, timestamp } from '../../../model/duration.ts';
+import { isRefused } from '../../../model/errors.ts';
+import { claimsOf } from '../../../model/formats/jwt.ts';
 import {
   permission,
   refText,
@@ -14,7 +10,11 @@ import {
   TOKEN_REVIEW,
   type KubeObject,
   type Permission,
-} from '../../../ports/services/kube.ts';
+} from '../../../model/kube.ts';
+import { helperLabels, MARK, ownerSelector } from '../../../model/marks.ts';
+import { optional } from '../../../model/rights.ts';
+import { parseAs } from '../../../model/schema.ts';
+import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Identity, Mark, Minted, MintOrder } from '../../../ports/source.ts';
 import { tokenIn } from './bearer.ts';
 

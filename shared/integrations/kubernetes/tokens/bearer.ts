@@ -1,10 +1,10 @@
 import { z } from 'zod';
+import { isRefused } from '../../../model/errors.ts';
+import { textField, type Fields } from '../../../model/fields.ts';
+import { claimsOf } from '../../../model/formats/jwt.ts';
+import { SELF_REVIEW, TOKEN_REVIEW } from '../../../model/kube.ts';
+import { parseAs } from '../../../model/schema.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { isRefused } from '../../../ports/errors.ts';
-import { textField, type Fields } from '../../../ports/fields.ts';
-import { claimsOf } from '../../../ports/formats/jwt.ts';
-import { parseAs } from '../../../ports/schema.ts';
-import { SELF_REVIEW, TOKEN_REVIEW } from '../../../ports/services/kube.ts';
 import type { Verdict } from '../../../ports/source.ts';
 
 // Finding a service-account token in a value, and asking its cluster whether it works.

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { formatKubeconfig } from '../../../ports/formats/kubeconfig.ts';
-import { accessAccount } from '../../../ports/names.ts';
-import { permission, SERVICE_ACCOUNT } from '../../../ports/services/kube.ts';
+import { formatKubeconfig } from '../../../model/formats/kubeconfig.ts';
+import { permission, SERVICE_ACCOUNT } from '../../../model/kube.ts';
+import { accessAccount } from '../../../model/names.ts';
 import type { RevocableMinter } from '../../../ports/source.ts';
 import {
   anchorPermissions,

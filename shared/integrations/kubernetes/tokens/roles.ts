@@ -1,7 +1,7 @@
+import { isRefused } from '../../../model/errors.ts';
+import { CLUSTER_ROLE, refText, type ObjectRef, type Resource } from '../../../model/kube.ts';
+import { typoHint } from '../../../model/typo.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { isRefused } from '../../../ports/errors.ts';
-import { typoHint } from '../../../ports/formats/typo.ts';
-import { CLUSTER_ROLE, refText, type ObjectRef, type Resource } from '../../../ports/services/kube.ts';
 
 // An API server accepts a binding to a role that does not exist, so only reading the role shows a typo.
 

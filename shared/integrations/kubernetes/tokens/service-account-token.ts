@@ -1,8 +1,5 @@
 import { z } from 'zod';
-import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import { formatKubeconfig } from '../../../ports/formats/kubeconfig.ts';
-import { namespaceSchema, objectNameSchema } from '../../../ports/names.ts';
-import { optional } from '../../../ports/rights.ts';
+import { formatKubeconfig } from '../../../model/formats/kubeconfig.ts';
 import {
   CLUSTER_ROLE_BINDING,
   permission,
@@ -10,9 +7,12 @@ import {
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
   type Permission,
-} from '../../../ports/services/kube.ts';
+} from '../../../model/kube.ts';
+import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
+import { optional } from '../../../model/rights.ts';
+import { hasNamespace, teamFor } from '../../../model/teams.ts';
+import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { RevocableMinter, SlotRef } from '../../../ports/source.ts';
-import { hasNamespace, teamFor } from '../../../ports/teams.ts';
 import { mayUse, requireTeamsAccount } from '../teams/accounts.ts';
 import { accountDrift, releaseAccount, repairAccount, uncheckedRoles, type AccountSetup } from './account-objects.ts';
 import {

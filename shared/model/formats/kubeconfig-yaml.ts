@@ -1,7 +1,7 @@
 import { isNode, isScalar, LineCounter, visit, type Document } from 'yaml';
 import { z } from 'zod';
+import { MAX_YAML_DEPTH, parseDocuments, yamlBulk } from '../../lib/yaml-bulk.ts';
 import { InputError } from '../errors.ts';
-import { MAX_YAML_DEPTH, parseDocuments, yamlBulk } from './yaml-bulk.ts';
 
 const MAX_KUBECONFIG_LENGTH = 1024 * 1024;
 /** What bounds the parser's memory: about 2,500 contexts, each with its cluster and its user. */

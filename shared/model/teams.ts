@@ -1,7 +1,7 @@
-import { matchesGlob } from './formats/glob.ts';
+import { matchesGlob } from '../lib/glob.ts';
+import type { KubeObject } from './kube.ts';
+import { inboxSecretName } from './messages/inbox.ts';
 import { clusterSecretName, type Deployment, type Labels } from './names.ts';
-import { inboxSecretName } from './services/inbox.ts';
-import type { KubeObject } from './services/kube.ts';
 import type { Settings, Team } from './settings.ts';
 
 // The limits of a team that only a pass can judge, since they depend on what exists already.
@@ -50,4 +50,9 @@ export function isAccessNamespace(namespace: string): boolean {
 export function reservedPrefixOf({ name }: Deployment, secret: string): string | undefined {
   const prefixes = [clusterSecretName(name, ''), inboxSecretName(name, ''), `${name}/credentials/`];
   return prefixes.find((prefix) => secret.startsWith(prefix));
+}
+
+/** The team to which a credential or a delivery of this name belongs. */
+export function teamOf({ teams }: { teams: readonly string[] }, name: string): string | undefined {
+  return teams.find((team) => name.startsWith(`${team}-`));
 }

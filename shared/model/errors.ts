@@ -1,5 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { redact } from './formats/redact.ts';
+import { redact } from '../lib/redact.ts';
 
 /** The user's input is wrong and nothing was changed. The message names the cause and the fix. */
 export class InputError extends Error {

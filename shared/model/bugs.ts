@@ -1,5 +1,5 @@
+import { redact } from '../lib/redact.ts';
 import { reasonOf } from './errors.ts';
-import { redact } from './formats/redact.ts';
 
 /** What the language and the libraries throw at a mistake of ours. tokenwheel's own errors have other names. */
 const BUG = /^(Type|Range|Reference|Syntax|URI|Assertion|Zod)Error$/;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { countMarks, MAX_JSON_MARKS } from '../lib/json-bulk.ts';
 import { InputError } from './errors.ts';
-import { countMarks, MAX_JSON_MARKS } from './formats/json-bulk.ts';
 
 const MAX_PATH_LENGTH = 300;
 /** Otherwise zod makes an issue of each of a million bad items. It has no public way to parse so and name the fault. */

@@ -1,6 +1,6 @@
-import { digest } from './formats/hash.ts';
+import { digest } from '../lib/hash.ts';
+import type { KubeObject } from './kube.ts';
 import type { Deployment, Labels } from './names.ts';
-import type { KubeObject } from './services/kube.ts';
 
 /** Keys of the labels, annotations and tags that say what is ours. They are stored, so they never change. */
 export const MARK = {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { digest } from './formats/hash.ts';
+import { digest } from '../lib/hash.ts';
 import { mapSchema } from './schema.ts';
 
 /** The cluster under which work with no cluster runs. */

@@ -1,5 +1,5 @@
-import type { Deployment } from '../names.ts';
-import type { AwsOptions } from './aws-calls.ts';
+import type { AwsOptions } from './aws/calls.ts';
+import type { Deployment } from './names.ts';
 
 export interface ServiceEnvironment {
   deployment: Deployment;

@@ -1,5 +1,5 @@
 import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
-import type { AwsOptions } from './aws-calls.ts';
+import type { AwsOptions } from './calls.ts';
 
 /** The credentials of a role, assumed with those of this client configuration. With no role, its own. */
 export function credentialsOf(

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import type { Endpoint, Login, Signer } from '../cluster.ts';
-import type { LoginPlugin } from '../connector.ts';
 import { InputError, suggest } from '../errors.ts';
 import { FIRST_FAULT } from '../schema.ts';
 import { parseYaml, yamlFlag } from './kubeconfig-yaml.ts';
@@ -247,3 +246,13 @@ export function formatKubeconfig(clusterName: string, { endpoint, ...identity }:
     '',
   ].join('\n');
 }
+
+/** A kubeconfig's `exec`, which is never run. */
+export interface PluginCall {
+  command: string;
+  args: readonly string[];
+  env: Readonly<Record<string, string>>;
+}
+
+/** Reads a credential plugin's call, to do its work in process. Undefined: the call is some other plugin's. */
+export type LoginPlugin = (call: PluginCall, server: string) => Signer | undefined;

@@ -1,6 +1,6 @@
+import { NAMESPACE, permission, type KubeObject, type Permission } from './kube.ts';
 import { isOurs } from './marks.ts';
 import { accessAccount, type Deployment } from './names.ts';
-import { NAMESPACE, permission, type KubeObject, type Permission } from './services/kube.ts';
 
 /** On the manifests that `rbac` prints: whoever applied them is in charge of them. */
 export const EXTERNAL_MARK = 'tokenwheel.dev/external';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { jobNameOf } from './job.ts';
 import { applicantOf } from './inbox.ts';
+import { jobNameOf } from './job.ts';
 
 /** More clusters than this, woken together, may have to wait for a worker. */
 const LARGE_BATCH = 20;

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { AWS_CLUSTER } from './names.ts';
 import { stringMap } from './schema.ts';
-import type { Kube } from './services/kube.ts';
-import type { Services } from './services/service.ts';
+import type { Services } from './service.ts';
 
 /** Where an API server is, and how to trust it. */
 const endpointSchema = z.object({
@@ -108,14 +107,9 @@ export function endpointOf({ server, caCert }: Cluster, found: Endpoint): Endpoi
 export type Host = Pick<Cluster, 'name' | 'labels' | 'publish'>;
 export const AWS_HOST: Host = { name: AWS_CLUSTER, labels: {} };
 
-export interface Connection {
-  kube: Kube;
-  endpoint: Endpoint;
-  /** When the identity in use lapses, if it says. */
-  expiresAt?: number | undefined;
-  /** The identity's generation, if it is tokenwheel's own access. */
-  generation?: string | undefined;
-  /** The version of the Secrets Manager secret that the login came from. */
-  versionId?: string | undefined;
-  via?: string | undefined;
+/** Whoever receives a signed token can use it. So its signer, and not the kubeconfig, says whom to trust with it. */
+export async function pinned(login: Login, services: Services): Promise<Login> {
+  if (!login.signer?.authority) return login;
+  const caCert = await login.signer.authority(services);
+  return { ...login, endpoint: { ...login.endpoint, caCert, insecure: undefined } };
 }

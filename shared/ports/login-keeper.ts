@@ -1,7 +1,7 @@
-import type { Login } from '../cluster.ts';
-import type { LoginReaders } from '../connector.ts';
-import type { KubeObject } from '../services/kube.ts';
-import type { Settings } from '../settings.ts';
+import type { Login } from '../model/cluster.ts';
+import type { KubeObject } from '../model/kube.ts';
+import type { Settings } from '../model/settings.ts';
+import type { LoginReaders } from './connector.ts';
 
 /** What a tool's Secret says of a cluster. None of it has been checked, and `token` is a secret value. */
 export interface KeptLogin {

@@ -1,4 +1,4 @@
-import type { Clock } from './services/clock.ts';
+import type { Clock } from './clock.ts';
 
 // The one retry loop, and the one poll loop.
 

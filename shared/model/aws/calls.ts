@@ -1,9 +1,9 @@
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import { z } from 'zod';
+import { redact } from '../../lib/redact.ts';
 import { SECOND } from '../duration.ts';
 import { InputError, messageOf, Refused, Throttled } from '../errors.ts';
-import { redact } from '../formats/redact.ts';
 import { droppingStale } from './sockets.ts';
 
 /** Overrides for the SDK's standard settings. */

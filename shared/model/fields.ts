@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
+import { MAX_SECRET_BYTES } from './aws/secrets.ts';
 import { timestamp } from './duration.ts';
 import { dataMap, jsonOf, parseAs } from './schema.ts';
-import { MAX_SECRET_BYTES } from './services/secrets.ts';
 
 /** A value's parts. Bytes that are valid UTF-8 are always held as text. */
 export type Fields = Readonly<Record<string, string | Uint8Array>>;
