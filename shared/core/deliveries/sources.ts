@@ -3,10 +3,13 @@ import { maySucceed } from '../../model/teams.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
 import type { Inventory } from '../inventory/inventory.ts';
-import type { Wanted } from '../reconcile/expand.ts';
-import type { Context } from '../slots/wanted.ts';
+import type { Context, WantedSlot } from '../slots/wanted.ts';
 import type { DeliveryRecord } from '../store/records.ts';
 import type { WantedDelivery } from './wanted.ts';
+
+interface Wanted {
+  slots: ReadonlyMap<string, WantedSlot>;
+}
 
 const found = new WeakMap<Wanted['slots'], Map<string, string[]>>();
 

@@ -79,7 +79,7 @@ export class Guard {
   /** Closes every other way by which a source could send a value. */
   confine(pass: Pass): void {
     const { context, connection } = pass;
-    const { http, dial } = context;
+    const [http, dial] = [context.http, context.dial.bind(context)];
     const isOpen = (url: string): boolean => isAllowed(url.replace(/\?.*/, ''), this.allowedServers);
     Object.assign(context, {
       http: async (request: HttpRequest) => {
