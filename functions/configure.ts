@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { readObject } from '../shared/adapters/aws/objects.ts';
 import { checkConfig } from '../shared/config/load.ts';
 import type { ConfigDocument } from '../shared/config/schema.ts';
-import { CONFIGURATION } from '../shared/core/inventory/inventory.ts';
+import { CONFIGURATION } from '../shared/core/members/inventory.ts';
 import { documentHeads, modifyDocument } from '../shared/core/store/documents.ts';
 import { storeConfiguration } from '../shared/features/apply/apply.ts';
 import { poll, withRetries } from '../shared/lib/retry.ts';

@@ -1,8 +1,8 @@
 import type { SQSBatchResponse } from 'aws-lambda';
 import { z } from 'zod';
 import type { Redeliver } from '../shared/adapters/aws/queue.ts';
+import { CLOSING_TIME } from '../shared/core/pass/pass.ts';
 import type { PassResult } from '../shared/core/reconcile/close.ts';
-import { CLOSING_TIME } from '../shared/core/reconcile/pass.ts';
 import { reconcile } from '../shared/core/reconcile/reconcile.ts';
 import { workOnJob } from '../shared/features/common/jobs.ts';
 import { admitOffers } from '../shared/features/join/admit.ts';

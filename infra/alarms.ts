@@ -12,7 +12,7 @@ import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
-import { LONGEST_BACKOFF } from '../shared/core/reconcile/backoff.ts';
+import { LONGEST_BACKOFF } from '../shared/core/pass/backoff.ts';
 import { HOUR, MINUTE } from '../shared/model/duration.ts';
 import { METRIC_NAMESPACE, type ALARMS, type MetricName } from '../shared/model/messages/metrics.ts';
 import type { Blueprint } from './read-props.ts';

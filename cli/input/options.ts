@@ -3,7 +3,7 @@ import { checkNames } from '../../shared/config/check-names.ts';
 import { ConfigError, formatProblem, type ConfigProblem, type LoadedConfig } from '../../shared/config/load.ts';
 import { checkNarrowing } from '../../shared/config/teams/check.ts';
 import { MAX_CONFIG_BYTES } from '../../shared/config/yaml.ts';
-import type { Inventory } from '../../shared/core/inventory/inventory.ts';
+import type { Inventory } from '../../shared/core/members/inventory.ts';
 import { InputError, messageOf, suggest } from '../../shared/model/errors.ts';
 import type { Labels } from '../../shared/model/names.ts';
 import { kinds } from '../../shared/wire/kinds.ts';

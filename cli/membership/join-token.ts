@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { createJoinToken, listJoinTokens, revokeJoinToken } from '../../shared/features/join/tokens.ts';
 import { parseDuration } from '../../shared/model/duration.ts';
 import { collect, parseLabels } from '../input/options.ts';

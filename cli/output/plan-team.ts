@@ -1,4 +1,4 @@
-import type { Inventory } from '../../shared/core/inventory/inventory.ts';
+import type { Inventory } from '../../shared/core/members/inventory.ts';
 import type { Plan } from '../../shared/features/plan/plan.ts';
 import { AWS_CLUSTER } from '../../shared/model/names.ts';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
-import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { checkAgainstInventory, readConfig } from '../input/options.ts';
 import { action, examples } from '../invocation.ts';

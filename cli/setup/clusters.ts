@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { statusOf } from '../../shared/core/status/fleet.ts';
+import { loadRecords } from '../../shared/core/status/load.ts';
 import { labelCluster, rotateAccess } from '../../shared/features/clusters/registered.ts';
-import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
-import { loadRecords } from '../../shared/features/common/status.ts';
 import { previewRemovals } from '../../shared/features/plan/removal-preview.ts';
 import { parseLabels } from '../input/options.ts';
 import { action, examples, withRemote } from '../invocation.ts';

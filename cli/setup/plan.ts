@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { ConfigError, formatProblem } from '../../shared/config/load.ts';
-import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
+import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
 import { perform } from '../../shared/features/common/jobs.ts';
 import { checkValid } from '../../shared/features/common/valid.ts';
 import type { Cost } from '../../shared/features/plan/cost.ts';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { cachedSnapshots } from '../../shared/features/monitor/snapshot.ts';
 import type { HookPorts } from '../../shared/features/webhooks/receive.ts';
 import { loggedReason } from '../../shared/model/bugs.ts';

@@ -1,9 +1,9 @@
+import { beforeAll, expect, test } from '@jest/globals';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from '@jest/globals';
 import { BUILT_CLI } from '../../lab/servers/build.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 
 describeLab('the command line', () => {

@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { loadJob, loadPayload } from '../../shared/core/requests/job-store.ts';
 import { FORMAT } from '../../shared/core/store/rows.ts';
 import { run } from '../../shared/features/apply/run.ts';
-import { loadJob, loadPayload } from '../../shared/features/common/job-store.ts';
 import { workOnJob } from '../../shared/features/common/jobs.ts';
 import { getValue } from '../../shared/features/credentials/get.ts';
 import { rollback, rotate } from '../../shared/features/credentials/orders.ts';

@@ -5,7 +5,7 @@ import { MemoryGarage } from '../../lab/integrations/garage/memory.ts';
 import { MemoryRancherFleet } from '../../lab/integrations/rancher-fleet/memory.ts';
 import { BUILT_IN_ROLES } from '../../lab/memory/cluster.ts';
 import { MemoryWorld } from '../../lab/memory/world.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { getValue } from '../../shared/features/credentials/get.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { listJoinTokens } from '../../shared/features/join/tokens.ts';

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { z } from 'zod';
 import { MemoryTable } from '../../lab/memory/table.ts';
 import { checkConfig } from '../../shared/config/load.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { kinds } from '../../shared/wire/kinds.ts';

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { checkConfig } from '../../shared/config/load.ts';
-import { loadHistory } from '../../shared/core/store/history.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
+import { loadHistory } from '../../shared/core/history/history.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { Refused } from '../../shared/model/errors.ts';

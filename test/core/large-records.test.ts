@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { randomBytes } from 'node:crypto';
 import { MemoryWorld } from '../../lab/memory/world.ts';
-import { appendHistory, eventAt, loadHistory } from '../../shared/core/store/history.ts';
+import { appendHistory, eventAt, loadHistory } from '../../shared/core/history/history.ts';
 import { pageOf } from '../../shared/core/store/ledger.ts';
 import { deleteState, loadAllStates, loadSlot, loadState } from '../../shared/core/store/state.ts';
 import { PassLost } from '../../shared/model/errors.ts';

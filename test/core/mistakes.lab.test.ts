@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { checkConfig } from '../../shared/config/load.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { run } from '../../shared/features/apply/run.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';

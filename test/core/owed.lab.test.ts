@@ -1,12 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { dial } from '../../shared/adapters/kube/client.ts';
 import { checkConfig } from '../../shared/config/load.ts';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { addCluster } from '../../shared/features/clusters/register.ts';
 import { labelCluster } from '../../shared/features/clusters/registered.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
 import { revoke, rotate } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { trace } from '../../shared/features/leaks/trace.ts';

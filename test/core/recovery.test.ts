@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { Inventory, loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { Inventory, loadInventory } from '../../shared/core/members/inventory.ts';
 import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
 import { pause, resume, revoke, rotate } from '../../shared/features/credentials/orders.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';

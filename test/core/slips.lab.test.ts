@@ -1,10 +1,10 @@
 import { expect, test } from '@jest/globals';
 import { checkConfig } from '../../shared/config/load.ts';
 import { startSweep } from '../../shared/core/cleanup/sweep.ts';
+import { loadHistory } from '../../shared/core/history/history.ts';
+import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
-import { loadHistory } from '../../shared/core/store/history.ts';
 import { run } from '../../shared/features/apply/run.ts';
-import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';

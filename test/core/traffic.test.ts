@@ -1,13 +1,13 @@
 import { expect, test } from '@jest/globals';
 import { MemoryQueue } from '../../lab/memory/queue.ts';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { loadSchedule, markDue } from '../../shared/core/store/schedule.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { recordsOf } from '../../shared/features/common/request-records.ts';
 import { submitRequest } from '../../shared/features/common/request.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { together } from '../../shared/lib/together.ts';
 import { MINUTE } from '../../shared/model/duration.ts';

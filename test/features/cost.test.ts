@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { startSweep } from '../../shared/core/cleanup/sweep.ts';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
 import { estimateCost, monthlyCalls } from '../../shared/features/plan/cost.ts';

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { csv } from '../../cli/output/csv.ts';
 import { checkConfig } from '../../shared/config/load.ts';
-import { CONFIGURATION } from '../../shared/core/inventory/inventory.ts';
+import { CONFIGURATION } from '../../shared/core/members/inventory.ts';
 import { drain } from '../../shared/core/reconcile/drain.ts';
 import { deleteDocument } from '../../shared/core/store/documents.ts';
 import { storeConfiguration } from '../../shared/features/apply/apply.ts';

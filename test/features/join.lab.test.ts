@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { serve } from '../../functions/local/serve.ts';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { admitOffers } from '../../shared/features/join/admit.ts';
 import { join } from '../../shared/features/join/join.ts';

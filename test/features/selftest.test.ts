@@ -5,7 +5,7 @@ import { definition as reconcile } from '../../functions/reconcile.ts';
 import { definition as sweep } from '../../functions/sweep.ts';
 import { definition as webhook } from '../../functions/webhook.ts';
 import { MemoryQueue } from '../../lab/memory/queue.ts';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { selftest } from '../../shared/features/selftest/selftest.ts';
 import { loadTrials } from '../../shared/features/selftest/store.ts';

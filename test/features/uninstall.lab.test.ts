@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { installCrds } from '../../lab/crds.ts';
 import { startGarage } from '../../lab/integrations/garage/server.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { addCluster } from '../../shared/features/clusters/register.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { removeCluster, uninstall } from '../../shared/features/uninstall/leave.ts';
 import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from '../../shared/integrations/garage/resources.ts';

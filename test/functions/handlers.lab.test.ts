@@ -1,8 +1,8 @@
 import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
 import { leadsElsewhere } from '../../lab/servers/aws.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { perform } from '../../shared/features/common/jobs.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
 import { openRemote } from '../../shared/wire/remote.ts';

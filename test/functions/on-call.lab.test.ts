@@ -1,8 +1,8 @@
 import { afterEach, expect, test } from '@jest/globals';
 import { randomUUID } from 'node:crypto';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { submitRequests } from '../../shared/core/store/requests.ts';
 import { submitJob } from '../../shared/features/common/jobs.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
 import { loadHead, swapHead } from '../../shared/features/notices/store.ts';
 import { loadTrials } from '../../shared/features/selftest/store.ts';
 import { trialJob } from '../../shared/features/selftest/trial.ts';

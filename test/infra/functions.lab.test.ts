@@ -12,7 +12,7 @@ import { Topic } from 'aws-cdk-lib/aws-sns';
 import { randomBytes, randomUUID } from 'node:crypto';
 import { Webhook } from 'standardwebhooks';
 import { ACCOUNT, REGION } from '../../lab/servers/aws.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
 import { createTrial, loadTrials } from '../../shared/features/selftest/store.ts';
 import { CURRENT_STAGE, nameInArn } from '../../shared/model/aws/secrets.ts';

@@ -3,7 +3,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { loadConfig } from '../../shared/config/load.ts';
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { FORMAT } from '../../shared/core/store/rows.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { readKubeconfig } from '../../shared/model/formats/kubeconfig.ts';

@@ -1,6 +1,6 @@
-import { loadInventory } from '../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { statusOf as statusFrom } from '../../shared/core/status/fleet.ts';
-import { loadRecords, loadStatus } from '../../shared/features/common/status.ts';
+import { loadRecords, loadStatus } from '../../shared/core/status/load.ts';
 import type { Status } from '../../shared/model/status.ts';
 import { judgeStatus } from './checker/claims.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';

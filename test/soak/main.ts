@@ -1,13 +1,13 @@
-import { randomInt } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { CreateQueueCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { Command } from 'commander';
+import { randomInt } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { z } from 'zod';
 import { openDeployment, type LabDeployment } from '../../lab/servers/deployment.ts';
 import { eventually } from '../../lab/servers/eventually.ts';
 import { CLUSTER_NAMES, startLab } from '../../lab/servers/lab.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { bundle } from '../simulation/bundle.ts';
 import { accepts, Consumer, type Slot } from './consumer.ts';

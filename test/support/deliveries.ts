@@ -1,6 +1,6 @@
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
 import { submitRequests } from '../../shared/core/store/requests.ts';
-import { loadStatus } from '../../shared/features/common/status.ts';
 import { Unreachable } from '../../shared/model/errors.ts';
 import { SECRET, secretFields } from '../../shared/model/kube.ts';
 

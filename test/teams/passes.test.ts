@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { planMarkdown } from '../../cli/output/plan-markdown.ts';
 import { planOfTeam } from '../../cli/output/plan-team.ts';
-import { inventoryUnder } from '../../shared/features/common/inventory-under.ts';
+import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { checkConfig } from '../../shared/config/load.ts';
-import { loadHistory } from '../../shared/core/store/history.ts';
+import { loadHistory } from '../../shared/core/history/history.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { plan } from '../../shared/features/plan/plan.ts';

@@ -7,15 +7,15 @@ import type { Origin } from '../../model/slot.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
 import { isMinter, type Mark } from '../../ports/source.ts';
 import { sourceRecord } from '../deliveries/examine.ts';
-import { progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
-import type { PassScope, PassWriter } from '../reconcile/roles.ts';
+import { progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
+import type { PassScope, PassWriter } from '../pass/roles.ts';
 import { listMarks } from '../slots/observe.ts';
-import { markForRevocation, withRevocations } from '../slots/record.ts';
 import { revokeGeneration } from '../slots/revoke-generation.ts';
 import type { ListedMark } from '../slots/view.ts';
 import type { SlotRecord } from '../store/records.ts';
+import { markForRevocation, withRevocations } from '../store/slot-record.ts';
+import { allowedPartOf, exceedsLimits, hasLostCredential, teamOfSlot } from '../wanted/withdrawn.ts';
 import { releaseSupport } from './release.ts';
-import { allowedPartOf, exceedsLimits, hasLostCredential, teamOfSlot } from './withdrawn.ts';
 
 // What a team's limits no longer allow goes at once. Its files have had to drop it too, so that is no typo.
 

@@ -4,16 +4,14 @@ import { refText } from '../../model/kube.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind, slotId } from '../../model/names.ts';
 import { isLentTo, maySucceed, teamFor } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { headKeyOf, isHeadKey } from '../deliveries/fan-out.ts';
-import type { WantedDelivery } from '../deliveries/wanted.ts';
-import type { Inventory } from '../inventory/inventory.ts';
-import { expand, type Wanted } from '../reconcile/expand.ts';
+import type { Inventory } from '../members/inventory.ts';
 import { mintedValues } from '../requests/owed.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
 import type { ReadonlyState } from '../store/state.ts';
-import { doubtAboutLimit, doubtsAbout, selectorsOf, type Doubt } from './doubts.ts';
-import { suspectRelabellings } from './relabelling.ts';
-import { LEFT_UNDONE } from './unwanted.ts';
+import type { WantedDelivery } from '../wanted/deliveries.ts';
+import { doubtAboutLimit, doubtsAbout, selectorsOf, type Doubt } from '../wanted/doubts.ts';
+import { expand, type Wanted } from '../wanted/expand.ts';
+import { headKeyOf, isHeadKey } from '../wanted/fan-out.ts';
 import {
   isDeliveryBeyondLimits,
   isMirrorBeyondLimits,
@@ -21,7 +19,9 @@ import {
   isSlotLostByLabels,
   relabelledFor,
   teamOfSlot,
-} from './withdrawn.ts';
+} from '../wanted/withdrawn.ts';
+import { suspectRelabellings } from './relabelling.ts';
+import { LEFT_UNDONE } from './unwanted.ts';
 
 // Make before break: why something that is no longer wanted stays past `removeAfter`. All pure.
 

@@ -1,7 +1,7 @@
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
-import type { Inventory } from '../inventory/inventory.ts';
+import type { Inventory } from '../members/inventory.ts';
 import type { ReadonlyState } from '../store/state.ts';
-import { isSlotLostByLabels, relabelledFor } from './withdrawn.ts';
+import { isSlotLostByLabels, relabelledFor } from '../wanted/withdrawn.ts';
 
 interface Tally {
   /** By entry: how many slots or deliveries it has here. */

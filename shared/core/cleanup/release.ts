@@ -6,14 +6,14 @@ import type { Origin } from '../../model/slot.ts';
 import { maySucceed } from '../../model/teams.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
-import { expand, type Wanted } from '../reconcile/expand.ts';
-import type { PassActor, PassReader, PassScope } from '../reconcile/roles.ts';
+import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
-import { mirrorClaims, namesMirror } from '../slots/wanted.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { loadAllStates } from '../store/state.ts';
 import { parseVersionId } from '../store/version.ts';
-import { allowedPartOf, teamOfSlot } from './withdrawn.ts';
+import { expand, type Wanted } from '../wanted/expand.ts';
+import { mirrorClaims, namesMirror } from '../wanted/slots.ts';
+import { allowedPartOf, teamOfSlot } from '../wanted/withdrawn.ts';
 
 // Deleting a slot's mirrors, accounts and bindings, unless something else still needs them.
 

@@ -1,6 +1,6 @@
 import { digest } from '../../lib/hash.ts';
-import { tryStep, type Attempt } from '../reconcile/progress.ts';
-import type { PassActor, PassWriter } from '../reconcile/roles.ts';
+import { tryStep, type Attempt } from '../pass/progress.ts';
+import type { PassActor, PassWriter } from '../pass/roles.ts';
 import { listMarks } from '../slots/observe.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { isReady } from './holds.ts';

@@ -1,22 +1,16 @@
 import { isRefused, PassLost, Pending, reasonOf } from '../../model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
-import { addressOf, isSameAddress } from '../inventory/former/address.ts';
-import { ownMarks, requireMovedOn } from '../inventory/former/serve.ts';
-import {
-  isBeyondReach,
-  isLongLockedOut,
-  outOfReach,
-  whyAbandoned,
-  type Reachability,
-} from '../reconcile/reachability.ts';
-import type { PassWriter } from '../reconcile/roles.ts';
+import { addressOf, isSameAddress } from '../members/address.ts';
+import { isBeyondReach, isLongLockedOut, outOfReach, whyAbandoned, type Reachability } from '../pass/reachability.ts';
+import type { PassWriter } from '../pass/roles.ts';
 import { mintedValues, mints, NOT_OURS_TO_REVOKE, revokes } from '../requests/owed.ts';
-import { noteConfirmed } from '../requests/refusal.ts';
 import { listMarks } from '../slots/observe.ts';
-import { markForRevocation, withRefused, withRevocations, type Known } from '../slots/record.ts';
+import { noteConfirmed } from '../slots/refusal.ts';
 import { AWAITING_REFUSAL, giveUp, isAccepted, revokeGeneration } from '../slots/revoke-generation.ts';
 import type { SlotRecord } from '../store/records.ts';
+import { markForRevocation, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
 import { tearDownAccess } from './end-access.ts';
+import { ownMarks, requireMovedOn } from './former-pass.ts';
 import { releaseSupport, removeMirror } from './release.ts';
 
 // Slots that are not wanted. A record goes only once each of its values is refused, has expired, or is given up aloud.

@@ -4,17 +4,17 @@ import { refText } from '../../model/kube.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Fate } from '../../ports/delivery.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
-import { answersFor, isHeadKey } from '../deliveries/fan-out.ts';
-import { requireMovedOn } from '../inventory/former/serve.ts';
-import { isBackingOff, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
-import { isBeyondReach, outOfReach, whyAbandoned, type Reachability } from '../reconcile/reachability.ts';
-import type { PassActor, PassReader, PassWriter } from '../reconcile/roles.ts';
+import { isBackingOff, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
+import { isBeyondReach, outOfReach, whyAbandoned, type Reachability } from '../pass/reachability.ts';
+import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import type { Ledger } from '../store/ledger.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
+import { answersFor, isHeadKey } from '../wanted/fan-out.ts';
+import { staysBehind } from '../wanted/withdrawn.ts';
+import { requireMovedOn } from './former-pass.ts';
 import { requireTime, wantedByAliases } from './release.ts';
 import { clearSlot, isToClear, takeRevocations } from './remove-slot.ts';
-import { staysBehind } from './withdrawn.ts';
 
 const FATES: Readonly<Record<Fate, string>> = {
   deleted: 'was deleted',

@@ -3,14 +3,14 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Settings } from '../../model/settings.ts';
 import { teamFor } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { isHeadKey } from '../deliveries/fan-out.ts';
-import { droppedLinks, linkKey } from '../deliveries/links.ts';
-import { lostNamespaceTest } from '../deliveries/namespaces.ts';
-import { loadInventory, type Inventory } from '../inventory/inventory.ts';
+import { loadInventory, type Inventory } from '../members/inventory.ts';
 import { sweepRecordSchema, type Request } from '../store/records.ts';
 import { submitRequests } from '../store/requests.ts';
 import { loadRow, modifyRow } from '../store/rows.ts';
 import { loadAllStates, type ReadonlyState } from '../store/state.ts';
+import { isHeadKey } from '../wanted/fan-out.ts';
+import { droppedLinks, linkKey } from '../wanted/links.ts';
+import { lostNamespaceTest } from '../wanted/namespaces.ts';
 import { Holds, type Reprieve } from './holds.ts';
 import { knowsWhatIsWanted, SWEEP_ORDER } from './unwanted.ts';
 

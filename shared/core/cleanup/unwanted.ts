@@ -1,18 +1,19 @@
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { teamFor } from '../../model/teams.ts';
-import { linkKey, linksAfter } from '../deliveries/links.ts';
-import { isSource } from '../deliveries/sources.ts';
-import type { Inventory } from '../inventory/inventory.ts';
-import { expand, type Wanted } from '../reconcile/expand.ts';
-import type { PassWriter } from '../reconcile/roles.ts';
+import type { Inventory } from '../members/inventory.ts';
+import type { PassWriter } from '../pass/roles.ts';
 import { holderOf } from '../slots/mirror.ts';
 import { listMirrors } from '../slots/observe.ts';
-import { newSlotRecord, withDeclaration } from '../slots/record.ts';
 import type { Ledger } from '../store/ledger.ts';
 import type { FoundRecord, Progress } from '../store/records.ts';
+import { newSlotRecord } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
-import { selectorsOf } from './doubts.ts';
+import { selectorsOf } from '../wanted/doubts.ts';
+import { expand, type Wanted } from '../wanted/expand.ts';
+import { linkKey, linksAfter } from '../wanted/links.ts';
+import { withDeclaration } from '../wanted/slots.ts';
+import { isSource } from '../wanted/sources.ts';
 
 /** The id of the sweep's orders to remove. */
 export const SWEEP_ORDER = 'remove';

@@ -1,8 +1,8 @@
-import type { PassActor, PassScope } from '../reconcile/roles.ts';
+import type { PassActor, PassScope } from '../pass/roles.ts';
 import { saveReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
+import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { stampOf } from './decide.ts';
-import type { WantedDelivery } from './wanted.ts';
 
 /** Tells the slot that this delivery holds nothing earlier than its current publication. Gives the receipt's revision. */
 export async function acknowledge(

@@ -1,7 +1,7 @@
 import type { Stamp } from '../../model/delivery.ts';
 import type { Inspection } from '../../ports/delivery.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
-import type { WantedDelivery } from './wanted.ts';
+import type { WantedDelivery } from '../wanted/deliveries.ts';
 
 /** All that a decision about one delivery rests on. */
 export interface DeliveryView {

@@ -1,13 +1,13 @@
 import { Pending } from '../../model/errors.ts';
 import { slotId } from '../../model/names.ts';
 import type { Content, Inspection } from '../../ports/delivery.ts';
-import { isBackingOff, nextAttemptAt } from '../reconcile/progress.ts';
-import type { PassReader, PassScope } from '../reconcile/roles.ts';
+import { isBackingOff, nextAttemptAt } from '../pass/progress.ts';
+import type { PassReader, PassScope } from '../pass/roles.ts';
 import { readPublication, valueOnce } from '../slots/mirror.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
 import { loadSlot } from '../store/state.ts';
+import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { decideDelivery, sameStamp, stampOf, type DeliveryStep, type DeliveryView } from './decide.ts';
-import type { WantedDelivery } from './wanted.ts';
 
 // Looking at deliveries, for a pass and for `plan`. Nothing here writes.
 

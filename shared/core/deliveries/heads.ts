@@ -1,16 +1,16 @@
 import { count } from '../../lib/text.ts';
 import type { Stamp } from '../../model/delivery.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
-import { tryStep } from '../reconcile/progress.ts';
-import type { PassReader, PassWriter } from '../reconcile/roles.ts';
+import { tryStep } from '../pass/progress.ts';
+import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord } from '../store/records.ts';
+import type { WantedDelivery } from '../wanted/deliveries.ts';
+import { answersFor } from '../wanted/fan-out.ts';
+import { liveNamespace, lostNamespaceTest } from '../wanted/namespaces.ts';
 import { acknowledge, withdraw } from './acknowledge.ts';
 import { sameStamp, stampOf } from './decide.ts';
 import { isDue, sourceRecord } from './examine.ts';
-import { answersFor } from './fan-out.ts';
-import { liveNamespace, lostNamespaceTest } from './namespaces.ts';
-import type { WantedDelivery } from './wanted.ts';
 
 // A fan-out's one receipt in each cluster, and which namespaces it waits for.
 

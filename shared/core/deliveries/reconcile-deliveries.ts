@@ -2,11 +2,13 @@ import { Occupied } from '../../model/delivery.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
-import { selectorsOf } from '../cleanup/doubts.ts';
-import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
-import type { PassActor, PassReader, PassWriter } from '../reconcile/roles.ts';
+import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
+import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord } from '../store/records.ts';
+import type { WantedDelivery } from '../wanted/deliveries.ts';
+import { selectorsOf } from '../wanted/doubts.ts';
+import { linksAfter } from '../wanted/links.ts';
 import { acknowledge, withdraw } from './acknowledge.ts';
 import { counted } from './counted-events.ts';
 import { sameStamp, stampOf } from './decide.ts';
@@ -23,8 +25,6 @@ import {
   type DeliveryJob,
 } from './examine.ts';
 import { announceWrites, forgetDeletedNamespaces, headRecordOf, labelOf, settleHeads } from './heads.ts';
-import { linksAfter } from './links.ts';
-import type { WantedDelivery } from './wanted.ts';
 
 interface Visit {
   attempt: Attempt;

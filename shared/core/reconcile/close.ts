@@ -4,20 +4,20 @@ import { reasonOf } from '../../model/errors.ts';
 import type { HistoryEvent } from '../../model/history.ts';
 import { AWS_CLUSTER, slotId } from '../../model/names.ts';
 import type { DeliveryStatus, Status } from '../../model/status.ts';
+import { letFormerGo } from '../cleanup/former-pass.ts';
+import { recordOutcomes } from '../cleanup/outcomes.ts';
 import { isToClear } from '../cleanup/remove-slot.ts';
-import { letFormerGo } from '../inventory/former/serve.ts';
-import { recordOutcomes } from '../requests/outcomes.ts';
+import { backoff } from '../pass/backoff.ts';
+import type { Pass } from '../pass/pass.ts';
+import { earliest, nextAttemptAt } from '../pass/progress.ts';
+import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import { owedValuesOf, type OwedValue } from '../requests/owed.ts';
 import { nextRenewalAt } from '../slots/reconcile-slots.ts';
 import { statusOf } from '../status/fleet.ts';
 import type { Schedule } from '../store/records.ts';
 import { checkedAtOf, release, unschedule, wake, type Lease } from '../store/schedule.ts';
 import { deleteState } from '../store/state.ts';
-import { backoff } from './backoff.ts';
 import { readEndingSources } from './ending-sources.ts';
-import type { Pass } from './pass.ts';
-import { earliest, nextAttemptAt } from './progress.ts';
-import type { PassReader, PassScope, PassWriter } from './roles.ts';
 
 const AFTER_THROTTLING = 5 * SECOND;
 /** After this many throttled passes in a row, the next ones back off. */

@@ -1,11 +1,11 @@
 import { SECOND } from '../../model/duration.ts';
 import { isLostRace } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
+import { earliest } from '../pass/progress.ts';
 import type { Schedule } from '../store/records.ts';
 import { WORTH_READING_ALL } from '../store/rows.ts';
 import { isLeased, loadSchedules } from '../store/schedule.ts';
 import type { PassResult } from './close.ts';
-import { earliest } from './progress.ts';
 import { reconcile } from './reconcile.ts';
 
 /** How far ahead it is worth waiting for something. */

@@ -1,7 +1,7 @@
 import { reasonOf } from '../../model/errors.ts';
 import { idOf, sourceRecord } from '../deliveries/examine.ts';
+import type { PassReader } from '../pass/roles.ts';
 import type { SlotKey } from '../store/records.ts';
-import type { PassReader } from './roles.ts';
 
 /** A hub may have thousands. The alarm needs only one that is at risk, and that is among the first to expire. */
 const MOST_FOR_A_CREDENTIAL = 16;

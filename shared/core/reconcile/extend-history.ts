@@ -1,9 +1,9 @@
 import { isSameJson } from '../../lib/hash.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { DAY, MINUTE, SECOND } from '../../model/duration.ts';
-import { historyRowsOn, keptUntil } from '../store/history.ts';
-import { loadRetention, saveRetention, type Retention } from '../store/retention.ts';
-import type { PassScope } from './roles.ts';
+import { historyRowsOn, keptUntil } from '../history/history.ts';
+import { loadRetention, saveRetention, type Retention } from '../history/retention.ts';
+import type { PassScope } from '../pass/roles.ts';
 
 // The table drops a row at the time that is written on it, so a longer `historyRetention` must be written on each.
 

@@ -1,7 +1,7 @@
 import { sourceOf, type Kinds } from '../../ports/integration.ts';
 import { isIrrevocable, isMinter } from '../../ports/source.ts';
-import { liveGenerations, type Known } from '../slots/record.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
+import { liveGenerations, type Known } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
 
 // The one list of values that should be dead and may still work. It follows from the records, so it cannot drift from them.

@@ -1,8 +1,8 @@
 import { SECOND } from '../../model/duration.ts';
 import { isMinter } from '../../ports/source.ts';
-import type { PassScope } from '../reconcile/roles.ts';
+import type { PassScope } from '../pass/roles.ts';
+import type { WantedSlot } from '../wanted/slots.ts';
 import type { SlotStep } from './decide.ts';
-import type { WantedSlot } from './wanted.ts';
 
 /** Longer than a command waits for anything, so that it leaves and the next tick finds the slot due. */
 const HAND_OVER = 40 * SECOND;

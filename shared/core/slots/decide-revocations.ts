@@ -2,10 +2,10 @@ import { formatDuration } from '../../model/duration.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { isMinter } from '../../ports/source.ts';
-import { earliest } from '../reconcile/progress.ts';
+import { earliest } from '../pass/progress.ts';
 import type { Revocation } from '../store/records.ts';
+import { liveGenerations, markForRevocation } from '../store/slot-record.ts';
 import { hasEnded } from './decide.ts';
-import { liveGenerations, markForRevocation } from './record.ts';
 import type { ListedMark, Moment, SlotView } from './view.ts';
 
 export interface Revocations {

@@ -3,7 +3,7 @@ import { formatDuration, timestamp } from '../../model/duration.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { MARK } from '../../model/marks.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
-import { backoff } from '../reconcile/backoff.ts';
+import { backoff } from '../pass/backoff.ts';
 import type { Generation, Request } from '../store/records.ts';
 import { keyToSet, sharingDigest, staleTags, wantedTags } from './mirror.ts';
 import { renewalTime } from './renewal.ts';

@@ -1,7 +1,7 @@
-import type { Attempt } from '../reconcile/progress.ts';
-import type { PassActor, PassScope, PassWriter } from '../reconcile/roles.ts';
+import type { Attempt } from '../pass/progress.ts';
+import type { PassActor, PassScope, PassWriter } from '../pass/roles.ts';
 import type { SlotStep } from './decide.ts';
-import type { SlotView, Moment } from './view.ts';
+import type { Moment, SlotView } from './view.ts';
 
 /** One slot's part in a pass. */
 export interface SlotJob {

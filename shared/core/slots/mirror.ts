@@ -5,11 +5,11 @@ import { decodeMirror, encodeMirror, type Fields } from '../../model/fields.ts';
 import { MARK } from '../../model/marks.ts';
 import type { Deployment } from '../../model/names.ts';
 import type { SecretHead, SecretStore } from '../../ports/services/secrets.ts';
-import type { PassScope } from '../reconcile/roles.ts';
+import type { PassScope } from '../pass/roles.ts';
 import type { Generation, SlotKey, SlotRecord } from '../store/records.ts';
 import { parseVersionId, versionIdOf } from '../store/version.ts';
+import type { WantedSlot } from '../wanted/slots.ts';
 import type { SlotView } from './view.ts';
-import type { WantedSlot } from './wanted.ts';
 
 export function homeTag(owner: string, cluster: string): Record<string, string> {
   return { [MARK.home]: digest([owner, cluster]) };

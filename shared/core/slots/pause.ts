@@ -1,10 +1,10 @@
 import { reasonOf } from '../../model/errors.ts';
 import { MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
-import type { PassScope, PassWriter } from '../reconcile/roles.ts';
+import type { PassScope, PassWriter } from '../pass/roles.ts';
 import type { Request, SlotKey, SlotRecord } from '../store/records.ts';
+import { generationOf, newSlotRecord } from '../store/slot-record.ts';
 import { isMirrorOf } from './mirror.ts';
-import { generationOf, newSlotRecord } from './record.ts';
 
 const ACTIONS = { pause: 'paused', revoke: 'paused', resume: 'resumed' } as const;
 

@@ -4,12 +4,12 @@ import { MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Team } from '../../model/settings.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
-import { teamOfSlot } from '../cleanup/withdrawn.ts';
-import type { PassReader, PassScope } from '../reconcile/roles.ts';
+import type { PassReader, PassScope } from '../pass/roles.ts';
 import type { SlotRecord } from '../store/records.ts';
+import type { WantedSlot } from '../wanted/slots.ts';
+import { teamOfSlot } from '../wanted/withdrawn.ts';
 import { isMirrorOf, sharingDigest } from './mirror.ts';
 import { unshare, type Audience } from './sharing.ts';
-import type { WantedSlot } from './wanted.ts';
 
 // A reader that is dropped goes before the next value is published, and whether or not its slot or its cluster works.
 

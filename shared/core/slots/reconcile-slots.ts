@@ -1,12 +1,14 @@
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { teamFor } from '../../model/teams.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
-import { selectorsOf } from '../cleanup/doubts.ts';
-import { earliest, isBackingOff, newSinceAfter, progressAfter, tryStep, type Attempt } from '../reconcile/progress.ts';
-import type { PassReader, PassScope, PassWriter } from '../reconcile/roles.ts';
+import { earliest, isBackingOff, newSinceAfter, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
+import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import { NOT_OURS_TO_REVOKE } from '../requests/owed.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
+import { newSlotRecord } from '../store/slot-record.ts';
 import { versionIdOf } from '../store/version.ts';
+import { selectorsOf } from '../wanted/doubts.ts';
+import { type WantedSlot } from '../wanted/slots.ts';
 import { actOnSlots } from './act.ts';
 import { withoutBorrowing } from './borrowed-rights.ts';
 import { decideRevocations } from './decide-revocations.ts';
@@ -14,11 +16,9 @@ import { decideSlot, hasEnded, heldBack } from './decide.ts';
 import { momentOf, noteLanded, type SlotJob } from './job.ts';
 import { listMirrors, observeMirror, observeSource, observeValue } from './observe.ts';
 import { wakeTargets } from './publish.ts';
-import { newSlotRecord } from './record.ts';
 import { renewalTime } from './renewal.ts';
 import { revokeEarlier } from './revoke.ts';
 import type { SlotView } from './view.ts';
-import { type WantedSlot } from './wanted.ts';
 
 /** With more slots than this to look at, a listing is cheaper than a call for each. */
 const WORTH_A_LISTING = 25;

@@ -1,21 +1,17 @@
 import { digest } from '../../lib/hash.ts';
-import { DAY, timestamp } from '../../model/duration.ts';
+import { timestamp } from '../../model/duration.ts';
 import { NoWayIn, reasonOf } from '../../model/errors.ts';
 import type { Fields } from '../../model/fields.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { canRevoke, isMinter, letsIn, SOURCE_CACHE, type Minter, type SlotRef } from '../../ports/source.ts';
-import type { PassActor, PassScope } from '../reconcile/roles.ts';
-import { noteConfirmed } from '../requests/refusal.ts';
+import { ABANDON_AFTER } from '../pass/reachability.ts';
+import type { PassActor, PassScope } from '../pass/roles.ts';
 import type { Revocation, SlotRecord } from '../store/records.ts';
+import { withoutGeneration, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
 import { readPublication } from './mirror.ts';
-import { withoutGeneration, withRefused, withRevocations, type Known } from './record.ts';
+import { noteConfirmed } from './refusal.ts';
 import type { ListedMark } from './view.ts';
-
-// Revoking one generation, and seeing that it has stopped working.
-
-/** How long we go on trying where there is no way in, or a cluster that has left does not answer. */
-export const ABANDON_AFTER = 7 * DAY;
 export const AWAITING_REFUSAL = 'waiting for the source to refuse what was revoked';
 
 /** A slot, with the marks that its sources list. */

@@ -1,16 +1,16 @@
 import pMap, { pMapSkip } from 'p-map';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { isLentTo } from '../../model/teams.ts';
-import { targetsOf } from '../deliveries/wanted.ts';
-import { earliest, postpone, tryStep, WAIT_LIMIT } from '../reconcile/progress.ts';
-import type { PassActor, PassReader, PassWriter } from '../reconcile/roles.ts';
+import { earliest, postpone, tryStep, WAIT_LIMIT } from '../pass/progress.ts';
+import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { loadReceipts } from '../store/receipts.ts';
 import type { Receipt, Revocation, SlotKey } from '../store/records.ts';
+import { withoutGeneration, withRevocations } from '../store/slot-record.ts';
 import { loadState, type ReadonlyState } from '../store/state.ts';
+import { targetsOf } from '../wanted/deliveries.ts';
 import { decideRevocations, isMirrorStable, type Revocations } from './decide-revocations.ts';
 import { hasEnded } from './decide.ts';
 import { commitJobs, momentOf, type SlotJob } from './job.ts';
-import { withoutGeneration, withRevocations } from './record.ts';
 import { AWAITING_REFUSAL, revokeGeneration } from './revoke-generation.ts';
 import { withRecord, type ListedMark, type SlotView } from './view.ts';
 

@@ -4,8 +4,8 @@ import { Pending } from '../../model/errors.ts';
 import { MARK } from '../../model/marks.ts';
 import { jsonOf, parseAs } from '../../model/schema.ts';
 import type { Replica, ReplicaState, SecretHead, SecretStore } from '../../ports/services/secrets.ts';
+import type { WantedSlot } from '../wanted/slots.ts';
 import { sharingDigest } from './mirror.ts';
-import type { WantedSlot } from './wanted.ts';
 
 const READERS_SID = 'TokenwheelReaders';
 const REPLICA_TAG = 'tokenwheel.dev/replica.';

@@ -12,8 +12,8 @@ import {
   type SlotRef,
 } from '../../ports/source.ts';
 import type { Generation, Intent, Request, SlotRecord } from '../store/records.ts';
-import { withCurrent } from './record.ts';
-import type { WantedSlot } from './wanted.ts';
+import { withCurrent } from '../store/slot-record.ts';
+import type { WantedSlot } from '../wanted/slots.ts';
 
 export interface Moment {
   now: number;

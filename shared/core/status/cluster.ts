@@ -1,7 +1,7 @@
 import { DAY, MINUTE, timestamp } from '../../model/duration.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../../model/names.ts';
 import type { ClusterStatus, Status } from '../../model/status.ts';
-import type { Inventory } from '../inventory/inventory.ts';
+import type { Inventory } from '../members/inventory.ts';
 import { isAtRisk } from '../slots/renewal.ts';
 import type { Schedule } from '../store/records.ts';
 import { checkedAtOf } from '../store/schedule.ts';

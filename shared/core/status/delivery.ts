@@ -1,9 +1,9 @@
 import { formatDuration, timestamp } from '../../model/duration.ts';
 import type { DeliveryStatus } from '../../model/status.ts';
 import { sameStamp, stampOf } from '../deliveries/decide.ts';
-import type { WantedDelivery } from '../deliveries/wanted.ts';
-import { WAIT_LIMIT } from '../reconcile/progress.ts';
+import { WAIT_LIMIT } from '../pass/progress.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
+import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { namingCluster, namingSlot, slotText } from './advice.ts';
 import { firstToExpire, isHeldAtRisk, writtenValue, type HeldValue } from './held.ts';
 import { certificateWarning } from './slot.ts';

@@ -1,9 +1,9 @@
 import { DAY } from '../../model/duration.ts';
 import type { FindingStatus } from '../../model/status.ts';
-import type { Inventory } from '../inventory/inventory.ts';
-import type { Wanted } from '../reconcile/expand.ts';
-import { overdueReason } from '../reconcile/progress.ts';
+import type { Inventory } from '../members/inventory.ts';
+import { overdueReason } from '../pass/progress.ts';
 import type { ReadonlyState } from '../store/state.ts';
+import type { Wanted } from '../wanted/expand.ts';
 import { namingCluster } from './advice.ts';
 import { failing, staleStanding, time, type ClusterStanding } from './standing.ts';
 

@@ -1,8 +1,8 @@
 import { formatDuration, HOUR, timestamp } from '../../model/duration.ts';
 import { nameBehind } from '../../model/names.ts';
 import type { OwedStatus } from '../../model/status.ts';
-import type { Inventory } from '../inventory/inventory.ts';
-import { WAIT_LIMIT } from '../reconcile/progress.ts';
+import type { Inventory } from '../members/inventory.ts';
+import { WAIT_LIMIT } from '../pass/progress.ts';
 import type { OwedValue } from '../requests/owed.ts';
 import { livesUntilExpiry } from '../slots/revoke-generation.ts';
 import type { ReadonlyState } from '../store/state.ts';

@@ -2,8 +2,8 @@ import { timestamp } from '../../model/duration.ts';
 import type { SlotStatus } from '../../model/status.ts';
 import { isIrrevocable } from '../../ports/source.ts';
 import { isAtRisk, isCertificateEnding } from '../slots/renewal.ts';
-import type { WantedSlot } from '../slots/wanted.ts';
 import type { Generation, SlotRecord } from '../store/records.ts';
+import type { WantedSlot } from '../wanted/slots.ts';
 import { namingSlot } from './advice.ts';
 import { failing, standingOf, time, unwantedStanding, type ClusterStanding, type Standing } from './standing.ts';
 

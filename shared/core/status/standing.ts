@@ -1,6 +1,6 @@
 import { timestamp } from '../../model/duration.ts';
 import type { State } from '../../model/status.ts';
-import { overdueReason } from '../reconcile/progress.ts';
+import { overdueReason } from '../pass/progress.ts';
 import type { Progress } from '../store/records.ts';
 
 // Every state that users see is decided in this folder, from the records and the clock alone.

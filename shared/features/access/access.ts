@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import { loadInventory } from '../../core/inventory/inventory.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Job } from '../common/jobs.ts';

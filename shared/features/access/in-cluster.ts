@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { Inventory } from '../../core/inventory/inventory.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { isRefused } from '../../model/errors.ts';
 import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING, type Resource } from '../../model/kube.ts';

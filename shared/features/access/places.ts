@@ -1,7 +1,7 @@
-import type { Inventory } from '../../core/inventory/inventory.ts';
-import { hostsOf } from '../../core/slots/wanted.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
 import type { DeliveryRecord, SlotRecord } from '../../core/store/records.ts';
 import { loadAllStates } from '../../core/store/state.ts';
+import { hostsOf } from '../../core/wanted/slots.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind } from '../../model/names.ts';
 import type { Exposure } from '../../ports/exposure.ts';
 import { sourceOf, type Kinds } from '../../ports/integration.ts';

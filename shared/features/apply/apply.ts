@@ -1,7 +1,8 @@
-import { CONFIGURATION, loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { refreshRegistered } from '../../core/inventory/membership.ts';
+import { appendHistory, eventAt } from '../../core/history/history.ts';
+import { inventoryUnder } from '../../core/members/inventory-under.ts';
+import { CONFIGURATION, loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { refreshRegistered } from '../../core/members/membership.ts';
 import { modifyDocument } from '../../core/store/documents.ts';
-import { appendHistory, eventAt } from '../../core/store/history.ts';
 import type { Applied } from '../../core/store/records.ts';
 import { loadSchedules, wake } from '../../core/store/schedule.ts';
 import { digest } from '../../lib/hash.ts';
@@ -9,7 +10,6 @@ import { timestamp } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { CommandContext } from '../common/context.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
 import { changesBetween, tallyOf } from './changes.ts';
 
 function noteApplied(deps: StoreDeps, actor: string, before: unknown, after: unknown): Promise<void> {

@@ -1,12 +1,12 @@
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import { refreshRegistered } from '../../core/inventory/membership.ts';
-import { RESYNC_REQUEST } from '../../core/reconcile/actor.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { refreshRegistered } from '../../core/members/membership.ts';
+import { RESYNC_REQUEST } from '../../core/pass/actor.ts';
+import { loadStatus } from '../../core/status/load.ts';
 import type { Request } from '../../core/store/records.ts';
 import { loadAllRequests, submitRequests } from '../../core/store/requests.ts';
 import { loadSchedules, wake } from '../../core/store/schedule.ts';
 import type { Status } from '../../model/status.ts';
 import { work, type CommandContext } from '../common/context.ts';
-import { loadStatus } from '../common/status.ts';
 import { note } from '../history/history.ts';
 
 /** Does all that is due, and what comes due within half a minute. `resync` makes everything due, backoff or not. */

@@ -1,20 +1,15 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import { keylessOf } from '../../core/inventory/federation.ts';
-import { look } from '../../core/inventory/find.ts';
-import { explainRejection, obstacleTo } from '../../core/inventory/go-keyless.ts';
-import type { Inventory } from '../../core/inventory/inventory.ts';
-import { reach } from '../../core/inventory/reach.ts';
-import {
-  deniedRights,
-  grantAdvice,
-  neededPermissions,
-  phrasesOf,
-  requiredRights,
-} from '../../core/inventory/rights.ts';
-import type { Pass } from '../../core/reconcile/pass.ts';
-import type { PassWriter } from '../../core/reconcile/roles.ts';
+import { explainRejection, obstacleTo } from '../../core/cleanup/go-keyless.ts';
+import { keylessOf } from '../../core/members/federation.ts';
+import { inventoryUnder } from '../../core/members/inventory-under.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { reach } from '../../core/members/reach.ts';
+import type { Pass } from '../../core/pass/pass.ts';
+import type { PassWriter } from '../../core/pass/roles.ts';
+import { look } from '../../core/reconcile/find.ts';
 import { clusterStandingOf, clusterStatusOf } from '../../core/status/cluster.ts';
+import { deniedRights, grantAdvice, neededPermissions, phrasesOf, requiredRights } from '../../core/wanted/rights.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { isRefused, isRejectedLogin, reasonOf, Unreachable } from '../../model/errors.ts';
 import type { Permission } from '../../model/kube.ts';
@@ -24,7 +19,6 @@ import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { isMinter } from '../../ports/source.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
 import type { Job } from '../common/jobs.ts';
 import { clusterNamed } from '../common/select.ts';
 import { CLUSTERS_AT_ONCE, tryWhatIsWanted } from '../plan/rounds.ts';

@@ -1,15 +1,15 @@
-import { keylessOf } from '../../core/inventory/federation.ts';
-import { Inventory } from '../../core/inventory/inventory.ts';
-import { withRegistrations } from '../../core/inventory/membership.ts';
-import { neededPermissions } from '../../core/inventory/rights.ts';
+import { keylessOf } from '../../core/members/federation.ts';
+import { inventoryUnder } from '../../core/members/inventory-under.ts';
+import { Inventory } from '../../core/members/inventory.ts';
+import { withRegistrations } from '../../core/members/membership.ts';
 import { loadState } from '../../core/store/state.ts';
+import { neededPermissions } from '../../core/wanted/rights.ts';
 import { InputError, suggest } from '../../model/errors.ts';
 import { permission, SECRET, type Permission } from '../../model/kube.ts';
 import { clusterSecretName, nameSchema, type Labels } from '../../model/names.ts';
 import { EXTERNAL_MARK } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { accessObjects, fixedPermissions } from '../common/access-objects.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
 import { checkLabels, checkValid } from '../common/valid.ts';
 import { identityJob, type KeylessIdentity } from './trust.ts';
 

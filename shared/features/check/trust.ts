@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { audienceOf, keylessOf } from '../../core/inventory/federation.ts';
-import { addressOf } from '../../core/inventory/former/address.ts';
-import { loginOf } from '../../core/inventory/reach.ts';
+import { addressOf } from '../../core/members/address.ts';
+import { audienceOf, keylessOf } from '../../core/members/federation.ts';
+import { inventoryUnder } from '../../core/members/inventory-under.ts';
+import { loginOf } from '../../core/members/reach.ts';
 import type { Cluster, Login } from '../../model/cluster.ts';
 import { MINUTE } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
@@ -9,7 +10,6 @@ import { claimsOf } from '../../model/formats/jwt.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
 import type { Job } from '../common/jobs.ts';
 import { clusterNamed } from '../common/select.ts';
 

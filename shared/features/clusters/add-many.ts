@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import type { Login } from '../../model/cluster.ts';

@@ -1,11 +1,11 @@
 import { anchorsOf } from '../../core/cleanup/end-access.ts';
-import { addressOf, isSameAddress } from '../../core/inventory/former/address.ts';
-import { keepFormer, loadFormers } from '../../core/inventory/former/records.ts';
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { describeRegistered } from '../../core/inventory/membership.ts';
-import { accessGenerationOf, connectWith, loginOf } from '../../core/inventory/reach.ts';
+import { addressOf, isSameAddress } from '../../core/members/address.ts';
+import { keepFormer, loadFormers } from '../../core/members/formers.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { describeRegistered } from '../../core/members/membership.ts';
+import { accessGenerationOf, connectWith, loginOf } from '../../core/members/reach.ts';
+import { CLOSING_TIME } from '../../core/pass/pass.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
-import { CLOSING_TIME } from '../../core/reconcile/pass.ts';
 import { markDueAt } from '../../core/store/schedule.ts';
 import { loadAllStates, loadState } from '../../core/store/state.ts';
 import type { Cluster, Login, StoredLogin } from '../../model/cluster.ts';

@@ -1,7 +1,7 @@
 import { revokeAccess } from '../../core/cleanup/end-access.ts';
-import { addressOf } from '../../core/inventory/former/address.ts';
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import { accessGenerationOf, connectWith } from '../../core/inventory/reach.ts';
+import { addressOf } from '../../core/members/address.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { accessGenerationOf, connectWith } from '../../core/members/reach.ts';
 import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadState } from '../../core/store/state.ts';

@@ -1,12 +1,12 @@
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import { describeRegistered, withRegistrations } from '../../core/inventory/membership.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { describeRegistered, withRegistrations } from '../../core/members/membership.ts';
+import { changeRegistered } from '../../core/members/registrations.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
 import { chosenTags, LABEL_TAG_PREFIX, labelTags, MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { carryOut, type CommandContext } from '../common/context.ts';
-import { changeRegistered } from '../common/registrations.ts';
 import type { Answer } from '../common/request.ts';
 import { clusterNamed } from '../common/select.ts';
 import { checkLabels } from '../common/valid.ts';

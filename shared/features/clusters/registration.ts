@@ -1,8 +1,9 @@
-import { REGISTERED } from '../../core/inventory/former/records.ts';
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import { justRestored, lastStored, listing, withRegistrations } from '../../core/inventory/membership.ts';
+import { appendHistory, eventAt } from '../../core/history/history.ts';
+import { REGISTERED } from '../../core/members/formers.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { justRestored, lastStored, listing, withRegistrations } from '../../core/members/membership.ts';
+import { changeRegistered } from '../../core/members/registrations.ts';
 import { mirrorMarks } from '../../core/slots/mirror.ts';
-import { appendHistory, eventAt } from '../../core/store/history.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { parseVersionId, versionIdOf } from '../../core/store/version.ts';
 import { decodeText } from '../../lib/text.ts';
@@ -14,7 +15,6 @@ import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '.
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
 import type { CommandContext } from '../common/context.ts';
-import { changeRegistered } from '../common/registrations.ts';
 import { checkLabels, checkValid } from '../common/valid.ts';
 import { stillChosen } from './route.ts';
 

@@ -1,5 +1,5 @@
-import type { Inventory } from '../../core/inventory/inventory.ts';
-import { proxyOf } from '../../core/inventory/proxies.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { proxyOf } from '../../core/members/proxies.ts';
 import type { Endpoint, Login } from '../../model/cluster.ts';
 import { InputError, messageOf, reasonOf, Unreachable } from '../../model/errors.ts';
 import { checkEndpoint } from '../../model/formats/kubeconfig.ts';

@@ -1,4 +1,12 @@
 import { z } from 'zod';
+import {
+  deleteJob,
+  loadJob,
+  loadPayload,
+  saveJob,
+  savePayload,
+  type StoredJob,
+} from '../../core/requests/job-store.ts';
 import { poll } from '../../lib/retry.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { formatDuration, SECOND } from '../../model/duration.ts';
@@ -7,7 +15,6 @@ import { jobKey, jobNameOf, type JobType } from '../../model/messages/job.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import type { CommandContext } from './context.ts';
-import { deleteJob, loadJob, loadPayload, saveJob, savePayload, type StoredJob } from './job-store.ts';
 
 export interface Job<Args = unknown, Result = unknown> extends JobType<Args, Result> {
   run(context: CommandContext, args: Args): Promise<Result>;

@@ -1,11 +1,11 @@
-import type { Inventory } from '../../core/inventory/inventory.ts';
-import { expand } from '../../core/reconcile/expand.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
 import type { Records } from '../../core/status/fleet.ts';
+import { loadRecords } from '../../core/status/load.ts';
 import { loadEach, WORTH_READING_ALL } from '../../core/store/rows.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
 import { loadState, loadStateWith, type ClusterState } from '../../core/store/state.ts';
+import { expand } from '../../core/wanted/expand.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { loadRecords } from './status.ts';
 
 /** The records of more deliveries than this are over a megabyte, which is a call of its own. */
 const MANY_DELIVERIES = 1000;

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { targetsOf } from '../../core/deliveries/wanted.ts';
-import { loadInventory } from '../../core/inventory/inventory.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
 import { AWAITING_REFUSAL } from '../../core/slots/revoke-generation.ts';
 import { namingSlot } from '../../core/status/advice.ts';
 import { statusOf } from '../../core/status/fleet.ts';
 import type { Request, SlotKey } from '../../core/store/records.ts';
 import { loadShares, submitRequests } from '../../core/store/requests.ts';
 import { isLeased } from '../../core/store/schedule.ts';
+import { targetsOf } from '../../core/wanted/deliveries.ts';
 import { AWS_CLUSTER, slotId } from '../../model/names.ts';
 import type { DeliveryStatus, SlotStatus } from '../../model/status.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';

@@ -1,13 +1,13 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { expand } from '../../core/reconcile/expand.ts';
-import { hostsOf, type WantedSlot } from '../../core/slots/wanted.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { loadStates } from '../../core/status/load.ts';
 import type { SlotKey, SlotRecord } from '../../core/store/records.ts';
+import { expand } from '../../core/wanted/expand.ts';
+import { hostsOf, type WantedSlot } from '../../core/wanted/slots.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { InputError, suggest } from '../../model/errors.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Ticket } from './request.ts';
-import { loadStates } from './status.ts';
 
 export interface SlotFilter {
   /** Omitted: every credential. */

@@ -1,7 +1,7 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { connect } from '../../core/reconcile/connect.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { connect } from '../../core/pass/connect.ts';
+import { CLOSING_TIME, Pass } from '../../core/pass/pass.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
-import { CLOSING_TIME, Pass } from '../../core/reconcile/pass.ts';
 import { claim, extend, release } from '../../core/store/schedule.ts';
 import { poll } from '../../lib/retry.ts';
 import { SECOND } from '../../model/duration.ts';

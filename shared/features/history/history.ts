@@ -1,5 +1,5 @@
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import { appendHistory, eventAt, loadHistory, retentionOf } from '../../core/store/history.ts';
+import { appendHistory, eventAt, loadHistory, retentionOf } from '../../core/history/history.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
 import { formatDuration, MINUTE, timestamp } from '../../model/duration.ts';
 import { suggest } from '../../model/errors.ts';
 import type { HistoryEvent } from '../../model/history.ts';

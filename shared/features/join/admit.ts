@@ -1,11 +1,11 @@
 import pMap from 'p-map';
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import { describeRegistered } from '../../core/inventory/membership.ts';
-import { accessGenerationOf } from '../../core/inventory/reach.ts';
-import { newSlotRecord } from '../../core/slots/record.ts';
-import { appendHistory, eventAt } from '../../core/store/history.ts';
+import { appendHistory, eventAt } from '../../core/history/history.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { describeRegistered } from '../../core/members/membership.ts';
+import { accessGenerationOf } from '../../core/members/reach.ts';
 import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
+import { newSlotRecord } from '../../core/store/slot-record.ts';
 import { loadState } from '../../core/store/state.ts';
 import { digest } from '../../lib/hash.ts';
 import { decodeText } from '../../lib/text.ts';

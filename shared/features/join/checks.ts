@@ -1,6 +1,6 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import { connectWith } from '../../core/inventory/reach.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { connectWith } from '../../core/members/reach.ts';
 import { loadState } from '../../core/store/state.ts';
 import type { Login } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';

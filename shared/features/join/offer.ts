@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { loadInventory } from '../../core/inventory/inventory.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
 import { MAX_SECRET_BYTES } from '../../model/aws/secrets.ts';
 import { InputError, reasonOf, Unreachable } from '../../model/errors.ts';
 import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';

@@ -1,5 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
-import { loadInventory } from '../../core/inventory/inventory.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
 import { HOUR, SECOND, timestamp } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
 import { inboxKey } from '../../model/messages/inbox.ts';

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import type { Inventory } from '../../core/inventory/inventory.ts';
+import { inventoryUnder } from '../../core/members/inventory-under.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
 import { digest } from '../../lib/hash.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { DAY } from '../../model/duration.ts';
@@ -11,7 +12,6 @@ import { namespaceSchema, objectNameSchema } from '../../model/names.ts';
 import { matcherOf } from '../../model/selector.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
 import { CLUSTERS_AT_ONCE, visit } from '../common/visit.ts';
 import { clusterSecretsIn, type ClusterSecret } from './audit-logins.ts';
 import { identitiesIn } from './trace-search.ts';

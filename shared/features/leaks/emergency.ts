@@ -1,14 +1,15 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { refreshRegistered } from '../../core/inventory/membership.ts';
-import { expand } from '../../core/reconcile/expand.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { refreshRegistered } from '../../core/members/membership.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { holderOf } from '../../core/slots/mirror.ts';
-import { whyStranded } from '../../core/slots/record.ts';
+import { loadStates } from '../../core/status/load.ts';
 import type { Request, SlotKey, SlotRecord } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
+import { whyStranded } from '../../core/store/slot-record.ts';
 import { loadAllStates, type ReadonlyState } from '../../core/store/state.ts';
 import { parseVersionId } from '../../core/store/version.ts';
+import { expand } from '../../core/wanted/expand.ts';
 import { keepsLogin } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
 import { MARK } from '../../model/marks.ts';
@@ -20,7 +21,6 @@ import { isIrrevocable, isMinter } from '../../ports/source.ts';
 import { carryOut, work, type CommandContext } from '../common/context.ts';
 import type { Answer } from '../common/request.ts';
 import { clusterNamed, scopeOf } from '../common/select.ts';
-import { loadStates } from '../common/status.ts';
 
 const UNDER_WAY = 'it is still under way. See `tokenwheel status`.';
 

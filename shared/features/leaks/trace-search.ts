@@ -1,11 +1,11 @@
 import pMap from 'p-map';
-import { loadInventory } from '../../core/inventory/inventory.ts';
-import type { PassReader } from '../../core/reconcile/roles.ts';
+import { loadHistory } from '../../core/history/history.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import type { PassReader } from '../../core/pass/roles.ts';
 import { listMarks } from '../../core/slots/observe.ts';
-import type { Known } from '../../core/slots/record.ts';
 import type { ListedMark } from '../../core/slots/view.ts';
-import { loadHistory } from '../../core/store/history.ts';
 import type { SlotKey, SlotRecord } from '../../core/store/records.ts';
+import type { Known } from '../../core/store/slot-record.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import { digest } from '../../lib/hash.ts';
 import { reasonOf } from '../../model/errors.ts';

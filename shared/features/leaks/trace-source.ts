@@ -1,6 +1,6 @@
-import { addressOf, isSameAddress } from '../../core/inventory/former/address.ts';
-import { loadFormers } from '../../core/inventory/former/records.ts';
-import type { PassReader } from '../../core/reconcile/roles.ts';
+import { addressOf, isSameAddress } from '../../core/members/address.ts';
+import { loadFormers } from '../../core/members/formers.ts';
+import type { PassReader } from '../../core/pass/roles.ts';
 import { findMarks } from '../../core/slots/revoke-generation.ts';
 import type { ListedMark } from '../../core/slots/view.ts';
 import { poll } from '../../lib/retry.ts';

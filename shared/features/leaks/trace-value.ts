@@ -1,9 +1,9 @@
-import { isHeadKey } from '../../core/deliveries/fan-out.ts';
+import { loadHistory } from '../../core/history/history.ts';
 import { mintsIrrevocably } from '../../core/requests/owed.ts';
 import { readPublication } from '../../core/slots/mirror.ts';
-import { loadHistory } from '../../core/store/history.ts';
 import type { SlotRecord } from '../../core/store/records.ts';
 import { loadAllStates, loadSlot } from '../../core/store/state.ts';
+import { isHeadKey } from '../../core/wanted/fan-out.ts';
 import { timestamp } from '../../model/duration.ts';
 import type { Fields } from '../../model/fields.ts';
 import type { HistoryEvent } from '../../model/history.ts';

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import { loadHistory } from '../../core/store/history.ts';
+import { loadHistory } from '../../core/history/history.ts';
 import { InputError, reasonOf } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { CommandContext } from '../common/context.ts';

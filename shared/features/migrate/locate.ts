@@ -1,4 +1,4 @@
-import { isSameAddress } from '../../core/inventory/former/address.ts';
+import { isSameAddress } from '../../core/members/address.ts';
 import type { Cluster, Login } from '../../model/cluster.ts';
 import { InputError, isRejectedLogin } from '../../model/errors.ts';
 import { NAMESPACE, refText, type KubeObject } from '../../model/kube.ts';

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { loginOf } from '../../core/inventory/reach.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { loginOf } from '../../core/members/reach.ts';
+import { loadStatus } from '../../core/status/load.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import type { Cluster, Login } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
@@ -10,7 +11,6 @@ import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { LoginKeeper } from '../../ports/login-keeper.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { clusterNamed } from '../common/select.ts';
-import { loadStatus } from '../common/status.ts';
 import { CLUSTERS_AT_ONCE, visit } from '../common/visit.ts';
 
 const PATIENCE = 30 * SECOND;

@@ -1,4 +1,5 @@
-import { loadInventory } from '../../core/inventory/inventory.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { loadStatus } from '../../core/status/load.ts';
 import type { Schedule } from '../../core/store/records.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
 import { MINUTE, SECOND } from '../../model/duration.ts';
@@ -6,7 +7,6 @@ import type { Deployment } from '../../model/names.ts';
 import type { Status } from '../../model/status.ts';
 import type { Config } from '../../ports/config.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { loadStatus } from '../common/status.ts';
 
 /** Longer than a tick and a whole pass together. */
 export const STALLED_AFTER = 5 * MINUTE;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { LONGEST_BACKOFF } from '../../core/reconcile/backoff.ts';
-import { earliest } from '../../core/reconcile/progress.ts';
+import { LONGEST_BACKOFF } from '../../core/pass/backoff.ts';
+import { earliest } from '../../core/pass/progress.ts';
 import { HOUR, MINUTE } from '../../model/duration.ts';
 import type { Settings } from '../../model/settings.ts';
 import type { Sighting, Trouble } from './troubles.ts';

@@ -1,6 +1,6 @@
-import { targetsOf } from '../../core/deliveries/wanted.ts';
-import type { Inventory } from '../../core/inventory/inventory.ts';
-import { hostsOf } from '../../core/slots/wanted.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { targetsOf } from '../../core/wanted/deliveries.ts';
+import { hostsOf } from '../../core/wanted/slots.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../model/duration.ts';
 import type { SlotDeclaration } from '../../model/slot.ts';
 

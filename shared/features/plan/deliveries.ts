@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import { contentOf, examineDelivery, inspectorFor, parcelOf, wavesOf } from '../../core/deliveries/examine.ts';
-import type { WantedDelivery } from '../../core/deliveries/wanted.ts';
-import type { PassReader } from '../../core/reconcile/roles.ts';
+import type { PassReader } from '../../core/pass/roles.ts';
 import type { DeliveryRecord, SlotKey } from '../../core/store/records.ts';
+import type { WantedDelivery } from '../../core/wanted/deliveries.ts';
 import { slotId } from '../../model/names.ts';
 import { mergeAlike } from './merge.ts';
 import type { ObjectChange, Step } from './result.ts';

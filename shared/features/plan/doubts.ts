@@ -1,5 +1,5 @@
-import { doubtsAbout, type Doubt } from '../../core/cleanup/doubts.ts';
-import type { Inventory } from '../../core/inventory/inventory.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { doubtsAbout, type Doubt } from '../../core/wanted/doubts.ts';
 import { count } from '../../lib/text.ts';
 import { typoHint } from '../../model/typo.ts';
 import type { PendingRemoval } from './pending-removals.ts';

@@ -1,4 +1,4 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import { teamOf } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 

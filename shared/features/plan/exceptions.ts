@@ -1,7 +1,7 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { fanOutOf } from '../../core/deliveries/fan-out.ts';
-import { listingIn, namesExcepted } from '../../core/deliveries/namespaces.ts';
-import type { Inventory } from '../../core/inventory/inventory.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { fanOutOf } from '../../core/wanted/fan-out.ts';
+import { listingIn, namesExcepted } from '../../core/wanted/namespaces.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { PlanStep } from './result.ts';
 import type { Trial } from './trial.ts';

@@ -1,6 +1,6 @@
-import type { Inventory } from '../../core/inventory/inventory.ts';
-import { hostsOf, slotOf } from '../../core/slots/wanted.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
 import type { ReadonlyState } from '../../core/store/state.ts';
+import { hostsOf, slotOf } from '../../core/wanted/slots.ts';
 import { isSameJson } from '../../lib/hash.ts';
 import { count } from '../../lib/text.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';

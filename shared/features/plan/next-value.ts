@@ -1,8 +1,8 @@
-import type { PassScope } from '../../core/reconcile/roles.ts';
+import type { PassScope } from '../../core/pass/roles.ts';
 import type { PublishStep } from '../../core/slots/decide.ts';
 import { mirrorText, nextNumber, readPublication } from '../../core/slots/mirror.ts';
 import type { SlotView } from '../../core/slots/view.ts';
-import type { WantedSlot } from '../../core/slots/wanted.ts';
+import type { WantedSlot } from '../../core/wanted/slots.ts';
 import { decodeMirror, type Fields } from '../../model/fields.ts';
 import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
 import type { Content } from '../../ports/delivery.ts';

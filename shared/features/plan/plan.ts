@@ -1,9 +1,9 @@
 import pMap from 'p-map';
 import { wavesOf } from '../../core/deliveries/examine.ts';
-import { Inventory } from '../../core/inventory/inventory.ts';
+import { inventoryUnder, withDocument } from '../../core/members/inventory-under.ts';
+import { Inventory } from '../../core/members/inventory.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { inventoryUnder, withDocument } from '../common/inventory-under.ts';
 import { estimateCost, type Cost } from './cost.ts';
 import { judgeDoubts } from './doubts.ts';
 import { droppedTeams } from './dropped-teams.ts';

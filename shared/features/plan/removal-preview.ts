@@ -1,6 +1,6 @@
-import { doubtsAbout } from '../../core/cleanup/doubts.ts';
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import { loadAllStates } from '../../core/store/state.ts';
+import { doubtsAbout } from '../../core/wanted/doubts.ts';
 import { timestamp } from '../../model/duration.ts';
 import { SERVICE_ACCOUNT } from '../../model/kube.ts';
 import { teamOf } from '../../model/teams.ts';

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import type { Inventory } from '../../core/inventory/inventory.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
 import { formatDuration } from '../../model/duration.ts';
 import { Pending, reasonOf, Throttled } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';

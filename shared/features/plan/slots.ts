@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { sameStamp, stampOf } from '../../core/deliveries/decide.ts';
 import { contentOf } from '../../core/deliveries/examine.ts';
-import type { PassReader } from '../../core/reconcile/roles.ts';
+import type { PassReader } from '../../core/pass/roles.ts';
 import { decideRevocations } from '../../core/slots/decide-revocations.ts';
 import type { PublishStep, SlotStep } from '../../core/slots/decide.ts';
 import { momentOf } from '../../core/slots/job.ts';
@@ -9,7 +9,7 @@ import { examineSlot } from '../../core/slots/reconcile-slots.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
 import { clearanceOf } from '../../core/slots/revoke.ts';
 import type { SlotView } from '../../core/slots/view.ts';
-import type { WantedSlot } from '../../core/slots/wanted.ts';
+import type { WantedSlot } from '../../core/wanted/slots.ts';
 import { slotId } from '../../model/names.ts';
 import type { Content } from '../../ports/delivery.ts';
 import { isIrrevocable, isMinter } from '../../ports/source.ts';

@@ -1,10 +1,10 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { hostsOf } from '../../core/slots/wanted.ts';
+import { inventoryUnder } from '../../core/members/inventory-under.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { hostsOf } from '../../core/wanted/slots.ts';
 import { InputError, suggest } from '../../model/errors.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
 import type { FormatArn, IamStatement } from '../../ports/integration.ts';
 import type { CommandContext } from '../common/context.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
 import { planningStatements } from './planning.ts';
 import { readingStatements, type PolicyScope } from './reading.ts';
 import { trustsOf, type Pipelines } from './trust.ts';

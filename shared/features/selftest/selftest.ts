@@ -1,4 +1,4 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
 import { InputError } from '../../model/errors.ts';
 import { accessAccount, namespaceSchema } from '../../model/names.ts';

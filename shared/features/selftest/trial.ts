@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { loadInventory } from '../../core/inventory/inventory.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
 import { poll } from '../../lib/retry.ts';
 import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';
 import { reasonOf, Refused } from '../../model/errors.ts';

@@ -1,13 +1,13 @@
 import { startSweep, type Leftover } from '../../core/cleanup/sweep.ts';
-import { partsOfLinkKey } from '../../core/deliveries/links.ts';
-import { loadInventory } from '../../core/inventory/inventory.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { loadStates, loadStatus } from '../../core/status/load.ts';
 import type { Progress, Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
+import { partsOfLinkKey } from '../../core/wanted/links.ts';
 import type { Status } from '../../model/status.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { work, type CommandContext } from '../common/context.ts';
 import { perform } from '../common/jobs.ts';
-import { loadStates, loadStatus } from '../common/status.ts';
 import { admitOffers } from '../join/admit.ts';
 import { sweepJoins } from '../join/tokens.ts';
 import { clearTrialsJob } from '../selftest/leftovers.ts';

@@ -1,4 +1,4 @@
-import type { Inventory } from '../../core/inventory/inventory.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { holderOf } from '../../core/slots/mirror.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';

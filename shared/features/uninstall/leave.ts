@@ -1,5 +1,6 @@
-import { recoverFormers } from '../../core/inventory/former/records.ts';
-import { CONFIGURATION, loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { recoverFormers } from '../../core/members/formers.ts';
+import { inventoryUnder } from '../../core/members/inventory-under.ts';
+import { CONFIGURATION, loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import {
   changeMembership,
   describeRegistered,
@@ -7,15 +8,14 @@ import {
   refreshRegistered,
   registeredBy,
   withRegistrations,
-} from '../../core/inventory/membership.ts';
+} from '../../core/members/membership.ts';
+import { changeRegistered } from '../../core/members/registrations.ts';
 import { deleteDocument } from '../../core/store/documents.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import { InputError } from '../../model/errors.ts';
 import { AWS_CLUSTER, clusterSecretName } from '../../model/names.ts';
 import { registeredCluster, requireNotConfigured } from '../clusters/registered.ts';
 import type { CommandContext } from '../common/context.ts';
-import { inventoryUnder } from '../common/inventory-under.ts';
-import { changeRegistered } from '../common/registrations.ts';
 import { note } from '../history/history.ts';
 import { admitOffers } from '../join/admit.ts';
 import { deleteJoinToken, loadJoinTokens } from '../join/store.ts';

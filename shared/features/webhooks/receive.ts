@@ -1,4 +1,4 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import { digest } from '../../lib/hash.ts';
 import { DAY } from '../../model/duration.ts';
 import { printable, reasonOf } from '../../model/errors.ts';

@@ -1,5 +1,6 @@
-import type { Inventory } from '../../core/inventory/inventory.ts';
-import { expand } from '../../core/reconcile/expand.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { loadStates } from '../../core/status/load.ts';
+import { expand } from '../../core/wanted/expand.ts';
 import { suggest } from '../../model/errors.ts';
 import { Refusal } from '../../model/messages/route.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
@@ -8,7 +9,6 @@ import { missingRight, type HookAction, type Webhook } from '../../model/webhook
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { isMinter } from '../../ports/source.ts';
 import type { Ticket } from '../common/request.ts';
-import { loadStates } from '../common/status.ts';
 
 /** A message's record lists them, and must fit a row. */
 const MAX_NAMED_SLOTS = 2000;

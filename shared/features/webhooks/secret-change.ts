@@ -1,10 +1,10 @@
-import { loadInventory, type Inventory } from '../../core/inventory/inventory.ts';
-import { changeMembership, registeredBy, withRegistrations } from '../../core/inventory/membership.ts';
-import { hostsOf } from '../../core/slots/wanted.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { changeMembership, registeredBy, withRegistrations } from '../../core/members/membership.ts';
 import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { loadSlot } from '../../core/store/state.ts';
 import { versionIdOf } from '../../core/store/version.ts';
+import { hostsOf } from '../../core/wanted/slots.ts';
 import { digest } from '../../lib/hash.ts';
 import type { SecretChange } from '../../model/messages/secret-event.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER, clusterSecretName, nameSchema } from '../../model/names.ts';

@@ -1,12 +1,12 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { writeFileSync } from 'node:fs';
 import { NO_ISSUERS } from '../../../lab/servers/kubernetes.ts';
+import { loadStatus } from '../../../shared/core/status/load.ts';
 import { run } from '../../../shared/features/apply/run.ts';
 import { check } from '../../../shared/features/check/check.ts';
 import { rbac } from '../../../shared/features/check/rbac.ts';
 import { addCluster } from '../../../shared/features/clusters/register.ts';
 import { labelCluster } from '../../../shared/features/clusters/registered.ts';
-import { loadStatus } from '../../../shared/features/common/status.ts';
 import { history } from '../../../shared/features/history/history.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { DAY } from '../../../shared/model/duration.ts';

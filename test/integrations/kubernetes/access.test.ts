@@ -1,8 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { loadInventory } from '../../../shared/core/inventory/inventory.ts';
-import { neededPermissions } from '../../../shared/core/inventory/rights.ts';
+import { loadInventory } from '../../../shared/core/members/inventory.ts';
 import { loadState } from '../../../shared/core/store/state.ts';
+import { neededPermissions } from '../../../shared/core/wanted/rights.ts';
 import { AUDIT_PERMISSIONS, rbac } from '../../../shared/features/check/rbac.ts';
 import { fixedPermissions } from '../../../shared/features/common/access-objects.ts';
 import { awsArguments, eksLoginOf } from '../../../shared/integrations/eks/command.ts';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { loadInventory } from '../../../shared/core/inventory/inventory.ts';
+import { loadInventory } from '../../../shared/core/members/inventory.ts';
 import { rbac } from '../../../shared/features/check/rbac.ts';
 import { addClusterAsIs } from '../../../shared/features/clusters/register.ts';
 import { offerToJoin } from '../../../shared/features/join/offer.ts';

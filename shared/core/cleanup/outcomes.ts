@@ -1,0 +1,88 @@
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { loadFormers } from '../members/formers.ts';
+import type { PassActor, PassScope, PassWriter } from '../pass/roles.ts';
+import { mintedValues, revokes } from '../requests/owed.ts';
+import type { Request, SlotRecord } from '../store/records.ts';
+import { advanceRequest, submitRequests } from '../store/requests.ts';
+import { whyStranded } from '../store/slot-record.ts';
+import type { ReadonlyState } from '../store/state.ts';
+
+// At the end of a pass, each request's outcome for each slot goes on record: done, refused or owed.
+
+function stillOwes({ purge, condemned }: SlotRecord, { action, generation }: Request, now: number): string | undefined {
+  const one = action === 'revokeGeneration';
+  const left = condemned.filter(
+    (entry) => (entry.expiresAt ?? Infinity) > now && (!one || entry.generation === generation),
+  );
+  if (left.length === 0) return purge ? '' : undefined;
+  return whyStranded(left) ?? '';
+}
+
+function obstacleIn(name: string, { record }: ReadonlyState, slot: SlotRecord): string {
+  const cause = slot.removal?.stranded ?? record?.failure?.reason ?? slot.failure?.reason;
+  return cause === undefined ? '' : `its former cluster ${name} still has a value that may work: ${cause}`;
+}
+
+/** Whether a former cluster's slot may have a working value that this request is to end. */
+function mayOwe(pass: PassScope, slot: SlotRecord, { action, generation }: Request): boolean {
+  const values = mintedValues(pass.deps.kinds, slot, pass.now());
+  if (action === 'revokeGeneration') return values.some((value) => value.generation === generation);
+  // With no generation on record, only a look at the source shows that there is none.
+  return values.length > 0 || slot.paused !== 'revoked' || slot.purge !== undefined;
+}
+
+/** The name moved just after it was rotated, and all that its former cluster has yet to revoke is the value in force. */
+function awaitsSuccessor(pass: PassActor, credential: string, former: string, slot: SlotRecord): boolean {
+  const current = pass.wanted.slots.has(credential) ? pass.state.slots.get(credential)?.current : undefined;
+  if (current?.former !== former) return false;
+  const seenTo = [current, ...slot.condemned].map(({ generation }) => generation);
+  return mintedValues(pass.deps.kinds, slot, pass.now()).every(({ generation }) => seenTo.includes(generation));
+}
+
+/** Has the clusters that this name once led to revoke what they issued, for the slots that `request` has been served for. */
+async function passOn(pass: PassActor, request: Request, formers: ReadonlyMap<string, ReadonlyState>): Promise<void> {
+  const { id, at, actor, reason, action, generation } = request;
+  const shares = new Map<string, Request>();
+  for (const [name, { slots }] of formers) {
+    const credentials = Object.keys(request.owed ?? {}).filter((credential) => {
+      const slot = slots.get(credential);
+      if (!slot || slot.paused === 'revoked' || (slot.removal && !slot.removal.keep)) return false;
+      if (action === 'rotate' && awaitsSuccessor(pass, credential, name, slot)) return false;
+      return mayOwe(pass, slot, request) && !slot.condemned.some((entry) => entry.generation === generation);
+    });
+    if (credentials.length === 0) continue;
+    const order = action === 'revokeGeneration' ? { action, generation } : { action: 'revoke' as const };
+    // Our own access is the way in, so all else there must go before it does.
+    const all = credentials.includes(ACCESS_CREDENTIAL);
+    shares.set(name, { id, at, actor, reason, ...(all ? { action: 'remove' } : { ...order, credentials }) });
+    pass.wake(name);
+  }
+  if (shares.size > 0) await submitRequests(pass.deps, shares);
+}
+
+/** Gives the requests that are still open. */
+export async function recordOutcomes(pass: PassWriter, reached: boolean): Promise<Request[]> {
+  const { deps, agenda, state } = pass;
+  const now = pass.now();
+  const formers = agenda.requests.some(revokes) ? await loadFormers(deps, pass.name) : new Map<string, ReadonlyState>();
+  const slots = [...pass.wanted.slots.keys()];
+  // Nothing is wanted in one that has left, so there is nothing to look at when it returns.
+  const departed = !pass.inventory.names.includes(pass.name);
+  const open: Request[] = [];
+  await pass.each(agenda.stored, async (stored) => {
+    const { request } = stored;
+    const next = agenda.after(request, slots, reached || departed, (credential) => {
+      const record = state.slots.get(credential);
+      const elsewhere = [...formers].flatMap(([name, former]) => {
+        const slot = former.slots.get(credential);
+        return slot && mayOwe(pass, slot, request) ? [obstacleIn(name, former, slot)] : [];
+      });
+      const owed = [record && stillOwes(record, request, now), ...elsewhere];
+      return owed.find(Boolean) ?? owed.find((obstacle) => obstacle !== undefined);
+    });
+    await passOn(pass, next, formers);
+    await advanceRequest(deps, pass.name, stored, next);
+    open.push(next);
+  });
+  return open;
+}

@@ -1,0 +1,151 @@
+import { digest } from '../../lib/hash.ts';
+import type { Mark } from '../../ports/source.ts';
+import type { Generation, Intent, Revocation, SlotRecord } from './records.ts';
+
+// Pure changes to a slot's record. Together they decide which generations count as published.
+
+/** Keeps a page of records within a row. Older generations are covered by `inherited`. */
+const MAX_REPLACED = 12;
+
+/** A first record. Any mark that is older was made under a table now lost, and may have been published. */
+export function newSlotRecord(mirror: string, now: number, marks: readonly Mark[] = []): SlotRecord {
+  const before = Math.max(now, ...marks.map(({ issuedAt }) => issuedAt + 1));
+  return { mirror, origins: [], inherited: { before }, replaced: [], condemned: [] };
+}
+
+export function generationOf({
+  generation,
+  number,
+  issuedAt,
+  expiresAt,
+  jti,
+  fingerprint,
+  field,
+  revision,
+  certificate,
+}: Generation): Generation {
+  return { generation, number, issuedAt, expiresAt, jti, fingerprint, field, revision, certificate };
+}
+
+function withReplaced(record: SlotRecord, generation: Generation, now: number): SlotRecord {
+  const others = record.replaced.filter((entry) => entry.generation !== generation.generation);
+  const all = [...others, { ...generationOf(generation), replacedAt: now }];
+  let { inherited } = record;
+  for (const dropped of all.slice(0, -MAX_REPLACED)) {
+    inherited = {
+      before: Math.max(inherited.before, dropped.issuedAt + 1),
+      replacedAt: inherited.replacedAt && Math.max(inherited.replacedAt, dropped.replacedAt),
+    };
+  }
+  return { ...record, inherited, replaced: all.slice(-MAX_REPLACED) };
+}
+
+/** Whether the generation in force is still this record's to revoke. */
+function isAnsweredFor({ refused = [] }: SlotRecord, current: NonNullable<SlotRecord['current']>): boolean {
+  return current.former === undefined && !refused.includes(current.generation);
+}
+
+export type Known = Partial<Generation> & { generation: string };
+
+/** Every minted generation on record that has been seen neither refused nor expired. */
+export function liveGenerations(record: SlotRecord, now: number): Known[] {
+  const { current, intent, replaced, condemned } = record;
+  const open = intent && !record.refused?.includes(intent.generation) ? intent : undefined;
+  const known = [...condemned, ...replaced, open, current && isAnsweredFor(record, current) ? current : undefined];
+  const byId = new Map(known.flatMap((entry) => (entry ? [[entry.generation, entry] as const] : [])));
+  return [...byId.values()].filter(({ expiresAt = Infinity, revision }) => revision === undefined && expiresAt > now);
+}
+
+export function markForRevocation(
+  record: SlotRecord,
+  generation: string,
+  { actor, reason }: Pick<Revocation, 'actor' | 'reason'>,
+  at: number,
+  confirm?: true,
+): Revocation {
+  const known = [record.current, record.intent, ...record.replaced].find((entry) => entry?.generation === generation);
+  const { number, jti, field, expiresAt } = known ?? {};
+  return { generation, number, jti, field, expiresAt, actor, reason, at, confirm };
+}
+
+/** Why the one of these that lives longest cannot be revoked. The reason may name its expiry, so no other's will do. */
+export function whyStranded(revocations: readonly Revocation[] = []): string | undefined {
+  const end = ({ expiresAt = Number.MAX_SAFE_INTEGER }: Revocation): number => expiresAt;
+  return revocations.filter(({ stranded }) => stranded).sort((a, b) => end(b) - end(a))[0]?.stranded;
+}
+
+export function withRevocations(record: SlotRecord, added: readonly Revocation[]): SlotRecord {
+  const rest = added.reduce((others, { generation }) => withoutGeneration(others, generation), record);
+  return { ...rest, condemned: [...rest.condemned, ...added] };
+}
+
+/** The record once it also answers for these values of another, and knows where that one minted and mirrored. */
+export function withValuesOf(record: SlotRecord, other: SlotRecord, values: readonly Known[], now: number): SlotRecord {
+  const places = new Set(record.origins.map(({ kind, spec }) => digest([kind, spec])));
+  const origins = [...record.origins, ...other.origins.filter(({ kind, spec }) => !places.has(digest([kind, spec])))];
+  const mirrors = [...(record.retired ?? []), { name: other.mirror, since: now }, ...(other.retired ?? [])];
+  const retired = [...new Set(mirrors.map(({ name }) => name))]
+    .filter((name) => name !== record.mirror)
+    .map((name) => ({ name, since: now }));
+  let next: SlotRecord = { ...record, origins, retired: retired.length > 0 ? retired : undefined };
+  for (const value of values) {
+    const { generation, number, issuedAt } = value;
+    const marked = other.condemned.find((entry) => entry.generation === generation);
+    if (marked) next = withRevocations(next, [marked]);
+    else if (
+      number !== undefined &&
+      issuedAt !== undefined &&
+      !next.condemned.some((entry) => entry.generation === generation)
+    ) {
+      const others = next.replaced.filter((entry) => entry.generation !== generation);
+      next = { ...next, replaced: [...others, { ...generationOf({ ...value, number, issuedAt }), replacedAt: now }] };
+    }
+  }
+  return next;
+}
+
+/** The record once an ordered revocation has been seen to hold. Deliveries that still have the value are then failing. */
+export function withRefused(record: SlotRecord, generation: string): SlotRecord {
+  const earlier = (record.refused ?? []).filter((other) => other !== generation);
+  const inForce = earlier.filter((other) => other === record.current?.generation);
+  const refused = [...new Set([...inForce, ...earlier.slice(-MAX_REPLACED), generation])];
+  return { ...withoutGeneration(record, generation), refused };
+}
+
+/** The record once the mirror has been seen to hold this publication. `overlap` and `settle` run from now. */
+export function withCurrent(record: SlotRecord, arn: string, seen: Generation, now: number): SlotRecord {
+  const { current, intent } = record;
+  const intended = intent?.generation === seen.generation && intent.number === seen.number ? intent : undefined;
+  const lingers = current && current.generation !== seen.generation && isAnsweredFor(record, current);
+  // Safeguard: overlap runs from when a version is seen current.
+  const next = lingers ? withReplaced(record, current, now) : record;
+  // Whoever recorded an intent can no longer promote once the mirror has reached its number.
+  const fenced = intent !== undefined && seen.number >= intent.number;
+  return {
+    ...next,
+    // Safeguard: settle runs from when a version is seen current.
+    current: { ...generationOf(seen), arn, publishedAt: intended?.at ?? seen.issuedAt, seenAt: now },
+    intent: fenced ? undefined : intent,
+    replaced: next.replaced.filter(({ generation }) => generation !== seen.generation),
+    inherited: fenced ? { ...next.inherited, replacedAt: next.inherited.replacedAt ?? now } : next.inherited,
+    purge: intended?.revokeNow ? { actor: intended.actor, reason: intended.reason, at: now } : record.purge,
+  };
+}
+
+/** `inDoubt`: an earlier intent counts as published, since nothing will show whether it has landed. */
+export function withIntent(record: SlotRecord, intent: Intent, inDoubt: boolean): SlotRecord {
+  const unsure = inDoubt ? record.intent : undefined;
+  if (!unsure) return { ...record, intent, minting: undefined };
+  // Any intent that it took the place of may have landed instead, and nothing shows which.
+  const inherited = { before: Math.max(record.inherited.before, unsure.issuedAt) };
+  return { ...withReplaced({ ...record, inherited }, unsure, intent.at), intent, minting: undefined };
+}
+
+export function withoutGeneration(record: SlotRecord, generation: string): SlotRecord {
+  return {
+    ...record,
+    minting: record.minting?.generation === generation ? undefined : record.minting,
+    replaced: record.replaced.filter((entry) => entry.generation !== generation),
+    condemned: record.condemned.filter((entry) => entry.generation !== generation),
+  };
+}
