@@ -80,6 +80,11 @@ export function labelKeysOf(selector: string): string[] {
   return parseSelector(selector).map(({ key }) => key);
 }
 
+/** Those that it only asks to exist. */
+export function bareKeysOf(selector: string): string[] {
+  return parseSelector(selector).flatMap(({ key, operator }) => (operator === 'Exists' ? key : []));
+}
+
 function satisfies(labels: Labels, { key, operator, values = [] }: Requirement): boolean {
   const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
   switch (operator) {

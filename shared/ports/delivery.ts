@@ -20,6 +20,8 @@ export interface Parcel<Spec = unknown> {
   variables: Variables;
   /** Random, and kept in the table alone: the key for any digest of a value that is left on an object. */
   sealKey?: string | undefined;
+  /** For an inspection: the credential that reads its place, or did until lately. Such an object is never taken over. */
+  readBy?: (() => string | undefined) | undefined;
   /** The links that are no longer named, and that the sweep has allowed to go. */
   unlink?: readonly string[] | undefined;
   /** From the last inspection. It is kept in the table, so it may have been lost. */

@@ -61,6 +61,35 @@ describeLab("a credential's source", () => {
     expect((await own.get('pull')).metadata.resourceVersion).toBe(source.metadata.resourceVersion);
   });
 
+  test('is not taken over while its name is mistyped, nor is what a source logs in with', async () => {
+    const wheel = await withNamespaces('a');
+    const { kube, namespace, play, context } = wheel;
+    const own = secretsIn(kube, namespace);
+    const before = await Promise.all(['pull', 'garage'].map((name) => own.create(name, { key: 'value' })));
+    await play(copyOf(wheel));
+    const garageAdminToken = {
+      service: { namespace, name: 'none' },
+      adminTokenSecretRef: { namespace, name: 'garage' },
+      scope: ['ListBuckets'],
+    };
+    const { secrets } = copyOf(wheel);
+    const { deliveries } = await play({
+      credentials: {
+        pull: { clusters: '*', kubernetesSecret: { namespace, name: 'pul' } },
+        garage: { clusters: '*', garageAdminToken },
+      },
+      secrets: { ...secrets, garage: { ...secrets.pull, metadata: { name: 'garage' } } },
+    });
+    expect(deliveries.filter((entry) => entry.namespace).map(({ reason }) => reason)).toEqual(
+      ['garage', 'pull'].map((name) => expect.stringContaining(`is read by the credential ${name}`)),
+    );
+    await play({});
+    await sweep(context, { confirm: true });
+    expect(await Promise.all(['pull', 'garage'].map(own.get))).toMatchObject(
+      before.map(({ metadata }) => ({ metadata })),
+    );
+  });
+
   test('is let go of, and never deleted, if it had been delivered before', async () => {
     const wheel = await withNamespaces('a');
     const { kube, namespace, play, context } = wheel;
@@ -146,7 +175,8 @@ describeLab('an account that is no longer named', () => {
     await once(pulling(['biulder']));
     expect(await linked()).toEqual(['builder', 'builder']);
 
-    expect((await wheel.previewOf(pulling(['runner']))).removals).toMatchObject(
+    const { removals } = await wheel.previewOf(pulling(['runner']));
+    expect(removals.toSorted((a, b) => a.objects[0].name.localeCompare(b.objects[0].name))).toMatchObject(
       places.map((place) => ({
         kind: 'link',
         objects: [{ action: 'update', kind: 'ServiceAccount', name: `${place}/builder` }],

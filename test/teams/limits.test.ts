@@ -312,10 +312,10 @@ test.each(Object.keys(NARROWINGS))(
           await apply(fleet.context, accepted(plus(second, last), narrowed));
           await fleet.run();
           await fleet.after('11s');
-          if (['roles', 'accounts', 'readers', 'sources'].includes(limit))
-            expect(excess(fleet, start, limits)).toEqual([]);
+          if (['roles', 'readers', 'sources'].includes(limit)) expect(excess(fleet, start, limits)).toEqual([]);
           await fleet.after('61m');
-          await sweep(fleet.context);
+          // An entry may go on naming an account that it has lost, and that looks just like a typo in the limit.
+          await sweep(fleet.context, { confirm: limit === 'accounts' });
           await fleet.after('11s');
           expect(excess(fleet, start, limits)).toEqual([]);
         },

@@ -4,6 +4,7 @@ import { loadHistory } from '../../shared/core/history/history.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
+import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { MINUTE } from '../../shared/model/duration.ts';
 import { ROLE_BINDING, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { secretsIn } from '../support/deliveries.ts';
@@ -43,7 +44,7 @@ describeLab('a team whose limits are narrowed', () => {
     const removals = (await planOf(narrowed)).steps.filter(({ action }) => action === 'remove');
     expect(
       removals.filter(({ objects }) => objects.some(({ detail }) => detail === 'to ClusterRole edit')),
-    ).toMatchObject([{ reason: expect.stringMatching(/the next reconcile removes them/) }]);
+    ).toMatchObject([{ reason: expect.stringMatching(/they go without waiting for the sweep/) }]);
     expect((await play(narrowed)).slots).toMatchObject([{ state: 'failing' }, { state: 'removing' }]);
     expect(await bound()).toEqual(['view']);
     expect(await loadHistory(context.deps, 0)).toContainEqual(
@@ -51,8 +52,8 @@ describeLab('a team whose limits are narrowed', () => {
     );
   });
 
-  test("loses its token and binding for someone else's account, though its file is unchanged", async () => {
-    const { namespace, configOf, token, bound, play, clusters, mirror, accepts } = await withTeam();
+  test("loses its token and binding for someone else's account once that is confirmed, though its file is unchanged", async () => {
+    const { namespace, configOf, token, bound, play, clusters, mirror, accepts, context } = await withTeam();
     await clusters.hub.kube.create(SERVICE_ACCOUNT, { metadata: { namespace, name: 'app' } });
     const entries = {
       credentials: { 'web-app': token({ bindings: [{ clusterRole: 'edit', namespaces: [namespace] }] }) },
@@ -60,7 +61,12 @@ describeLab('a team whose limits are narrowed', () => {
     await play(configOf({ accounts: [`${namespace}/app`] }, entries));
     const { kubeconfig } = await mirror('web-app', 'hub');
     expect([await bound(), await accepts(kubeconfig)]).toEqual([['edit'], true]);
-    expect((await play(configOf({}, entries))).slots).toMatchObject([{ state: 'failing' }]);
+    expect((await play(configOf({ accounts: [`${namespace}/ap`] }, entries))).slots).toMatchObject([
+      { state: 'failing', reason: expect.stringContaining('sweep --confirm') },
+    ]);
+    await sweep(context);
+    expect([await bound(), await accepts(kubeconfig)]).toEqual([['edit'], true]);
+    await sweep(context, { confirm: true });
     await eventually(async () => !(await accepts(kubeconfig)));
     expect([await bound(), (await mirror('web-app', 'hub')).kubeconfig]).toEqual([[], kubeconfig]);
     expect(await clusters.hub.kube.get(SERVICE_ACCOUNT, { namespace, name: 'app' })).toBeDefined();

@@ -40,7 +40,7 @@ async function removeObjects(
     if (!isBeyondReach(pass, reachability) && whyAbandoned(pass, record) === undefined) throw outOfReach();
     return `${id} is left behind, since its cluster cannot be reached`;
   }
-  const keep = staysBehind(pass.deps, pass.inventory, pass.name, pass.wanted, record);
+  const keep = staysBehind(pass.deps, pass.inventory, pass.name, pass.wanted, pass.state, record);
   return `${id} ${FATES[await deliveryKindOf(pass.deps.kinds, section).remove(pass.context, { ...place, keep }, memo)]}`;
 }
 

@@ -128,7 +128,14 @@ export async function startSweep(
     removals.set(cluster, request);
   }
   await submitRequests(deps, removals);
-  const look: Request = { id: 'sweep', at, actor, reason: 'the sweep', action: 'sweep' };
+  const look: Request = {
+    id: 'sweep',
+    at,
+    actor,
+    reason: 'the sweep',
+    action: 'sweep',
+    confirmed: confirm || undefined,
+  };
   await submitRequests(deps, new Map([...inventory.names, ...states.keys()].map((cluster) => [cluster, look])));
   await modifyRow(deps, LAST_SWEEP, sweepRecordSchema, () => ({ at, held: decision.held.length }));
   return decision;

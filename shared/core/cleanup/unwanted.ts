@@ -13,7 +13,8 @@ import { selectorsOf } from '../wanted/doubts.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
 import { linkKey, linksAfter } from '../wanted/links.ts';
 import { withDeclaration } from '../wanted/slots.ts';
-import { isSource } from '../wanted/sources.ts';
+import { sourcesOnRecord } from '../wanted/sources.ts';
+import { isSlotLostByLabels, relabelledFor } from '../wanted/withdrawn.ts';
 
 /** The id of the sweep's orders to remove. */
 export const SWEEP_ORDER = 'remove';
@@ -83,17 +84,38 @@ function recordDeleted(pass: PassWriter, deleted: readonly FoundRecord[]): void 
   }
 }
 
-/** Keeps up with edits that make nothing due. A selector's must not pass for the cause of a later loss. */
-function noteChoices({ inventory, settings, state: { slots, deliveries }, wanted }: PassWriter): void {
-  for (const [credential, record] of slots.entries().filter(([key]) => wanted.slots.has(key))) {
+/**
+ * Notes what last chose each record, and which were lost by labels. Edits that make nothing due count too: one must
+ * neither pass for the cause of a later loss, nor hide that of an earlier one.
+ */
+function noteChoices({ inventory, settings, name: cluster, state: { slots, deliveries }, wanted }: PassWriter): void {
+  const change = <T extends Progress>(ledger: Ledger<T>, key: string, record: T, next: Partial<T>): void => {
+    if (Object.entries(next).some(([field, value]) => record[field as keyof T] !== value))
+      ledger.set(key, { ...record, ...next });
+  };
+  for (const [credential, record] of slots.entries()) {
     const selectedBy = record.selectedBy && selectorsOf(inventory, 'credentials', credential);
-    const team = teamFor(settings, credential)?.name;
-    if (selectedBy !== record.selectedBy || team !== record.team)
-      slots.set(credential, { ...record, selectedBy, team });
+    if (wanted.slots.has(credential))
+      change(slots, credential, record, {
+        selectedBy,
+        team: teamFor(settings, credential)?.name,
+        relabelled: undefined,
+      });
+    else
+      change(slots, credential, record, {
+        relabelled: isSlotLostByLabels(inventory, { cluster, credential }, record) ? cluster : undefined,
+      });
   }
-  for (const [key, record] of deliveries.entries().filter(([own]) => wanted.deliveries.has(own))) {
+  for (const [key, record] of deliveries.entries()) {
     const selectedBy = record.selectedBy && selectorsOf(inventory, record.section, record.name);
-    if (selectedBy !== record.selectedBy) deliveries.set(key, { ...record, selectedBy });
+    change(
+      deliveries,
+      key,
+      record,
+      wanted.deliveries.has(key)
+        ? { selectedBy, relabelled: undefined }
+        : { relabelled: relabelledFor(inventory, cluster, record) },
+    );
   }
 }
 
@@ -136,7 +158,7 @@ export function markUnwanted(pass: PassWriter): void {
   for (const [key, record] of state.deliveries.entries()) {
     const delivery = wanted.deliveries.get(key);
     // It is a source for good, even if its credential is dropped before the sweep comes.
-    if (!delivery && isSource(pass.deps, pass.inventory, wanted, record))
+    if (!delivery && sourcesOnRecord(pass.deps, pass.settings, wanted.slots, state).readerOf(record))
       state.deliveries.set(key, { ...record, place: { ...record.place, keep: true } });
     if (!delivery || !record.links) continue;
     const links = linksAfter(

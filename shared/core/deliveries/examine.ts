@@ -7,6 +7,7 @@ import { readPublication, valueOnce } from '../slots/mirror.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
 import { loadSlot } from '../store/state.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
+import { sourcesOnRecord } from '../wanted/sources.ts';
 import { decideDelivery, sameStamp, stampOf, type DeliveryStep, type DeliveryView } from './decide.ts';
 
 // Looking at deliveries, for a pass and for `plan`. Nothing here writes.
@@ -41,10 +42,14 @@ export function isQuiet(pass: PassReader, { key, from, declared }: WantedDeliver
   return record?.declared === declared && (nextAttemptAt(record) ?? Infinity) > pass.now();
 }
 
+function isForfeited(source: SlotRecord | undefined): boolean {
+  return source?.forfeited !== undefined && source.forfeited === source.current?.generation;
+}
+
 export function isDue(pass: PassReader, { key, declared }: WantedDelivery, source: SlotRecord | undefined): boolean {
   const record = pass.state.deliveries.get(key);
   if (!record || record.declared !== declared || !sameStamp(record.tried, stampOf(source))) return true;
-  if (pass.agenda.asksResync) return true;
+  if (pass.agenda.asksResync || (isForfeited(source) && !record.failure)) return true;
   if (isBackingOff(record, declared, pass.now())) return false;
   return pass.resync || record.failure !== undefined || (record.pendingAt ?? Infinity) <= pass.now();
 }
@@ -58,6 +63,10 @@ export async function examineDelivery(
   if (delivery.problem) throw new Error(delivery.problem);
   const source = await sourceRecord(pass, delivery.from);
   if (delivery.from && !source?.current) return undefined;
+  if (isForfeited(source))
+    throw new Error(
+      `the value of ${delivery.from?.credential ?? ''} is from a source that its team may no longer read. Give that credential one that works.`,
+    );
   const record = pass.state.deliveries.get(delivery.key);
   const inspection = await inspect(delivery);
   const view = { delivery, source, inspection, record };
@@ -90,8 +99,14 @@ export function inspectorFor(
   pass: PassReader,
   wave: readonly WantedDelivery[],
 ): (one: WantedDelivery) => Promise<Inspection> {
-  const parcel = (delivery: WantedDelivery): WantedDelivery =>
-    parcelOf(delivery, pass.state.deliveries.get(delivery.key));
+  const parcel = (delivery: WantedDelivery): WantedDelivery => ({
+    ...parcelOf(delivery, pass.state.deliveries.get(delivery.key)),
+    readBy: () =>
+      sourcesOnRecord(pass.deps, pass.settings, pass.wanted.slots, pass.state).readerOf({
+        ...delivery,
+        section: delivery.kind.section,
+      }),
+  });
   const [first] = wave;
   const survey =
     first?.fanned && first.kind.fanOut?.survey(pass.context, wave.filter(({ problem }) => !problem).map(parcel));

@@ -5,7 +5,8 @@ import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { enforceLimits, takeBackLentValues } from '../cleanup/enforce-limits.ts';
+import { enforceLimits } from '../cleanup/enforce-limits.ts';
+import { noteForfeits, takeBackForfeits } from '../cleanup/forfeit.ts';
 import { explainSilence, prepareFormer, remindName } from '../cleanup/former-pass.ts';
 import { dropRegistration, proveKeyless, retireStoredAccess } from '../cleanup/go-keyless.ts';
 import { followName } from '../cleanup/move-name.ts';
@@ -64,6 +65,7 @@ async function arrive(pass: Pass): Promise<void> {
     uid: uid ?? (before && (!door || isSameAddress(before, door)) ? before.uid : undefined),
     login: before?.former ? before.login : loginInUse(pass),
     accessExpiresAt: pass.connection?.expiresAt,
+    backAt: before?.failure ? pass.now() : before?.backAt,
     failure: undefined,
   });
   // Before anything is minted: if this pass dies and the name moves, only this says where its values are.
@@ -98,16 +100,16 @@ async function serve(pass: Pass): Promise<void> {
   if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
   markUnwanted(pass);
   retireStoredAccess(pass);
-  const overLimit = await enforceLimits(pass);
+  const barred = await enforceLimits(pass);
   const slots = await renewSlots(
     pass,
-    [...pass.wanted.slots.values()].filter(
-      (slot) => !isAccess(slot) && !unclaimed.has(slot.credential) && !overLimit.has(slot.credential),
-    ),
+    [...pass.wanted.slots.values()].filter((slot) => !isAccess(slot) && !unclaimed.has(slot.credential)),
+    barred,
   );
   await reconcileDeliveries(pass);
-  await takeBackLentValues(pass);
+  await takeBackForfeits(pass);
   await finishSlots(pass, [...access, ...slots]);
+  noteForfeits(pass);
   const seen = new Set(slots.map(({ view }) => view.slot.credential));
   await dropOtherReaders(
     pass,

@@ -135,8 +135,12 @@ function answerTheRest(pass: PassWriter, view: SlotView): void {
   }
 }
 
-/** First half: every slot that is due gets a working value in force. */
-export async function renewSlots(pass: PassWriter, slots: readonly WantedSlot[]): Promise<SlotJob[]> {
+/** First half: every slot that is due gets a working value in force, but those that are `barred`, each with its reason. */
+export async function renewSlots(
+  pass: PassWriter,
+  slots: readonly WantedSlot[],
+  barred: ReadonlyMap<string, string> = new Map(),
+): Promise<SlotJob[]> {
   const due = slots.filter((slot) => isDue(pass, slot));
   const jobs: SlotJob[] = [];
   await pass.each(due, async (slot) => {
@@ -144,7 +148,12 @@ export async function renewSlots(pass: PassWriter, slots: readonly WantedSlot[])
     const attempt: Attempt = {};
     const examine = async (): Promise<void> => {
       const { view, steps } = await examineSlot(pass, slot, due.length > WORTH_A_LISTING);
-      jobs.push({ view: noteLanded(pass, view), steps, attempt });
+      const reason = barred.get(slot.credential);
+      jobs.push({
+        view: noteLanded(pass, view),
+        steps: reason === undefined ? steps : [{ do: 'fail', reason }],
+        attempt,
+      });
     };
     if (await tryStep(pass, attempt, examine)) return;
     if (attempt.failed) pass.agenda.serveLooks(slot.credential);

@@ -17,7 +17,7 @@ import { withRecord, type ListedMark, type SlotView } from './view.ts';
 const MAX_HOLDERS_SHOWN = 5;
 
 /** How long a team's delivery of someone else's credential may hold up a revocation: the time that a rollout is allowed. */
-const TEAM_GRACE = WAIT_LIMIT;
+export const TEAM_GRACE = WAIT_LIMIT;
 
 async function stateIn(pass: PassReader, cluster: string): Promise<ReadonlyState> {
   return cluster === pass.name
@@ -35,16 +35,15 @@ async function isOnRecord(pass: PassReader, slot: SlotKey, { cluster, delivery }
 interface Holder {
   /** As `status` shows it. */
   label: string;
-  /** It is a team's, the credential is not, and its cluster is not to blame. */
-  borrower: boolean;
+  /** For a team's delivery of someone else's credential: since when its cluster has not been to blame. */
+  ableSince?: number | undefined;
 }
 
 /** The deliveries that are not known to hold the slot's current publication. */
 async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }: SlotView): Promise<Holder[]> {
   const configured = targetsOf(pass.inventory, slot);
   const spreads = pass.inventory.config.deliveries.some(({ spec, picks }) => spec.from === slot.credential && picks);
-  if (spreads && !pass.inventory.complete)
-    return [{ label: 'clusters that have not been listed yet', borrower: false }];
+  if (spreads && !pass.inventory.complete) return [{ label: 'clusters that have not been listed yet' }];
   const here = [...pass.wanted.deliveries.values()]
     .filter(({ from }) => from?.credential === slot.credential && from.cluster === slot.cluster)
     .map(({ name }) => ({ name, cluster: pass.name }));
@@ -60,11 +59,11 @@ async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }:
     },
   );
   const silent = [...configured, ...here].filter((target) => !received.has(label(target)));
-  const holderOf = async (target: Pick<Receipt, 'name' | 'cluster'>): Promise<Holder> => ({
-    label: label(target),
-    borrower:
-      isLentTo(pass.settings, target.name, slot.credential) && !(await stateIn(pass, target.cluster)).record?.failure,
-  });
+  const holderOf = async (target: Pick<Receipt, 'name' | 'cluster'>): Promise<Holder> => {
+    if (!isLentTo(pass.settings, target.name, slot.credential)) return { label: label(target) };
+    const { failure, backAt = 0 } = (await stateIn(pass, target.cluster)).record ?? {};
+    return { label: label(target), ableSince: failure ? undefined : backAt };
+  };
   // Safeguard: a delivery that is not heard from has not moved.
   return pMap([...behind, ...silent], holderOf, { concurrency: 16 });
 }
@@ -80,13 +79,14 @@ export interface Clearance {
 
 export async function clearanceOf(pass: PassReader, view: SlotView, { onceMoved }: Revocations): Promise<Clearance> {
   const holders = onceMoved.length > 0 ? await holdersOfEarlier(pass, view) : [];
+  const ableSince = holders.reduce((latest, holder) => Math.max(latest, holder.ableSince ?? Infinity), 0);
   // Safeguard: revocation waits for receipts.
-  const grace = holders.length === 0 ? 0 : holders.every(({ borrower }) => borrower) ? TEAM_GRACE : Infinity;
-  const held = onceMoved.filter(({ ripeAt }) => ripeAt + grace > pass.now());
+  const clearsAt = (ripeAt: number): number => (holders.length === 0 ? 0 : Math.max(ripeAt, ableSince) + TEAM_GRACE);
+  const held = onceMoved.filter(({ ripeAt }) => clearsAt(ripeAt) > pass.now());
   return {
     cleared: onceMoved.filter((one) => !held.includes(one)).map(({ revocation }) => revocation),
     holders: held.length > 0 ? [...new Set(holders.map(({ label }) => label))] : [],
-    nextAt: grace === Infinity ? undefined : earliest(held.map(({ ripeAt }) => ripeAt + grace)),
+    nextAt: ableSince === Infinity ? undefined : earliest(held.map(({ ripeAt }) => clearsAt(ripeAt))),
   };
 }
 

@@ -65,6 +65,8 @@ const progress = {
   newSince: z.number().optional(),
   /** A digest of the selectors that last chose it, which tells an edit of them from a change in the fleet. */
   selectedBy: z.string().optional(),
+  /** The cluster whose change of labels made it unwanted. */
+  relabelled: z.string().optional(),
   /** Its removal has been allowed. */
   removal: z
     .object({
@@ -109,6 +111,8 @@ export const slotRecordSchema = z.object({
   refused: z.array(z.string()).optional(),
   /** What could not be checked, so that what this declaration replaced stays. */
   unchecked: z.string().optional(),
+  /** The generation in force, while that is from a source which its team may no longer read. */
+  forfeited: z.string().optional(),
   /** A mint that answered "pending". */
   minting: z.object({ generation: z.string(), fingerprint: z.string(), since: z.number() }).optional(),
   paused: z.enum(['paused', 'revoked']).optional(),
@@ -194,8 +198,10 @@ export const clusterRecordSchema = z.object({
     })
     .optional(),
   accessExpiresAt: z.number().optional(),
-  /** A digest of the teams' limits, once what exceeded them here has been taken away. */
-  limits: z.string().optional(),
+  /** A digest of the teams' limits, since when they stand, and whether all that exceeded them here has been taken away. */
+  limits: z.object({ digest: z.string(), since: z.number(), enforced: z.boolean() }).optional(),
+  /** When it last answered again after failing. */
+  backAt: z.number().optional(),
   /** Why its keyless way in has not taken over yet. */
   notKeyless: z.string().optional(),
   failure: z.object({ reason: z.string(), since: z.number(), unreachable: z.boolean() }).optional(),
@@ -242,6 +248,8 @@ export const requestSchema = z.object({
   found: z.array(z.string()).optional(),
   keep: z.boolean().optional(),
   abandon: z.boolean().optional(),
+  /** For `sweep`: someone has agreed to what looks like a slip. */
+  confirmed: z.boolean().optional(),
   /** Publish a read value even if it is plainly worse. */
   force: z.boolean().optional(),
   /** For `rollback` and `revokeGeneration`. */

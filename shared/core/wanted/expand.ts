@@ -9,7 +9,7 @@ import { deliveryOf, foundDeliveryOf, sourcesFor, sparingLogins, type WantedDeli
 import { fanOut, fanOutOf } from './fan-out.ts';
 import { listingIn, namespaceFinderFor } from './namespaces.ts';
 import { accessDeclaration, slotOf, type Context, type WantedSlot } from './slots.ts';
-import { sparingSources } from './sources.ts';
+import { copiedSources, sparingSources } from './sources.ts';
 
 /** All that should exist in one cluster. */
 export interface Wanted {
@@ -77,8 +77,9 @@ export function expand(
     for (const delivery of object.deliveries ?? []) deliveries.push(foundDeliveryOf(context, delivery, host));
   }
   // Last, since only now are all sources known.
+  const sources = copiedSources(context, inventory.config.settings, wanted.slots);
   for (const delivery of deliveries) {
-    const spared = sparingSources(context, inventory, wanted, delivery);
+    const spared = sparingSources(sources, delivery);
     if (spared) addDelivery(wanted, spared);
   }
   return wanted;

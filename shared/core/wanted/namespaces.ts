@@ -8,7 +8,7 @@ import type { Found } from '../../model/found.ts';
 import { NAMESPACE, permission, READ_VERBS, type KubeObject } from '../../model/kube.ts';
 import type { Labels } from '../../model/names.ts';
 import { howToGrant } from '../../model/rights.ts';
-import { labelKeysOf, matcherOf } from '../../model/selector.ts';
+import { bareKeysOf, labelKeysOf, matcherOf } from '../../model/selector.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { FinderDeclaration } from '../../ports/config.ts';
 import type { Finder } from '../../ports/finder.ts';
@@ -88,10 +88,10 @@ function testOf(choice: NamespaceChoice = []): (name: string, labels: Labels) =>
   return (name, labels) => matches({ name, labels });
 }
 
-/** A selector of bare words asks for labels, but is more likely a list that lacks its brackets. It is read both ways. */
+/** A bare word in a selector asks for a label, but is more likely a name that lacks its brackets. It is read both ways. */
 export function namesExcepted(except: NamespaceChoice = []): string[] {
   if (Array.isArray(except)) return except.filter((pattern) => !pattern.includes('*'));
-  return /^[\w\s,.-]+$/.test(except) ? except.split(',').map((word) => word.trim()) : [];
+  return bareKeysOf(except);
 }
 
 /** The namespaces that a fan-out picks. Undefined until they have been listed with the labels that it needs. */

@@ -1,65 +1,75 @@
 import { refText } from '../../model/kube.ts';
+import type { Settings } from '../../model/settings.ts';
+import type { Origin } from '../../model/slot.ts';
 import { maySucceed } from '../../model/teams.ts';
-import { deliveryKindOf } from '../../ports/integration.ts';
+import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
-import type { Inventory } from '../members/inventory.ts';
 import type { DeliveryRecord } from '../store/records.ts';
+import type { ReadonlyState } from '../store/state.ts';
 import type { WantedDelivery } from './deliveries.ts';
 import type { Context, WantedSlot } from './slots.ts';
 
-interface Wanted {
-  slots: ReadonlyMap<string, WantedSlot>;
-}
+// The objects that credentials read. A delivery never writes over one, and its removal never deletes one.
 
-const found = new WeakMap<Wanted['slots'], Map<string, string[]>>();
+type Slots = ReadonlyMap<string, WantedSlot>;
 
-/** The credentials that read each object. A read source's rights say which those are. */
-function readersIn({ deployment }: Context, { slots }: Wanted): Map<string, string[]> {
-  const known = found.get(slots);
-  if (known) return known;
-  const readers = new Map<string, string[]>();
-  for (const { credential, source, spec } of slots.values()) {
-    for (const { resource, namespace, resourceNames = [] } of isMinter(source)
-      ? []
-      : source.permissions(spec, deployment)) {
-      for (const key of resourceNames.map((name) => `${resource} ${refText({ namespace, name })}`))
-        readers.set(key, [...(readers.get(key) ?? []), credential]);
+export class Sources {
+  private readonly context: Context;
+  private readonly settings: Settings;
+  /** By resource and name. A source's rights say which objects it reads. */
+  private readonly readers = new Map<string, string[]>();
+
+  constructor(context: Context, settings: Settings, origins: Iterable<readonly [credential: string, Origin]>) {
+    this.context = context;
+    this.settings = settings;
+    for (const [credential, { kind, spec }] of origins) {
+      const source = sourceOf(context.kinds, kind);
+      for (const { resource, namespace, resourceNames = [] } of source.permissions(
+        source.schema.parse(spec),
+        context.deployment,
+      )) {
+        for (const key of resourceNames.map((name) => `${resource} ${refText({ namespace, name })}`))
+          this.readers.set(key, [...(this.readers.get(key) ?? []), credential]);
+      }
     }
   }
-  found.set(slots, readers);
-  return readers;
+
+  /** The credential that reads a delivery's place. A team cannot take a place from others by naming it as its source. */
+  readerOf({ section, name, place }: Pick<DeliveryRecord, 'section' | 'name' | 'place'>): string | undefined {
+    if (this.readers.size === 0) return undefined;
+    const { plural } = deliveryKindOf(this.context.kinds, section).resource;
+    return this.readers
+      .get(`${plural} ${refText(place)}`)
+      ?.find((credential) => maySucceed(this.settings, credential, name));
+  }
 }
 
-/** The credential whose source a delivery's place is. A team cannot take a place from others by naming it as one. */
-export function readerOf(
-  context: Context,
-  inventory: Inventory,
-  wanted: Wanted,
-  { section, name, place }: Pick<DeliveryRecord, 'section' | 'name' | 'place'>,
-): string | undefined {
-  const readers = readersIn(context, wanted);
-  if (readers.size === 0) return undefined;
-  const { plural } = deliveryKindOf(context.kinds, section).resource;
-  return readers
-    .get(`${plural} ${refText(place)}`)
-    ?.find((credential) => maySucceed(inventory.config.settings, credential, name));
+function originsOf(slots: Iterable<WantedSlot>): [string, Origin][] {
+  return [...slots].map(({ credential, declaration }) => [credential, declaration.source]);
 }
 
-export function isSource(...delivery: Parameters<typeof readerOf>): boolean {
-  return readerOf(...delivery) !== undefined;
+/** Those whose values are copied. What a source only logs in with may be delivered, if it is not there already. */
+export function copiedSources(context: Context, settings: Settings, slots: Slots): Sources {
+  return new Sources(context, settings, originsOf([...slots.values()].filter(({ source }) => !isMinter(source))));
+}
+
+const known = new WeakMap<Slots, Sources>();
+
+/** All that slots read, or did under a declaration that is still on record: its successor may be a typo. */
+export function sourcesOnRecord(context: Context, settings: Settings, slots: Slots, state: ReadonlyState): Sources {
+  const recorded = (): [string, Origin][] =>
+    state.slots
+      .entries()
+      .flatMap(([credential, { origins }]) => origins.map((origin): [string, Origin] => [credential, origin]));
+  const sources = known.get(slots) ?? new Sources(context, settings, [...originsOf(slots.values()), ...recorded()]);
+  known.set(slots, sources);
+  return sources;
 }
 
 /** A fan-out skips a credential's source. A delivery that names one fails, and touches nothing. */
-export function sparingSources(
-  context: Context,
-  inventory: Inventory,
-  wanted: Wanted,
-  delivery: WantedDelivery,
-): WantedDelivery | undefined {
+export function sparingSources(sources: Sources, delivery: WantedDelivery): WantedDelivery | undefined {
   const { kind, name, place, key } = delivery;
-  const reader = delivery.problem
-    ? undefined
-    : readerOf(context, inventory, wanted, { section: kind.section, name, place });
+  const reader = delivery.problem ? undefined : sources.readerOf({ section: kind.section, name, place });
   if (reader === undefined) return delivery;
   const problem = `${refText(place)} is the source of the credential ${reader}, and is never written. Deliver under another name, or to other clusters.`;
   return delivery.fanned ? undefined : { ...delivery, key: `${key}?`, problem };

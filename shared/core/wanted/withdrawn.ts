@@ -7,10 +7,11 @@ import { hasNamespace, mayDeliver, teamFor } from '../../model/teams.ts';
 import { sourceOf, type Kinds } from '../../ports/integration.ts';
 import type { Inventory } from '../members/inventory.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
+import type { ReadonlyState } from '../store/state.ts';
 import { selectorsOf } from './doubts.ts';
 import type { Wanted } from './expand.ts';
 import type { Context } from './slots.ts';
-import { isSource } from './sources.ts';
+import { sourcesOnRecord } from './sources.ts';
 
 // What is unwanted because a right was taken away, and not because an entry was edited. All pure.
 
@@ -88,14 +89,14 @@ function isPassedOver(inventory: Inventory, cluster: string, picks: Matcher | un
   return member !== undefined && !member.leaving && picks?.(member) === false;
 }
 
-/** The selectors are as they were when they last chose it, so only labels can have changed their answer. */
+/** If the selectors are as they were when they last chose it, only labels can have changed their answer. */
 export function isSlotLostByLabels(
   inventory: Inventory,
   { cluster, credential }: SlotKey,
-  { selectedBy }: SlotRecord,
+  { selectedBy, relabelled }: SlotRecord,
 ): boolean {
   return (
-    selectedBy === selectorsOf(inventory, 'credentials', credential) &&
+    (relabelled !== undefined || selectedBy === selectorsOf(inventory, 'credentials', credential)) &&
     isPassedOver(inventory, cluster, inventory.config.credentials.get(credential)?.picks)
   );
 }
@@ -104,9 +105,10 @@ export function isSlotLostByLabels(
 export function relabelledFor(
   inventory: Inventory,
   cluster: string,
-  { section, name, from, selectedBy }: DeliveryRecord,
+  { section, name, from, selectedBy, relabelled }: DeliveryRecord,
 ): string | undefined {
-  if (selectedBy === undefined || selectedBy !== selectorsOf(inventory, section, name)) return undefined;
+  if (relabelled === undefined && (selectedBy === undefined || selectedBy !== selectorsOf(inventory, section, name)))
+    return undefined;
   const { deliveries, credentials } = inventory.config;
   const declaration = deliveries.find((one) => one.section === section && one.name === name);
   if ([declaration?.picks, declaration?.limits?.clusters].some((picks) => isPassedOver(inventory, cluster, picks)))
@@ -121,12 +123,17 @@ export function staysBehind(
   context: Context,
   inventory: Inventory,
   cluster: string,
-  wanted: Wanted,
+  { slots }: Wanted,
+  state: ReadonlyState,
   record: DeliveryRecord,
 ): boolean {
-  if (record.removal?.keep) return true;
-  return (
-    (record.place.keep || isSource(context, inventory, wanted, record)) &&
-    !isDeliveryBeyondLimits(inventory, cluster, record)
-  );
+  const { settings } = inventory.config;
+  const { removal, place, from } = record;
+  if (removal?.keep) return true;
+  const wasLentToFormerTeam =
+    place.team !== undefined &&
+    !teamFor(settings, record.name) &&
+    from?.credential.startsWith(`${place.team}-`) === false;
+  if (wasLentToFormerTeam || isDeliveryBeyondLimits(inventory, cluster, record)) return false;
+  return place.keep || sourcesOnRecord(context, settings, slots, state).readerOf(record) !== undefined;
 }

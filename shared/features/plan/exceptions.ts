@@ -9,7 +9,8 @@ import type { Trial } from './trial.ts';
 /** Closer than other typos, since namespaces such as `dev` and `web` are told apart by little. */
 function isNearMiss(name: string, other: string): boolean {
   const edits = distance(name, other);
-  return edits < name.length / 2 && edits <= Math.max(2, name.length / 4);
+  const isSwap = edits === 2 && name.split('').sort().join() === other.split('').sort().join();
+  return isSwap || (edits < name.length / 2 && edits <= Math.max(2, name.length / 4));
 }
 
 /** Names to leave out that mean nothing anywhere in the fleet, and are close to a namespace that would get the Secret. */
@@ -24,8 +25,9 @@ export function mistypedExceptions(deps: StoreDeps, { config }: Inventory, trial
         .filter((delivery) => delivery.fanned && delivery.name === name && delivery.kind.section === section)
         .map(({ place }) => place.namespace);
       return unknown.flatMap((word) => {
-        const meant = closest(word, receiving);
-        if (receiving.length === 0 || !isNearMiss(word, meant)) return [];
+        const near = receiving.filter((namespace) => isNearMiss(word, namespace));
+        if (near.length === 0) return [];
+        const meant = closest(word, near);
         const reason = `exceptNamespaces has "${word}", which is no namespace, so ${meant} would get the Secret. Did you mean "${meant}"? For a namespace that is still to come, write ["${word}*"].`;
         return { cluster: pass.name, delivery: name, action: 'fail', reason };
       });

@@ -1,6 +1,8 @@
+import { excessAt } from '../../core/cleanup/excess.ts';
 import { Holds } from '../../core/cleanup/holds.ts';
 import { allLeftovers, decideRemoval, type Leftover } from '../../core/cleanup/sweep.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
+import type { PassReader } from '../../core/pass/roles.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
 import type { DeliveryRecord, SlotRecord } from '../../core/store/records.ts';
@@ -15,7 +17,7 @@ import type { Origin, SlotDeclaration } from '../../model/slot.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { isMinter } from '../../ports/source.ts';
+import { canRevoke, isMinter } from '../../ports/source.ts';
 import { removalOf, type Removal } from '../sweep/sweep.ts';
 import type { ObjectChange } from './result.ts';
 
@@ -37,6 +39,8 @@ export interface PendingRemoval {
   delivery?: { object: ObjectChange; remove: (context: ClusterContext) => Promise<unknown> };
   /** Deletes the accounts and bindings that go with it, and names each as `KIND NAME`. */
   release?: (context: ClusterContext) => Promise<string[]>;
+  /** Where only the cluster can tell all: does it there, and gives what takes the place of `recorded`. */
+  exactly?: (pass: PassReader, context: ClusterContext) => Promise<ObjectChange[]>;
 }
 
 interface Scene {
@@ -112,9 +116,27 @@ function excesses(scene: Scene): PendingRemoval[] {
     slots.entries().flatMap(([name, record]): PendingRemoval[] => {
       const team = teamOfSlot(inventory.config.settings, record);
       const beyond = record.origins.filter((origin) => exceedsLimits(deps.kinds, team, origin));
-      if (beyond.length === 0) return [];
+      if (!team) return [];
       const release = releaseOf(scene, cluster, name, beyond, allowedParts(scene, record, beyond));
-      return [{ kind: 'excess', name, cluster, after: deps.clock.now(), recorded: [], release }];
+      const lost = beyond.some(
+        (origin) => !allowedPartOf(deps.kinds, team, origin) && canRevoke(sourceOf(deps.kinds, origin.kind)),
+      );
+      const recorded = lost
+        ? [{ action: 'revoke', kind: 'Token', name: '*', detail: 'each one for an account that it has lost' }]
+        : [];
+      const exactly: PendingRemoval['exactly'] = async (pass, context) => {
+        const revoked = new Set<string>();
+        for (const origin of record.origins) {
+          const { allowed, toRelease, marks } = await excessAt(pass, name, team, origin, {
+            confirmed: false,
+            rollingOut: false,
+          });
+          for (const { generation } of await marks()) revoked.add(generation);
+          if (toRelease) await releaseOf(scene, cluster, name, [origin], allowed ? [allowed] : [])?.(context);
+        }
+        return [...revoked].map((generation) => ({ action: 'revoke', kind: 'Token', name: generation }));
+      };
+      return [{ kind: 'excess', name, cluster, after: deps.clock.now(), recorded, release, exactly }];
     }),
   );
 }
@@ -157,7 +179,8 @@ function deliveryParts(
   if (heir !== undefined)
     return { recorded: [{ action: 'keep', ...object, detail: `it passes to the cluster ${heir}` }] };
   if (record.occupied) return { recorded: [{ action: 'keep', ...object, detail: "it is someone else's" }] };
-  const keep = staysBehind(deps, inventory, cluster, wantedIn(cluster), record);
+  const state = states.get(cluster);
+  const keep = state !== undefined && staysBehind(deps, inventory, cluster, wantedIn(cluster), state, record);
   return {
     delivery: {
       // A write whose reply was lost leaves no trace in the record.

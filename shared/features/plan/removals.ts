@@ -16,11 +16,13 @@ async function outcomeOf(
   trial: Trial | undefined,
 ): Promise<Outcome> {
   if (!trial || !(await trial.isReady())) return { objects: await assumedObjects(deps, inventory, removal) };
+  let { recorded } = removal;
   const { objects, stopped } = await trial.attempt(async (context) => {
+    if (removal.exactly) return void (recorded = await removal.exactly(trial.pass, context));
     await removal.delivery?.remove(context);
     await removal.release?.(context);
   });
-  if (!stopped) return { objects: [...removal.recorded, ...objects] };
+  if (!stopped) return { objects: [...recorded, ...objects] };
   // A removal that goes in stages stops at the first, and the records tell the rest.
   const waits = stopped.error instanceof Pending || stopped.error instanceof Throttled;
   return { objects: await assumedObjects(deps, inventory, removal), stopped: waits ? undefined : stopped };
@@ -28,7 +30,7 @@ async function outcomeOf(
 
 function reasonFor(kind: PendingRemoval['kind'], wait: string): string {
   if (kind === 'adopted') return 'it is adopted and done with; the next sweep removes it';
-  if (kind === 'excess') return "its team's limits no longer allow these; the next reconcile removes them";
+  if (kind === 'excess') return "its team's limits no longer allow these; they go without waiting for the sweep";
   if (kind === 'support') return `its previous configuration made these; the sweep removes them after ${wait}`;
   return `it is no longer wanted; the sweep removes it after ${wait}`;
 }

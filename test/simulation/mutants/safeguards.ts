@@ -52,7 +52,7 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script({}, APPLY, trap('secrets.put', 'stallBefore', 20), ROTATE, order('pause')),
   },
   'revocation waits for receipts': {
-    without: [['? 0 : $$a;', '? 0 : 0;']],
+    without: [['$a.length === 0 ?', 'true ?']],
     shownBy: script(copyIn('edge'), APPLY, ail('down', 'edge', 20), ROTATE, wait(10)),
   },
   'a receipt waits for the restart': {

@@ -37,7 +37,11 @@ function ownerOf(context: ClusterContext, secret: KubeObject, memo: Memo | undef
   return marked ?? (memoFor({ memo }, secret) && context.deployment.owner);
 }
 
-function refuseForeign(context: ClusterContext, { spec, memo, place }: Parcel<SecretSpec>, secret: KubeObject): void {
+function refuseForeign(
+  context: ClusterContext,
+  { spec, memo, place, readBy }: Parcel<SecretSpec>,
+  secret: KubeObject,
+): void {
   const owner = ownerOf(context, secret, memo);
   const [title, { type }] = [`the Secret ${refText(secret.metadata)}`, contentOf(secret)];
   if (isInternal(context, secret, memo))
@@ -51,6 +55,9 @@ function refuseForeign(context: ClusterContext, { spec, memo, place }: Parcel<Se
       `${title} belongs to the ${plane.kind} ${plane.name}, which renews the certificate in it and stalls if it finds a token. Choose another name.`,
     );
   }
+  const reader = readBy?.();
+  if (reader !== undefined)
+    throw new Occupied(`${title} is read by the credential ${reader}, and is never taken over. Choose another name.`);
   if (!spec.import && !wasKept(context, place, secret)) {
     throw new Occupied(`${title} exists and is not ours. Set import: true to take it over, or choose another name.`);
   }

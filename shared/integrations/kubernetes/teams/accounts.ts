@@ -35,6 +35,6 @@ export async function requireTeamsAccount(
   if (isMadeFor(context, team, found)) return;
   if (!found) throw new Error(`the service account ${refText(account)} does not exist. Set create: true.`);
   throw new Error(
-    `${othersAccountText(team, account)}. Choose another name, or have an administrator list it in teams.${team.name}.accounts.`,
+    `${othersAccountText(team, account)}. Choose another name, or have an administrator list it in teams.${team.name}.accounts. Any token or binding that it has for it goes with \`tokenwheel sweep --confirm\`.`,
   );
 }

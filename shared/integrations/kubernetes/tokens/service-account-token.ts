@@ -3,6 +3,7 @@ import { formatKubeconfig } from '../../../model/formats/kubeconfig.ts';
 import {
   CLUSTER_ROLE_BINDING,
   permission,
+  refText,
   ROLE_BINDING,
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
@@ -20,7 +21,6 @@ import {
   findAnchor,
   identifyToken,
   listAnchors,
-  listedAccount,
   mintToken,
   rehearseToken,
   revokeAnchor,
@@ -134,8 +134,10 @@ export const serviceAccountToken: RevocableMinter<Spec> = {
     repair: (context, slot) => repairAccount(context, setupOf(context, slot)),
     unchecked: (context, { spec }) => uncheckedRoles(context, spec),
     async isOthers(context, { credential, spec }) {
-      const [team, found] = [teamFor(context.settings, credential), await listedAccount(context, spec)];
-      return team !== undefined && found !== undefined && !mayUse(context, team, spec, found);
+      const team = teamFor(context.settings, credential);
+      if (!team || team.accounts.includes(refText(spec))) return false;
+      const found = await context.kube.get(SERVICE_ACCOUNT, { namespace: spec.namespace, name: spec.name });
+      return found !== undefined && !mayUse(context, team, spec, found);
     },
     release: (context, slot, kept) =>
       releaseAccount(
