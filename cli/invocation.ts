@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { z } from 'zod';
 import { ConfigError } from '../shared/config/load.ts';
 import { namingDeployment } from '../shared/core/status/advice.ts';
-import type { CommandContext } from '../shared/features/common/context.ts';
+import type { CommandContext } from '../shared/features/commands/context.ts';
 import { redact } from '../shared/lib/redact.ts';
 import { stackOf } from '../shared/model/bugs.ts';
 import { InputError, messageOf, printable } from '../shared/model/errors.ts';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { startSweep } from '../shared/core/cleanup/sweep.ts';
-import { submitJob } from '../shared/features/common/jobs.ts';
 import { sweepJoins } from '../shared/features/join/tokens.ts';
+import { submitJob } from '../shared/features/remote/jobs.ts';
 import { CLEAR_TRIALS, loadTrials, recordScheduledSweep } from '../shared/features/selftest/store.ts';
 import { SCHEDULE_ACTOR } from '../shared/model/history.ts';
 import type { StoreDeps } from '../shared/ports/services/deps.ts';

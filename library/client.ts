@@ -1,7 +1,7 @@
 import { namingDeployment, namingDeploymentIn } from '../shared/core/status/advice.ts';
 import { loadStatus } from '../shared/core/status/load.ts';
 import { run } from '../shared/features/apply/run.ts';
-import type { CommandContext } from '../shared/features/common/context.ts';
+import type { CommandContext } from '../shared/features/commands/context.ts';
 import { rotate } from '../shared/features/credentials/orders.ts';
 import { history, type HistoryFilter } from '../shared/features/history/history.ts';
 import { InputError } from '../shared/model/errors.ts';

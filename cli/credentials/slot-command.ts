@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { CommandContext } from '../../shared/features/common/context.ts';
-import type { Answer } from '../../shared/features/common/request.ts';
+import type { CommandContext } from '../../shared/features/commands/context.ts';
+import type { Answer } from '../../shared/features/commands/request.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { answerResult } from '../output/tables.ts';
 

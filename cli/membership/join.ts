@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { send } from '../../shared/adapters/http/send.ts';
 import { dial } from '../../shared/adapters/kube/client.ts';
 import { agentFor } from '../../shared/adapters/kube/transport.ts';
-import { checkLabels, checkValid } from '../../shared/features/common/valid.ts';
+import { checkLabels, checkValid } from '../../shared/features/commands/valid.ts';
 import { join } from '../../shared/features/join/join.ts';
 import { InputError } from '../../shared/model/errors.ts';
 import { selectContext } from '../../shared/model/formats/kubeconfig.ts';

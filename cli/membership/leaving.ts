@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { LeaveStep } from '../../shared/features/uninstall/leave-preview.ts';
-import type { Departure, LeaveOptions } from '../../shared/features/uninstall/leave.ts';
+import type { LeaveStep } from '../../shared/features/clusters/leave-preview.ts';
+import type { Departure, LeaveOptions } from '../../shared/features/clusters/remove.ts';
 import { printable } from '../../shared/model/errors.ts';
 import { AWS_CLUSTER } from '../../shared/model/names.ts';
 import { confirmByTyping, isTerminal } from '../input/terminal.ts';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { uninstall } from '../../shared/features/uninstall/leave.ts';
+import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
 import { action, examples } from '../invocation.ts';
 import { departureResult, leaveOptions, withLeavingFlags, type LeavingFlags } from './leaving.ts';
 

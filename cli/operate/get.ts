@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { checkValid } from '../../shared/features/common/valid.ts';
+import { checkValid } from '../../shared/features/commands/valid.ts';
 import { execCredentialOf, getValue } from '../../shared/features/credentials/get.ts';
 import { fieldIn, requireMirror, type Mirrored } from '../../shared/features/credentials/read-mirror.ts';
 import { InputError } from '../../shared/model/errors.ts';

@@ -1,5 +1,5 @@
 import { namingSlot, slotText } from '../../shared/core/status/advice.ts';
-import type { Answer } from '../../shared/features/common/request.ts';
+import type { Answer } from '../../shared/features/commands/request.ts';
 import { heldText, slotReasonText, watchedText } from '../../shared/features/monitor/concerns.ts';
 import { objectsOf, objectText, sumOf, totalOf } from '../../shared/features/monitor/counts.ts';
 import { count } from '../../shared/lib/text.ts';

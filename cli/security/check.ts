@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { namingCluster } from '../../shared/core/status/advice.ts';
 import { check, checkJob, type CheckResult } from '../../shared/features/check/check.ts';
 import { witnessIn } from '../../shared/features/check/trust.ts';
-import { perform } from '../../shared/features/common/jobs.ts';
+import { perform } from '../../shared/features/remote/jobs.ts';
 import { count } from '../../shared/lib/text.ts';
 import { InputError } from '../../shared/model/errors.ts';
 import { selectContext } from '../../shared/model/formats/kubeconfig.ts';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { rbac } from '../../shared/features/check/rbac.ts';
 import { identityJob } from '../../shared/features/check/trust.ts';
-import { perform } from '../../shared/features/common/jobs.ts';
+import { perform } from '../../shared/features/remote/jobs.ts';
 import { collect, parseLabels, readConfig } from '../input/options.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { manifestText } from '../output/manifest.ts';

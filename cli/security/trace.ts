@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { perform } from '../../shared/features/common/jobs.ts';
 import type { Answer, Trace, Traced } from '../../shared/features/leaks/trace-result.ts';
 import { checkedId, trace, traceJob } from '../../shared/features/leaks/trace.ts';
+import { perform } from '../../shared/features/remote/jobs.ts';
 import { InputError, printable } from '../../shared/model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../shared/model/names.ts';
 import { readSecretInput } from '../input/secret-input.ts';

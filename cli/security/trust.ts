@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { authenticationConfiguration, identityJob } from '../../shared/features/check/trust.ts';
-import { perform } from '../../shared/features/common/jobs.ts';
+import { perform } from '../../shared/features/remote/jobs.ts';
 import { readConfig } from '../input/options.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { manifestText } from '../output/manifest.ts';

@@ -5,7 +5,7 @@ import {
   type Added,
   type AddOptions,
   type Move,
-} from '../../shared/features/clusters/register.ts';
+} from '../../shared/features/clusters/add.ts';
 import { timestamp } from '../../shared/model/duration.ts';
 import { InputError, printable } from '../../shared/model/errors.ts';
 import { selectContext } from '../../shared/model/formats/kubeconfig.ts';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { removeCluster } from '../../shared/features/uninstall/leave.ts';
+import { removeCluster } from '../../shared/features/clusters/remove.ts';
 import { action, examples } from '../invocation.ts';
 import { departureResult, leaveOptions, withLeavingFlags, type LeavingFlags } from '../membership/leaving.ts';
 

@@ -1,11 +1,11 @@
 import { Option, type Command } from 'commander';
 import { ConfigError, formatProblem } from '../../shared/config/load.ts';
 import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
-import { perform } from '../../shared/features/common/jobs.ts';
-import { checkValid } from '../../shared/features/common/valid.ts';
+import { checkValid } from '../../shared/features/commands/valid.ts';
 import type { Cost } from '../../shared/features/plan/cost.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
+import { perform } from '../../shared/features/remote/jobs.ts';
 import { redact } from '../../shared/lib/redact.ts';
 import { InputError } from '../../shared/model/errors.ts';
 import { urlPatternSchema } from '../../shared/model/formats/url-pattern.ts';

@@ -6,15 +6,26 @@ import ts from 'typescript';
 
 const SHARED = ['shared/'];
 
+const BASE = ['shared/lib/', 'shared/model/', 'shared/ports/'];
+
+/** Each may import those before it. */
+const LAYERS = [
+  ...BASE,
+  ...'store members history wanted requests pass slots deliveries cleanup status reconcile'
+    .split(' ')
+    .map((folder) => `shared/core/${folder}/`),
+];
+
 /** The first row whose folder holds a file says what else of ours that file may import. `*` is its own subfolder. */
 const DIRECTIONS = [
-  ['shared/ports/', []],
-  ['shared/core/', ['shared/ports/']],
+  ...LAYERS.map((folder, index) => [folder, LAYERS.slice(0, index)]),
+  // A new folder of the core has to be given its place among the others.
+  ['shared/core/*/', BASE],
   ['shared/integrations/index.ts', ['shared/integrations/*/index.ts']],
-  ['shared/integrations/*/', ['shared/ports/', 'shared/integrations/kubernetes/']],
-  ['shared/features/', ['shared/ports/', 'shared/core/']],
-  ['shared/adapters/', ['shared/ports/']],
-  ['shared/config/', ['shared/ports/']],
+  ['shared/integrations/*/', [...BASE, 'shared/integrations/kubernetes/']],
+  ['shared/features/', [...BASE, 'shared/core/']],
+  ['shared/adapters/', BASE],
+  ['shared/config/', BASE],
   ['shared/wire/', SHARED],
   ['cli/', [...SHARED, 'functions/']],
   ['functions/', SHARED],

@@ -1,10 +1,10 @@
 import { accessJob } from '../features/access/access.ts';
 import { checkJob } from '../features/check/check.ts';
 import { identityJob } from '../features/check/trust.ts';
-import type { Job } from '../features/common/jobs.ts';
-import { pingJob } from '../features/common/remote.ts';
 import { traceJob } from '../features/leaks/trace.ts';
 import { planJob } from '../features/plan/job.ts';
+import type { Job } from '../features/remote/jobs.ts';
+import { pingJob } from '../features/remote/remote.ts';
 import { clearTrialsJob } from '../features/selftest/leftovers.ts';
 import { trialJob } from '../features/selftest/trial.ts';
 import { greetingJob } from '../features/selftest/worker.ts';

@@ -1,6 +1,6 @@
 import { run } from '../../shared/features/apply/run.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
-import { uninstall } from '../../shared/features/uninstall/leave.ts';
+import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
 import type { Bench, Figure } from './bench.ts';
 import { Cloud } from './cloud/cloud.ts';
 

@@ -3,7 +3,7 @@ import { statusResult } from '../../cli/output/status.ts';
 import { summaryOf } from '../../cli/output/tables.ts';
 import { errorOf } from '../../shared/adapters/kube/errors.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
-import { submitRequest } from '../../shared/features/common/request.ts';
+import { submitRequest } from '../../shared/features/commands/request.ts';
 import { pause, resume, revoke } from '../../shared/features/credentials/orders.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { filterStatus } from '../../shared/features/monitor/filter.ts';

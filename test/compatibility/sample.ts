@@ -3,7 +3,7 @@ import { checkConfig } from '../../shared/config/load.ts';
 import { saveJob, savePayload } from '../../shared/core/requests/job-store.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
-import { addCluster, addClusterAsIs } from '../../shared/features/clusters/register.ts';
+import { addCluster, addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { pause, rotate } from '../../shared/features/credentials/orders.ts';
 import { admitOffers } from '../../shared/features/join/admit.ts';
 import { offerToJoin } from '../../shared/features/join/offer.ts';

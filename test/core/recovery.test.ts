@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { Inventory, loadInventory } from '../../shared/core/members/inventory.ts';
-import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
+import { addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { pause, resume, revoke, rotate } from '../../shared/features/credentials/orders.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { Refused, Throttled } from '../../shared/model/errors.ts';

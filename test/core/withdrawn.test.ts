@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { labelCluster } from '../../shared/features/clusters/registered.ts';
+import { labelCluster } from '../../shared/features/clusters/label.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { NAMESPACE } from '../../shared/model/kube.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { visit } from '../../shared/features/common/visit.ts';
+import { visit } from '../../shared/features/commands/visit.ts';
 import { Pending } from '../../shared/model/errors.ts';
 import { SECRET, WRITE_TIMEOUT } from '../../shared/model/kube.ts';
 import { inMemory } from '../support/memory.ts';

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import pMap from 'p-map';
 import { access } from '../../shared/features/access/access.ts';
-import { addCluster } from '../../shared/features/clusters/register.ts';
+import { addCluster } from '../../shared/features/clusters/add.ts';
 import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, ROLE_BINDING } from '../../shared/model/kube.ts';
 import { accessRoleName } from '../../shared/model/rights.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';

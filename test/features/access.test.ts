@@ -3,7 +3,7 @@ import { MemoryRancherFleet } from '../../lab/integrations/rancher-fleet/memory.
 import { access, accessJob } from '../../shared/features/access/access.ts';
 import { readersByRbac } from '../../shared/features/access/rbac.ts';
 import { readersByPolicy } from '../../shared/features/access/resource-policy.ts';
-import { callJob, workOnJob } from '../../shared/features/common/jobs.ts';
+import { callJob, workOnJob } from '../../shared/features/remote/jobs.ts';
 import { MINUTE } from '../../shared/model/duration.ts';
 import { Refused } from '../../shared/model/errors.ts';
 import { CLUSTER_ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';

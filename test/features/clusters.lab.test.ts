@@ -5,7 +5,7 @@ import { dial } from '../../shared/adapters/kube/client.ts';
 import { tearDownAccess } from '../../shared/core/cleanup/end-access.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { check } from '../../shared/features/check/check.ts';
-import { addCluster } from '../../shared/features/clusters/register.ts';
+import { addCluster } from '../../shared/features/clusters/add.ts';
 import { rotateAccess } from '../../shared/features/clusters/registered.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { HOUR, MINUTE } from '../../shared/model/duration.ts';

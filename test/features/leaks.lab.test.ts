@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { installCrds } from '../../lab/crds.ts';
 import { startGarage } from '../../lab/integrations/garage/server.ts';
 import { startRancherFleet } from '../../lab/integrations/rancher-fleet/stand-in.ts';
-import { addCluster } from '../../shared/features/clusters/register.ts';
+import { addCluster } from '../../shared/features/clusters/add.ts';
 import { pause, rotate } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { rotateAll } from '../../shared/features/leaks/emergency.ts';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { addCluster, addClusterAsIs } from '../../shared/features/clusters/register.ts';
+import { addCluster, addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { audit } from '../../shared/features/leaks/audit.ts';
 import { migrate } from '../../shared/features/migrate/migrate.ts';

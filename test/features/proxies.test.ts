@@ -5,7 +5,7 @@ import { checkConfig } from '../../shared/config/load.ts';
 import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { refreshRegistered } from '../../shared/core/members/membership.ts';
 import { administratorsLabels, proxyOf } from '../../shared/core/members/proxies.ts';
-import { labelCluster } from '../../shared/features/clusters/registered.ts';
+import { labelCluster } from '../../shared/features/clusters/label.ts';
 import { storeRegistration } from '../../shared/features/clusters/registration.ts';
 import { chosenMark } from '../../shared/model/marks.ts';
 import { kinds } from '../../shared/wire/kinds.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
-import { labelCluster } from '../../shared/features/clusters/registered.ts';
+import { labelCluster } from '../../shared/features/clusters/label.ts';
 import { pause, revoke, rotate } from '../../shared/features/credentials/orders.ts';
 import { note } from '../../shared/features/history/history.ts';
 import { rotateAll } from '../../shared/features/leaks/emergency.ts';

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
-import { removeCluster, uninstall } from '../../shared/features/uninstall/leave.ts';
+import { removeCluster } from '../../shared/features/clusters/remove.ts';
+import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
 import { InputError } from '../../shared/model/errors.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';

@@ -2,9 +2,9 @@ import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSCli
 import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
 import { leadsElsewhere } from '../../lab/servers/aws.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
-import { perform } from '../../shared/features/common/jobs.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
+import { perform } from '../../shared/features/remote/jobs.ts';
 import { openRemote } from '../../shared/wire/remote.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 

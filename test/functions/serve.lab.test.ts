@@ -2,7 +2,7 @@ import { PutSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-sec
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { sign } from '@octokit/webhooks-methods';
 import { randomUUID } from 'node:crypto';
-import { addCluster } from '../../shared/features/clusters/register.ts';
+import { addCluster } from '../../shared/features/clusters/add.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { openRemote } from '../../shared/wire/remote.ts';

@@ -1,7 +1,7 @@
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { outputOf, scratchFolder } from '../../lab/servers/process.ts';
 import * as integrations from '../../shared/integrations/index.ts';
 
@@ -38,7 +38,7 @@ describe('the core and the ports', () => {
     );
 
   test('name no integration, and no kind of one', () => {
-    const found = sourcesIn('shared/core', 'shared/ports').flatMap((path) =>
+    const found = sourcesIn('shared/core', 'shared/ports', 'shared/model', 'shared/lib').flatMap((path) =>
       readFileSync(path, 'utf8')
         .split('\n')
         .flatMap((line, index) => naming(line).map((name) => `${path}:${index + 1} ${name}`)),
@@ -64,20 +64,23 @@ test(`no source folder has more than ${MOST_FILES} source files`, () => {
 });
 
 describe('the lint rule for imports', () => {
-  const circle = (...files) => `This import makes a circle: ${files.map((name) => `shared/core/${name}`).join(' > ')}.`;
+  const circle = (...files) =>
+    `This import makes a circle: ${files.map((name) => `shared/core/slots/${name}`).join(' > ')}.`;
   const CASES = [
-    ['lets the core import a port', 'shared/core/good.ts', '../ports/port.ts', []],
+    ['lets the core import a port', 'shared/core/slots/good.ts', '../../ports/port.ts', []],
     [
       'reports a port that imports the core',
       'shared/ports/bad.ts',
-      '../core/good.ts',
-      ['shared/ports/ may import: nothing else of ours.'],
+      '../core/slots/good.ts',
+      ['shared/ports/ may import: shared/lib/, shared/model/.'],
     ],
     [
       'reports an integration that imports the core',
       'shared/integrations/one/index.ts',
-      '../../core/good.ts',
-      ['shared/integrations/one/ may import: shared/ports/, shared/integrations/kubernetes/.'],
+      '../../core/slots/good.ts',
+      [
+        'shared/integrations/one/ may import: shared/lib/, shared/model/, shared/ports/, shared/integrations/kubernetes/.',
+      ],
     ],
     [
       'reports a command that imports an integration',
@@ -85,9 +88,22 @@ describe('the lint rule for imports', () => {
       '../shared/integrations/one/index.ts',
       ['Only shared/integrations/index.ts names an integration. Use `kinds`.'],
     ],
-    ['reports a circle', 'shared/core/a.ts', './b.ts', [circle('b.ts', 'c.ts', 'a.ts')]],
-    ['reports it at the next file', 'shared/core/b.ts', './c.ts', [circle('c.ts', 'a.ts', 'b.ts')]],
-    ['reports it at the last file', 'shared/core/c.ts', './a.ts', [circle('a.ts', 'b.ts', 'c.ts')]],
+    ['lets a folder of the core import one below it', 'shared/core/status/good.ts', '../slots/good.ts', []],
+    [
+      'reports one that imports a folder above it',
+      'shared/core/store/bad.ts',
+      '../slots/good.ts',
+      ['shared/core/store/ may import: shared/lib/, shared/model/, shared/ports/.'],
+    ],
+    [
+      'reports a helper that knows of tokenwheel',
+      'shared/lib/bad.ts',
+      '../model/names.ts',
+      ['shared/lib/ may import: nothing else of ours.'],
+    ],
+    ['reports a circle', 'shared/core/slots/a.ts', './b.ts', [circle('b.ts', 'c.ts', 'a.ts')]],
+    ['reports it at the next file', 'shared/core/slots/b.ts', './c.ts', [circle('c.ts', 'a.ts', 'b.ts')]],
+    ['reports it at the last file', 'shared/core/slots/c.ts', './a.ts', [circle('a.ts', 'b.ts', 'c.ts')]],
   ];
 
   // In a process of its own, since ESLint and TypeScript load several times slower in jest's sandbox.

@@ -1,9 +1,10 @@
 import { LOGIN_LIFETIME } from '../../lab/integrations/ecr/memory.ts';
-import { addCluster, addClusterAsIs } from '../../shared/features/clusters/register.ts';
-import { labelCluster } from '../../shared/features/clusters/registered.ts';
+import { addCluster, addClusterAsIs } from '../../shared/features/clusters/add.ts';
+import { labelCluster } from '../../shared/features/clusters/label.ts';
+import { removeCluster } from '../../shared/features/clusters/remove.ts';
 import { join } from '../../shared/features/join/join.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
-import { removeCluster, uninstall } from '../../shared/features/uninstall/leave.ts';
+import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
 import type { Login } from '../../shared/model/cluster.ts';
 import { InputError } from '../../shared/model/errors.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';

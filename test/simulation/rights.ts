@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { MemoryCluster } from '../../lab/memory/cluster.ts';
-import { accessObjects, fixedPermissions } from '../../shared/features/common/access-objects.ts';
+import { accessObjects, fixedPermissions } from '../../shared/features/clusters/access-objects.ts';
 import { CLUSTER_ROLE } from '../../shared/model/kube.ts';
 import { ownerLabels } from '../../shared/model/marks.ts';
 import type { Deployment } from '../../shared/model/names.ts';

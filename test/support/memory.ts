@@ -2,7 +2,7 @@ import { MemoryWorld } from '../../lab/memory/world.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
-import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
+import { addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { getValue } from '../../shared/features/credentials/get.ts';
 import { parseDuration } from '../../shared/model/duration.ts';
 import { Refused } from '../../shared/model/errors.ts';

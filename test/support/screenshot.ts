@@ -1,5 +1,5 @@
 import { reportPage } from '../../cli/operate/report/page.ts';
-import { labelCluster } from '../../shared/features/clusters/registered.ts';
+import { labelCluster } from '../../shared/features/clusters/label.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
 import { launchBrowser } from './browser.ts';

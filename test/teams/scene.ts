@@ -1,5 +1,5 @@
 import { apply } from '../../shared/features/apply/apply.ts';
-import { addClusterAsIs } from '../../shared/features/clusters/register.ts';
+import { addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { CLUSTER_ROLE, NAMESPACE, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { inMemory } from '../support/memory.ts';

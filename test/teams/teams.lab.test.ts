@@ -3,7 +3,7 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readProps } from '../../infra/read-props.ts';
-import { addCluster } from '../../shared/features/clusters/register.ts';
+import { addCluster } from '../../shared/features/clusters/add.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { CLUSTER_ROLE, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';

@@ -7,7 +7,7 @@ import { parseAs } from '../../model/schema.ts';
 import type { Exposure } from '../../ports/exposure.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
-import { visit } from '../common/visit.ts';
+import { visit } from '../commands/visit.ts';
 import { legacyTokensOf } from './legacy-tokens.ts';
 import { bindingSchema, readersByRbac, roleSchema, type Rbac } from './rbac.ts';
 import { groupBy, type Findings, type Reader } from './result.ts';

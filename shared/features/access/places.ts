@@ -7,7 +7,7 @@ import type { Exposure } from '../../ports/exposure.ts';
 import { sourceOf, type Kinds } from '../../ports/integration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { isMinter } from '../../ports/source.ts';
-import { clusterNamed, selectSlots } from '../common/select.ts';
+import { clusterNamed, selectSlots } from '../commands/select.ts';
 import { firstFew } from './result.ts';
 
 export interface AccessQuery {

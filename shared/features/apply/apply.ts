@@ -9,7 +9,7 @@ import { digest } from '../../lib/hash.ts';
 import { timestamp } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { CommandContext } from '../common/context.ts';
+import type { CommandContext } from '../commands/context.ts';
 import { changesBetween, tallyOf } from './changes.ts';
 
 function noteApplied(deps: StoreDeps, actor: string, before: unknown, after: unknown): Promise<void> {

@@ -6,7 +6,7 @@ import type { Request } from '../../core/store/records.ts';
 import { loadAllRequests, submitRequests } from '../../core/store/requests.ts';
 import { loadSchedules, wake } from '../../core/store/schedule.ts';
 import type { Status } from '../../model/status.ts';
-import { work, type CommandContext } from '../common/context.ts';
+import { work, type CommandContext } from '../commands/context.ts';
 import { note } from '../history/history.ts';
 
 /** Does all that is due, and what comes due within half a minute. `resync` makes everything due, backoff or not. */

@@ -19,10 +19,10 @@ import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { isMinter } from '../../ports/source.ts';
-import type { Job } from '../common/jobs.ts';
-import { clusterNamed } from '../common/select.ts';
+import { clusterNamed } from '../commands/select.ts';
 import { CLUSTERS_AT_ONCE, tryWhatIsWanted } from '../plan/rounds.ts';
 import { openPass, Trial } from '../plan/trial.ts';
+import type { Job } from '../remote/jobs.ts';
 
 const MOST_NAMES = 5;
 

@@ -9,8 +9,8 @@ import { permission, SECRET, type Permission } from '../../model/kube.ts';
 import { clusterSecretName, nameSchema, type Labels } from '../../model/names.ts';
 import { EXTERNAL_MARK } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { accessObjects, fixedPermissions } from '../common/access-objects.ts';
-import { checkLabels, checkValid } from '../common/valid.ts';
+import { accessObjects, fixedPermissions } from '../clusters/access-objects.ts';
+import { checkLabels, checkValid } from '../commands/valid.ts';
 import { identityJob, type KeylessIdentity } from './trust.ts';
 
 export const AUDIT_PERMISSIONS: readonly Permission[] = [permission(SECRET, ['list'])];

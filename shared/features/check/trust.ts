@@ -10,8 +10,8 @@ import { claimsOf } from '../../model/formats/jwt.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
-import type { Job } from '../common/jobs.ts';
-import { clusterNamed } from '../common/select.ts';
+import { clusterNamed } from '../commands/select.ts';
+import type { Job } from '../remote/jobs.ts';
 
 // What a keyless cluster's API server must be told.
 

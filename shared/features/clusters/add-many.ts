@@ -6,11 +6,11 @@ import type { Login } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
 import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
 import { clusterSecretName, nameBehind, nameSchema, type Labels } from '../../model/names.ts';
-import type { CommandContext } from '../common/context.ts';
-import { checkLabels, checkValid } from '../common/valid.ts';
+import type { CommandContext } from '../commands/context.ts';
+import { checkLabels, checkValid } from '../commands/valid.ts';
+import { addCluster, addClusterAsIs, aliasWarnings, recordIdentity, TOKEN_ROOM, type Move } from './add.ts';
 import { glimpse } from './earlier-cluster.ts';
 import { enrol } from './enrol.ts';
-import { addCluster, addClusterAsIs, aliasWarnings, recordIdentity, TOKEN_ROOM, type Move } from './register.ts';
 import { checkStorable, enterFleet, noteRegistered, storeLogin, type Stored } from './registration.ts';
 import { routeOf } from './route.ts';
 

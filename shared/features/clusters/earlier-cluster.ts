@@ -15,7 +15,7 @@ import { NAMESPACE, SELF_REVIEW } from '../../model/kube.ts';
 import { MARK } from '../../model/marks.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
-import { withLease } from '../common/visit.ts';
+import { withLease } from '../commands/visit.ts';
 
 // What `clusters add` finds out before it changes anything: where the name led until now, and what else leads here.
 

@@ -9,7 +9,7 @@ import { ACCESS_CREDENTIAL, accessAccount, type Labels } from '../../model/names
 import { accessRoleName, isOwnRole } from '../../model/rights.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { accessObjects, fixedPermissions } from '../common/access-objects.ts';
+import { accessObjects, fixedPermissions } from './access-objects.ts';
 
 // Setting up tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
 

@@ -14,8 +14,8 @@ import { chosenMark, chosenTags, LABEL_TAG_PREFIX, labelTags, MARK } from '../..
 import { ACCESS_CREDENTIAL, clusterSecretName, nameSchema, type Labels } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
-import type { CommandContext } from '../common/context.ts';
-import { checkLabels, checkValid } from '../common/valid.ts';
+import type { CommandContext } from '../commands/context.ts';
+import { checkLabels, checkValid } from '../commands/valid.ts';
 import { stillChosen } from './route.ts';
 
 // A registered cluster's kubeconfig secret, and its place in the fleet.

@@ -3,7 +3,7 @@ import { mintsIrrevocably } from '../../core/requests/owed.ts';
 import { InputError } from '../../model/errors.ts';
 import { jsonOf } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { selectSlot } from '../common/select.ts';
+import { selectSlot } from '../commands/select.ts';
 import { readMirror, textIn, type Mirrored } from './read-mirror.ts';
 
 /** A slot's value in force. */

@@ -2,9 +2,9 @@ import { namingSlot } from '../../core/status/advice.ts';
 import { InputError } from '../../model/errors.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
-import { carryOut, type CommandContext } from '../common/context.ts';
-import type { Answer } from '../common/request.ts';
-import { scopeOf, selectLingering, selectSlot, selectSlots, type SlotFilter } from '../common/select.ts';
+import { carryOut, type CommandContext } from '../commands/context.ts';
+import type { Answer } from '../commands/request.ts';
+import { scopeOf, selectLingering, selectSlot, selectSlots, type SlotFilter } from '../commands/select.ts';
 
 export { resume } from './resume.ts';
 

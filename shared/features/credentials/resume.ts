@@ -1,8 +1,8 @@
 import type { Request } from '../../core/store/records.ts';
 import { loadAllRequests } from '../../core/store/requests.ts';
-import { carryOut, type CommandContext } from '../common/context.ts';
-import type { Answer } from '../common/request.ts';
-import { scopeOf, selectSlots, type SelectedSlot, type SlotFilter } from '../common/select.ts';
+import { carryOut, type CommandContext } from '../commands/context.ts';
+import type { Answer } from '../commands/request.ts';
+import { scopeOf, selectSlots, type SelectedSlot, type SlotFilter } from '../commands/select.ts';
 
 const NOTHING_TO_DO: Answer = { state: 'done', outcomes: [], slots: [], deliveries: [], unreached: [] };
 

@@ -22,7 +22,7 @@ import { jsonAs } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { enrol, mintAccess, type Terms } from '../clusters/enrol.ts';
 import { checkRegistrable, storeRegistration } from '../clusters/registration.ts';
-import { CLUSTERS_AT_ONCE, withLease } from '../common/visit.ts';
+import { CLUSTERS_AT_ONCE, withLease } from '../commands/visit.ts';
 import {
   authenticate,
   checkApplicant,

@@ -12,7 +12,7 @@ import { namespaceSchema, objectNameSchema } from '../../model/names.ts';
 import { matcherOf } from '../../model/selector.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { CLUSTERS_AT_ONCE, visit } from '../common/visit.ts';
+import { CLUSTERS_AT_ONCE, visit } from '../commands/visit.ts';
 import { clusterSecretsIn, type ClusterSecret } from './audit-logins.ts';
 import { identitiesIn } from './trace-search.ts';
 

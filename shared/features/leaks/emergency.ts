@@ -18,9 +18,9 @@ import { matcherOf } from '../../model/selector.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import { isIrrevocable, isMinter } from '../../ports/source.ts';
-import { carryOut, work, type CommandContext } from '../common/context.ts';
-import type { Answer } from '../common/request.ts';
-import { clusterNamed, scopeOf } from '../common/select.ts';
+import { carryOut, work, type CommandContext } from '../commands/context.ts';
+import type { Answer } from '../commands/request.ts';
+import { clusterNamed, scopeOf } from '../commands/select.ts';
 
 const UNDER_WAY = 'it is still under way. See `tokenwheel status`.';
 

@@ -13,7 +13,7 @@ import { AWS_CLUSTER } from '../../model/names.ts';
 import type { Kinds } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { isMinter, type Identity } from '../../ports/source.ts';
-import { CLUSTERS_AT_ONCE, visit } from '../common/visit.ts';
+import { CLUSTERS_AT_ONCE, visit } from '../commands/visit.ts';
 
 // Finding out whose a value is. Only what it says of itself is used: the value goes nowhere.
 

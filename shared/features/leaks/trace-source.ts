@@ -10,9 +10,9 @@ import type { Fields } from '../../model/fields.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { canRevoke, isMinter, letsIn, SOURCE_CACHE, type Verdict } from '../../ports/source.ts';
-import { carryOut, type CommandContext } from '../common/context.ts';
-import { scopeOf } from '../common/select.ts';
-import { visit } from '../common/visit.ts';
+import { carryOut, type CommandContext } from '../commands/context.ts';
+import { scopeOf } from '../commands/select.ts';
+import { visit } from '../commands/visit.ts';
 import type { Traced } from './trace-result.ts';
 import { generationsOf, marksOf, type Match } from './trace-search.ts';
 

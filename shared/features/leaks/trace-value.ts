@@ -10,7 +10,7 @@ import type { HistoryEvent } from '../../model/history.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { isMinter } from '../../ports/source.ts';
-import type { CommandContext } from '../common/context.ts';
+import type { CommandContext } from '../commands/context.ts';
 import type { Answer, Traced } from './trace-result.ts';
 import { generationsOf, identitiesIn, type Match } from './trace-search.ts';
 import { askSource, revokeTraced, type Standing } from './trace-source.ts';

@@ -1,6 +1,6 @@
 import { refText, type KubeObject } from '../../model/kube.ts';
 import type { DeliveryStatus, Status } from '../../model/status.ts';
-import { clusterNamed } from '../common/select.ts';
+import { clusterNamed } from '../commands/select.ts';
 import { accountOf } from '../leaks/audit-logins.ts';
 import { copiesIn } from './copies.ts';
 import type { Step } from './step.ts';

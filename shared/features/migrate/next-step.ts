@@ -6,7 +6,7 @@ import { refText, type KubeObject } from '../../model/kube.ts';
 import { MARK } from '../../model/marks.ts';
 import { objectNameSchema } from '../../model/names.ts';
 import type { KeptLogin } from '../../ports/login-keeper.ts';
-import { checkValid } from '../common/valid.ts';
+import { checkValid } from '../commands/valid.ts';
 import { accountOf, shownServer } from '../leaks/audit-logins.ts';
 import { identitiesIn } from '../leaks/trace-search.ts';
 import { stepAfterRotation } from './after-rotation.ts';

@@ -10,8 +10,8 @@ import type { Status } from '../../model/status.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { LoginKeeper } from '../../ports/login-keeper.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { clusterNamed } from '../common/select.ts';
-import { CLUSTERS_AT_ONCE, visit } from '../common/visit.ts';
+import { clusterNamed } from '../commands/select.ts';
+import { CLUSTERS_AT_ONCE, visit } from '../commands/visit.ts';
 
 const PATIENCE = 30 * SECOND;
 

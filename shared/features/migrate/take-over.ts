@@ -1,8 +1,8 @@
 import { InputError, messageOf } from '../../model/errors.ts';
 import { refText, SECRET } from '../../model/kube.ts';
-import { addCluster } from '../clusters/register.ts';
-import type { CommandContext } from '../common/context.ts';
-import { visit } from '../common/visit.ts';
+import { addCluster } from '../clusters/add.ts';
+import type { CommandContext } from '../commands/context.ts';
+import { visit } from '../commands/visit.ts';
 import { note } from '../history/history.ts';
 import { needsAdministrator } from './before-rotation.ts';
 import type { StepOf } from './step.ts';

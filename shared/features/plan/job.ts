@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Job } from '../common/jobs.ts';
+import type { Job } from '../remote/jobs.ts';
 import { plan, type Plan } from './plan.ts';
 import { stepSchema, warningSchema } from './result.ts';
 

@@ -4,7 +4,7 @@ import { hostsOf } from '../../core/wanted/slots.ts';
 import { InputError, suggest } from '../../model/errors.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
 import type { FormatArn, IamStatement } from '../../ports/integration.ts';
-import type { CommandContext } from '../common/context.ts';
+import type { CommandContext } from '../commands/context.ts';
 import { planningStatements } from './planning.ts';
 import { readingStatements, type PolicyScope } from './reading.ts';
 import { trustsOf, type Pipelines } from './trust.ts';

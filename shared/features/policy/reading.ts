@@ -3,7 +3,7 @@ import { MARK } from '../../model/marks.ts';
 import { defaultMirrorName, nameSchema } from '../../model/names.ts';
 import type { Config } from '../../ports/config.ts';
 import type { FormatArn, IamStatement } from '../../ports/integration.ts';
-import { checkValid } from '../common/valid.ts';
+import { checkValid } from '../commands/valid.ts';
 
 /** A deployment, as far as a policy for it must know. Under the construct, an ARN may hold CDK tokens. */
 export interface PolicyScope {

@@ -1,7 +1,7 @@
 import { loggedReason } from '../../model/bugs.ts';
 import { NoWayIn } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import type { Job } from '../common/jobs.ts';
+import type { Job } from '../remote/jobs.ts';
 import { CLEAR_TRIALS, deleteTrial, loadTrials, updateTrial } from './store.ts';
 import { clearAway } from './throwaway.ts';
 

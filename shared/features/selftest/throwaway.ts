@@ -5,7 +5,7 @@ import type { DeliveryKind, Parcel } from '../../ports/delivery.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { canRevoke, type RevocableMinter, type SlotRef } from '../../ports/source.ts';
-import { visit } from '../common/visit.ts';
+import { visit } from '../commands/visit.ts';
 import type { Trial } from './store.ts';
 
 export type TrialPlace = NonNullable<Trial['place']>;

@@ -4,7 +4,7 @@ import { poll } from '../../lib/retry.ts';
 import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';
 import { reasonOf, Refused } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import type { Job } from '../common/jobs.ts';
+import type { Job } from '../remote/jobs.ts';
 import { checkSchema, prove, skipped, type Check } from './links.ts';
 import { createTrial, deleteTrial, loadTrial, updateTrial, type Trial } from './store.ts';
 import { clearAway, mirrorOf, type TrialPlace } from './throwaway.ts';

@@ -4,9 +4,9 @@ import { Unreachable } from '../../model/errors.ts';
 import { jsonOf } from '../../model/schema.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import type { Hosted } from '../../ports/services/host.ts';
-import type { CommandContext } from '../common/context.ts';
-import { callJob, type Job } from '../common/jobs.ts';
-import { pingJob } from '../common/remote.ts';
+import type { CommandContext } from '../commands/context.ts';
+import { callJob, type Job } from '../remote/jobs.ts';
+import { pingJob } from '../remote/remote.ts';
 import { checkSchema, prove, type Proof } from './links.ts';
 import { lastScheduledSweep } from './store.ts';
 

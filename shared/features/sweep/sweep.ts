@@ -6,10 +6,10 @@ import { submitRequests } from '../../core/store/requests.ts';
 import { partsOfLinkKey } from '../../core/wanted/links.ts';
 import type { Status } from '../../model/status.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { work, type CommandContext } from '../common/context.ts';
-import { perform } from '../common/jobs.ts';
+import { work, type CommandContext } from '../commands/context.ts';
 import { admitOffers } from '../join/admit.ts';
 import { sweepJoins } from '../join/tokens.ts';
+import { perform } from '../remote/jobs.ts';
 import { clearTrialsJob } from '../selftest/leftovers.ts';
 import { loadTrials } from '../selftest/store.ts';
 

@@ -6,7 +6,7 @@ import { Refusal } from '../../model/messages/route.ts';
 import { slotId } from '../../model/names.ts';
 import { HOOKS_PARTITION as partition } from '../../model/webhook.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { Ticket } from '../common/request.ts';
+import type { Ticket } from '../commands/request.ts';
 
 const MESSAGES_PER_MINUTE = 60;
 /** Secrets Manager keeps 100 versions of a day, and the default `minInterval` can use 96 of them. */

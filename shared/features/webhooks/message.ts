@@ -6,7 +6,7 @@ import { SECOND } from '../../model/duration.ts';
 import { HOOKS_PARTITION } from '../../model/webhook.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { RowKey } from '../../ports/services/table.ts';
-import { submitRequest, ticketSchema } from '../common/request.ts';
+import { submitRequest, ticketSchema } from '../commands/request.ts';
 
 /** How long one invocation is left to record a message's request before a repeat of the message takes over. */
 const RECORDING_TIME = 10 * SECOND;

@@ -6,7 +6,7 @@ import { Refusal, type RouteReply, type RouteRequest } from '../../model/message
 import { jsonOf, parseAs } from '../../model/schema.ts';
 import { hookActionSchema, type HookAction, type Webhook } from '../../model/webhook.ts';
 import type { SigningKeys, StoreDeps } from '../../ports/services/deps.ts';
-import { requestOutcome } from '../common/request.ts';
+import { requestOutcome } from '../commands/request.ts';
 import { spendAllowances } from './allowance.ts';
 import { loadMessage, recordMessage } from './message.ts';
 import { scopeOfMessage } from './scope.ts';

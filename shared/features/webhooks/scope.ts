@@ -8,7 +8,7 @@ import { matcherOf, type Selector } from '../../model/selector.ts';
 import { missingRight, type HookAction, type Webhook } from '../../model/webhook.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { isMinter } from '../../ports/source.ts';
-import type { Ticket } from '../common/request.ts';
+import type { Ticket } from '../commands/request.ts';
 
 /** A message's record lists them, and must fit a row. */
 const MAX_NAMED_SLOTS = 2000;

@@ -16,7 +16,7 @@ import { trace } from '../../../shared/features/leaks/trace.ts';
 import { needsAttention } from '../../../shared/features/monitor/attention.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
-import { uninstall } from '../../../shared/features/uninstall/leave.ts';
+import { uninstall } from '../../../shared/features/uninstall/uninstall.ts';
 import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
 import { ecrStatements } from '../../../shared/integrations/ecr/iam.ts';
 import { MINUTE } from '../../../shared/model/duration.ts';

@@ -4,7 +4,7 @@ import { loadInventory } from '../../../shared/core/members/inventory.ts';
 import { loadState } from '../../../shared/core/store/state.ts';
 import { neededPermissions } from '../../../shared/core/wanted/rights.ts';
 import { AUDIT_PERMISSIONS, rbac } from '../../../shared/features/check/rbac.ts';
-import { fixedPermissions } from '../../../shared/features/common/access-objects.ts';
+import { fixedPermissions } from '../../../shared/features/clusters/access-objects.ts';
 import { awsArguments, eksLoginOf } from '../../../shared/integrations/eks/command.ts';
 import { eksSigner } from '../../../shared/integrations/eks/connector.ts';
 import { decodeText } from '../../../shared/lib/text.ts';

@@ -1,6 +1,6 @@
 import { GetResourcePolicyCommand, GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { expect, test } from '@jest/globals';
-import { labelCluster } from '../../../shared/features/clusters/registered.ts';
+import { labelCluster } from '../../../shared/features/clusters/label.ts';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { loadInventory } from '../../../shared/core/members/inventory.ts';
 import { rbac } from '../../../shared/features/check/rbac.ts';
-import { addClusterAsIs } from '../../../shared/features/clusters/register.ts';
+import { addClusterAsIs } from '../../../shared/features/clusters/add.ts';
 import { offerToJoin } from '../../../shared/features/join/offer.ts';
 import { createJoinToken } from '../../../shared/features/join/tokens.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { check } from '../../../shared/features/check/check.ts';
-import { addCluster } from '../../../shared/features/clusters/register.ts';
+import { addCluster } from '../../../shared/features/clusters/add.ts';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { SECRET, SERVICE_ACCOUNT } from '../../../shared/model/kube.ts';

@@ -3,7 +3,7 @@ import { MemoryTable } from '../../../lab/memory/table.ts';
 import { checkConfig } from '../../../shared/config/load.ts';
 import { examineDelivery, inspectorFor } from '../../../shared/core/deliveries/examine.ts';
 import { loadState } from '../../../shared/core/store/state.ts';
-import { visit } from '../../../shared/features/common/visit.ts';
+import { visit } from '../../../shared/features/commands/visit.ts';
 import { resume, rollback } from '../../../shared/features/credentials/orders.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { CERTIFICATE } from '../../../shared/integrations/config-connector/resources.ts';

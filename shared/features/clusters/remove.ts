@@ -1,30 +1,24 @@
 import { recoverFormers } from '../../core/members/formers.ts';
 import { inventoryUnder } from '../../core/members/inventory-under.ts';
-import { CONFIGURATION, loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import {
   changeMembership,
   describeRegistered,
   listing,
-  refreshRegistered,
   registeredBy,
   withRegistrations,
 } from '../../core/members/membership.ts';
 import { changeRegistered } from '../../core/members/registrations.ts';
-import { deleteDocument } from '../../core/store/documents.ts';
 import { loadAllStates } from '../../core/store/state.ts';
 import { InputError } from '../../model/errors.ts';
 import { AWS_CLUSTER, clusterSecretName } from '../../model/names.ts';
-import { registeredCluster, requireNotConfigured } from '../clusters/registered.ts';
-import type { CommandContext } from '../common/context.ts';
-import { note } from '../history/history.ts';
-import { admitOffers } from '../join/admit.ts';
-import { deleteJoinToken, loadJoinTokens } from '../join/store.ts';
-import { clearTrialsJob } from '../selftest/leftovers.ts';
+import type { CommandContext } from '../commands/context.ts';
 import { depart, forget, wayTo, type DepartOptions, type Remains } from './depart.ts';
 import { describeRegistration } from './leave-access.ts';
 import { preview, withFormers, type LeaveStep, type States } from './leave-preview.ts';
+import { registeredCluster, requireNotConfigured } from './registered.ts';
 
-// `clusters remove` and `uninstall`: what they check, show and ask before clusters depart, and what they clear after.
+// What `clusters remove` checks, shows and asks before a cluster departs, and what it clears after.
 
 export interface LeaveOptions extends DepartOptions {
   /** Shown what would be done. Nothing has changed if it gives false. */
@@ -51,7 +45,7 @@ function requireNoDependents(inventory: Inventory, states: States, name: string)
   );
 }
 
-const UNCONFIRMED = { state: 'unconfirmed', unfinished: [], leftBehind: [] } satisfies Partial<Departure>;
+export const UNCONFIRMED = { state: 'unconfirmed', unfinished: [], leftBehind: [] } satisfies Partial<Departure>;
 
 /** Takes a registered cluster out of the fleet, with its slots, and the deliveries that it holds or fills. */
 export async function removeCluster(context: CommandContext, name: string, options: LeaveOptions): Promise<Departure> {
@@ -96,36 +90,5 @@ export async function removeCluster(context: CommandContext, name: string, optio
       ...membership,
       keeping: listing(membership.keeping, name, false),
     }));
-  return { state: done ? 'done' : 'unfinished', steps, ...outcome };
-}
-
-/** Takes every cluster out, and then the configuration. The table, with its history, stays. */
-export async function uninstall(context: CommandContext, options: LeaveOptions): Promise<Departure> {
-  const { deps } = context;
-  const [inventory, states] = await Promise.all([inventoryUnder(deps), loadAllStates(deps)]);
-  for (const name of inventory.membership.restoring ?? []) await describeRegistration(deps, name);
-  const steps = await preview(deps, inventory, states, new Set([...inventory.names, ...states.keys()]), options.keep);
-  if (!(await options.confirm(steps))) return { ...UNCONFIRMED, steps };
-
-  const reason = 'tokenwheel was uninstalled';
-  const keeping = options.keep ? [...new Set([...inventory.names, ...states.keys()])] : undefined;
-  await changeMembership(deps, (membership) => ({ ...membership, closing: true, keeping, restoring: undefined }));
-  for (const { id } of await loadJoinTokens(deps)) await deleteJoinToken(deps, id);
-  await admitOffers(deps);
-  await clearTrialsJob.run(context, null);
-  await refreshRegistered(deps);
-  const leaving = new Set([
-    AWS_CLUSTER,
-    ...(await loadInventory(deps)).clusters.keys(),
-    ...(await loadAllStates(deps)).keys(),
-  ]);
-  const outcome = await depart(context, leaving, options, reason);
-  const done = outcome.unfinished.length === 0;
-  if (done) {
-    await deleteDocument(deps, CONFIGURATION);
-    await changeMembership(deps, ({ registered }) => ({ registered, discovered: {} }));
-    await note(context, { action: 'uninstalled', reason: 'asked to' });
-  }
-  await forget(context, leaving, reason, options);
   return { state: done ? 'done' : 'unfinished', steps, ...outcome };
 }

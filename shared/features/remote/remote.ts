@@ -6,7 +6,7 @@ import { digest } from '../../lib/hash.ts';
 import { poll } from '../../lib/retry.ts';
 import { formatDuration } from '../../model/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import type { CommandContext } from './context.ts';
+import type { CommandContext } from '../commands/context.ts';
 import { callJob, patienceOf, type Job } from './jobs.ts';
 
 const POLL = 300;

@@ -15,8 +15,8 @@ import type { Cluster } from '../../model/cluster.ts';
 import { Pending, reasonOf } from '../../model/errors.ts';
 import { AWS_CLUSTER, clusterSecretName } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { work, type CommandContext } from '../common/context.ts';
-import { CLUSTERS_AT_ONCE, withLease } from '../common/visit.ts';
+import { work, type CommandContext } from '../commands/context.ts';
+import { CLUSTERS_AT_ONCE, withLease } from '../commands/visit.ts';
 import { describeRegistration, endAccess, enter, giveUpUnrecordedAccess, isUnregistered } from './leave-access.ts';
 import { deliveriesWith, slotsIn, withFormers, type States } from './leave-preview.ts';
 

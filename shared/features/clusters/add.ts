@@ -15,7 +15,7 @@ import { ACCESS_CREDENTIAL, type Labels } from '../../model/names.ts';
 import { accessRoleName } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { whoIs } from '../../ports/services/kube.ts';
-import type { CommandContext } from '../common/context.ts';
+import type { CommandContext } from '../commands/context.ts';
 import {
   dialBriefly,
   earlierCluster,

@@ -14,7 +14,7 @@ import { InputError, Unreachable } from '../../model/errors.ts';
 import { jobKey, jobNameOf, type JobType } from '../../model/messages/job.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
-import type { CommandContext } from './context.ts';
+import type { CommandContext } from '../commands/context.ts';
 
 export interface Job<Args = unknown, Result = unknown> extends JobType<Args, Result> {
   run(context: CommandContext, args: Args): Promise<Result>;

@@ -21,7 +21,7 @@ import { ACCESS_CREDENTIAL, clusterSecretName } from '../../model/names.ts';
 import { accessRoleName } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
-import type { CommandContext } from '../common/context.ts';
+import type { CommandContext } from '../commands/context.ts';
 import { note } from '../history/history.ts';
 
 // Ending tokenwheel's own access to a cluster that leaves, and seeing that it has ended.
