@@ -1,9 +1,11 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { Command } from 'commander';
 import { z } from 'zod';
 import type { Failure, Share, Tally } from './batch.ts';
+import type { History } from './history.ts';
 import { bundleSimulation, type Simulation } from './bundle.ts';
 import { describe, MINUTE } from './history.ts';
 
@@ -15,6 +17,7 @@ const options = z
     from: whole,
     threads: whole.min(1),
     seed: whole.optional(),
+    unmended: z.boolean().optional(),
   })
   .parse(
     new Command('npm run simulate --')
@@ -24,6 +27,7 @@ const options = z
       .option('--from <seed>', 'the first seed', '1')
       .option('--threads <threads>', 'how many to play at once', String(availableParallelism()))
       .option('--seed <seed>', 'play this one, and print every write')
+      .option('--unmended', 'play the histories that are known to break a promise, each with many timings')
       .parse()
       .opts(),
   );
@@ -79,4 +83,20 @@ async function playMany({ from, threads, minutes, count = minutes ? Infinity : 1
   process.exitCode = failures.length > 0 ? 1 : 0;
 }
 
-await (options.seed === undefined ? playMany(options) : replay(options.seed));
+async function playUnmended(timings: number): Promise<void> {
+  const histories: Record<string, History> = JSON.parse(
+    readFileSync(new URL('unmended.json', import.meta.url), 'utf8'),
+  );
+  for (const [name, history] of Object.entries(histories)) {
+    const broken: string[] = [];
+    for (let seed = history.seed; seed < history.seed + timings; seed++) {
+      const { violation } = await play({ ...history, seed });
+      if (violation) broken.push(violation.rule);
+    }
+    console.log([`${name}: ${broken.length} of ${timings} timings broke a promise`, ...new Set(broken)].join('\n  '));
+    if (broken.length > 0) process.exitCode = 1;
+  }
+}
+
+if (options.unmended) await playUnmended(options.count ?? 200);
+else await (options.seed === undefined ? playMany(options) : replay(options.seed));

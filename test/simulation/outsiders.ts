@@ -27,6 +27,7 @@ const EMPTIABLE = ['wildcard', 'registry'];
 /** Those who change the world behind tokenwheel's back. */
 export class Outsiders {
   /** Takes away what stands in tokenwheel's way, as its status would ask. */
+  private readonly imports: (() => void)[] = [];
   private readonly evictions: (() => void)[] = [];
   private readonly stage: Stage;
 
@@ -45,6 +46,11 @@ export class Outsiders {
 
   evictSquatters(): void {
     for (const evict of this.evictions.splice(0)) evict();
+  }
+
+  /** Only once the last configuration is in force: an `apply` that is repeated may drop the `import`. */
+  evictUnimported(): void {
+    for (const evict of this.imports.splice(0)) evict();
   }
 
   /** What `--keep` has let go of is in the way once its cluster is back. */
@@ -90,7 +96,7 @@ export class Outsiders {
         data: { theirs: btoa('theirs') },
       }).metadata;
       stage.watch.outsiderActed(id);
-      this.evictions.push(() => this.evictUnlessImported(store, { namespace, name, uid }, id));
+      this.imports.push(() => this.evictUnlessImported(store, { namespace, name, uid }, id));
     }
   }
 

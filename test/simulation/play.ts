@@ -120,6 +120,7 @@ async function recover(stage: Stage, people: People, { staysDown, epilogue, step
   await people.applyIfInDoubt();
   await people.administrators.finish();
   await people.applyIfInDoubt();
+  people.outsiders.evictUnimported();
   people.outsiders.evictKept();
   const paused = await converge(stage, staysDown);
   for (const { cluster, credential } of paused) people.act({ do: 'resume', cluster, credential, local: false });

@@ -135,7 +135,7 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
     // A paused slot cannot fill the Secret that is to replace this one.
     const successors = [...wishes.objects.values()].filter((object) => object.cluster === cluster);
     if (successors.some(({ slot }) => paused.has(slot.id))) continue;
-    if (!wishes.objects.has(id) && cluster !== down && members.includes(cluster) && writtenAt > tableLostAt)
+    if (!wishes.objects.has(id) && cluster !== down && members.includes(cluster))
       yield new Violation('5: an unwanted delivery was never removed', id);
   }
   const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
