@@ -40,6 +40,8 @@ export interface Inspection<Seen = unknown> {
   holds?: Stamp | undefined;
   /** Why they must be written again even if that publication is current: missing, edited, declared otherwise. */
   drift?: string | undefined;
+  /** The name of the cluster under which they were last written, if they say. One cluster may have two. */
+  writtenAs?: string | undefined;
   /** Shown in `status`, as `namespace/name`. */
   id?: string | undefined;
   memo?: Memo | undefined;
@@ -56,6 +58,13 @@ export interface Readiness {
   mistaken?: boolean | undefined;
   /** Milliseconds after which the wait counts as failing. Omitted: the usual limit. */
   limit?: number | undefined;
+}
+
+/** A delivery as its objects describe it. Those of an earlier release leave out the entry and `writtenAs`. */
+export interface Marked extends Pick<Inspection, 'holds' | 'writtenAs'> {
+  place: Place;
+  entry?: string | undefined;
+  from?: { cluster: string; credential: string } | undefined;
 }
 
 /** What a removal did. `absent` and `foreign`: nothing, since there was no object, or only someone else's. */
@@ -95,6 +104,8 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
     field: string;
     named(spec: Spec): readonly string[];
   };
+  /** All that bears our mark: in every namespace or, without the right to see that, in these. */
+  listMarked?(context: ClusterContext, namespaces: readonly string[]): Promise<Marked[]>;
   /** Makes the objects hold the content (undefined without `from`), and gives them as they now are. */
   write(
     context: ClusterContext,

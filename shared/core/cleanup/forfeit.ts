@@ -2,13 +2,12 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
 import { sourceRecord } from '../deliveries/examine.ts';
-import { tryStep } from '../pass/progress.ts';
+import { tryStep, isReady } from '../pass/progress.ts';
 import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
 import { targetsOf } from '../wanted/deliveries.ts';
 import type { WantedSlot } from '../wanted/slots.ts';
 import { allowedPartOf, hasLostCredential, teamOfSlot } from '../wanted/withdrawn.ts';
-import { isReady } from './holds.ts';
 
 // A value that a team may no longer have, and that is not ours to revoke: one that was lent to it, or that it read.
 

@@ -1,3 +1,4 @@
+import { isReady } from '../pass/progress.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { MINUTE } from '../../model/duration.ts';
 import { refText } from '../../model/kube.ts';
@@ -62,17 +63,6 @@ interface Newcomer {
 
 /** The passes that see one edit may be this far apart. */
 const ONE_EDIT = 10 * MINUTE;
-
-/** Whether a wanted slot or delivery has been served as it is now declared, with nothing left to wait for. */
-export function isReady(record: Progress | undefined, declared: string | undefined): boolean {
-  return (
-    record !== undefined &&
-    record.declared === declared &&
-    !record.failure &&
-    !record.waiting &&
-    record.newSince === undefined
-  );
-}
 
 /** Whether it was first declared with or after the edit that dropped `leftover`, and has never been ready. */
 function isNewBeside(record: Progress | undefined, leftover: Progress): boolean {

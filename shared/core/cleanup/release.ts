@@ -9,7 +9,7 @@ import { isMinter } from '../../ports/source.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
 import type { SlotRecord } from '../store/records.ts';
-import { loadAllStates } from '../store/state.ts';
+import { loadAllStates, type ReadonlyState } from '../store/state.ts';
 import { parseVersionId } from '../store/version.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
 import { mirrorClaims, namesMirror } from '../wanted/slots.ts';
@@ -22,8 +22,14 @@ export function requireTime(pass: PassScope): void {
   if (!pass.hasTime()) throw new Pending('waiting for its turn');
 }
 
+interface Alias {
+  name: string;
+  wanted: Wanted;
+  state: ReadonlyState;
+}
+
 /** What the fleet wants in this same cluster under its other names, as while it is being renamed. */
-export function wantedByAliases(pass: PassReader): Promise<Wanted[]> {
+export function aliasesOf(pass: PassReader): Promise<Alias[]> {
   const { deps, inventory, name, state } = pass;
   const [uid, distinct] = [state.record?.uid, state.record?.former?.distinct];
   return pass.context.once('aliases', async () => {
@@ -31,7 +37,11 @@ export function wantedByAliases(pass: PassReader): Promise<Wanted[]> {
     const aliases = [...(await loadAllStates(deps))].filter(
       ([other, { record }]) => other !== name && record?.uid === uid && !(distinct && other === pass.markedName),
     );
-    return aliases.map(([other, { found }]) => expand(deps, inventory, other, found.values()));
+    return aliases.map(([other, theirs]) => ({
+      name: other,
+      state: theirs,
+      wanted: expand(deps, inventory, other, theirs.found.values()),
+    }));
   });
 }
 
@@ -84,7 +94,9 @@ export async function releaseSupport(
             .flatMap((origin) => allowedPartOf(pass.deps.kinds, teamOfSlot(pass.settings, record), origin) ?? [])
             .map((source) => ({ name, source })),
     );
-  const wanted = [pass.wanted, ...(await wantedByAliases(pass))].flatMap(({ slots }) => [...slots.values()]);
+  const wanted = [pass.wanted, ...(await aliasesOf(pass)).map((alias) => alias.wanted)].flatMap(({ slots }) => [
+    ...slots.values(),
+  ]);
   const kept = [
     ...wanted.map(({ declaration }) => declaration),
     ...lingering,

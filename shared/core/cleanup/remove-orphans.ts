@@ -1,9 +1,8 @@
 import { digest } from '../../lib/hash.ts';
-import { tryStep, type Attempt } from '../pass/progress.ts';
+import { tryStep, type Attempt, isReady } from '../pass/progress.ts';
 import type { PassActor, PassWriter } from '../pass/roles.ts';
 import { listMarks } from '../slots/observe.ts';
 import type { SlotRecord } from '../store/records.ts';
-import { isReady } from './holds.ts';
 import { releaseSupport, removeMirror } from './release.ts';
 
 async function removeOrphansOf(pass: PassActor, credential: string, record: SlotRecord): Promise<SlotRecord> {

@@ -11,6 +11,7 @@ import type { SlotRecord } from '../store/records.ts';
 import { markForRevocation, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
 import { tearDownAccess } from './end-access.ts';
 import { ownMarks, requireMovedOn } from './former-pass.ts';
+import { awaitHeirsOf } from './hand-over.ts';
 import { releaseSupport, removeMirror } from './release.ts';
 
 // Slots that are not wanted. A record goes only once each of its values is refused, has expired, or is given up aloud.
@@ -164,6 +165,7 @@ async function clearReached(slot: Clearing): Promise<void> {
   if (isAccess && record.removal && !pass.inventory.clusters.has(pass.name)) return endAccess(slot, record.removal);
   // The identity that took its place may not even look at where it was minted.
   if (isAccess && slot.values.length === 0) return void (slot.record = { ...record, purge: undefined, condemned: [] });
+  await awaitHeirsOf(pass, credential, record);
   await revokeDue(slot);
   if (!record.removal || record.removal.keep) return;
   // After the revocation, since the mirror holds the values that are tried.

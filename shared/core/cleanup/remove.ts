@@ -13,7 +13,8 @@ import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
 import { answersFor, isHeadKey } from '../wanted/fan-out.ts';
 import { staysBehind } from '../wanted/withdrawn.ts';
 import { requireMovedOn } from './former-pass.ts';
-import { requireTime, wantedByAliases } from './release.ts';
+import { awaitHeir } from './hand-over.ts';
+import { aliasesOf, requireTime } from './release.ts';
 import { clearSlot, isToClear, takeRevocations } from './remove-slot.ts';
 
 const FATES: Readonly<Record<Fate, string>> = {
@@ -25,7 +26,7 @@ const FATES: Readonly<Record<Fate, string>> = {
 
 /** Gives what became of its objects. */
 async function removeObjects(
-  pass: PassReader,
+  pass: PassActor,
   key: string,
   record: DeliveryRecord,
   reachability: Reachability,
@@ -34,7 +35,8 @@ async function removeObjects(
   // A key with a "?" is one that never had a place of its own.
   if (key.includes('?')) return 'it had no object';
   await requireMovedOn(pass);
-  if ((await wantedByAliases(pass)).some(({ deliveries }) => deliveries.has(key)))
+  if (reachability === 'reached') await awaitHeir(pass, key, record);
+  if ((await aliasesOf(pass)).some(({ wanted }) => wanted.deliveries.has(key)))
     return `${id} stays, since another name for this cluster wants it`;
   if (reachability !== 'reached') {
     if (!isBeyondReach(pass, reachability) && whyAbandoned(pass, record) === undefined) throw outOfReach();

@@ -2,6 +2,7 @@ import type { Stamp } from '../../model/delivery.ts';
 import type { Inspection } from '../../ports/delivery.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
+import type { Owner } from './owner.ts';
 
 /** All that a decision about one delivery rests on. */
 export interface DeliveryView {
@@ -10,11 +11,13 @@ export interface DeliveryView {
   /** The record of the slot that fills it. */
   source: SlotRecord | undefined;
   inspection: Inspection;
+  /** Another name of this cluster that keeps up its objects. */
+  owner?: Owner | undefined;
 }
 
 export interface DeliveryStep {
   /** `settle` follows a write, and is all there is to do when the objects are as they should be. */
-  do: 'write' | 'settle' | 'wait' | 'fail';
+  do: 'write' | 'settle' | 'yield' | 'wait' | 'fail';
   reason: string;
 }
 
@@ -29,7 +32,13 @@ export function sameStamp(a: Stamp | undefined, b: Stamp | undefined): boolean {
   return a?.arn === b?.arn && a?.number === b?.number && a?.generation === b?.generation;
 }
 
+export function deliveredAs(owner: string): string {
+  return `this cluster is also in the fleet as ${owner}, and the object is kept up under that name until it is removed`;
+}
+
 const checks: Record<string, Check> = {
+  ownedElsewhere: ({ owner }) => owner && { do: 'yield', reason: deliveredAs(owner.name) },
+
   aheadOfRecord({ inspection: { holds }, source, record }, { now, settle }) {
     const current = source?.current;
     // Safeguard: a delivery never goes back.

@@ -9,6 +9,7 @@ import { loadSlot } from '../store/state.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { sourcesOnRecord } from '../wanted/sources.ts';
 import { decideDelivery, sameStamp, stampOf, type DeliveryStep, type DeliveryView } from './decide.ts';
+import { otherOwnerOf } from './owner.ts';
 
 // Looking at deliveries, for a pass and for `plan`. Nothing here writes.
 
@@ -39,7 +40,9 @@ export function sourceRecord(pass: PassReader, from: SlotKey | undefined): Promi
 export function isQuiet(pass: PassReader, { key, from, declared }: WantedDelivery): boolean {
   if (pass.resync || !from || from.cluster === pass.name || (pass.news?.includes(from.cluster) ?? true)) return false;
   const record = pass.state.deliveries.get(key);
-  return record?.declared === declared && (nextAttemptAt(record) ?? Infinity) > pass.now();
+  return (
+    record?.declared === declared && record.yieldsTo === undefined && (nextAttemptAt(record) ?? Infinity) > pass.now()
+  );
 }
 
 function isForfeited(source: SlotRecord | undefined): boolean {
@@ -49,7 +52,7 @@ function isForfeited(source: SlotRecord | undefined): boolean {
 export function isDue(pass: PassReader, { key, declared }: WantedDelivery, source: SlotRecord | undefined): boolean {
   const record = pass.state.deliveries.get(key);
   if (!record || record.declared !== declared || !sameStamp(record.tried, stampOf(source))) return true;
-  if (pass.agenda.asksResync || (isForfeited(source) && !record.failure)) return true;
+  if (record.yieldsTo !== undefined || pass.agenda.asksResync || (isForfeited(source) && !record.failure)) return true;
   if (isBackingOff(record, declared, pass.now())) return false;
   return pass.resync || record.failure !== undefined || (record.pendingAt ?? Infinity) <= pass.now();
 }
@@ -69,7 +72,7 @@ export async function examineDelivery(
     );
   const record = pass.state.deliveries.get(delivery.key);
   const inspection = await inspect(delivery);
-  const view = { delivery, source, inspection, record };
+  const view = { delivery, source, inspection, record, owner: await otherOwnerOf(pass, delivery, inspection) };
   return { ...view, step: decideDelivery(view, { now: pass.now(), settle: pass.settings.settle }) };
 }
 

@@ -90,7 +90,17 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
   if (step.do === 'fail') throw new Error(step.reason);
   if (step.do === 'wait') throw new Pending(step.reason);
   let { inspection } = job;
-  let record = recordOf(pass, delivery);
+  let record: DeliveryRecord = { ...recordOf(pass, delivery), yieldsTo: job.owner?.name };
+  if (job.owner) {
+    deliveries.set(
+      key,
+      (record = { ...record, id: inspection.id, memo: undefined, contains: undefined, links: undefined }),
+    );
+    // Until then, pods may still have a value that was written under this name.
+    if (!job.owner.ready)
+      throw new Pending(`waiting for it to be ready under ${job.owner.name}, this cluster's other name`);
+    return deliveries.set(key, await giveReceipt(pass, job, record));
+  }
   if (step.do === 'write') {
     const content = await contentOf(pass, source);
     // From its first write it may hold any generation, even if it is dropped from the configuration before it is ready.

@@ -1,9 +1,9 @@
+import { MINUTE, formatDuration, SECOND } from '../../model/duration.ts';
+import type { Progress } from '../store/records.ts';
 import { loggedReason } from '../../model/bugs.ts';
-import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';
 import { PassLost, Pending, reasonOf, Throttled } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR, type HistoryEvent } from '../../model/history.ts';
 import { SOURCE_CACHE } from '../../ports/source.ts';
-import type { Progress } from '../store/records.ts';
 import { backoff } from './backoff.ts';
 import type { PassActor } from './roles.ts';
 
@@ -109,4 +109,15 @@ export function progressAfter(
 export function newSinceAfter(before: Progress, ready: boolean, now: number): number | undefined {
   if (ready) return undefined;
   return before.newSince ?? (before.declared === undefined ? now : undefined);
+}
+
+/** Whether a wanted slot or delivery has been served as it is now declared, with nothing left to wait for. */
+export function isReady(record: Progress | undefined, declared: string | undefined): boolean {
+  return (
+    record !== undefined &&
+    record.declared === declared &&
+    !record.failure &&
+    !record.waiting &&
+    record.newSince === undefined
+  );
 }

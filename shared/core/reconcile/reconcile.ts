@@ -12,6 +12,7 @@ import { dropRegistration, proveKeyless, retireStoredAccess } from '../cleanup/g
 import { followName } from '../cleanup/move-name.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
 import { removeUnwanted } from '../cleanup/remove.ts';
+import { adoptStrayDeliveries } from '../cleanup/strays.ts';
 import { adoptStrayMirrors, markUnwanted } from '../cleanup/unwanted.ts';
 import { reconcileDeliveries, withdrawReceipts } from '../deliveries/reconcile-deliveries.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
@@ -98,6 +99,7 @@ async function serve(pass: Pass): Promise<void> {
   const answered = await look(pass);
   const unclaimed = await takeUp(pass, answered);
   if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
+  await adoptStrayDeliveries(pass);
   markUnwanted(pass);
   retireStoredAccess(pass);
   const barred = await enforceLimits(pass);
@@ -145,6 +147,8 @@ function recordFailure(pass: PassWriter, error: unknown, failures: number): void
 async function visit(pass: Pass, failures: number): Promise<boolean> {
   const { state } = pass;
   const before = state.record?.failure;
+  // `clusters add` leaves a record that has no cluster yet. With none at all, the table may be a new one.
+  if (!state.record && pass.cluster) state.update({ unsearched: true });
   state.update({ cluster: pass.cluster });
   await prepareFormer(pass);
   await applyPauses(pass);

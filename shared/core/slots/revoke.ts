@@ -1,12 +1,12 @@
 import pMap, { pMapSkip } from 'p-map';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { isLentTo } from '../../model/teams.ts';
+import { stateIn } from '../pass/other-states.ts';
 import { earliest, postpone, tryStep, WAIT_LIMIT } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { loadReceipts } from '../store/receipts.ts';
 import type { Receipt, Revocation, SlotKey } from '../store/records.ts';
 import { withoutGeneration, withRevocations } from '../store/slot-record.ts';
-import { loadState, type ReadonlyState } from '../store/state.ts';
 import { targetsOf } from '../wanted/deliveries.ts';
 import { decideRevocations, isMirrorStable, type Revocations } from './decide-revocations.ts';
 import { hasEnded } from './decide.ts';
@@ -18,12 +18,6 @@ const MAX_HOLDERS_SHOWN = 5;
 
 /** How long a team's delivery of someone else's credential may hold up a revocation: the time that a rollout is allowed. */
 export const TEAM_GRACE = WAIT_LIMIT;
-
-async function stateIn(pass: PassReader, cluster: string): Promise<ReadonlyState> {
-  return cluster === pass.name
-    ? pass.state
-    : pass.context.once(`state ${cluster}`, () => loadState(pass.deps, cluster));
-}
 
 /** A delivery is on record before it is written, so any other receipt is a late worker's, for one that has gone or moved on. */
 async function isOnRecord(pass: PassReader, slot: SlotKey, { cluster, delivery }: Receipt): Promise<boolean> {

@@ -1,6 +1,6 @@
 import { formatDuration, timestamp } from '../../model/duration.ts';
 import type { DeliveryStatus } from '../../model/status.ts';
-import { sameStamp, stampOf } from '../deliveries/decide.ts';
+import { deliveredAs, sameStamp, stampOf } from '../deliveries/decide.ts';
 import { WAIT_LIMIT } from '../pass/progress.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
@@ -74,6 +74,13 @@ function deliveryStanding(
       (delivery.head.listed ? { state: 'ready' } : unlisted)
     );
   }
+  if (record?.yieldsTo !== undefined)
+    return (
+      standingOf(cluster, delivery.declared, record, undefined, now) ?? {
+        state: 'paused',
+        reason: deliveredAs(record.yieldsTo),
+      }
+    );
   // How it fared with an earlier value says nothing of this one.
   const untried = !sameStamp(record?.tried, stampOf(source));
   const written = writtenValue(record, source);
@@ -143,7 +150,7 @@ export function deliveryStatusOf(
     id: record?.id ?? (place?.name ? `${place.namespace}/${place.name}` : undefined),
     credential: from?.credential,
     sourceCluster: from?.cluster,
-    generation: record?.holds?.generation,
+    generation: record?.yieldsTo === undefined ? record?.holds?.generation : undefined,
     expiresAt: time(held?.expiresAt),
     atRisk: atRisk || undefined,
     warning: delivery?.head ? delivery.head.doubt : delivery && certificateWarning(held?.known, now),

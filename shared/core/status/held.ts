@@ -32,7 +32,9 @@ export function writtenValue(
   source: SlotRecord | undefined,
 ): HeldValue | undefined {
   const generation = (record?.contains ?? record?.holds)?.generation;
-  return record && generation !== undefined ? heldValue(generation, record, source) : undefined;
+  return record && record.yieldsTo === undefined && generation !== undefined
+    ? heldValue(generation, record, source)
+    : undefined;
 }
 
 /** The unrevoked value that ends first. Until a rollout is done, pods still have the one before the written one. */

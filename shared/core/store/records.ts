@@ -154,6 +154,8 @@ export const deliveryRecordSchema = z.object({
   fannedBy: z.string().optional(),
   /** For such a one: the publication in force when it was last seen never to have held a value. */
   blankAt: z.string().optional(),
+  /** The other name of this cluster under which its objects are kept up. */
+  yieldsTo: z.string().optional(),
   /** Its place was last seen taken by someone else's object. */
   occupied: z.boolean().optional(),
   /** The objects that we have made to refer to it. One that is no longer named waits for the sweep. */
@@ -200,6 +202,8 @@ export const clusterRecordSchema = z.object({
   accessExpiresAt: z.number().optional(),
   /** A digest of the teams' limits, since when they stand, and whether all that exceeded them here has been taken away. */
   limits: z.object({ digest: z.string(), since: z.number(), enforced: z.boolean() }).optional(),
+  /** Its records are new, and it has not been searched for deliveries that they lack. */
+  unsearched: z.boolean().optional(),
   /** When it last answered again after failing. */
   backAt: z.number().optional(),
   /** Why its keyless way in has not taken over yet. */

@@ -39,6 +39,7 @@ async function planDelivery(
   const inspection = job?.inspection ?? (await inspect(wanted));
   const next = from && planned.get(slotId(from.cluster, from.credential));
   if (!job && !next) return [];
+  if (job?.step.do === 'yield') return [];
   if (job?.step.do === 'wait' || job?.step.do === 'fail') return [{ action: job.step.do, reason: job.step.reason }];
 
   const due = job?.step.do === 'write' ? job.step.reason : undefined;

@@ -12,6 +12,7 @@ import { KEY_ANNOTATION, letGo, lingering, survivorOf, wasKept } from '../object
 import { isOfSameTeam, refuseOthersPlace } from '../teams/secrets.ts';
 import { checkSecret } from './check.ts';
 import { lookAt, lookAtAll, type Seen } from './look.ts';
+import { markedSecrets } from './marked.ts';
 import { packMemo } from './memo.ts';
 import { accountsMemo, concernsAccounts, linkAccounts, unlinkAccounts } from './pull-accounts.ts';
 import { restartAll, restartsOf } from './restarts.ts';
@@ -73,6 +74,7 @@ function inspectionOf(context: ClusterContext, parcel: Parcel<SecretSpec>, seen:
   return {
     holds: (own ?? memoFor(parcel, live))?.holds,
     id: refText(parcel.place),
+    writtenAs: own?.entry?.cluster,
     memo:
       live && own
         ? {
@@ -191,6 +193,8 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
   },
 
   moveConsumers: readinessOf,
+
+  listMarked: markedSecrets,
 
   links: { resource: SERVICE_ACCOUNT, field: 'imagePullSecrets', named: ({ serviceAccounts = [] }) => serviceAccounts },
 

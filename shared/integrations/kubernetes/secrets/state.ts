@@ -31,6 +31,8 @@ const stateSchema = ownKeysSchema.extend({
   seal: z.string(),
   dataWo: writeOnlySchema,
   binaryDataWo: writeOnlySchema,
+  /** What it was written for, which is all that is left to go by if its record is lost. */
+  entry: z.object({ name: z.string(), cluster: z.string().optional(), keep: z.boolean() }).optional(),
   /** A seal of the declaration. */
   recipe: z.string(),
   /** Changes when workloads must restart. */
@@ -93,6 +95,10 @@ function declaredMetadata(deployment: Deployment, parcel: Parcel<SecretSpec>, ge
   };
 }
 
+function entryOf({ name, variables, place }: Parcel): SecretState['entry'] {
+  return { name, cluster: variables.cluster, keep: place.keep };
+}
+
 export function driftOf(deployment: Deployment, parcel: Parcel<SecretSpec>, secret: KubeObject): string | undefined {
   const { spec } = parcel;
   const [state, { type, immutable, data }] = [stateOf(secret), contentOf(secret)];
@@ -102,6 +108,7 @@ export function driftOf(deployment: Deployment, parcel: Parcel<SecretSpec>, secr
   if (immutable !== spec.immutable)
     return immutable ? 'it is immutable, so it must be replaced' : 'it is not immutable';
   if (state.recipe !== seal(parcel, recipeOf(parcel))) return 'its configuration changed';
+  if (state.entry && !isSameJson(state.entry, entryOf(parcel))) return 'its entry changed';
   const sealed = pickKeys(data, (key) => state.keys.includes(key));
   if (state.seal !== seal(parcel, sealed)) return 'its data was edited';
   if (spec.from !== undefined && !state.holds) return 'it has no value yet';
@@ -180,6 +187,7 @@ export function wantedContent(
   const annotations = { ...declared.annotations, ...slotMarks(variables, content) };
   const state: SecretState = {
     owner: deployment.owner,
+    entry: entryOf(parcel),
     holds: content?.stamp,
     imported: imported || undefined,
     keys: Object.keys(plain),

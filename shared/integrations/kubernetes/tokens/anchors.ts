@@ -25,7 +25,7 @@ export interface Account {
   name: string;
 }
 
-const ANCHOR_TYPE = 'tokenwheel.dev/anchor';
+export const ANCHOR_TYPE = 'tokenwheel.dev/anchor';
 const ANCHOR_PREFIX = 'tokenwheel-';
 /** The API server refuses to issue for less. */
 export const SHORTEST_TOKEN = 600 * SECOND;
