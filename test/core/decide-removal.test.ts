@@ -62,7 +62,7 @@ const RULES = [
 ];
 
 describe.each(RULES)('%s', (_sentence, seen, unconfirmed, confirmed) => {
-  const leftovers = deepFreeze(seen.map((leftover, index) => ({ ...leftover, name: String(index) })));
+  const leftovers = deepFreeze(seen.map((leftover, index) => ({ ...leftover, name: `${leftover.name}${index}` })));
 
   test.each([
     ['in a sweep', false, unconfirmed],

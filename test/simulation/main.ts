@@ -5,9 +5,8 @@ import { Worker } from 'node:worker_threads';
 import { Command } from 'commander';
 import { z } from 'zod';
 import type { Failure, Share, Tally } from './batch.ts';
-import type { History } from './history.ts';
 import { bundleSimulation, type Simulation } from './bundle.ts';
-import { describe, MINUTE } from './history.ts';
+import { describe, MINUTE, type History } from './history.ts';
 
 const whole = z.coerce.number().int().min(0);
 const options = z

@@ -230,12 +230,12 @@ describeLab('discovery', () => {
     await wheel.configure({
       settings: { allowedServers: [door.server], mayBeOffline: 'env' },
       discover: [entry('clusterApi')],
-      secrets: { test: secret('test'), prod: secret('prod') },
+      secrets: { test: secret('test'), prod: secret('prod'), any: { ...secret('any'), clusters: 'env' } },
     });
     const delivered = async () => (await edge.kube.list(SECRET, { namespace })).map(({ metadata }) => metadata.name);
     const context = withMovableClock(wheel.context);
     await run(context);
-    expect(await delivered()).toEqual(['test']);
+    expect(await delivered()).toEqual(['any', 'test']);
 
     await door.set('refuse');
     await capi('shop', door.kubeconfig, { env: 'prod' });
@@ -246,7 +246,7 @@ describeLab('discovery', () => {
     }
     await door.set('open');
     context.skip(2 * HOUR);
-    expect(statesOf((await sweep(context)).status.deliveries)).toEqual({ prod: 'ready' });
-    expect(await delivered()).toEqual(['prod']);
+    expect(statesOf((await sweep(context)).status.deliveries)).toEqual({ any: 'ready', prod: 'ready' });
+    expect(await delivered()).toEqual(['any', 'prod']);
   });
 });

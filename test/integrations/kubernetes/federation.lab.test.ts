@@ -144,7 +144,7 @@ describeLab('a token carried to another cluster', () => {
     expect(await hub.names()).toEqual(['any', 'argo', 'prod']);
     const { metadata } = await hub.get('argo');
     expect(metadata.labels).toEqual({ env: 'test', 'argocd.argoproj.io/secret-type': 'cluster' });
-    expect(metadata.annotations).toBeUndefined();
+    expect(Object.keys(metadata.annotations)).toEqual(['tokenwheel.dev/kept']);
   });
 });
 

@@ -7,23 +7,30 @@ const SMALL_HEAP = { env: { NODE_OPTIONS: '--max-old-space-size=256' } };
 const keys = (count, text) => Object.fromEntries(Array.from({ length: count }, (_, index) => [`k${index}`, text]));
 
 describeLab('what a template may become', () => {
-  test("a team's file that repeats a field 2,000 times in 60 keys fails only that entry, with 256 MB of heap", async () => {
+  test("a team's file that repeats a field 2,000 times is refused in 60 keys, and in 10 fails only that entry, with 256 MB of heap", async () => {
     const wheel = await deployment({ register: ['hub'] });
     const { namespace } = wheel;
-    const aliases = Array.from({ length: 59 }, (_, index) => `k${index}: *text`).join(', ');
-    wheel.file(
-      'web.yaml',
-      `credentials:
+    const aliases = (length) => Array.from({ length }, (_, index) => `k${index}: *text`).join(', ');
+    const write = (keys) =>
+      wheel.file(
+        'web.yaml',
+        `credentials:
   web-ci: {clusters: '*', serviceAccountToken: {namespace: ${namespace}, name: ci, create: true}}
 secrets:
   web-good: {from: web-ci, metadata: {namespace: ${namespace}, name: good}}
   web-huge:
     from: web-ci
     metadata: {namespace: ${namespace}, name: huge}
-    data: {first: &text '${'{{fields.kubeconfig}}'.repeat(2000)}', ${aliases}}`,
-    );
+    data: {first: &text '${'{{fields.kubeconfig}}'.repeat(2000)}', ${aliases(keys - 1)}}`,
+      );
     const teams = { web: { files: ['web.yaml'], clusters: '*', namespaces: [namespace] } };
     const main = wheel.file('main.yaml', JSON.stringify({ version: 1, teams }));
+    write(60);
+    expect(await wheel.cli(['apply', main], SMALL_HEAP)).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/512 KiB/),
+    });
+    write(10);
     expect(await wheel.cli(['apply', main], SMALL_HEAP)).toMatchObject({ code: 0 });
     const tooLarge = expect.stringMatching(/data\.first.* over 1 MiB/);
 
