@@ -1,6 +1,6 @@
 import { AWS_HOST, type Host } from '../model/cluster.ts';
 import { parcelVariables } from '../model/delivery.ts';
-import { InputError } from '../model/errors.ts';
+import { unlessInvalid } from '../model/errors.ts';
 import { secretNameSchema } from '../model/names.ts';
 import type { Problem } from '../model/schema.ts';
 import { teamOf } from '../model/teams.ts';
@@ -9,15 +9,7 @@ import type { Config } from '../ports/config.ts';
 import { deliveryKindOf, type Kinds } from '../ports/integration.ts';
 import { secretsRead } from './secrets-read.ts';
 
-/** A label may be missing now and there later, so a name that cannot be rendered yet fails only its own slot. */
-function rendered<T>(renderName: () => T): T | undefined {
-  try {
-    return renderName();
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
-}
+// A label may be missing now and there later, so a name that cannot be rendered yet fails only its own slot.
 
 function hostsOf(config: Config, credential: string, clusters: readonly Host[]): readonly Host[] {
   const declaration = config.credentials.get(credential);
@@ -38,7 +30,7 @@ function checkMirrors(config: Config, kinds: Kinds, clusters: readonly Host[]): 
       ];
     }
     for (const { name: cluster, labels } of hostsOf(config, credential, clusters)) {
-      const name = rendered(() => render(template, { credential, cluster, labels }));
+      const name = unlessInvalid(() => render(template, { credential, cluster, labels }));
       const holder = name === undefined ? undefined : taken.get(name);
       if (holder)
         return [
@@ -61,7 +53,7 @@ function checkPlaces(config: Config, kinds: Kinds, clusters: readonly Host[]): P
       for (const host of picks ? clusters.filter(picks) : source ? [source] : []) {
         if (limits?.clusters(host) === false) continue;
         const variables = parcelVariables(spec, host, source);
-        const place = rendered(() => deliveryKindOf(kinds, section).locate(name, spec, variables));
+        const place = unlessInvalid(() => deliveryKindOf(kinds, section).locate(name, spec, variables));
         if (!place) continue;
         const key = `${host.name} ${section} ${place.key}`;
         const holder = taken.get(key);

@@ -101,3 +101,13 @@ export function suggest(name: string, known: readonly string[]): string {
   }
   return `Use one of: ${known.slice(0, 20).join(', ')}${known.length > 20 ? ', ...' : ''}.`;
 }
+
+/** The result, or undefined if the user's input does not allow one. */
+export function unlessInvalid<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}

@@ -60,10 +60,10 @@ export interface Readiness {
   limit?: number | undefined;
 }
 
-/** A delivery as its objects describe it. Those of an earlier release leave out the entry and `writtenAs`. */
-export interface Marked extends Pick<Inspection, 'holds' | 'writtenAs'> {
+/** A delivery as its objects describe it. Whoever may write there can forge that. */
+export interface Marked extends Pick<Inspection, 'holds'> {
   place: Place;
-  entry?: string | undefined;
+  entry: string;
   from?: { cluster: string; credential: string } | undefined;
 }
 

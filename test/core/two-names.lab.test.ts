@@ -2,7 +2,6 @@ import { expect, test } from '@jest/globals';
 import { removeCluster } from '../../shared/features/clusters/remove.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
-import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { secretsIn } from '../support/deliveries.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 
@@ -57,28 +56,5 @@ describeLab('one cluster under two names', () => {
       { cluster: 'new', state: 'ready' },
       { cluster: 'new', state: 'ready' },
     ]);
-  });
-});
-
-describeLab('a delivered Secret that no record names', () => {
-  test('is found, is held while its entry looks mistyped, and goes as its onRemove said', async () => {
-    const wheel = await deployment({ register: ['hub'] });
-    const { namespace, clusters, deps, context } = wheel;
-    const hub = secretsIn(clusters.hub.kube, namespace);
-    const note = (name, more = {}) => ({ clusters: ['hub'], metadata: { namespace, name }, data: { a: 'b' }, ...more });
-    const declare = (secrets) => wheel.configure({ settings: { removeAfter: '0s' }, secrets });
-    await declare({ gone: note('gone'), kept: note('kept', { onRemove: 'keep' }), typo: note('typo') });
-    await wheel.run();
-    await declare({ typo: note('typo', { clusters: ['hbu'] }) });
-    for (const row of await deps.table.query('state')) await deps.table.delete(row);
-
-    expect((await wheel.run()).deliveries.map(({ name, state }) => `${name} ${state}`)).toEqual([
-      'gone removing',
-      'kept removing',
-      'typo removing',
-    ]);
-    expect(await sweep(context)).toMatchObject({ removed: [{}, {}], held: [{ name: 'typo' }] });
-    expect(await hub.names()).toEqual(['kept', 'typo']);
-    expect((await hub.get('kept')).metadata.labels?.['tokenwheel.dev/owner']).toBeUndefined();
   });
 });

@@ -1,11 +1,13 @@
 import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
+import { createServer } from 'node:http';
 import { leadsElsewhere } from '../../lab/servers/aws.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
 import { perform } from '../../shared/features/remote/jobs.ts';
 import { openRemote } from '../../shared/wire/remote.ts';
+import { listen } from '../support/fronts.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 
 const CLUSTERS = ['hub', 'edge', 'capped'];
@@ -36,9 +38,9 @@ describeLab("the handlers, through moto's FIFO queue", () => {
     return call;
   }
 
-  const printed = [];
+  // The functions log to standard output, where the results go.
   beforeAll(() => {
-    jest.spyOn(process.stdout, 'write').mockImplementation((line) => printed.push(String(line)) > 0);
+    jest.spyOn(process.stdout, 'write').mockReturnValue(true);
   });
   afterAll(() => {
     jest.restoreAllMocks();
@@ -116,5 +118,16 @@ describeLab("the handlers, through moto's FIFO queue", () => {
     expect(await invoke('changed', event(currentVersion))).toEqual({ woken: [] });
     expect(await invoke('changed', event('f'.repeat(32)))).toEqual({ woken: ['own'] });
     expect(new Set(await deliver())).toEqual(new Set(['own']));
+  });
+
+  test('the reconcile function is the one that asks ECR for a login with no role', async () => {
+    const asked = [];
+    const { port } = await listen(
+      createServer((request, reply) => (asked.push(request.headers['x-amz-target']), reply.writeHead(400).end('{}'))),
+    );
+    process.env.AWS_ENDPOINT_URL_ECR = `http://127.0.0.1:${port}`;
+    await wheel.configure({ credentials: { ecr: { ecrLogin: { region: 'eu-west-1' } } } });
+    await invoke('reconcile', { Records: [{ messageId: '1', body: JSON.stringify({ cluster: '@aws' }) }] });
+    expect(asked).toEqual([expect.stringMatching(/GetAuthorizationToken$/)]);
   });
 });

@@ -1,4 +1,3 @@
-import { isReady } from '../pass/progress.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { MINUTE } from '../../model/duration.ts';
 import { refText } from '../../model/kube.ts';
@@ -6,6 +5,7 @@ import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind, slotId } from '../../model/
 import { isLentTo, maySucceed, teamFor } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Inventory } from '../members/inventory.ts';
+import { isReady } from '../pass/progress.ts';
 import { mintedValues } from '../requests/owed.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
 import type { ReadonlyState } from '../store/state.ts';
@@ -22,6 +22,7 @@ import {
   teamOfSlot,
 } from '../wanted/withdrawn.ts';
 import { suspectRelabellings } from './relabelling.ts';
+import { STRAY } from './strays.ts';
 import { LEFT_UNDONE } from './unwanted.ts';
 
 // Make before break: why something that is no longer wanted stays past `removeAfter`. All pure.
@@ -100,6 +101,8 @@ export class Holds {
 
   ofDelivery(cluster: string, key: string, record: DeliveryRecord): Reprieve {
     const { inventory } = this;
+    // What its marks say of a team or a source is no withdrawal of anyone's.
+    if (record.selectedBy === STRAY && !this.hasLeft(cluster)) return { hold: this.onDelivery(cluster, key, record) };
     const relabelled = relabelledFor(inventory, cluster, record);
     const hasLeft = [cluster, record.from?.cluster].some((name) => this.hasLeft(name));
     const loss = { relabelled, hasLeft, beyondLimits: isDeliveryBeyondLimits(inventory, cluster, record) };

@@ -1,4 +1,6 @@
+import { z } from 'zod';
 import { refText } from '../../model/kube.ts';
+import { nameSchema, secretIdSchema } from '../../model/names.ts';
 import type { Marked } from '../../ports/delivery.ts';
 import { withdraw } from '../deliveries/acknowledge.ts';
 import { tryStep, type Attempt } from '../pass/progress.ts';
@@ -6,31 +8,43 @@ import type { PassWriter } from '../pass/roles.ts';
 import { placeFor } from '../wanted/deliveries.ts';
 import { knowsWhatIsWanted } from './unwanted.ts';
 
-async function adopt(
-  pass: PassWriter,
-  section: string,
-  { place: found, entry, from, holds, writtenAs }: Marked,
-): Promise<void> {
-  const { inventory, state, wanted } = pass;
-  const place = placeFor(found.team, found);
-  const key = `${section}/${place.key}`;
-  const isAnothers = writtenAs !== undefined && writtenAs !== pass.name && inventory.clusters.has(writtenAs);
-  if (isAnothers || wanted.deliveries.has(key) || state.deliveries.get(key)) return;
-  const likely = inventory.config.deliveries.find(
-    (declared) => declared.section === section && from && declared.spec.from === from.credential,
+/** The `selectedBy` of a record that was made from an object. An entry of its name then counts as edited, and is judged for a typo. */
+export const STRAY = '';
+
+/** Forged ones must not fill a cluster's records. */
+const MOST_STRAYS = 10_000;
+const wordSchema = z.string().regex(/^[\w./@-]{1,255}$/);
+const plausibleSchema = z.object({
+  entry: wordSchema,
+  place: z.object({ team: nameSchema.optional() }),
+  from: z.object({ cluster: wordSchema, credential: wordSchema }).optional(),
+  holds: z.object({ arn: secretIdSchema, generation: wordSchema }).optional(),
+});
+
+async function adopt(pass: PassWriter, section: string, found: readonly Marked[]): Promise<void> {
+  const { deliveries, record: cluster } = pass.state;
+  const room = MOST_STRAYS - deliveries.values().filter(({ selectedBy }) => selectedBy === STRAY).length;
+  const strays = found
+    .map((marked) => ({ ...marked, place: placeFor(marked.place.team, marked.place) }))
+    .map((marked) => [`${section}/${marked.place.key}`, marked] as const)
+    .filter(
+      ([key, marked]) =>
+        !pass.wanted.deliveries.has(key) && !deliveries.get(key) && plausibleSchema.safeParse(marked).success,
+    )
+    .slice(0, Math.max(room, 0));
+  // Only new records can have lost a Secret that is in use. Otherwise any tenant could hold up any revocation.
+  const inUse = cluster?.unsearched === true;
+  for (const [key, { entry: name, place, from, holds }] of strays)
+    deliveries.set(key, { section, name, place, id: refText(place), selectedBy: STRAY, ...(inUse && { from, holds }) });
+  await deliveries.commit(strays.map(([key]) => key));
+  await pass.each(inUse ? strays : [], ([key, { entry: name, place, from }]) =>
+    withdraw(pass, key, { section, name, place, from }),
   );
-  const name = entry ?? likely?.name ?? place.name;
-  // No selector has this digest, so an entry of that name counts as edited, and is judged for a typo.
-  const record = { section, name, place, id: refText(place), from, holds, selectedBy: '' };
-  state.deliveries.set(key, record);
-  await state.deliveries.commit([key]);
-  // It may hold any generation, so none is revoked under it.
-  await withdraw(pass, key, record);
 }
 
 /**
  * Gives a record to each delivered object that has none, as after a lost table or a write that landed late. It is then
- * unwanted like any other: it waits, counts, and holds up revocations. Trouble here waits for the next sweep.
+ * unwanted like any other: it waits, and counts. Trouble here waits for the next sweep.
  */
 export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
   const { inventory, name, state, wanted } = pass;
@@ -45,8 +59,7 @@ export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
   const attempt: Attempt = {};
   await tryStep(pass, attempt, async () => {
     for (const kind of pass.deps.kinds.deliveries)
-      for (const marked of (await kind.listMarked?.(pass.context, namespaces)) ?? [])
-        await adopt(pass, kind.section, marked);
+      await adopt(pass, kind.section, (await kind.listMarked?.(pass.context, namespaces)) ?? []);
   });
   if (attempt.failed)
     pass.deps.log.warn('could not look for deliveries that have no record', { cluster: name, reason: attempt.failed });

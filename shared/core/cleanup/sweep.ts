@@ -12,6 +12,7 @@ import { isHeadKey } from '../wanted/fan-out.ts';
 import { droppedLinks, linkKey } from '../wanted/links.ts';
 import { lostNamespaceTest } from '../wanted/namespaces.ts';
 import { Holds, type Reprieve } from './holds.ts';
+import { STRAY } from './strays.ts';
 import { knowsWhatIsWanted, SWEEP_ORDER } from './unwanted.ts';
 
 const LAST_SWEEP = { partition: 'sweep', key: 'last' };
@@ -24,6 +25,8 @@ export interface Leftover extends Reprieve {
   name: string;
   /** Undefined until a pass has seen that it is not wanted. */
   since: number | undefined;
+  /** It is known only by the marks on its object. */
+  stray?: boolean | undefined;
 }
 
 export interface RemovalDecision {
@@ -43,7 +46,7 @@ function leftoversOf(inventory: Inventory, holds: Holds, cluster: string, state:
     key: string,
     name: string,
     since: number | undefined,
-    reprieve?: Reprieve,
+    reprieve?: Reprieve & Pick<Leftover, 'stray'>,
   ): number => leftovers.push({ cluster, list, key, name, since, ...reprieve });
   for (const [key, record] of state.slots.entries()) {
     const { unwantedSince, removal, retired = [] } = record;
@@ -55,7 +58,10 @@ function leftoversOf(inventory: Inventory, holds: Holds, cluster: string, state:
   const wentWithNamespace = lostNamespaceTest(state.found.values());
   for (const [key, record] of state.deliveries.entries()) {
     if (!wanted.deliveries.has(key) && !record.removal && !isHeadKey(key) && !wentWithNamespace(record))
-      add('deliveries', key, record.name, record.unwantedSince, holds.ofDelivery(cluster, key, record));
+      add('deliveries', key, record.name, record.unwantedSince, {
+        ...holds.ofDelivery(cluster, key, record),
+        stray: record.selectedBy === STRAY,
+      });
     for (const link of droppedLinks(wanted.deliveries.get(key), record).filter(({ removal }) => !removal))
       add('links', linkKey(key, link.name), record.name, link.unwantedSince, holds.ofLink(cluster, key, record));
   }
@@ -88,8 +94,10 @@ export function decideRemoval(
     since !== undefined && now >= since + settings.removeAfter && hold?.until !== 'replaced';
   // Safeguard: adopted objects count against the brake.
   const counted = leftovers.filter(({ key }) => key !== ACCESS_CREDENTIAL);
-  // A team could otherwise keep a right that it has lost, by dropping many entries of its own.
-  const byTeams = counted.filter(({ name, withdrawn }) => !withdrawn && teamFor(settings, name)).length;
+  // A team could otherwise keep a right that it has lost, by dropping many entries of its own, or forging our marks.
+  const byTeams = counted.filter(
+    ({ name, withdrawn, stray }) => !withdrawn && (stray === true || teamFor(settings, name)),
+  ).length;
   // Safeguard: the brake holds a large removal.
   const isBraked = ({ withdrawn }: Leftover): boolean =>
     !confirmed && counted.length - (withdrawn ? byTeams : 0) > settings.maxRemovals;

@@ -9,7 +9,7 @@ import { expand } from '../../core/wanted/expand.ts';
 import type { WantedSlot } from '../../core/wanted/slots.ts';
 import { digest, isSameJson } from '../../lib/hash.ts';
 import { endpointOf, type Cluster, type Endpoint, type Login, type StoredLogin } from '../../model/cluster.ts';
-import { InputError, NotTried } from '../../model/errors.ts';
+import { InputError, NotTried, unlessInvalid } from '../../model/errors.ts';
 import { isAllowed } from '../../model/formats/url-pattern.ts';
 import { TOKEN_REVIEW } from '../../model/kube.ts';
 import type { Settings } from '../../model/settings.ts';
@@ -24,15 +24,6 @@ function notTried(what: string, address: string): NotTried {
   return new NotTried(
     `the current configuration does not ${what} ${address}. To try it from your own machine, add --allow-server ${address}.`,
   );
-}
-
-function attempted<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
 }
 
 /** Holds the plan of a file to the places that the current configuration sends each secret to. */
@@ -119,7 +110,7 @@ export class Guard {
     if (!cluster || !this.trusts(pass)) return [];
     return current.once(pass, () =>
       [...expand(deps, current, pass.name, pass.state.found.values()).slots.values()].flatMap(
-        ({ source, spec }) => attempted(() => source.sends?.(spec, cluster)) ?? [],
+        ({ source, spec }) => unlessInvalid(() => source.sends?.(spec, cluster)) ?? [],
       ),
     );
   }
@@ -164,7 +155,7 @@ export class Guard {
     const proxy = proxyOf(settings, cluster);
     // The file's labels could choose the port.
     const labelled = this.current.clusters.get(cluster.name) ?? { ...cluster, labels: {} };
-    if (proxy === undefined || proxy === attempted(() => proxyOf(this.current.config.settings, labelled))) return;
+    if (proxy === undefined || proxy === unlessInvalid(() => proxyOf(this.current.config.settings, labelled))) return;
     const { protocol, host } = new URL(proxy);
     if (!isAllowed(`${protocol}//${host}`, this.allowed))
       throw notTried(`reach ${cluster.name} through`, `${protocol}//${host}`);

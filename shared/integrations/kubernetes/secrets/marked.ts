@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { isRefused } from '../../../model/errors.ts';
-import { SECRET, type KubeObject } from '../../../model/kube.ts';
+import { refText, SECRET, type KubeObject } from '../../../model/kube.ts';
 import { MARK, ownerSelector } from '../../../model/marks.ts';
 import { teamMarkOn } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
@@ -22,17 +22,20 @@ async function ownSecretsAnywhere(context: ClusterContext, namespaces: readonly 
   });
 }
 
-/** The delivered Secrets of this deployment, by their own notes. */
+/** The Secrets that say that they were delivered just where they are. A replicator's copy, or a restore elsewhere, does not. */
 export async function markedSecrets(context: ClusterContext, namespaces: readonly string[]): Promise<Marked[]> {
   return (await ownSecretsAnywhere(context, namespaces)).flatMap((secret): Marked[] => {
     const state = stateOf(secret);
-    if (state?.owner !== context.deployment.owner) return [];
+    const { entry, holds, owner } = state ?? {};
+    if (
+      owner !== context.deployment.owner ||
+      entry?.cluster !== context.cluster.name ||
+      entry.id !== refText(secret.metadata)
+    )
+      return [];
     const { namespace = '', name, annotations = {} } = secret.metadata;
     const { [MARK.credential]: credential, [MARK.cluster]: cluster } = annotations;
-    const { entry, holds } = state;
-    // With no word of its `onRemove`, it is not deleted.
-    const place = { key: `${namespace}/${name}`, namespace, name, keep: entry?.keep ?? true, team: teamMarkOn(secret) };
-    const from = credential && cluster ? { credential, cluster } : undefined;
-    return [{ place, holds, from, entry: entry?.name, writtenAs: entry?.cluster }];
+    const place = { key: `${namespace}/${name}`, namespace, name, keep: entry.keep, team: teamMarkOn(secret) };
+    return [{ place, holds, from: credential && cluster ? { credential, cluster } : undefined, entry: entry.name }];
   });
 }

@@ -32,7 +32,7 @@ const stateSchema = ownKeysSchema.extend({
   dataWo: writeOnlySchema,
   binaryDataWo: writeOnlySchema,
   /** What it was written for, which is all that is left to go by if its record is lost. */
-  entry: z.object({ name: z.string(), cluster: z.string().optional(), keep: z.boolean() }).optional(),
+  entry: z.object({ name: z.string(), cluster: z.string().optional(), id: z.string(), keep: z.boolean() }).optional(),
   /** A seal of the declaration. */
   recipe: z.string(),
   /** Changes when workloads must restart. */
@@ -96,7 +96,7 @@ function declaredMetadata(deployment: Deployment, parcel: Parcel<SecretSpec>, ge
 }
 
 function entryOf({ name, variables, place }: Parcel): SecretState['entry'] {
-  return { name, cluster: variables.cluster, keep: place.keep };
+  return { name, cluster: variables.cluster, id: refText(place), keep: place.keep };
 }
 
 export function driftOf(deployment: Deployment, parcel: Parcel<SecretSpec>, secret: KubeObject): string | undefined {

@@ -1,0 +1,54 @@
+import { expect, test } from '@jest/globals';
+import { rotate } from '../../shared/features/credentials/orders.ts';
+import { sweep } from '../../shared/features/sweep/sweep.ts';
+import { secretsIn } from '../support/deliveries.ts';
+import { deployment, describeLab } from '../support/lab.ts';
+
+describeLab('a delivered Secret that no record names', () => {
+  test('is found, is held while its entry looks mistyped, and goes as its onRemove said', async () => {
+    const wheel = await deployment({ register: ['hub'] });
+    const { namespace, clusters, deps, context } = wheel;
+    const hub = secretsIn(clusters.hub.kube, namespace);
+    const note = (name, more = {}) => ({ clusters: ['hub'], metadata: { namespace, name }, data: { a: 'b' }, ...more });
+    const declare = (secrets) => wheel.configure({ settings: { removeAfter: '0s' }, secrets });
+    await declare({ gone: note('gone'), kept: note('kept', { onRemove: 'keep' }), typo: note('typo') });
+    await wheel.run();
+    await declare({ typo: note('typo', { clusters: ['hbu'] }) });
+    for (const row of await deps.table.query('state')) await deps.table.delete(row);
+
+    expect((await wheel.run()).deliveries.map(({ name, state }) => `${name} ${state}`)).toEqual([
+      'gone removing',
+      'kept removing',
+      'typo removing',
+    ]);
+    expect(await sweep(context)).toMatchObject({ removed: [{}, {}], held: [{ name: 'typo' }] });
+    expect(await hub.names()).toEqual(['kept', 'typo']);
+    expect((await hub.get('kept')).metadata.labels?.['tokenwheel.dev/owner']).toBeUndefined();
+  });
+
+  test("is no replicator's copy, and a forged one holds up no revocation", async () => {
+    const wheel = await deployment({ register: ['hub'] });
+    const { namespace, clusters, context } = wheel;
+    const hub = secretsIn(clusters.hub.kube, namespace);
+    await wheel.configure({
+      settings: { settle: '1ms' },
+      credentials: {
+        ci: { clusters: '*', serviceAccountToken: { namespace, name: 'ci', create: true }, overlap: '0s' },
+      },
+      secrets: { ci: { from: 'ci', metadata: { namespace, name: 'ci' } } },
+    });
+    await wheel.run();
+    const { labels, annotations } = (await hub.get('ci')).metadata;
+    await hub.create('copy', { a: 'b' }, { metadata: { labels, annotations } });
+    const forged = JSON.parse(JSON.stringify(annotations).replace(`${namespace}/ci`, `${namespace}/forged`));
+    await hub.create('forged', { a: 'b' }, { metadata: { labels, annotations: forged } });
+    expect((await sweep(context)).status.deliveries.map(({ id, state }) => [id, state])).toEqual([
+      [`${namespace}/ci`, 'ready'],
+      [`${namespace}/forged`, 'removing'],
+    ]);
+    const { generation } = await wheel.mirror('ci', 'hub');
+    await rotate(context, { credential: 'ci' });
+    await wheel.run();
+    expect(await hub.get(`tokenwheel-${generation}`)).toBeUndefined();
+  });
+});
