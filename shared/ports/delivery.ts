@@ -104,8 +104,12 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
     field: string;
     named(spec: Spec): readonly string[];
   };
-  /** All that bears our mark: in every namespace or, without the right to see that, in these. */
-  listMarked?(context: ClusterContext, namespaces: readonly string[]): Promise<Marked[]>;
+  /** How to find all that bears our mark. */
+  marked?: {
+    /** What it takes to look in every namespace. */
+    everywhere: Permission;
+    list(context: ClusterContext, namespaces: readonly string[] | undefined): Promise<Marked[]>;
+  };
   /** Makes the objects hold the content (undefined without `from`), and gives them as they now are. */
   write(
     context: ClusterContext,

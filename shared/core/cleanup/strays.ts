@@ -6,6 +6,7 @@ import { withdraw } from '../deliveries/acknowledge.ts';
 import { tryStep, type Attempt } from '../pass/progress.ts';
 import type { PassWriter } from '../pass/roles.ts';
 import { placeFor } from '../wanted/deliveries.ts';
+import { deniedAmong } from '../wanted/rights.ts';
 import { knowsWhatIsWanted } from './unwanted.ts';
 
 /** The `selectedBy` of a record that was made from an object. An entry of its name then counts as edited, and is judged for a typo. */
@@ -58,8 +59,12 @@ export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
   ];
   const attempt: Attempt = {};
   await tryStep(pass, attempt, async () => {
-    for (const kind of pass.deps.kinds.deliveries)
-      await adopt(pass, kind.section, (await kind.listMarked?.(pass.context, namespaces)) ?? []);
+    for (const { section, marked } of pass.deps.kinds.deliveries) {
+      if (!marked) continue;
+      // Asked first: under a minimal role, every sweep would otherwise leave a 403 in the cluster's audit log.
+      const confined = (await deniedAmong(pass.context, [marked.everywhere])).length > 0;
+      await adopt(pass, section, await marked.list(pass.context, confined ? namespaces : undefined));
+    }
   });
   if (attempt.failed)
     pass.deps.log.warn('could not look for deliveries that have no record', { cluster: name, reason: attempt.failed });

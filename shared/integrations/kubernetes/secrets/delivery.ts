@@ -194,7 +194,7 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
 
   moveConsumers: readinessOf,
 
-  listMarked: markedSecrets,
+  marked: { everywhere: permission(SECRET, ['list']), list: markedSecrets },
 
   links: { resource: SERVICE_ACCOUNT, field: 'imagePullSecrets', named: ({ serviceAccounts = [] }) => serviceAccounts },
 

@@ -1,5 +1,4 @@
 import pMap from 'p-map';
-import { isRefused } from '../../../model/errors.ts';
 import { refText, SECRET, type KubeObject } from '../../../model/kube.ts';
 import { MARK, ownerSelector } from '../../../model/marks.ts';
 import { teamMarkOn } from '../../../model/teams.ts';
@@ -9,22 +8,21 @@ import { ownSecrets } from '../objects/own-objects.ts';
 import { ANCHOR_TYPE } from '../tokens/anchors.ts';
 import { stateOf } from './state.ts';
 
-async function ownSecretsAnywhere(context: ClusterContext, namespaces: readonly string[]): Promise<KubeObject[]> {
-  const options = {
-    labelSelector: ownerSelector(context.deployment),
-    fieldSelector: `type!=${ANCHOR_TYPE}`,
-    bulk: true,
-  };
-  return context.kube.list(SECRET, options).catch(async (error: unknown) => {
-    if (!isRefused(error, 403)) throw error;
+async function ownSecretsIn(context: ClusterContext, namespaces: readonly string[] | undefined): Promise<KubeObject[]> {
+  if (namespaces) {
     const lists = await pMap(namespaces, (namespace) => ownSecrets(context, namespace), { concurrency: 16 });
     return lists.flatMap((secrets) => [...secrets.values()]);
-  });
+  }
+  const labelSelector = ownerSelector(context.deployment);
+  return context.kube.list(SECRET, { labelSelector, fieldSelector: `type!=${ANCHOR_TYPE}`, bulk: true });
 }
 
 /** The Secrets that say that they were delivered just where they are. A replicator's copy, or a restore elsewhere, does not. */
-export async function markedSecrets(context: ClusterContext, namespaces: readonly string[]): Promise<Marked[]> {
-  return (await ownSecretsAnywhere(context, namespaces)).flatMap((secret): Marked[] => {
+export async function markedSecrets(
+  context: ClusterContext,
+  namespaces: readonly string[] | undefined,
+): Promise<Marked[]> {
+  return (await ownSecretsIn(context, namespaces)).flatMap((secret): Marked[] => {
     const state = stateOf(secret);
     const { entry, holds, owner } = state ?? {};
     if (
