@@ -55,10 +55,12 @@ export async function readingsOf({ deps }) {
   return plain({ now: deps.clock.now(), status, values, events, joinTokens });
 }
 
-/** A cluster's objects by resource, less the roles that it is born with, which no deployment stored. */
+/** A cluster's objects by resource, less what no deployment stored: its built-in roles, and shelves only looked at. */
 function shelvesOf(objects) {
   const { clusterroles, ...rest } = Object.fromEntries(
-    [...objects['byResource']].map(([plural, shelf]) => [plural, Object.fromEntries(shelf)]),
+    [...objects['byResource']]
+      .filter(([, shelf]) => shelf.size > 0)
+      .map(([plural, shelf]) => [plural, Object.fromEntries(shelf)]),
   );
   const added = Object.entries(clusterroles).filter(([name]) => !BUILT_IN_ROLES.includes(name));
   return added.length > 0 ? { ...rest, clusterroles: Object.fromEntries(added) } : rest;

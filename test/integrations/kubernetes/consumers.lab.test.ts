@@ -44,7 +44,8 @@ describeLab('consumers of a mirror', () => {
   test("the reader knows a plain token's expiry, and says when a mirror is missing", async () => {
     const reading = (mirror: string) => mirrorReader({ aws: wheel.aws, mirror }).get();
     const value = await reading(`${wheel.name}/credentials/plain/hub`);
-    expect(value.expiresAt).toEqual(new Date((await wheel.mirror('plain')).expiresAt));
+    // The server works out a token's `exp` and its reply's expiry from two readings of the clock.
+    expect(Math.abs(value.expiresAt - Date.parse((await wheel.mirror('plain')).expiresAt))).toBeLessThanOrEqual(1000);
     expect(await wheel.accepts(value.text('value'), wheel.clusters.hub)).toBe(true);
     await expect(reading(`${wheel.name}/nothing`)).rejects.toThrow("holds no value of tokenwheel's");
     await expect(reading(`${wheel.name}/clusters/hub`)).rejects.toThrow("holds no value of tokenwheel's");
