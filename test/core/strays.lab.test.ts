@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
+import { confine } from '../support/confine.ts';
 import { secretsIn } from '../support/deliveries.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 
@@ -24,6 +25,22 @@ describeLab('a delivered Secret that no record names', () => {
     expect(await sweep(context)).toMatchObject({ removed: [{}, {}], held: [{ name: 'typo' }] });
     expect(await hub.names()).toEqual(['kept', 'typo']);
     expect((await hub.get('kept')).metadata.labels?.['tokenwheel.dev/owner']).toBeUndefined();
+  });
+
+  test('is found under a minimal role too, in the namespaces that are delivered to', async () => {
+    const wheel = await deployment({ register: ['hub'] });
+    const { namespace, clusters, deps, context } = wheel;
+    const note = (name) => ({ clusters: ['hub'], metadata: { namespace, name }, data: { a: 'b' } });
+    const declare = (secrets) => wheel.configure({ settings: { removeAfter: '0s' }, secrets });
+    await declare({ gone: note('gone'), stays: note('stays') });
+    await wheel.run();
+    await declare({ stays: note('stays') });
+    await confine(wheel, 'hub');
+    for (const row of await deps.table.query('state')) await deps.table.delete(row);
+
+    await wheel.run();
+    await sweep(context);
+    expect(await secretsIn(clusters.hub.kube, namespace).names()).toEqual(['stays']);
   });
 
   test("is no replicator's copy, and a forged one holds up no revocation", async () => {
