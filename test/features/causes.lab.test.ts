@@ -83,6 +83,18 @@ describeLab('the status gives the cause and the next step', () => {
     );
   });
 
+  test('of passes that have stopped, in one row beside the last known cause', async () => {
+    const { wheel } = await hubAndEdge('edge');
+    await run(later(wheel, 11 * MINUTE));
+    const snapshot = await loadSnapshot(later(wheel, 30 * HOUR).deps);
+    const lines = statusResult(snapshot).text.map((line) => line.replace(/  +/g, ' | '));
+    expect(lines.filter((line) => line.includes('no pass has'))).toEqual([
+      expect.stringMatching(/^passes \| - \| stopped \| - \| 2 clusters, 1 slot, 3 deliveries .*tokenwheel run/),
+    ]);
+    expect(lines).toContainEqual(expect.stringMatching(/^cluster edge .* last known: .*refused the connection/));
+    expect(lines.join() + metricsText(snapshot)).not.toContain('@aws');
+  });
+
   test('of a delivery that a quota, a webhook or a policy refuses, and of a webhook that is down', async () => {
     const wheel = await deployment({ register: ['edge'] });
     const { kube, kubectl } = wheel.clusters.edge;

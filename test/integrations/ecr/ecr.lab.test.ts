@@ -1,5 +1,6 @@
 import { afterAll, expect, test } from '@jest/globals';
 import { startEcr, startRegistry } from '../../../lab/integrations/ecr/stand-in.ts';
+import { awsCalls } from '../../../lab/servers/aws.ts';
 import { send } from '../../../shared/adapters/http/send.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
@@ -64,4 +65,25 @@ describeLab('an ECR login from a stand-in, and a real registry', () => {
       ]);
     },
   );
+});
+
+describeLab('an ECR login with no role', () => {
+  test('is not asked for by a local run or rotate, and reaches no namespace', async () => {
+    const wheel = await deployment({ register: ['hub'] });
+    const { namespace } = wheel;
+    await wheel.configure({
+      credentials: { ecr: { ecrLogin: { region: 'eu-west-1' } } },
+      secrets: { pull: { from: 'ecr', clusters: '*', metadata: { namespace, name: 'pull' }, format: 'dockerConfig' } },
+    });
+    const before = (await awsCalls(wheel.aws.endpoint, wheel.aws.credentials.accessKeyId)).length;
+    for (const command of [['run'], ['rotate', 'ecr']]) {
+      const { code, stdout, stderr } = await wheel.cli(command);
+      expect([code, stdout + stderr]).toEqual([1, expect.stringContaining('Set ecrLogin.roleArn')]);
+    }
+    const calls = (await awsCalls(wheel.aws.endpoint, wheel.aws.credentials.accessKeyId)).slice(before);
+    expect(calls).not.toEqual([]);
+    expect(calls.map(({ action }) => action)).not.toContain('GetAuthorizationToken');
+    await expect(wheel.mirror('ecr')).rejects.toThrow();
+    expect(await wheel.clusters.hub.kube.get(SECRET, { namespace, name: 'pull' })).toBeUndefined();
+  });
 });
