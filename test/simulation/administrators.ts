@@ -1,7 +1,10 @@
 import { LOGIN_LIFETIME } from '../../lab/integrations/ecr/memory.ts';
+import { loadStatus } from '../../shared/core/status/load.ts';
+import { addClusters } from '../../shared/features/clusters/add-many.ts';
 import { addCluster, addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { labelCluster } from '../../shared/features/clusters/label.ts';
 import { removeCluster } from '../../shared/features/clusters/remove.ts';
+import type { CommandContext } from '../../shared/features/commands/context.ts';
 import { join } from '../../shared/features/join/join.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
 import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
@@ -11,34 +14,30 @@ import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import type { Worker } from './call.ts';
 import { judgeAdded, judgeRemoved } from './checker/answers.ts';
 import { Violation } from './checker/facts.ts';
-import { nameOf, registeredNames, registrationOf } from './checker/roster.ts';
-import { MINUTE, type FleetAction, type Labels } from './history.ts';
+import { type Change, labelChanges } from './checker/fleet.ts';
+import { twinOf } from './checker/roster.ts';
+import { type FleetAction, HOUR, MINUTE } from './history.ts';
 import type { Outsiders } from './outsiders.ts';
 import { API } from './ports.ts';
 import type { Stage } from './stage.ts';
 
-type Change = Exclude<FleetAction, { do: 'label' }>;
-
 interface Attempt {
-  action: Change;
+  action: FleetAction;
   worker: Worker;
   finished: boolean;
-  /** It repeats an add that was frozen. */
-  thawed: boolean;
-  /** The command of another kind that came before, which stands again if this one is refused. */
-  displaced: Attempt | undefined;
-  /** The labels that the name had before anyone tried this. */
-  inherited: Labels;
 }
 
 const confirm = async (): Promise<boolean> => true;
 
-/** Those who add, label and remove clusters. They wait for one command on a name to end before they start another. */
+function hostFor(action: Extract<FleetAction, { do: 'add' | 'join' }>): string {
+  return action.do === 'add' && action.elsewhere ? `${action.cluster}-2` : twinOf(action.cluster);
+}
+
+/** Those who add, label and remove clusters. They do not wait for each other. */
 export class Administrators {
   uninstalled = false;
-  /** By name, the latest. */
+  /** By name, the latest that adds or removes it. An uninstall has the empty name. */
   private readonly attempts = new Map<string, Attempt>();
-  private readonly labelled = new Set<string>();
   private readonly stage: Stage;
   private readonly outsiders: Outsiders;
 
@@ -47,129 +46,147 @@ export class Administrators {
     this.outsiders = outsiders;
   }
 
-  get unfinished(): Change[] {
-    return [...this.attempts.values()].filter(({ finished }) => !finished).map(({ action }) => action);
+  private get unfinished(): Attempt[] {
+    return [...this.attempts.values()].filter(({ finished }) => !finished);
   }
 
   /** Whoever saw a command fail, or never return, runs it again. */
-  repeat(): void {
-    for (const action of this.unfinished) this.act(action);
+  repeat(attempts: readonly Attempt[] = this.unfinished): void {
+    for (const { action, worker } of attempts) if (worker.state !== 'running') this.act(action);
   }
 
-  /** With no fault left, a few tries are enough. */
-  async finish(): Promise<void> {
+  /** With no fault left, a few tries are enough. Even the careless see an uninstall through, since nothing else ends one. */
+  async finish(careless: boolean): Promise<void> {
     const { values } = this.stage.watch.facts;
+    const owed = (): Attempt[] => this.unfinished.filter(({ action }) => !careless || action.do === 'uninstall');
     // An uninstall cannot end while a login that nothing revokes may work.
-    if (this.unfinished.some((action) => action.do === 'uninstall') && values.some(({ irrevocable }) => irrevocable)) {
-      this.repeat();
+    if (owed().some(({ action }) => action.do === 'uninstall') && values.some(({ irrevocable }) => irrevocable)) {
+      this.repeat(owed());
       await this.stage.scheduler.runFor(LOGIN_LIFETIME + 10 * MINUTE);
     }
-    for (let tries = 0; tries < 6 && this.unfinished.length > 0; tries++) {
+    for (let tries = 0; tries < 6 && owed().length > 0; tries++) {
       // Reads may be stale for a while yet, and a dead worker's lease has to lapse.
       await this.stage.scheduler.runFor(2 * MINUTE);
-      this.repeat();
+      this.repeat(owed());
       await this.stage.scheduler.runFor(2 * MINUTE);
     }
-    const [stuck] = this.unfinished;
-    if (stuck) throw new Violation(`3: ${stuck.do} cannot be finished`, JSON.stringify(stuck));
+    const [stuck] = owed();
+    if (stuck) throw new Violation(`3: ${stuck.action.do} cannot be finished`, JSON.stringify(stuck.action));
   }
 
   act(action: FleetAction): void {
-    if (action.do === 'label') return this.label(action);
     const { stage } = this;
     const name = action.do === 'uninstall' ? '' : action.cluster;
-    const rivals = [...this.attempts].filter(([other]) => other === name || other === '' || name === '');
-    if (rivals.some(([, { worker }]) => worker.state === 'running') || (this.uninstalled && name !== '')) return;
-    const givingUp = this.unfinished.find((other) => other.do === 'remove' && other.how === 'abandon');
-    if (action.do === 'uninstall' && action.how !== 'abandon' && givingUp) return this.act(givingUp);
-    const superseded = name === '' ? [...this.attempts].filter(([other]) => other !== '') : [];
+    if (this.uninstalled && name !== '') return;
     if (name === '') this.attempts.clear();
-    const before = this.attempts.get(name);
-    if (before?.finished === false && 'formerOnly' in action && action.formerOnly && action !== before.action) return;
-    // An --abandon that was cut off may have deleted the login, and then only another can finish.
-    const abandoning = before?.finished === false && 'how' in before.action && before.action.how === 'abandon';
-    if (abandoning && action.do === 'remove' && action.how !== 'abandon') return this.act(before.action);
-    // An add that was frozen says to run it again, and may have left no other way to mend things.
-    const thawed =
-      before?.finished === false && before.action.do === 'add' && (before.thawed || before.worker.frozenFor > 0);
-    if (thawed && action !== before.action) return this.act(before.action);
-    const again = before?.finished === false && before.action.do === action.do && !('oversized' in action);
-    const inherited = again ? before.inherited : (registrationOf(stage, name)?.labels ?? {});
-    // What an unfinished command of another kind, or with other labels, has left is anyone's guess.
-    if (before?.finished === false && JSON.stringify(before.action) !== JSON.stringify(action)) this.labelled.add(name);
-    if (before?.finished === false && stage.watch.facts.tableLostAt > before.worker.startedAt) this.labelled.add(name);
-    const displaced = again || before?.action === action ? before.displaced : before;
     this.uninstalled ||= name === '';
-    stage.watch.facts.administered.add(name);
-
     const work = async (deps: EngineDeps, worker: Worker): Promise<void> => {
-      const finish = (): void => void (attempt.finished = true);
+      const change = this.announce(action, worker);
       try {
-        if (await this.carryOut(action, deps, worker, inherited)) finish();
+        const finished = await this.carryOut(action, deps, change);
+        attempt.finished = finished;
       } catch (error) {
+        if (!(error instanceof InputError)) throw error;
         // Nobody repeats what they were told is wrong.
-        if (error instanceof InputError) finish();
+        attempt.finished = true;
+        stage.watch.fleet.refused(change);
         // An uninstall that is refused after a lost table says to apply the configuration.
-        if (error instanceof InputError && name === '') this.uninstalled = false;
-        if (error instanceof InputError) for (const [other, earlier] of superseded) this.attempts.set(other, earlier);
-        if (error instanceof InputError && displaced) this.attempts.set(name, displaced);
+        if (name === '') this.uninstalled = false;
         throw error;
       }
     };
-    const attempt: Attempt = {
-      action,
-      inherited,
-      thawed,
-      displaced,
-      finished: false,
-      worker: stage.spawn(action.do, work),
-    };
-    this.attempts.set(name, attempt);
+    const attempt: Attempt = { action, finished: false, worker: stage.spawn(action.do, work) };
+    if (action.do !== 'label') this.attempts.set(name, attempt);
   }
 
-  private async carryOut(action: Change, deps: EngineDeps, worker: Worker, inherited: Labels): Promise<boolean> {
-    const { stage } = this;
-    const { facts } = stage.watch;
+  /** Tells the checker what the command is to do. */
+  private announce(action: FleetAction, worker: Worker): Change {
+    const { fleet } = this.stage.watch;
+    if (action.do === 'uninstall') return fleet.begin(undefined, { access: undefined }, true, worker);
+    if (action.do === 'label')
+      return fleet.begin(action.cluster, labelChanges(action.set, action.unset), false, worker);
+    if (action.do === 'remove')
+      return fleet.begin(action.cluster, action.formerOnly ? {} : { access: undefined }, !action.formerOnly, worker);
+    const access = action.do === 'add' && action.asIs ? 'asIs' : 'own';
+    return fleet.begin(
+      action.cluster,
+      { access, host: hostFor(action), ...labelChanges(action.labels) },
+      false,
+      worker,
+    );
+  }
+
+  /** True if it said that it was done. */
+  private async carryOut(action: FleetAction, deps: EngineDeps, change: Change): Promise<boolean> {
     const context = { deps, actor: 'someone' };
-    if (action.do === 'remove' || action.do === 'uninstall') {
-      const name = action.do === 'remove' ? action.cluster : undefined;
-      const options = { keep: action.how === 'keep', abandon: action.how === 'abandon', confirm };
-      const former = registeredNames(facts.ground).find((each) => each !== name && nameOf(each) === name);
-      const formerOnly = action.do === 'remove' && action.formerOnly;
-      if (formerOnly && !former) return true;
-      stage.watch.departing({ cluster: name, at: stage.now(), ...options, formerOnly });
-      const target = formerOnly ? former : name;
-      const { state, leftBehind } = await (target
-        ? removeCluster(context, target, options)
-        : uninstall(context, options));
-      // A removal cannot tell that its records were lost under it.
-      if (facts.tableLostAt >= worker.startedAt) return false;
-      // A lost table has no configuration left to delete.
-      if (state === 'done' && !target && facts.configuredAt === Infinity) stage.watch.unconfigured();
-      if (state === 'done' && !formerOnly) judgeRemoved(facts, name, !options.keep && leftBehind.length === 0, worker);
-      return state === 'done';
-    }
+    if (action.do === 'remove' || action.do === 'uninstall') return this.remove(action, context, change);
+    if (action.do !== 'label') return this.add(action, context, change);
+    await labelCluster(context, action.cluster, action.set, action.unset);
+    this.stage.watch.fleet.finished(change);
+    return true;
+  }
+
+  private async remove(
+    action: Extract<FleetAction, { do: 'remove' | 'uninstall' }>,
+    context: CommandContext,
+    change: Change,
+  ): Promise<boolean> {
+    const { watch } = this.stage;
+    const { facts } = watch;
+    const { name } = change;
+    const options = { keep: action.how === 'keep', abandon: action.how === 'abandon', confirm };
+    const formerOnly = action.do === 'remove' && action.formerOnly;
+    const target = formerOnly ? await this.formerOf(name) : name;
+    if (formerOnly && !target) return true;
+    watch.departing({ cluster: name, at: this.stage.now(), ...options, formerOnly });
+    const { state, leftBehind } = await (target
+      ? removeCluster(context, target, options)
+      : uninstall(context, options));
+    // A removal cannot tell that its records were lost under it.
+    if (state !== 'done' || facts.tableLostAt >= change.startedAt) return false;
+    // A lost table has no configuration left to delete.
+    if (!target && facts.configuredAt === Infinity) watch.unconfigured();
+    if (!formerOnly) judgeRemoved(watch, change, !options.keep && leftBehind.length === 0);
+    return true;
+  }
+
+  /** What `status` calls a cluster that this name has left. */
+  private async formerOf(name: string | undefined): Promise<string | undefined> {
+    const { owed } = await loadStatus(this.stage.storeDeps);
+    return owed.find(({ cluster, former }) => cluster === name && former)?.former;
+  }
+
+  private async add(
+    action: Extract<FleetAction, { do: 'add' | 'join' }>,
+    context: CommandContext,
+    change: Change,
+  ): Promise<boolean> {
+    const { watch } = this.stage;
     const { cluster: name, labels } = action;
-    const host = action.do === 'add' && action.elsewhere ? `${name}-2` : name;
+    const host = hostFor(action);
     const { server, adminToken: token } = this.outsiders.provide(host);
     const admin: Login = { endpoint: { server }, token };
     if (action.do === 'join') {
       const { token: joinToken } = await createJoinToken(context, { labels });
-      const order = { url: API, joinToken, name, labels: {}, admin };
-      const { replaced } = await join({ ...deps, say: () => undefined }, order);
-      if (replaced) judgeAdded(facts, name, host, undefined);
-      if (replaced) facts.enrolledAt.set(host, worker.startedAt);
+      const joiner = { ...context.deps, say: () => undefined };
+      // An offer is admitted by the functions, which may be long after its command has ended.
+      change.worker = { ...(change.worker as Worker), endedAt: change.startedAt + 2 * HOUR };
+      const { replaced } = await join(joiner, { url: API, joinToken, name, labels: {}, admin });
+      if (replaced) watch.facts.enrolledAt.set(host, change.startedAt);
+      if (replaced) judgeAdded(watch, change);
       return true;
     }
     if (action.oversized) admin.endpoint.caCert = 'x'.repeat(64 * 1024);
-    await (action.asIs ? addClusterAsIs : addCluster)(context, name, admin, labels);
-    if (!action.asIs) facts.enrolledAt.set(host, worker.startedAt);
-    judgeAdded(facts, name, host, this.labelled.has(name) ? undefined : { ...inherited, ...labels });
-    return true;
-  }
-
-  private label({ cluster, set, unset }: Extract<FleetAction, { do: 'label' }>): void {
-    this.labelled.add(cluster);
-    this.stage.spawn('label', (deps) => labelCluster({ deps, actor: 'someone' }, cluster, set, unset));
+    if (action.many) {
+      const [addition] = await addClusters(context, [{ name, login: async () => admin }], {
+        labels,
+        asIs: action.asIs,
+      });
+      // It says why, and exits with 1.
+      if (addition?.outcome === 'failed') return /To move the name|configured cluster/.test(addition.reason ?? '');
+    } else await (action.asIs ? addClusterAsIs : addCluster)(context, name, admin, labels);
+    if (!action.asIs) watch.facts.enrolledAt.set(host, change.startedAt);
+    judgeAdded(watch, change);
+    return watch.facts.tableLostAt < change.startedAt;
   }
 }

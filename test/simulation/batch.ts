@@ -28,15 +28,18 @@ export interface Tally {
   faults: number;
   beyond: number;
   failures: Failure[];
+  /** By excuse: how many histories needed it. */
+  excuses: Record<string, number>;
 }
 
 async function playShare({ first, stride, end, deadline }: Share): Promise<Tally> {
-  const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, beyond: 0, failures: [] };
+  const tally: Tally = { histories: 0, passes: 0, calls: 0, faults: 0, beyond: 0, failures: [], excuses: {} };
   for (let seed = first; seed < end && Date.now() < deadline; seed += stride) {
     const history = generate(seed);
-    const { violation, totals } = await play(history);
+    const { violation, totals, excuses } = await play(history);
     tally.histories++;
     for (const key of ['passes', 'calls', 'faults', 'beyond'] as const) tally[key] += totals[key];
+    for (const excuse of Object.keys(excuses)) tally.excuses[excuse] = (tally.excuses[excuse] ?? 0) + 1;
     if (!violation) continue;
     tally.failures.push({ ...violation, history });
     // At once, so that a long run need not be waited out.

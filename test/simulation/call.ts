@@ -7,6 +7,9 @@ export interface Worker {
   /** How far its clock is ahead. */
   skew: number;
   state: 'running' | 'crashed' | 'ended';
+  endedAt?: number;
+  /** It was killed, or a fault has made one of its calls fail. */
+  hindered?: boolean;
   /** All the time that it has spent frozen, and when it last thaws. */
   frozenFor: number;
   thawsAt: number;

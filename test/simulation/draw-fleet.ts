@@ -1,4 +1,4 @@
-import { MINUTE, REMOVE_AFTER, type Action, type Labels, type Member, type Trap } from './history.ts';
+import { type Action, isRegistered, type Labels, type Member, MINUTE, REMOVE_AFTER, type Trap } from './history.ts';
 import type { Random } from './random.ts';
 
 export type Move = readonly [weight: number, draw: () => Action[]];
@@ -11,7 +11,7 @@ export function drawLabels(random: Random): Labels {
 
 /** What administrators do to the fleet. `edge` comes, goes and moves, `shop` joins, and `hub` stays to the end. */
 export function fleetMoves(random: Random, clusters: readonly Member[]): Move[] {
-  const registered = clusters.filter(({ access }) => access === 'own' || access === 'asIs');
+  const registered = clusters.filter(isRegistered);
   const free = Number(!clusters.some((member) => member.name === 'edge' && !registered.includes(member)));
   const add = (elsewhere: boolean = false): Action => ({
     do: 'add',
@@ -19,18 +19,32 @@ export function fleetMoves(random: Random, clusters: readonly Member[]): Move[] 
     asIs: random.chance(0.25),
     labels: drawLabels(random),
     elsewhere,
+    many: random.maybe(0.2, true),
   });
   const how = (): 'keep' | 'abandon' | undefined => random.pick([undefined, undefined, 'keep', 'abandon']);
   const remove = (cluster: string = 'edge'): Action => ({ do: 'remove', cluster, how: how() });
   const killed = (action: Action, writes: number): Action[] => {
     const effect = random.pick(['crashBefore', 'crashAfter'] as const);
     const trap: Trap = { do: 'trap', on: 'write', by: action.do, skip: random.between(0, writes), effect };
-    return [trap, action, ...(random.chance(0.7) ? [{ do: 'repeat' } as const] : [])];
+    return [trap, action, ...(random.chance(0.5) ? [{ do: 'repeat' } as const] : [])];
   };
   const join = (): Action => ({ do: 'join', cluster: 'shop', labels: drawLabels(random) });
   const label = (): Action => {
     const set = drawLabels(random);
-    return { do: 'label', cluster: random.pick(registered).name, set, unset: set.env ? [] : ['env'] };
+    return { do: 'label', cluster: random.pick(registered)?.name ?? 'edge', set, unset: set.env ? [] : ['env'] };
+  };
+  const edit = (): Action => {
+    const labels = drawLabels(random);
+    return random.weighted<Action>([
+      [3, { do: 'retag', cluster: random.pick(clusters).name, set: labels, unset: labels.env ? [] : ['env'] }],
+      [3, { do: 'register', cluster: 'edge', labels, elsewhere: random.chance(0.4) }],
+      [1, { do: 'deregister', cluster: 'edge' }],
+    ]);
+  };
+  /** The second starts while the first is under way. */
+  const together = (): Action[] => {
+    const [first, second] = [0, 1].map(() => random.pick([add, () => add(true), remove, label])());
+    return [first, { ...second, after: random.between(1, random.pick([300, 3000])) }];
   };
   const afterMove = (): Action[] =>
     random.pick<Action[]>([
@@ -58,7 +72,10 @@ export function fleetMoves(random: Random, clusters: readonly Member[]): Move[] 
     [1 * free, () => [{ do: 'ail', kind: 'down', cluster: 'edge', lasts: 20 * MINUTE }, remove()]],
     [3, () => [join(), ...(random.chance(0.3) ? [random.pick([join(), remove('shop')])] : [])]],
     [1, () => killed(join(), 10)],
-    [5, () => [label()]],
+    [5, () => [label(), ...(random.chance(0.3) ? [{ do: 'emergency' } as const] : [])]],
+    [1, () => killed(label(), 8)],
+    [5 * free, together],
+    [6, () => [edit(), ...(random.chance(0.5) ? [edit()] : [])]],
     [registered.length === clusters.length ? 1 : 0, () => killed({ do: 'uninstall', how: how() }, 80)],
     [clusters.some(({ access }) => access === 'own') ? 4 : 0, () => [withhold()]],
   ];

@@ -1,11 +1,13 @@
 import { Throttled, Unreachable } from '../../shared/model/errors.ts';
 import type { Call, Worker } from './call.ts';
-import { MAX_LATENESS, SECOND, type Ailment, type Effect, type Trap, type Weather } from './history.ts';
+import { type Ailment, type Climate, type Effect, MAX_LATENESS, SECOND, type Trap, type Weather } from './history.ts';
 import type { Random } from './random.ts';
 import type { Scheduler } from './scheduler.ts';
 
 /** Makes a call take effect in the world. */
 export type Landing = <T>(call: Call, perform: () => Promise<T>) => Promise<T>;
+
+const AILMENTS = ['down', 'slow', 'readOnly', 'issuingDuds'] as const;
 
 /** Stands between the product and the world: it decides when each call lands, if it does, and what its caller hears. */
 export class Faults {
@@ -20,9 +22,12 @@ export class Faults {
   private readonly land: Landing;
   private readonly note: ((text: string) => void) | undefined;
 
-  constructor(scheduler: Scheduler, random: Random, land: Landing, note?: (text: string) => void) {
+  private readonly climate: Climate;
+
+  constructor(scheduler: Scheduler, random: Random, climate: Climate, land: Landing, note?: (text: string) => void) {
     this.scheduler = scheduler;
     this.random = random;
+    this.climate = climate;
     this.land = land;
     this.note = note;
   }
@@ -73,19 +78,21 @@ export class Faults {
       const deliver = (effect?: Effect, lasts = 0): void => {
         const outcome = this.land(call, perform);
         const reply = (): unknown => this.inside(worker, () => outcome.then(resolve, reject));
-        if (effect === 'crashAfter') worker.state = 'crashed';
+        if (effect === 'crashAfter') this.kill(worker);
         if (effect === 'stallAfter') this.freeze(worker, lasts);
         if (effect === 'lostReply') reject(new Unreachable('no reply came'));
         outcome.then(reply, reply);
       };
       const arrive = (): unknown => {
+        if (cluster !== undefined && AILMENTS.some((kind) => this.has(kind, cluster))) worker.hindered = true;
         if (cluster !== undefined && this.has('down', cluster)) return reject(new Unreachable(`${cluster} is down`));
         const { effect, lasts = 0 } = this.faultFor(call) ?? {};
         if (effect) this.sprung++;
+        if (effect && !effect.startsWith('stall')) worker.hindered = true;
         if (effect) this.note?.(`${worker.name}: ${effect} at ${call.name}`);
         switch (effect) {
           case 'crashBefore':
-            return (worker.state = 'crashed');
+            return this.kill(worker);
           case 'throttle':
             return reject(new Throttled('slow down'));
           case 'lostRequest':
@@ -106,6 +113,11 @@ export class Faults {
     });
   }
 
+  private kill(worker: Worker): void {
+    worker.state = 'crashed';
+    worker.endedAt = this.scheduler.now();
+  }
+
   private freeze(worker: Worker, lasts: number): void {
     worker.frozenFor += lasts;
     worker.thawsAt = this.scheduler.now() + lasts;
@@ -123,8 +135,8 @@ export class Faults {
       this.traps = this.traps.filter((armed) => armed !== trap);
       return trap;
     }
-    if (this.has('throttling') && this.random.chance(0.12)) return { effect: 'throttle' };
-    if (!this.has('flakyNetwork') || !this.random.chance(0.06)) return undefined;
+    if (this.has('throttling') && this.random.chance(this.climate.throttled)) return { effect: 'throttle' };
+    if (!this.has('flakyNetwork') || !this.random.chance(this.climate.flaky)) return undefined;
     return { effect: this.random.pick(['lostRequest', 'lostReply', 'lateLanding'] as const) };
   }
 }

@@ -2,17 +2,18 @@ import { AWS } from './checker/wishes.ts';
 import { drawCredential } from './draw-credential.ts';
 import { drawLabels, fleetMoves, type Move } from './draw-fleet.ts';
 import {
-  edited,
-  HOUR,
-  MINUTE,
-  REMOVE_AFTER,
-  SECOND,
   type Action,
   type Delivery,
   type Document,
+  edited,
   type Effect,
+  FINDERS,
   type History,
+  HOUR,
   type Member,
+  MINUTE,
+  REMOVE_AFTER,
+  SECOND,
   type Selector,
   type SlotName,
   type Step,
@@ -22,7 +23,6 @@ import { Random } from './random.ts';
 import { ADOPTED, WORKLOAD, type Adopted } from './scenery.ts';
 import { varied } from './vary.ts';
 
-const FINDERS = ['clusterApi', 'fleet', 'argoCd', 'eks'] as const;
 const GAPS = [
   [3, 300],
   [2, 5 * SECOND],
@@ -70,7 +70,7 @@ class Author {
 
   constructor(random: Random) {
     this.random = random;
-    this.administered = random.chance(0.35);
+    this.administered = random.chance(0.5);
     this.clusters = ['hub', 'edge', 'far']
       .slice(
         0,
@@ -120,12 +120,19 @@ class Author {
       ...action,
       after: 0,
     }));
+    if (this.administered && random.chance(0.5))
+      steps.push({ do: 'weather', kind: 'staleReads', lasts: random.between(5, 90) * MINUTE, after: SECOND });
     for (let more = moves.length > 0 ? random.between(2, 9) : 0; more > 0; more--) {
       const actions = [...(random.chance(0.45) ? [this.trap()] : []), ...random.weighted(moves)()];
       steps.push(
         ...actions.map((action, index) => ({
           ...action,
-          after: index > 0 && actions[index - 1]?.do === 'trap' ? 0 : random.between(1, random.weighted(GAPS)),
+          after:
+            'after' in action
+              ? action.after
+              : index > 0 && actions[index - 1]?.do === 'trap'
+                ? 0
+                : random.between(1, random.weighted(GAPS)),
         })),
       );
     }
@@ -139,6 +146,14 @@ class Author {
       document,
       steps: JSON.stringify([document, steps]).includes('"tls"') ? steps.map(withoutKeep) : steps,
       staysDown,
+      careless: this.administered && random.chance(0.5) ? true : undefined,
+      climate: {
+        settle: random.pick([3, 4, 5, 5]) * MINUTE,
+        resync: random.pick([15, 30, 30, 45]) * MINUTE,
+        stale: random.pick([0.2, 0.6, 0.9]),
+        throttled: random.pick([0.03, 0.12, 0.25]),
+        flaky: random.pick([0.02, 0.06, 0.12]),
+      },
       epilogue: random.pick([undefined, 'idle', 'loseTable']),
     };
   }
@@ -147,8 +162,8 @@ class Author {
     const { random, administered } = this;
     if (name !== 'hub' && random.chance(administered ? 0.1 : 0.4)) return { name, access: random.pick(FINDERS) };
     const labels = drawLabels(random);
-    if (!random.chance(administered ? 0.6 : 0.2)) return { name, access: 'asIs', labels };
-    return { name, access: 'own', labels, released: random.maybe(0.3, true) };
+    if (random.chance(0.12)) return { name, access: random.pick(['configured', 'keyless'] as const), labels };
+    return { name, access: random.chance(administered ? 0.6 : 0.2) ? 'own' : 'asIs', labels };
   }
 
   private moves(): Move[] {

@@ -1,4 +1,4 @@
-import { GARAGE, MAP_ENTRY, type Adopted } from './scenery.ts';
+import { type Adopted, CREW_LIMITS, GARAGE, KUBECONFIGS, MAP_ENTRY } from './scenery.ts';
 import { asTyped } from './typos.ts';
 
 // A history is plain data: all that is needed to play it again, and what shrinking cuts down.
@@ -7,13 +7,31 @@ export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 
-export const RESYNC = 30 * MINUTE;
-export const SETTLE = 5 * MINUTE;
 export const REMOVE_AFTER = 20 * MINUTE;
-// The design assumes that these add up to no more than `settle`: two clocks apart, a late write, a stale read.
 export const MAX_SKEW = 30 * SECOND;
 export const MAX_LATENESS = MINUTE;
-export const MAX_STALENESS = 3 * MINUTE;
+
+/** What a history's deployment is set to, and how often each lasting fault strikes a call. */
+export interface Climate {
+  settle: number;
+  resync: number;
+  stale: number;
+  throttled: number;
+  flaky: number;
+}
+
+export const USUAL_CLIMATE: Climate = {
+  settle: 5 * MINUTE,
+  resync: 30 * MINUTE,
+  stale: 0.6,
+  throttled: 0.12,
+  flaky: 0.06,
+};
+
+/** The design assumes that two clocks apart, a late write and a stale read add up to no more than `settle`. */
+export function stalenessOf({ settle }: Climate): number {
+  return settle - 2 * MAX_SKEW - MAX_LATENESS;
+}
 
 export type Selector = '*' | `env=${string}` | string[];
 export type Labels = Readonly<Record<string, string>>;
@@ -70,6 +88,8 @@ export interface Document {
   secrets: Record<string, Delivery>;
   /** Where the credential `tls` becomes a certificate, if it is declared. */
   certificateIn?: string | undefined;
+  /** The clusters of the team `crew`, whose entries are those named after it. */
+  crew?: Selector | undefined;
   /** The rest says what was meant. */
   typo?: Typo | undefined;
 }
@@ -123,17 +143,34 @@ export type SlotTampering =
 export type ObjectTampering = 'deleteObject' | 'editObject' | 'squatObject';
 
 export type FleetAction =
-  /** `elsewhere`: the name goes to its second twin. `oversized`: the context is too large to store. */
-  | { do: 'add'; cluster: string; asIs: boolean; labels: Labels; elsewhere?: boolean; oversized?: boolean }
+  /** `elsewhere`: the name goes to its second twin. `oversized`: the context is too large to store. `many`: by `--all-contexts`. */
+  | {
+      do: 'add';
+      cluster: string;
+      asIs: boolean;
+      labels: Labels;
+      elsewhere?: boolean;
+      oversized?: boolean;
+      many?: boolean;
+    }
   | { do: 'join'; cluster: string; labels: Labels }
   | { do: 'label'; cluster: string; set: Labels; unset: string[] }
   /** `formerOnly`: just the cluster that the name has moved away from. */
   | { do: 'remove'; cluster: string; how?: 'keep' | 'abandon'; formerOnly?: boolean }
   | { do: 'uninstall'; how?: 'keep' | 'abandon' };
 
+/** Another tool edits a kubeconfig secret. `register` also points one that exists at a twin. */
+export type RegistrationEdit =
+  | { do: 'register'; cluster: string; labels: Labels; elsewhere?: boolean }
+  | { do: 'retag'; cluster: string; set: Labels; unset: string[] }
+  | { do: 'deregister'; cluster: string };
+
 export type Action =
   | Trap
   | FleetAction
+  | RegistrationEdit
+  /** The team is given other clusters. */
+  | { do: 'limit'; clusters: Selector }
   /** `repeat`: each change to the fleet that has not been seen to end is tried again. */
   | { do: 'apply' | 'loseTable' | 'resync' | 'run' | 'emergency' | 'repeat' }
   /** The same configuration is applied with this typo, or with none. */
@@ -162,14 +199,23 @@ export type Action =
 /** `after`: the time since the step before. */
 export type Step = Action & { after: number };
 
+export const FINDERS = ['clusterApi', 'fleet', 'argoCd', 'eks'] as const;
+
 export interface Member {
   name: string;
-  /** Registered with someone's identity or with tokenwheel's own, or else discovered. */
-  access: 'asIs' | 'own' | 'clusterApi' | 'fleet' | 'argoCd' | 'eks';
+  /** Registered with someone's identity or with tokenwheel's own; in the configuration; or else discovered. */
+  access: 'asIs' | 'own' | 'configured' | 'keyless' | (typeof FINDERS)[number];
   labels?: Labels | undefined;
-  /** Its own access has the ClusterRole of the released version. */
-  released?: boolean | undefined;
+
   leaving?: boolean | undefined;
+}
+
+export function isRegistered({ access }: Member): boolean {
+  return access === 'own' || access === 'asIs';
+}
+
+export function isDiscovered({ access }: Member): boolean {
+  return FINDERS.some((kind) => kind === access);
 }
 
 /** What finders can find. */
@@ -188,6 +234,9 @@ export interface History extends Census {
   seed: number;
   document: Document;
   steps: Step[];
+  climate?: Climate | undefined;
+  /** Nobody repeats a change to the fleet that failed, unless a step says so. */
+  careless?: boolean | undefined;
   /** A cluster that never comes back, which must not keep the others from converging. */
   staysDown?: string | undefined;
   /** What is tried once all has converged. */
@@ -209,21 +258,27 @@ export function edited(document: Document, edit: Extract<Action, { do: 'edit' }>
 }
 
 /** As `apply` takes it. */
-export function configurationOf(document: Document, { clusters, adopted, spent }: Census): object {
-  const { maxRemovals, certificateIn, ...sections } = asTyped(document);
+export function configurationOf(
+  document: Document,
+  { clusters, adopted, spent, climate = USUAL_CLIMATE }: History,
+): object {
+  const { maxRemovals, certificateIn, crew, ...sections } = asTyped(document);
   const settings = {
-    resync: `${RESYNC}ms`,
+    resync: `${climate.resync}ms`,
     join: true,
-    settle: `${SETTLE}ms`,
+    settle: `${climate.settle}ms`,
     minInterval: '6m',
     accessTtl: '8h',
     removeAfter: `${REMOVE_AFTER}ms`,
     maxRemovals,
     allowedServers: ['https://*.invalid'],
   };
-  const discover = [...new Set(clusters.map(({ access }) => access))].flatMap((kind): object[] => {
-    if (kind === 'asIs' || kind === 'own') return [];
-    return [kind === 'eks' ? { kind, regions: ['us-east-1'] } : { kind, cluster: 'hub', namespaces: ['default'] }];
+  const discover = [...new Set(clusters.filter(isDiscovered).map(({ access }) => access))].map((kind) =>
+    kind === 'eks' ? { kind, regions: ['us-east-1'] } : { kind, cluster: 'hub', namespaces: ['default'] },
+  );
+  const configured = clusters.flatMap(({ name, access, labels }) => {
+    if (access === 'keyless') return [[name, { labels, awsIdentity: { server: `https://${name}.invalid` } }]];
+    return access === 'configured' ? [[name, { labels, kubeconfigSecret: KUBECONFIGS + name }]] : [];
   });
   const adopt = adopted.flatMap((name): object[] =>
     name.startsWith('Garage')
@@ -243,7 +298,18 @@ export function configurationOf(document: Document, { clusters, adopted, spent }
   };
   const certificates = certificateIn && sections.credentials.tls ? { site } : {};
   const webhooks = { ci: { secret: 'hook-key', allow: ['rotate', 'revokeNow'] } };
-  return { version: 1, settings, webhooks, ...sections, certificates, discover, adopt };
+  const teams = crew ? { crew: { ...CREW_LIMITS, clusters: crew } } : undefined;
+  return {
+    version: 1,
+    settings,
+    clusters: Object.fromEntries(configured),
+    teams,
+    webhooks,
+    ...sections,
+    certificates,
+    discover,
+    adopt,
+  };
 }
 
 export function describe({ steps, ...setting }: History): string {

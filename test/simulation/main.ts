@@ -1,12 +1,12 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { Command } from 'commander';
 import { z } from 'zod';
 import type { Failure, Share, Tally } from './batch.ts';
 import { bundleSimulation, type Simulation } from './bundle.ts';
-import { describe, MINUTE, type History } from './history.ts';
+import { EXCUSES } from './checker/excuses.ts';
+import { describe, MINUTE } from './history.ts';
 
 const whole = z.coerce.number().int().min(0);
 const options = z
@@ -16,7 +16,6 @@ const options = z
     from: whole,
     threads: whole.min(1),
     seed: whole.optional(),
-    unmended: z.boolean().optional(),
   })
   .parse(
     new Command('npm run simulate --')
@@ -26,7 +25,6 @@ const options = z
       .option('--from <seed>', 'the first seed', '1')
       .option('--threads <threads>', 'how many to play at once', String(availableParallelism()))
       .option('--seed <seed>', 'play this one, and print every write')
-      .option('--unmended', 'play the histories that are known to break a promise, each with many timings')
       .parse()
       .opts(),
   );
@@ -70,32 +68,21 @@ async function playMany({ from, threads, minutes, count = minutes ? Infinity : 1
     }),
   );
   const seconds = Math.round((Date.now() - started) / 1000);
-  const sum = (key: Exclude<keyof Tally, 'failures'>): string =>
+  const sum = (key: Exclude<keyof Tally, 'failures' | 'excuses'>): string =>
     tallies.reduce((total, tally) => total + tally[key], 0).toLocaleString('en');
   const failures = tallies.flatMap((tally) => tally.failures);
   console.log(
     `${sum('histories')} histories in ${seconds} s on ${threads} threads: ${sum('passes')} passes, ${sum('calls')} calls, ${sum('faults')} faulty calls, ${failures.length} broken promises.`,
   );
   console.log(`${sum('beyond')} ended with a frozen delete of something declared again, where the promises stop.`);
+  const histories = tallies.reduce((total, tally) => total + tally.histories, 0);
+  for (const [excuse, meaning] of Object.entries(EXCUSES)) {
+    const uses = tallies.reduce((total, tally) => total + (tally.excuses[excuse] ?? 0), 0);
+    console.log(`${((100 * uses) / histories).toFixed(2).padStart(6)}% needed "${excuse}": ${meaning}.`);
+  }
   // Last, since cutting a history down can take a minute.
   await report(failures);
   process.exitCode = failures.length > 0 ? 1 : 0;
 }
 
-async function playUnmended(timings: number): Promise<void> {
-  const histories: Record<string, History> = JSON.parse(
-    readFileSync(new URL('unmended.json', import.meta.url), 'utf8'),
-  );
-  for (const [name, history] of Object.entries(histories)) {
-    const broken: string[] = [];
-    for (let seed = history.seed; seed < history.seed + timings; seed++) {
-      const { violation } = await play({ ...history, seed });
-      if (violation) broken.push(violation.rule);
-    }
-    console.log([`${name}: ${broken.length} of ${timings} timings broke a promise`, ...new Set(broken)].join('\n  '));
-    if (broken.length > 0) process.exitCode = 1;
-  }
-}
-
-if (options.unmended) await playUnmended(options.count ?? 200);
-else await (options.seed === undefined ? playMany(options) : replay(options.seed));
+await (options.seed === undefined ? playMany(options) : replay(options.seed));

@@ -3,8 +3,7 @@ import { VALUES_TYPE } from '../../shared/integrations/rancher-fleet/resources.t
 import { CURRENT_STAGE } from '../../shared/model/aws/secrets.ts';
 import { SECRET, SERVICE_ACCOUNT, type ObjectRef } from '../../shared/model/kube.ts';
 import { MARK } from '../../shared/model/marks.ts';
-import { clusterSecretName } from '../../shared/model/names.ts';
-import { nameOf } from './checker/roster.ts';
+import { nameOf, REGISTRATIONS } from './checker/roster.ts';
 import { ACCESS, AWS, type SlotWish, type Wishes } from './checker/wishes.ts';
 import {
   ADOPTED_AS,
@@ -16,10 +15,19 @@ import {
   offerForDiscovery,
   setNamespace,
 } from './furniture.ts';
-import type { History, Member, ObjectTampering, SlotTampering } from './history.ts';
+import { type History, isDiscovered, type Member, type ObjectTampering, type SlotTampering } from './history.ts';
 import { keyPairOf } from './key-pair.ts';
 import { grantAccess, withhold } from './rights.ts';
-import { ADOPTED, NAMESPACES, READ_FROM_AWS, READ_FROM_CLUSTER, READ_KEY_PAIR, type Adopted } from './scenery.ts';
+import {
+  type Adopted,
+  ADOPTED,
+  KUBECONFIGS,
+  NAMESPACES,
+  READ_FROM_AWS,
+  READ_FROM_CLUSTER,
+  READ_KEY_PAIR,
+  SECOND_NAME,
+} from './scenery.ts';
 import type { Stage } from './stage.ts';
 
 const EMPTIABLE = ['wildcard', 'registry'];
@@ -112,14 +120,16 @@ export class Outsiders {
     const { stage } = this;
     const { deployment, clusters } = stage;
     const { clusters: members, adopted } = stage.watch.census;
-    const { access, labels = {}, released = false } = this.founders.find((member) => member.name === name) ?? {};
-    const { administered, blindToRoles } = stage.watch.facts;
-    if (!members.some((member) => member.name === name) || administered.has(name) || administered.has('')) return;
-    if (!access) return;
+    const { access, labels = {} } = this.founders.find((member) => member.name === name) ?? {};
+    const { fleet, facts } = stage.watch;
+    const administered =
+      [name, SECOND_NAME].some((each) => fleet.commandsSince(each, 0).length > 0) ||
+      facts.registeredByOthers.has(name) ||
+      facts.cutOffAt.has(name);
+    if (!access || administered || !members.some((member) => member.name === name)) return;
     const cluster = stage.build(name);
     furnish(stage, cluster);
-    if (access === 'own') grantAccess(cluster, deployment, released);
-    if (access === 'own' && released) blindToRoles.add(name);
+    if (access === 'own') grantAccess(cluster, deployment);
     if (name === 'hub') litter(cluster, stage.watch.census.spent ?? 0);
     const tags = Object.fromEntries(Object.entries(labels).map(([key, value]) => [`label:${key}`, value]));
     const marks = {
@@ -129,8 +139,11 @@ export class Outsiders {
       [MARK.credential]: ACCESS,
       [MARK.cluster]: name,
     };
-    if (access === 'own' || access === 'asIs')
-      this.putSecret(clusterSecretName(deployment.name, name), cluster.kubeconfig, access === 'own' ? marks : tags);
+    if (access === 'own' || access === 'asIs' || access === 'configured') {
+      const secret = (access === 'configured' ? KUBECONFIGS : REGISTRATIONS) + name;
+      stage.logins.set(name, secret);
+      this.putSecret(secret, cluster.kubeconfig, access === 'own' ? marks : tags);
+    }
     for (const member of members.filter((each) => ['clusterApi', 'fleet', 'argoCd'].includes(each.access))) {
       const [hub, found] = [clusters.get('hub'), clusters.get(member.name)];
       if (hub && found) offerForDiscovery(hub, member, found);
@@ -147,7 +160,7 @@ export class Outsiders {
   depart(name: string): void {
     const { watch, clusters } = this.stage;
     const member = watch.census.clusters.find((each) => each.name === name);
-    if (!member || member.access === 'own' || member.access === 'asIs') return;
+    if (!member || !isDiscovered(member)) return;
     clusters.get('hub')?.objects.delete(...entryOf(member));
     watch.recount({ ...watch.census, clusters: watch.census.clusters.filter((each) => each !== member) }, false);
   }
@@ -287,7 +300,7 @@ export class Outsiders {
   }
 
   /** The twins take effect before they return. */
-  private putSecret(name: string, text: string, tags: Record<string, string> = {}): void {
+  putSecret(name: string, text: string, tags: Record<string, string> = {}): void {
     const { secrets, newId } = this.stage;
     const versionId = newId() + newId();
     if (secrets.secrets.has(name)) void secrets.put(name, { text, versionId, stage: CURRENT_STAGE });

@@ -18,12 +18,12 @@ import {
   edited,
   SECOND,
   type Action,
-  type Census,
   type Command,
   type Document,
   type History,
   type SlotName,
 } from './history.ts';
+import { editRegistration } from './other-tools.ts';
 import { Outsiders } from './outsiders.ts';
 import type { Stage } from './stage.ts';
 
@@ -50,14 +50,14 @@ export class People {
   /** The last `apply` said that it was done. */
   private applied: Document | undefined;
   private readonly stage: Stage;
-  private readonly census: Census;
+  private readonly history: History;
 
   constructor(stage: Stage, history: History) {
     this.stage = stage;
     this.document = history.document;
     this.outsiders = new Outsiders(stage, history);
     this.administrators = new Administrators(stage, this.outsiders);
-    this.census = history;
+    this.history = history;
   }
 
   /** Whoever saw `apply` fail, or never return, runs it again. So does whoever made a typo, without it. */
@@ -95,6 +95,13 @@ export class People {
       case 'remove':
       case 'uninstall':
         return this.administrators.act(action);
+      case 'register':
+      case 'retag':
+      case 'deregister':
+        return editRegistration(stage, outsiders, action);
+      case 'limit':
+        this.document = { ...this.document, crew: action.clusters };
+        return this.apply();
       case 'repeat':
         return this.administrators.repeat();
       case 'withhold':
@@ -170,7 +177,7 @@ export class People {
     this.outsiders.precede(wishesOf({ ...document, typo: undefined }, this.stage.watch.census));
     this.applied = undefined;
     const work = async (deps: EngineDeps, { startedAt }: { startedAt: number }): Promise<void> => {
-      await apply(contextOf(deps), configurationOf(document, this.census));
+      await apply(contextOf(deps), configurationOf(document, this.history));
       this.applied = startedAt > this.stage.watch.facts.tableLostAt ? document : undefined;
     };
     this.stage.spawn('apply', work, { applies: document });

@@ -4,9 +4,10 @@ import { loadRecords, loadStatus } from '../../shared/core/status/load.ts';
 import type { Status } from '../../shared/model/status.ts';
 import { judgeStatus } from './checker/claims.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
+import type { Excuse } from './checker/excuses.ts';
 import { BeyondPromises, Violation } from './checker/facts.ts';
 import { ACCESS } from './checker/wishes.ts';
-import { HOUR, MAX_STALENESS, MINUTE, REMOVE_AFTER, SECOND, SETTLE, type History } from './history.ts';
+import { type History, HOUR, MINUTE, REMOVE_AFTER, SECOND, stalenessOf } from './history.ts';
 import { People } from './people.ts';
 import { Stage } from './stage.ts';
 
@@ -17,6 +18,8 @@ const LAST_LOOKS = 3;
 export interface Outcome {
   violation?: { rule: string; detail: string } | undefined;
   totals: { calls: number; passes: number; faults: number; beyond: number };
+  /** How many values or objects each excuse was used for. */
+  excuses: Partial<Record<Excuse, number>>;
 }
 
 /** tokenwheel's own access is a slot too, though `status` shows it only as its cluster. */
@@ -54,7 +57,7 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
   const since = stage.now();
   let [confirmedAt, lateFaults] = [since, 0];
   for (;;) {
-    await stage.scheduler.runFor(SETTLE + MINUTE + 20 * SECOND);
+    await stage.scheduler.runFor(stage.climate.settle + MINUTE + 20 * SECOND);
     const status = await statusOf(stage);
     const paused = status.slots.filter(
       ({ state, reason }) => state === 'paused' || reason?.includes('tokenwheel resume'),
@@ -65,11 +68,11 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
       members: stage.watch.census.clusters.map(({ name }) => name),
       paused: new Set(paused.map(({ cluster, credential }) => `${cluster}/${credential}`)),
     };
-    const [fault] = [...shortcomings(stage.watch, calm), ...complaints(facts, status, calm)];
+    const [fault] = [...shortcomings(stage.watch, calm), ...complaints(stage.watch, status, calm)];
     const late = stage.now() > since + PATIENCE;
     // A busy fleet may never fall quiet, and one look can catch a renewal under way.
     if (fault && late && ++lateFaults < LAST_LOOKS) continue;
-    if (!fault && (late || stage.now() > facts.lastWriteAt + SETTLE + MINUTE)) return paused;
+    if (!fault && (late || stage.now() > facts.lastWriteAt + stage.climate.settle + MINUTE)) return paused;
     if (fault && late) stage.note?.(`status: ${JSON.stringify(status)}`);
     if (fault && late) throw fault;
     if (fault && stage.now() > confirmedAt + REMOVE_AFTER) {
@@ -83,12 +86,12 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
 async function tryEpilogue(stage: Stage, people: People, epilogue: History['epilogue']): Promise<void> {
   const { slots } = await statusOf(stage);
   const { facts } = stage.watch;
-  const span = epilogue === 'idle' ? 10 * SECOND : 2 * SETTLE + MINUTE;
+  const span = epilogue === 'idle' ? 10 * SECOND : 2 * stage.climate.settle + MINUTE;
   const end = stage.now() + span + MINUTE;
   const ownAccess = [...facts.wishes.slots.values()].filter(({ credential }) => credential === '@access');
   const accessDue = ownAccess.some((slot) => (facts.inForce(slot)?.mintedAt ?? 0) + 1.8 * HOUR < end);
   const times = slots.flatMap(({ renewAt, earlier = [] }) => [renewAt, ...earlier.map(({ revokeAt }) => revokeAt)]);
-  const recent = facts.lastWriteAt > stage.now() - SETTLE - MINUTE;
+  const recent = facts.lastWriteAt > stage.now() - stage.climate.settle - MINUTE;
   const held = slots.some(({ heldBy }) => heldBy);
   if (accessDue || recent || held || times.some((time) => time && Date.parse(time) < end)) return;
 
@@ -98,7 +101,8 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   let swept = facts.orders.some(({ action, closedAt }) => action === 'sweep' && closedAt === Infinity);
   stage.onCall = ({ name, writes, args: [target], worker }) => {
     swept ||= worker.sweeps !== undefined;
-    const readsMirror = name === 'secrets.read' && !/tokenwheel\/clusters\/|^shared\//.test(String(target));
+    const readsMirror =
+      name === 'secrets.read' && !/tokenwheel\/(clusters|logins)\/|(^|:)(shared|platform)\//.test(String(target));
     if (epilogue === 'idle' && !swept && (readsMirror || (writes && /^(secrets|kube)/.test(name))))
       stage.scheduler.halt(new Violation('9: an idle resync was not free', `${name} by ${worker.name}`));
   };
@@ -110,7 +114,11 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   if (lost && epilogue === 'loseTable') throw new Violation('10: a lost table cost a value', lost.name);
 }
 
-async function recover(stage: Stage, people: People, { staysDown, epilogue, steps }: History): Promise<void> {
+async function recover(
+  stage: Stage,
+  people: People,
+  { staysDown, epilogue, steps, careless = false }: History,
+): Promise<void> {
   const { scheduler, faults } = stage;
   stage.note?.('== the faults stop');
   faults.stop();
@@ -118,7 +126,7 @@ async function recover(stage: Stage, people: People, { staysDown, epilogue, step
   await scheduler.runFor(Math.max(faults.busyUntil - stage.now(), 0) + 10 * SECOND);
   people.outsiders.evictSquatters();
   await people.applyIfInDoubt();
-  await people.administrators.finish();
+  await people.administrators.finish(careless);
   await people.applyIfInDoubt();
   people.outsiders.evictUnimported();
   people.outsiders.evictKept();
@@ -154,7 +162,7 @@ export async function play(history: History, trace?: string[]): Promise<Outcome>
   let violation: Outcome['violation'];
   let beyond = 0;
   try {
-    await scheduler.runFor(MAX_STALENESS);
+    await scheduler.runFor(stalenessOf(stage.climate));
     for (const { after, ...action } of history.steps) {
       await watchFor(stage, after);
       people.act(action);
@@ -168,5 +176,6 @@ export async function play(history: History, trace?: string[]): Promise<Outcome>
     else if (error instanceof BeyondPromises) beyond = 1;
     else throw error;
   }
-  return { violation, totals: { calls: faults.calls, passes: stage.passes, faults: faults.sprung, beyond } };
+  const excuses = Object.fromEntries([...stage.watch.facts.excused].map(([excuse, uses]) => [excuse, uses.size]));
+  return { violation, excuses, totals: { calls: faults.calls, passes: stage.passes, faults: faults.sprung, beyond } };
 }

@@ -1,4 +1,5 @@
 import type { MemorySecrets } from '../../lab/memory/secrets.ts';
+import type { WebIdentity } from '../../shared/integrations/aws-identity/api.ts';
 import type { Ecr } from '../../shared/integrations/ecr/api.ts';
 import type { Eks } from '../../shared/integrations/eks/api.ts';
 import { Refused, Unreachable } from '../../shared/model/errors.ts';
@@ -9,7 +10,7 @@ import type { SecretStore } from '../../shared/ports/services/secrets.ts';
 import type { Table } from '../../shared/ports/services/table.ts';
 import type { Call, Worker } from './call.ts';
 import { hostOf, nameOf } from './checker/roster.ts';
-import { MAX_STALENESS, SECOND } from './history.ts';
+import { SECOND, stalenessOf } from './history.ts';
 import type { Stage } from './stage.ts';
 
 // The world as one container sees it: every call goes by way of the faults to a twin.
@@ -73,13 +74,15 @@ function tableOf(stage: Stage, seat: Seat): Table {
 }
 
 function secretsOf(stage: Stage, seat: Seat, signal?: AbortSignal): SecretStore {
-  const { faults, random, timeline } = stage;
+  const { faults, random, timeline, climate } = stage;
+  const staleness = stalenessOf(climate);
   let lastStaleSource: unknown;
   const answering = (method: string, [id]: unknown[]): MemorySecrets => {
     // A read source's change is confirmed by reading twice, which assumes that two reads in a row are not both stale.
-    const stale = READS.has(method) && faults.has('staleReads') && id !== lastStaleSource && random.chance(0.6);
+    const stale =
+      READS.has(method) && faults.has('staleReads') && id !== lastStaleSource && random.chance(climate.stale);
     if (typeof id === 'string' && id.startsWith('shared/')) lastStaleSource = stale ? id : undefined;
-    return stale ? timeline.asOf(stage.now() - random.pick([SECOND, MAX_STALENESS, MAX_STALENESS])) : stage.secrets;
+    return stale ? timeline.asOf(stage.now() - random.pick([SECOND, staleness, staleness])) : stage.secrets;
   };
   const perform: Route['perform'] = (method, args) => invoke(answering(method, args), method, args);
   return {
@@ -121,6 +124,13 @@ function ecrOf(stage: Stage, seat: Seat): Ecr {
     return login;
   }
   return { ...port<Ecr>(stage, seat, 'ecr', ['login'], { perform }), hostOf: ecr.hostOf };
+}
+
+/** STS, whose token each twin takes for its administrator's. */
+function webIdentityOf(stage: Stage, seat: Seat): WebIdentity {
+  const perform = async (_method: string, [audience]: unknown[]): Promise<unknown> =>
+    stage.hosts.get(String(audience))?.adminToken;
+  return port(stage, seat, 'sts', ['token'], { perform });
 }
 
 /** As with clusters, only a list that has an earlier one on record to be held against. */
@@ -199,7 +209,7 @@ export function portsOf(stage: Stage, seat: Seat): Ports {
         emit(message, fields);
       },
     },
-    services: async ({ name }) => ({ eks: eksOf, ecr: ecrOf })[name](stage, seat),
+    services: async ({ name }) => ({ eks: eksOf, ecr: ecrOf, webIdentity: webIdentityOf })[name](stage, seat),
     http: httpOf(stage, seat),
     dial: async ({ endpoint, token = '' }, signal) => kubeOf(stage, seat, hostOf(endpoint.server), token, signal),
   };

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import type { MemoryCluster } from '../../lab/memory/cluster.ts';
 import { accessObjects, fixedPermissions } from '../../shared/features/clusters/access-objects.ts';
 import { CLUSTER_ROLE } from '../../shared/model/kube.ts';
@@ -13,22 +12,15 @@ interface Rule {
   resources: string[];
 }
 
-let released: Rule[] | undefined;
-
-/** The rules that the released version gave itself, from the clusters that it left in the fixtures. */
-function releasedRules(deployment: Deployment): Rule[] {
-  released ??= JSON.parse(readFileSync('test/fixtures/format-1/clusters.json', 'utf8'))[0].objects.clusterroles[
-    accessRoleName(deployment)
-  ].rules;
-  return released as Rule[];
-}
-
 /** What an earlier `clusters add` has left. */
-export function grantAccess({ objects }: MemoryCluster, deployment: Deployment, asReleased: boolean): void {
+export function grantAccess({ objects }: MemoryCluster, deployment: Deployment): void {
   const [{ manifest: role }, ...owned] = accessObjects(deployment, fixedPermissions(deployment, kinds));
   const labels = ownerLabels(deployment);
-  const rules = asReleased ? releasedRules(deployment) : role.rules;
-  const { name, uid } = objects.apply(CLUSTER_ROLE, { metadata: { ...role.metadata, labels }, rules }).metadata;
+
+  const { name, uid } = objects.apply(CLUSTER_ROLE, {
+    metadata: { ...role.metadata, labels },
+    rules: role.rules,
+  }).metadata;
   const ownerReferences = [{ apiVersion: CLUSTER_ROLE.apiVersion, kind: CLUSTER_ROLE.kind, name, uid }];
   for (const { resource, manifest } of owned)
     objects.apply(resource, { ...manifest, metadata: { ...manifest.metadata, labels, ownerReferences } });

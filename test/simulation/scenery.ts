@@ -34,3 +34,16 @@ export const ADOPTED = {
   'ClusterRegistrationToken/ci/by-hand': { namespace: 'ci', name: 'by-hand' },
 };
 export type Adopted = keyof typeof ADOPTED;
+
+/** Where the kubeconfigs of configured clusters are. */
+export const KUBECONFIGS = 'platform/';
+
+export const CREW_LIMITS = {
+  namespaces: NAMESPACES,
+  accounts: NAMESPACES.flatMap((namespace) => [`${namespace}/deployer`, `${namespace}/builder`]),
+  roles: ['edit'],
+  secretPrefix: 'renamed/',
+};
+
+/** A second name for the twin `edge`. */
+export const SECOND_NAME = 'annex';

@@ -14,7 +14,8 @@ function* simpler(history: History): Generator<History> {
     const next = rest[index];
     if (next && after > 0) yield { ...history, steps: rest.with(index, { ...next, after: next.after + after }) };
   }
-  for (const key of ['staysDown', 'epilogue', 'spent'] as const) if (history[key]) yield without(history, key);
+  for (const key of ['staysDown', 'epilogue', 'spent', 'careless', 'climate'] as const)
+    if (history[key]) yield without(history, key);
   for (const index of history.adopted.keys()) yield { ...history, adopted: history.adopted.toSpliced(index, 1) };
   for (const [index, { name, access, labels }] of clusters.entries()) {
     if (index > 0) yield { ...history, clusters: clusters.toSpliced(index, 1) };

@@ -12,7 +12,6 @@ import { MemoryRancherFleet } from '../../lab/integrations/rancher-fleet/memory.
 import { MemoryCluster } from '../../lab/memory/cluster.ts';
 import { MemorySecrets } from '../../lab/memory/secrets.ts';
 import { MemoryTable } from '../../lab/memory/table.ts';
-
 import { compileStored } from '../../shared/config/compile.ts';
 import { startSweep } from '../../shared/core/cleanup/sweep.ts';
 import type { Clock } from '../../shared/lib/clock.ts';
@@ -26,13 +25,14 @@ import { kinds } from '../../shared/wire/kinds.ts';
 import type { Call, Worker } from './call.ts';
 import { judgeBadInput } from './checker/answers.ts';
 import { Violation } from './checker/facts.ts';
-import { nameOf, registrationOf, REGISTRATIONS } from './checker/roster.ts';
+import { nameOf, REGISTRATIONS, twinOf } from './checker/roster.ts';
 import { Watch } from './checker/watch.ts';
 import { reconcileAtGoogle, rollOut } from './controllers.ts';
 import { Faults } from './faults.ts';
-import { HOUR, MAX_SKEW, MINUTE, SECOND, type History } from './history.ts';
+import { type Climate, type History, HOUR, MAX_SKEW, MINUTE, SECOND, USUAL_CLIMATE } from './history.ts';
 import { portsOf, type Seat } from './ports.ts';
 import { Random } from './random.ts';
+import { SECOND_NAME } from './scenery.ts';
 import { Scheduler } from './scheduler.ts';
 import { secretNameOf, SecretsTimeline } from './stale-secrets.ts';
 
@@ -61,10 +61,13 @@ export class Stage {
   /** Every twin, and by name the one that the name leads to, or last did. */
   readonly hosts = new Map<string, MemoryCluster>();
   readonly clusters = new Map<string, MemoryCluster>();
+  /** By name: the secret that has its login, or last did. */
+  readonly logins = new Map<string, string>();
   readonly fleets = new Map<string, MemoryRancherFleet>();
   readonly authenticators = new Map<string, MemoryBootstrapAuth>();
   readonly garage: MemoryGarage;
   readonly ecr: MemoryEcr;
+  readonly climate: Climate;
   readonly random: Random;
   readonly faults: Faults;
   readonly watch: Watch;
@@ -81,18 +84,19 @@ export class Stage {
   private started = 0;
 
   constructor(history: History, trace?: string[]) {
-    const { seed } = history;
+    const { seed, climate = USUAL_CLIMATE } = history;
+    this.climate = climate;
     const { secrets, scheduler, deployment } = this;
     this.random = new Random(seed);
     this.newId = new Random(~seed).id;
     this.note = trace && ((text) => trace.push(`${new Date(this.now()).toISOString().slice(11, 23)} ${text}`));
-    this.faults = new Faults(scheduler, this.random, (call, perform) => this.land(call, perform), this.note);
+    this.faults = new Faults(scheduler, this.random, climate, (call, perform) => this.land(call, perform), this.note);
     this.garage = new MemoryGarage({ clock: this.clock, newId: this.newId });
     this.ecr = new MemoryEcr({ clock: this.clock, newId: this.newId });
     this.usesFleet = JSON.stringify(history).includes('fleetRegistrationToken');
-    const { garage, ecr, clusters, hosts } = this;
+    const { garage, ecr, clusters, hosts, logins } = this;
     const ground = { now: () => this.now(), table: () => this.table, owner: deployment.owner };
-    this.watch = new Watch({ ...ground, secrets, garage, ecr, clusters, hosts }, history);
+    this.watch = new Watch({ ...ground, secrets, garage, ecr, clusters, hosts, logins, climate }, history);
     this.every(MINUTE, MINUTE, () => this.tick());
     this.every(HOUR, this.random.between(MINUTE, HOUR), () =>
       this.faults.has('noSchedule') ? (this.watch.facts.sweepMissedAt = this.now()) : this.sweep(false),
@@ -111,6 +115,7 @@ export class Stage {
     cluster.enforcesRights = true;
     this.hosts.set(name, cluster);
     if ((this.clusters.get(nameOf(name))?.name ?? name) === name) this.clusters.set(nameOf(name), cluster);
+    if (name === twinOf(SECOND_NAME)) this.clusters.set(SECOND_NAME, cluster);
     return cluster;
   }
 
@@ -143,11 +148,13 @@ export class Stage {
     container.seat.worker = worker;
     const end = (): void => {
       worker.state = 'ended';
+      worker.endedAt = this.now();
       this.warm.push(container);
     };
     work(container.deps, worker).then(end, (error: unknown) => {
       // Calls that it left in flight still run in its name, so its container is not used again.
       worker.state = 'ended';
+      worker.endedAt = this.now();
       this.note?.(`${worker.name} failed: ${messageOf(error)}`);
       if (error instanceof Violation) this.scheduler.halt(error);
       if (error instanceof TypeError) this.scheduler.halt(new Violation('a bug', error.stack ?? error.message));
@@ -193,20 +200,18 @@ export class Stage {
     }
   }
 
-  /** EventBridge tells of someone else's change, most of the time. */
+  /** EventBridge tells of a change, most of the time. */
   announce(name: string): void {
     if (this.random.chance(0.3)) return;
     const versionId = this.secrets.secrets.get(name)?.stages.get('AWSCURRENT');
-    this.spawn('changed', (deps) => changed.work({ resources: [], detail: { name, versionId } }, invocation(deps)));
+    this.scheduler.after(this.random.between(1, 3 * SECOND), () =>
+      this.spawn('changed', (deps) => changed.work({ resources: [], detail: { name, versionId } }, invocation(deps))),
+    );
   }
 
   secretChanged(name: string): void {
     this.timeline.record(name, this.secrets.secrets.get(name), this.now());
-    const cluster = name.slice(REGISTRATIONS.length);
-    const twin = name.startsWith(REGISTRATIONS) && this.hosts.get(registrationOf(this, cluster)?.host ?? '');
-    if (!twin || cluster !== nameOf(cluster) || twin === this.clusters.get(cluster)) return;
-    this.clusters.set(cluster, twin);
-    this.watch.moved(cluster);
+    this.judge(() => this.watch.fleet.follow());
   }
 
   private container(worker: Worker): { seat: Seat; deps: EngineDeps } {
@@ -218,7 +223,9 @@ export class Stage {
     this.onCall?.(call);
     const verdict = this.watch.observe(call);
     const result = await perform();
-    if (call.writes && call.name.startsWith('secrets.')) this.secretChanged(secretNameOf(call.args[0]));
+    const secret = call.writes && call.name.startsWith('secrets.') ? secretNameOf(call.args[0]) : undefined;
+    if (secret !== undefined) this.secretChanged(secret);
+    if (secret?.startsWith(REGISTRATIONS)) this.announce(secret);
     const { kind = '' } = call.args[0] as { kind?: string };
     const { cluster = '', host } = call;
     if (call.writes && host && kind === 'Deployment') rollOut(this, cluster, host);

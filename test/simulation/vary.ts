@@ -1,10 +1,20 @@
 import { AWS } from './checker/wishes.ts';
-import { MINUTE, REMOVE_AFTER, SECOND, type Action, type Credential, type Delivery, type History } from './history.ts';
+import {
+  type Action,
+  type Credential,
+  type Delivery,
+  type History,
+  MINUTE,
+  REMOVE_AFTER,
+  SECOND,
+  type Selector,
+} from './history.ts';
 import type { Random } from './random.ts';
-import { TEAM_LABEL, TEAM_NAMESPACES } from './scenery.ts';
+import { SECOND_NAME, TEAM_LABEL, TEAM_NAMESPACES, WORKLOAD } from './scenery.ts';
+import { add, FLEET, script } from './script.ts';
 
-// Turns a drawn history into one with bootstrap tokens, ECR logins or fan-out. It has a stream of its own, so that
-// the faults and the steps of a seed are the same either way.
+// Turns a drawn history into one with bootstrap tokens, ECR logins, fan-out, a team or a rename. It has a stream of its
+// own, so that the faults and the steps of a seed are the same either way.
 
 interface Rewrite {
   credentials?: (value: Credential, name: string) => Credential;
@@ -96,13 +106,91 @@ function withFanOut(history: History, random: Random): History {
   return {
     ...changed,
     steps,
-    // The released ClusterRole lacks a right that fan-out needs.
-    clusters: changed.clusters.map(({ released: _released, ...member }) => member),
+
     teams: { 'team-a': true, 'team-b': random.chance(0.7) },
   };
 }
 
+function withSteps(history: History, random: Random, ...actions: Action[]): History {
+  const steps = [...history.steps];
+  let at = steps.findIndex((step) => step.do === 'apply');
+  for (const action of actions) {
+    at = random.between(at + 1, steps.length);
+    steps.splice(at, 0, { ...action, after: random.between(1, random.pick([5 * SECOND, 8 * MINUTE])) });
+  }
+  return { ...history, steps };
+}
+
+/** `web` becomes a team's, and so does a delivery that only it fills. Then the team gains or loses clusters. */
+function withTeam(history: History, random: Random): History {
+  const foreign = new Set<string>();
+  const plain = rewritten(history, {
+    credentials: ({ mirror, serviceAccountToken: account, ...rest }) => ({
+      ...rest,
+      mirror: mirror && { name: mirror.name, field: mirror.field },
+      serviceAccountToken: account && { ...account, audiences: undefined },
+    }),
+    secrets(value, name) {
+      if (value.from !== 'web') foreign.add(name);
+      return { ...value, import: undefined };
+    },
+  });
+  // A team's files are refused if they go beyond its limits, so most typos never reach the table.
+  const steps = plain.steps.filter((step) => step.do !== 'type');
+  const text = JSON.stringify({ ...plain, steps }).replace(/"(web|one|two)"/g, (all, name) =>
+    foreign.has(name) ? all : `"crew-${name}"`,
+  );
+  const renamed: History = JSON.parse(text);
+  const limit = (): Selector => random.pick<Selector>(['*', 'env=prod', ['hub']]);
+  return withSteps(
+    { ...renamed, document: { ...renamed.document, maxRemovals: 50, crew: random.pick(['*', limit()]) } },
+    random,
+    { do: 'limit', clusters: limit() },
+  );
+}
+
+/** `edge` gets a second name, under which the same Secret is wanted, and may then lose either. */
+function withRename(history: History, random: Random): History {
+  const secrets = {
+    copy: {
+      from: 'web',
+      metadata: { namespace: 'apps', name: 'copy' },
+      restart: random.maybe(0.5, [`deployment/${WORKLOAD.name}`]),
+    },
+  };
+  const kept = [
+    'apply',
+    'wait',
+    'resync',
+    'run',
+    'sweep',
+    'rotate',
+    ...(random.chance(0.6) ? ['trap', 'weather', 'ail', 'emergency', 'revokeNow'] : []),
+  ];
+  const scene = script({ ...FLEET, secrets });
+  const leaving: Action[] = random.chance(0.8)
+    ? [
+        { do: 'wait', lasts: MINUTE },
+        { do: 'remove', cluster: random.pick(['edge', 'edge', SECOND_NAME]) },
+      ]
+    : [];
+  return withSteps(
+    {
+      ...scene,
+      seed: history.seed,
+      climate: history.climate,
+      epilogue: 'idle',
+      steps: history.steps.filter((step) => kept.includes(step.do)),
+    },
+    random,
+    add({ cluster: SECOND_NAME }),
+    ...leaving,
+  );
+}
+
 export function varied(history: History, random: Random): History {
+  if (random.chance(0.04)) return withRename(history, random);
+  if (history.document.credentials.web && random.chance(0.08)) return withTeam(history, random);
   const source = random.weighted([
     [15, undefined],
     [3, withBootstrapTokens],

@@ -1,8 +1,10 @@
 import type { Worker } from '../call.ts';
-import type { Command, Labels } from '../history.ts';
-import { generationOf, Violation, type Facts, type Value } from './facts.ts';
+import type { Command } from '../history.ts';
+import { clusterOf, type Facts, generationOf, type Value, Violation } from './facts.ts';
+import type { Change } from './fleet.ts';
 import { objectsOfOurs } from './former.ts';
-import { nameOf, registeredNames, registrationOf } from './roster.ts';
+import { loginOf, nameOf, storedLogins, twinOf } from './roster.ts';
+import type { Watch } from './watch.ts';
 
 // Promise 11: a command that ends with 0 has done what it says, and one that ends with 2 has done nothing.
 
@@ -12,14 +14,16 @@ function survivors(facts: Facts, before: number): Value[] {
     (value) =>
       value.mintedAt !== undefined &&
       (value.publishedAt ?? Infinity) < before &&
-      !facts.givenUp.has(generationOf(value)) &&
-      value.works(),
+      value.works() &&
+      !facts.excuse(value.name, facts.givenUp.get(generationOf(value))),
   );
 }
 
 function requireDead(facts: Facts, slot: string, { startedAt }: Worker, rule: string): void {
   const contested = facts.ordersFor(slot, 'resume', 'rollback').some(({ closedAt }) => closedAt >= startedAt);
-  const alive = survivors(facts, startedAt).find((value) => value.slot === slot && !facts.wasLostWithTable(value));
+  const alive = survivors(facts, startedAt).find(
+    (value) => value.slot === slot && !facts.excuse(value.name, facts.wasLostWithTable(value) && 'lostWithTable'),
+  );
   if (alive && !contested) throw new Violation(rule, alive.name);
 }
 
@@ -50,27 +54,35 @@ export function judgeBadInput({ name, wrote }: Worker): void {
   if (wrote) throw new Violation('11: bad input changed something', `${wrote} by ${name}`);
 }
 
-/** `labels`: all that it should now have. */
-export function judgeAdded(facts: Facts, name: string, host: string, labels: Labels | undefined): void {
-  const registration = registrationOf(facts.ground, name);
-  if (registration?.host !== host || !facts.ground.hosts.get(host)?.userOf(registration.token))
-    throw new Violation('11: a cluster was said to be added, and has no working login', name);
-  const text = (each: Labels): string => Object.entries(each).sort().join(' ');
-  if (labels && text(labels) !== text(registration.labels))
-    throw new Violation('11: a cluster has other labels than it was given', `${name}: ${text(registration.labels)}`);
+export function judgeAdded({ facts, fleet }: Watch, change: Change): void {
+  fleet.finished(change);
+  if (change.doneAt === undefined || fleet.wasContested(change)) return;
+  const { host = '', token = '' } = loginOf(facts.ground, change.name ?? '') ?? {};
+  if (!facts.ground.hosts.get(host)?.userOf(token))
+    throw new Violation('11: a cluster was said to be added, and has no working login', change.name ?? '');
 }
 
-/** A removal said done. `clean`: it named nothing that stays, and was not asked to keep anything. */
-export function judgeRemoved(facts: Facts, name: string | undefined, clean: boolean, worker: Worker): void {
+/** A removal said done. `clean`: it named nothing that stays. */
+export function judgeRemoved({ facts, fleet }: Watch, change: Change, clean: boolean): void {
   const { ground } = facts;
-  const concerns = (cluster: string): boolean => (name ?? cluster) === cluster;
-  const registered = registeredNames(ground).find((each) => concerns(clean ? nameOf(each) : each));
-  if (registered) throw new Violation('11: a cluster was said to be removed, and is registered', registered);
-  if (!clean || facts.tableLostAt > 0) return;
-  const alive = survivors(facts, worker.startedAt).find(({ slot }) => concerns(slot.slice(0, slot.indexOf('/'))));
-  if (alive) throw new Violation('11: a cluster was said to be removed, and a value works', alive.name);
-  for (const host of ground.hosts.keys()) {
-    const [left] = concerns(nameOf(host)) && !facts.wasForsaken(nameOf(host)) ? objectsOfOurs(facts, host) : [];
+  const concerns = (cluster: string): boolean => (change.name ?? cluster) === cluster;
+  fleet.finished(change);
+  const isLost = (value: Value): boolean => facts.excuse(value.name, facts.excuseOutOfReach(value));
+  const alive = survivors(facts, change.startedAt).find((value) => concerns(clusterOf(value)) && !isLost(value));
+  if (alive && clean) throw new Violation('11: a cluster was said to be removed, and a value works', alive.name);
+  if (!clean || fleet.wasContested(change)) return;
+  const login = storedLogins(ground).find(({ name, secret }) => concerns(name) && secret === ground.logins.get(name));
+  if (login) throw new Violation('11: a cluster was said to be removed, and is registered', login.secret);
+  // What another name of the cluster wants stays.
+  const shared = facts
+    .wishesSince(change.startedAt)
+    .some(({ objects }) =>
+      [...objects.values()].some(({ claims }) =>
+        claims.some(({ name }) => !concerns(name) && twinOf(name) === twinOf(change.name ?? '')),
+      ),
+    );
+  for (const host of shared ? [] : ground.hosts.keys()) {
+    const [left] = concerns(nameOf(host)) ? objectsOfOurs(facts, host) : [];
     if (left) throw new Violation('11: a cluster was said to be removed, and holds a Secret of ours', left);
   }
 }

@@ -1,14 +1,19 @@
 import type { ClusterStatus, DeliveryStatus, SlotStatus, Status } from '../../../shared/model/status.ts';
-import { HOUR, MINUTE, RESYNC, SETTLE } from '../history.ts';
+import { HOUR, MINUTE } from '../history.ts';
 import { generationOf, Violation, type Facts, type Value } from './facts.ts';
+import { twinOf } from './roster.ts';
 import { AWS, type ObjectWish } from './wishes.ts';
 
 // Promise 11: whatever `status` says, at any moment, is so or was so recently.
 
 /** How old an observation may be: three resyncs and five minutes, and the length of a pass on a clock that is off. */
-const RECENT = 3 * RESYNC + 5 * MINUTE + 2 * MINUTE;
+function recently({ ground }: Facts): number {
+  return ground.now() - 3 * ground.climate.resync - 7 * MINUTE;
+}
 /** The last check may have come just before a resync, which alone looks for what others have changed. */
-const UNNOTICED = RECENT + RESYNC;
+function unnoticedSince(facts: Facts): number {
+  return recently(facts) - facts.ground.climate.resync;
+}
 
 /** A record names this many earlier generations. Older ones are found by their marks. */
 const MOST_EARLIER = 12;
@@ -24,27 +29,28 @@ export function mustBeListed(facts: Facts, value: Value): boolean {
 }
 
 /** What someone else has done to a value may show only when the hourly sweep tries it. An expiry is known beforehand. */
-function isDeadUnawares({ ground, sweepMissedAt }: Facts, { endedBy, endedAt = 0, expiresAt }: Value): boolean {
-  const untriedAt = Math.max(endedAt + UNNOTICED, sweepMissedAt);
-  return endedBy === 'outsider' && untriedAt > ground.now() - HOUR && expiresAt > ground.now();
+function isDeadUnawares(facts: Facts, { endedBy, endedAt = 0, expiresAt }: Value): boolean {
+  const now = facts.ground.now();
+  const untried = endedAt > unnoticedSince(facts) - HOUR || facts.sweepMissedAt > now - HOUR;
+  return endedBy === 'outsider' && untried && expiresAt > now;
 }
 
-function requireSeen({ ground, reachedAt }: Facts, cluster: string, what: string): void {
-  if (cluster !== AWS && (reachedAt.get(cluster) ?? 0) < ground.now() - RECENT)
+function requireSeen(facts: Facts, cluster: string, what: string): void {
+  if (cluster !== AWS && (facts.reachedAt.get(twinOf(cluster)) ?? 0) < recently(facts))
     throw new Violation('11: ready, and not seen for long', what);
 }
 
 function judgeCluster(facts: Facts, { name, state, checkedAt }: ClusterStatus): void {
   if (state !== 'ready') return;
   requireSeen(facts, name, name);
-  if (Date.parse(checkedAt ?? '') > (facts.reachedAt.get(name) ?? 0) + 2 * MINUTE)
+  if (Date.parse(checkedAt ?? '') > (facts.reachedAt.get(twinOf(name)) ?? 0) + 2 * MINUTE)
     throw new Violation('11: checked later than it last answered', `${name} at ${checkedAt}`);
 }
 
 function judgeSlot(facts: Facts, { cluster, credential, state }: SlotStatus): void {
   const id = `${cluster}/${credential}`;
   const slot = facts.wishes.slots.get(id);
-  const longAgo = facts.ground.now() - UNNOTICED;
+  const longAgo = unnoticedSince(facts);
   if (state !== 'ready' || !slot) return;
   requireSeen(facts, cluster, id);
   if (facts.wasDisturbed(id, longAgo) || facts.forcedEmpty.has(id)) return;
@@ -56,20 +62,17 @@ function judgeSlot(facts: Facts, { cluster, credential, state }: SlotStatus): vo
   );
   if (overdue && facts.values.indexOf(overdue) > facts.values.indexOf(value))
     throw new Violation('11: a slot is ready, and long behind its source', id);
-  // Without the right to read roles, a warning is all that can be given.
-  if (!facts.isBound(slot) && !facts.blindToRoles.has(cluster))
-    throw new Violation('11: a slot is ready without the rights that it declares', id);
+  if (!facts.isBound(slot)) throw new Violation('11: a slot is ready without the rights that it declares', id);
 }
 
 /** A fan-out that is ready speaks for each of its namespaces, but for one that has only just come. */
 function judgeDelivery(facts: Facts, delivery: DeliveryStatus): void {
   const { cluster, id: place, state, section, namespaces, name, sourceCluster } = delivery;
   if (state !== 'ready' || section !== 'secrets') return;
-  const isSettled = (namespace: string): boolean =>
-    (facts.namespaceChangedAt.get(namespace) ?? 0) < facts.ground.now() - RECENT;
+  const isSettled = (namespace: string): boolean => (facts.namespaceChangedAt.get(namespace) ?? 0) < recently(facts);
   for (const object of facts.wishes.objects.values()) {
     const isMember = object.fannedBy === name && object.cluster === cluster && object.slot.cluster === sourceCluster;
-    if (namespaces ? isMember && isSettled(object.namespace) : object.id === `${cluster}/${place}`)
+    if (namespaces ? isMember && isSettled(object.namespace) : object.id === `${twinOf(cluster)}/${place}`)
       judgeObject(facts, object);
   }
 }
@@ -77,7 +80,7 @@ function judgeDelivery(facts: Facts, delivery: DeliveryStatus): void {
 function judgeObject(facts: Facts, object: ObjectWish): void {
   const { id, cluster } = object;
   requireSeen(facts, cluster, id);
-  if (facts.wasDisturbed(id, facts.ground.now() - UNNOTICED) || facts.forcedEmpty.has(object.slot.id)) return;
+  if (facts.wasDisturbed(id, unnoticedSince(facts)) || facts.forcedEmpty.has(object.slot.id)) return;
   const value = facts.valueOf(facts.objectAt(object));
   // An immutable Secret is gone for a moment whenever it is replaced.
   if (!value && facts.spares(cluster).length > 0) return;
@@ -103,7 +106,11 @@ function requireNothingForgotten(facts: Facts, { slots, owed }: Status): void {
   const isLate = (value: Value): boolean => {
     const last = facts.publications.get(value.slot)?.at(-1);
     const unseen = last && (last.by.frozenFor > 0 || last.by.state === 'crashed');
-    return last?.value === value && unseen === true && last.at > facts.ground.now() - SETTLE - 2 * MINUTE;
+    return (
+      last?.value === value &&
+      unseen === true &&
+      last.at > facts.ground.now() - facts.ground.climate.settle - 2 * MINUTE
+    );
   };
   for (const value of facts.values) {
     const generation = generationOf(value);

@@ -1,12 +1,13 @@
 import type { Status } from '../../../shared/model/status.ts';
-import { MAX_SKEW } from '../history.ts';
+import { isRegistered, MAX_SKEW } from '../history.ts';
 import { DEPLOYMENT, WORKLOAD } from '../scenery.ts';
 import { mustBeListed } from './claims.ts';
-import { generationOf, OWNER_MARK, Violation, type Facts, type Value } from './facts.ts';
+import type { Excuse } from './excuses.ts';
+import { clusterOf, type Facts, generationOf, OWNER_MARK, type Value, Violation } from './facts.ts';
 import { formerLeftovers } from './former.ts';
-import { nameOf, registeredNames, registrationOf } from './roster.ts';
+import { holderOfLogin, nameOf, twinOf } from './roster.ts';
 import type { Watch } from './watch.ts';
-import { AWS, type SlotWish } from './wishes.ts';
+import { ACCESS, AWS, type SlotWish } from './wishes.ts';
 
 // What must come true, in time, once the faults have stopped.
 
@@ -81,28 +82,36 @@ function isPausedIn({ paused }: Pick<Calm, 'paused'>, cluster: string): boolean 
 /** Why a working value that is not in force should be dead by now, if it should. */
 function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   const { wishes, tableLostAt, publications } = facts;
+  const { name, mintedAt = 0 } = value;
   const slot = wishes.slots.get(value.slot);
-  const inherited = (value.mintedAt ?? 0) <= tableLostAt;
-  const cluster = value.slot.slice(0, value.slot.indexOf('/'));
-  if (facts.givenUp.has(generationOf(value)) || value.irrevocable) return undefined;
-  if (facts.wasForsaken(cluster) && (value.publishedAt === undefined || inherited)) return undefined;
-  // An `add` that was cut off before it stored anything, and never repeated, has told nobody of its token.
-  const repeated = (facts.enrolledAt.get(value.host ?? '') ?? 0) >= (value.mintedAt ?? 0);
-  if (value.minter?.match(/^(add|join) /) && value.publishedAt === undefined && !repeated) return undefined;
-  if (facts.isFormer(value))
-    return inherited || isPausedIn(calm, cluster) || value.tooLate
-      ? undefined
-      : '5: a former cluster kept a working value';
-  if (!slot)
-    return inherited ||
-      value.tooLate ||
-      isPausedIn(calm, cluster) ||
-      !(calm.members.includes(cluster) || facts.wasRemoved(cluster))
-      ? undefined
-      : '5: a removed slot left a working value';
-  if (inherited && hasLostOrigin(facts, slot.id)) return undefined;
+  const inherited = mintedAt <= tableLostAt;
+  const cluster = clusterOf(value);
+  const unless = (excuse: Excuse | false | undefined, leak: string): string | undefined =>
+    facts.excuse(name, excuse) ? undefined : leak;
+  if (facts.excuse(name, facts.givenUp.get(generationOf(value)) ?? (value.irrevocable && 'irrevocable')))
+    return undefined;
+  // History cannot name a value that no record had.
+  if (facts.excuse(name, (value.publishedAt === undefined || inherited) && facts.forsaking(cluster, mintedAt)))
+    return undefined;
+  const repeated =
+    (facts.enrolledAt.get(value.host ?? '') ?? 0) >= mintedAt && slot !== undefined && !facts.isFormer(value);
+  // What a joining cluster offers is its own until it has been admitted.
+  const unheld =
+    value.minter?.name.startsWith('join ') === true ||
+    (value.slot.endsWith(ACCESS) && !value.stored && value.minter?.hindered === true);
+  if (facts.excuse(name, unheld && !repeated && 'neverStored')) return undefined;
+  if (facts.isFormer(value) || !slot) {
+    const left = !slot && cluster !== AWS && !calm.members.includes(cluster) && !facts.wasRemoved(cluster);
+    const excuse =
+      facts.excuseOutOfReach(value) ||
+      (isPausedIn(calm, cluster) && 'paused') ||
+      (value.tooLate && 'late') ||
+      (left && 'noWayIn');
+    return unless(excuse, slot ? '5: a former cluster kept a working value' : '5: a removed slot left a working value');
+  }
+  if (facts.excuse(name, inherited && hasLostOrigin(facts, slot.id) && 'lostWithTable')) return undefined;
   if (mustStay(facts, slot.id, 'revoke')) return '3: a revoked slot kept a working value';
-  if (calm.paused.has(slot.id) || facts.inForce(slot) === value) return undefined;
+  if (facts.inForce(slot) === value || facts.excuse(name, calm.paused.has(slot.id) && 'paused')) return undefined;
   const undisputed = facts.ordersFor(slot.id, 'pause', 'revoke', 'rollback').length === 0;
   const cut = standingOrders(facts, slot.id, 'rotate').some(
     ({ revokeNow, at }) => revokeNow && at > (value.publishedAt ?? Infinity),
@@ -113,16 +122,18 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   );
   if (traced && undisputed) return '3: a traced value was not revoked';
   if (value.publishedAt === undefined && !inherited) {
-    // With the mirror tampered with or renamed, nobody can tell whether a promotion had landed.
-    if (!facts.wasDisturbed(slot.id, 0) && facts.mirrorsOf(slot.id).size === 1)
-      return '3: what was never published was never revoked';
+    const inDoubt = facts.wasDisturbed(slot.id, 0) || facts.mirrorsOf(slot.id).size > 1;
+    if (!facts.excuse(name, inDoubt && 'inDoubt')) return '3: what was never published was never revoked';
   }
 
   const republished = publications.get(slot.id)?.some(({ value: { mintedAt = 0 } }) => mintedAt > tableLostAt);
   const everHeld =
     calm.down !== undefined && facts.wishesSince(0).some(({ routes }) => routes.has(`${slot.id} ${calm.down}`));
-  if (slot.overlap === undefined || everHeld || (inherited && !republished)) return undefined;
-  return (value.mintedAt ?? 0) < calm.since ? '3: an earlier generation outlived its overlap' : undefined;
+  if (slot.overlap === undefined || mintedAt >= calm.since) return undefined;
+  return unless(
+    (everHeld && 'held') || (inherited && !republished && 'lostWithTable'),
+    '3: an earlier generation outlived its overlap',
+  );
 }
 
 function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Violation> {
@@ -131,47 +142,47 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
     const { id, cluster, writtenAt } = delivered;
     // A replacement that was interrupted leaves only its spare.
     if (!facts.objectAt(delivered) && facts.spares(cluster).length === 0) continue;
-    if (facts.wasAbandoned(cluster, writtenAt)) continue;
+    if (facts.wasAbandoned(cluster, writtenAt) && facts.excuse(id, 'abandoned')) continue;
     // A paused slot cannot fill the Secret that is to replace this one.
     const successors = [...wishes.objects.values()].filter((object) => object.cluster === cluster);
     if (successors.some(({ slot }) => paused.has(slot.id))) continue;
-    if (!wishes.objects.has(id) && cluster !== down && members.includes(cluster))
+    if (!wishes.objects.has(id) && cluster !== down && members.some((name) => twinOf(name) === cluster))
       yield new Violation('5: an unwanted delivery was never removed', id);
   }
   const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
   for (const { name, deleted, tags } of ground.secrets.secrets.values()) {
     const cluster = tags['tokenwheel.dev/cluster'] ?? '';
-    // No pass runs under the name of a cluster that is neither in the fleet nor in the table.
-    const forgotten = tableLostAt > 0 && ![AWS, ...members].includes(cluster);
-    const ours =
-      tags[OWNER_MARK] === ground.owner &&
-      cluster !== down &&
-      !forgotten &&
-      !facts.wasForsaken(cluster) &&
-      !name.startsWith('tokenwheel/clusters/');
-    // A paused slot cannot fill the mirror that is to replace this one.
+    if (tags[OWNER_MARK] !== ground.owner || deleted || cluster === down || wanted.has(name) || holderOfLogin(name))
+      continue;
     const slot = `${cluster}/${tags['tokenwheel.dev/credential']}`;
-    const held =
-      paused.has(slot) || (!wishes.slots.has(slot) && isPausedIn({ paused }, cluster)) || awaitsExpiry(facts, slot);
-    // A frozen worker's create has landed after its cluster was removed.
-    const late = !members.includes(cluster) && (facts.publications.get(slot)?.at(-1)?.by.frozenFor ?? 0) > 0;
-    if (ours && !deleted && !held && !late && !wanted.has(name))
-      yield new Violation('5: an unwanted mirror was never removed', name);
+    const madeAt = facts.publications.get(slot)?.at(-1)?.by.startedAt ?? 0;
+    const excuse =
+      facts.forsaking(cluster, madeAt) ||
+      // A paused slot cannot fill the mirror that is to replace this one.
+      ((paused.has(slot) || (!wishes.slots.has(slot) && isPausedIn({ paused }, cluster))) && 'paused') ||
+      // No pass runs under the name of a cluster that is neither in the fleet nor in the table.
+      ((awaitsExpiry(facts, slot) || (madeAt <= tableLostAt && ![AWS, ...members].includes(cluster))) &&
+        'lostWithTable');
+    if (!facts.excuse(name, excuse)) yield new Violation('5: an unwanted mirror was never removed', name);
   }
 }
 
 export function* shortcomings(watch: Watch, calm: Calm): Generator<Violation> {
   const { facts, certificates } = watch;
   const { slots, objects } = facts.wishes;
-  for (const cluster of calm.members.filter((name) => name !== calm.down)) {
+  for (const cluster of calm.members.filter((name) => name !== calm.down && name === twinOf(name))) {
     const slot = facts.wishes.certificates.get(cluster);
     const excused = slot ? slot.cluster === calm.down || calm.paused.has(slot.id) : facts.tableLostAt > 0;
     if (!excused) yield* certificates.shortcomings(cluster, slot && facts.inForce(slot));
   }
   for (const slot of slots.values()) if (slot.cluster !== calm.down) yield* slotFaults(facts, slot, calm);
   for (const object of objects.values()) {
-    if ([object.cluster, object.slot.cluster].includes(calm.down ?? '') || calm.paused.has(object.slot.id)) continue;
-    if (facts.valueOf(facts.objectAt(object)) !== facts.inForce(object.slot))
+    if (
+      [object.cluster, object.slot.cluster].includes(calm.down ?? '') ||
+      object.claims.some(({ slot }) => calm.paused.has(slot.id))
+    )
+      continue;
+    if (!object.claims.some(({ slot }) => facts.valueOf(facts.objectAt(object)) === facts.inForce(slot)))
       yield new Violation('3: a delivery does not hold the current value', object.id);
   }
   for (const value of facts.values) {
@@ -180,7 +191,8 @@ export function* shortcomings(watch: Watch, calm: Calm): Generator<Violation> {
     if (leak) yield new Violation(leak, value.name);
   }
   yield* leftovers(facts, calm);
-  yield* formerLeftovers(facts, (cluster) => isPausedIn(calm, cluster));
+  yield* watch.fleet.shortcomings();
+  yield* formerLeftovers(watch, (cluster) => isPausedIn(calm, cluster));
   if (watch.spent() > 0 && !facts.wasRemoved('hub')) yield new Violation('5: an adopted object was never swept', 'hub');
   for (const { row, action, cluster, credentials, revokeNow, closedAt, tried } of facts.orders) {
     const resumed = credentials?.some((credential) => facts.ordersFor(`${cluster}/${credential}`, 'resume').length > 0);
@@ -208,7 +220,7 @@ function isRollingOut({ ground }: Facts, cluster: string): boolean {
 
 /** When all is well in the world, `status` must come to say so. */
 export function* complaints(
-  facts: Facts,
+  { facts, census }: Watch,
   { clusters, slots, deliveries, owed }: Status,
   { paused, down, members }: Calm,
 ): Generator<Violation> {
@@ -222,12 +234,17 @@ export function* complaints(
     )
       yield new Violation('11: a value that works was never listed', value.name);
   }
-  const registered = registeredNames(facts.ground).filter((name) => name === nameOf(name));
   const shown = clusters.filter(({ origin, state }) => origin === 'registered' && state !== 'removing');
-  for (const name of new Set([...registered, ...shown.map((cluster) => cluster.name)])) {
-    const views = [registrationOf(facts.ground, name), shown.find((cluster) => cluster.name === name)];
-    const [stored, said] = views.map((view) => view && Object.entries(view.labels).sort().join(' '));
-    if (stored !== said) yield new Violation('3: the fleet is not as it is registered', `${name}: ${said}`);
+  const registered = census.clusters.filter((member) => isRegistered(member) && !member.leaving);
+  for (const { name } of [...registered, ...shown]) {
+    const [asked, said] = [registered, shown].map(
+      (all) =>
+        all
+          .filter((each) => each.name === name)
+          .map(({ labels = {} }) => Object.entries(labels).sort())
+          .join(' ') || all.some((each) => each.name === name),
+    );
+    if (asked !== said) yield new Violation('11: status shows another fleet', `${name}: ${said}`);
   }
   for (const entry of owed.filter(
     ({ cluster, former }) =>

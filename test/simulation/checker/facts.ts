@@ -5,8 +5,10 @@ import type { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import type { MemoryTable } from '../../../lab/memory/table.ts';
 import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { Worker } from '../call.ts';
+import type { Climate } from '../history.ts';
 import { EDITING } from '../scenery.ts';
-import type { ObjectWish, SlotWish, Wishes } from './wishes.ts';
+import type { Excuse } from './excuses.ts';
+import { ACCESS, type ObjectWish, type SlotWish, type Wishes } from './wishes.ts';
 
 export const OWNER_MARK = 'tokenwheel.dev/owner';
 export const SPARE_PREFIX = 'tokenwheel-spare-';
@@ -34,8 +36,11 @@ export interface Ground {
   garage: MemoryGarage;
   ecr: MemoryEcr;
   /** By name, and by address. */
-  clusters: ReadonlyMap<string, MemoryCluster>;
+  clusters: Map<string, MemoryCluster>;
   hosts: ReadonlyMap<string, MemoryCluster>;
+  /** By name: the secret that has its login, or last did. */
+  logins: Map<string, string>;
+  climate: Climate;
   table(): MemoryTable;
 }
 
@@ -51,13 +56,15 @@ export interface Value {
   spoiled?: 'empty' | 'expired' | undefined;
   /** When the worker that minted it started. Undefined for a value that is read. */
   mintedAt: number | undefined;
-  minter?: string;
+  minter?: Worker;
   expiresAt: number;
   works(): boolean;
   /** Nothing but its expiry ends it, and its source keeps no list. */
   irrevocable?: boolean;
   /** It was used against its source, and accepted. */
   proven?: boolean;
+  /** A secret has held it. */
+  stored?: boolean;
   /** When a mirror first had it in force. */
   publishedAt?: number;
   /** It was minted by a call that landed only after its slot could be removed. */
@@ -68,6 +75,11 @@ export interface Value {
 
 export function generationOf({ name }: Value): string {
   return name.slice(-16);
+}
+
+/** The name that a value was minted under. */
+export function clusterOf({ slot }: Value): string {
+  return slot.slice(0, slot.indexOf('/'));
 }
 
 /** A `clusters remove` that was begun or, with no cluster, an `uninstall`. */
@@ -143,25 +155,30 @@ export class Facts {
   /** By name: when the cluster last answered the product, and when the name moved to another twin. */
   readonly reachedAt = new Map<string, number>();
   readonly moves = new Map<string, number[]>();
-  /** The names that someone has added, joined or removed. An uninstall is the empty name. */
-  readonly administered = new Set<string>();
+  /** By name: when another tool last took its login away, or put another cluster's in its place. */
+  readonly cutOffAt = new Map<string, number>();
   /** By twin: when a command last set up tokenwheel's own access there, and came to its end. */
   readonly enrolledAt = new Map<string, number>();
+  /** The names for which another tool has written a kubeconfig secret. */
+  readonly registeredByOthers = new Set<string>();
   readonly departures: Departure[] = [];
   readonly emergencies: number[] = [];
   /** The generations that `status` has listed from the table in use, and those that history says were given up. */
   readonly known = new Set<string>();
-  readonly givenUp = new Set<string>();
+  readonly givenUp = new Map<string, 'kept' | 'abandoned'>();
+  /** What each excuse has been used for. */
+  readonly excused = new Map<Excuse, Set<string>>();
   /** The generations that `status` has shown as a slot's current one. */
   readonly wasCurrent = new Set<string>();
-  /** The clusters where tokenwheel was not given the right to read roles. */
-  readonly blindToRoles = new Set<string>();
+
   /** The read slots whose source someone has had published though it was empty. */
   readonly forcedEmpty = new Set<string>();
   /** The UIDs of Secrets that a late worker made after their removal. */
   readonly strays = new Set<string>();
   /** By a team's namespace: when it last came, went or was relabelled. */
   readonly namespaceChangedAt = new Map<string, number>();
+  /** The history has a fault, a loss or a mistake in it. */
+  troubled = false;
   tableLostAt = 0;
   /** When the table in use first held a configuration. */
   configuredAt = Infinity;
@@ -179,6 +196,12 @@ export class Facts {
 
   get wishes(): Wishes {
     return (this.reigns.at(-1) as { wishes: Wishes }).wishes;
+  }
+
+  /** Counts an excuse, if there is one. */
+  excuse(subject: string, excuse: Excuse | false | undefined): boolean {
+    if (excuse) this.excused.set(excuse, (this.excused.get(excuse) ?? new Set()).add(subject));
+    return Boolean(excuse);
   }
 
   /** Every configuration that a worker which started then may have read. */
@@ -202,8 +225,10 @@ export class Facts {
     );
   }
 
-  inForce({ mirror, id }: SlotWish): Value | undefined {
-    const secret = this.ground.secrets.secrets.get(mirror);
+  inForce({ mirror, id, cluster, credential }: SlotWish): Value | undefined {
+    const secret = this.ground.secrets.secrets.get(
+      credential === ACCESS ? (this.ground.logins.get(cluster) ?? '') : mirror,
+    );
     return secret?.deleted === false
       ? this.valueIn(secret.values.get(secret.stages.get('AWSCURRENT') ?? ''), id)
       : undefined;
@@ -253,9 +278,15 @@ export class Facts {
     return this.departuresOf(cluster).some(({ formerOnly }) => !formerOnly);
   }
 
-  /** Someone has said that what tokenwheel made there may stay. */
-  wasForsaken(cluster: string): boolean {
-    return this.departuresOf(cluster).some(({ keep, abandon }) => keep || abandon);
+  /** Whether someone has said, since this time, that what tokenwheel made there may stay. */
+  forsaking(cluster: string, since: number): 'kept' | 'abandoned' | undefined {
+    const word = this.departuresOf(cluster).findLast(({ keep, abandon, at }) => (keep || abandon) && at >= since);
+    return word && (word.keep ? 'kept' : 'abandoned');
+  }
+
+  /** Whether a removal of this name has ever been given this option. It stands until the removal is through. */
+  wasAskedTo(option: 'keep' | 'abandon', cluster: string): boolean {
+    return this.departuresOf(cluster).some((departure) => departure[option]);
   }
 
   wasAbandoned(cluster: string, since: number): boolean {
@@ -283,6 +314,14 @@ export class Facts {
       (value.mintedAt ?? 0) <= this.tableLostAt &&
       (new Set(sources).size > 1 || this.isFormer(value) || value.irrevocable === true)
     );
+  }
+
+  /** Why nothing can revoke a value of a cluster that has left, or that its name has. */
+  excuseOutOfReach(value: Value): Excuse | false {
+    const { mintedAt = 0, slot } = value;
+    if ((this.cutOffAt.get(clusterOf(value)) ?? 0) >= mintedAt) return 'noWayIn';
+    // Our own access is in its login, which outlasts the table.
+    return mintedAt <= this.tableLostAt && !slot.endsWith(ACCESS) && 'lostWithTable';
   }
 
   /** Whether the slot's account may do what its bindings are for. */

@@ -9,11 +9,17 @@ import { AWS } from './wishes.ts';
 
 const CREDENTIAL_MARK = 'tokenwheel.dev/credential';
 
+/** The slot that a mark names. Its cluster may have two names. */
+function slotOn(mark: KubeObject | undefined): string {
+  const annotations = mark?.metadata.annotations ?? {};
+  return `${annotations['tokenwheel.dev/cluster'] ?? ''}/${annotations[CREDENTIAL_MARK] ?? ''}`;
+}
+
 function add(facts: Facts, { worker, host }: Call, value: Omit<Value, 'mintedAt'>): void {
   facts.values.push({
     host,
     ...value,
-    minter: worker.name,
+    minter: worker,
     mintedAt: worker.startedAt,
     endedBy: value.works() ? undefined : 'outsider',
   });
@@ -26,7 +32,7 @@ function prove(facts: Facts, text: string | undefined): void {
 }
 
 function asked(facts: Facts, call: Call, reply: unknown): void {
-  const { cluster = '', host = '', args, token } = call;
+  const { host = '', args, token } = call;
   const [, { spec }, on] = args as [
     Resource,
     { spec?: { token?: string; audiences: string[]; boundObjectRef: ObjectRef } },
@@ -42,7 +48,7 @@ function asked(facts: Facts, call: Call, reply: unknown): void {
   const anchor = hosts
     .get(host)
     ?.objects.peek(SECRETS, { namespace: on?.namespace, name: spec?.boundObjectRef.name ?? '' });
-  const slot = `${cluster}/${anchor?.metadata.annotations?.[CREDENTIAL_MARK] ?? ''}`;
+  const slot = slotOn(anchor);
   add(facts, call, {
     name: `${slot} ${anchor?.metadata.name ?? ''}`,
     text,
@@ -120,6 +126,7 @@ function loggedIn(
 function stored(facts: Facts, { args }: Call): void {
   const { text, versionId } = args.at(-1) as { text: string; versionId: string };
   const value = facts.valueIn(text);
+  if (value) value.stored = true;
   if (value?.irrevocable) value.name = `${value.slot} ${versionId.slice(-16)}`;
 }
 

@@ -1,12 +1,13 @@
 import type { Worker } from '../call.ts';
 import { MAX_SKEW, REMOVE_AFTER } from '../history.ts';
 import { Violation, type Facts } from './facts.ts';
+import { twinOf } from './roster.ts';
 import { ACCESS, isFanned, type Wishes } from './wishes.ts';
 
 interface Spell {
   cluster: string;
-  /** For a delivery: the cluster that fills it. */
-  source: string | undefined;
+  /** The names that it goes with: its cluster's, and for a delivery that of the cluster that fills it. */
+  names: string[];
   since: number;
   /** Later than `since` if it has been wanted in between, and whether a pass has listed the namespaces after that. */
   unwantedAt: number;
@@ -54,21 +55,21 @@ export class Removals {
     for (const [id, cluster] of before.flatMap((wishes) => [...thingsIn(wishes)])) {
       if (wanted.has(id)) continue;
       const spell = this.open(id);
-      const source = before
-        .map(
-          (wishes) =>
-            (
-              wishes.objects.get(id)?.slot ??
-              (id.endsWith('/certificate') ? wishes.certificates.get(cluster) : undefined)
-            )?.cluster,
-        )
-        .find(Boolean);
+      const names = before.flatMap(({ objects, certificates }) => {
+        const filler = id.endsWith('/certificate') ? certificates.get(cluster) : undefined;
+        return (
+          objects.get(id)?.claims.flatMap(({ name, slot }) => [name, slot.cluster]) ?? [
+            cluster,
+            filler?.cluster ?? cluster,
+          ]
+        );
+      });
       if (spell?.wantedAgainAt !== undefined)
-        Object.assign(spell, { wantedAgainAt: undefined, unwantedAt: now, seen: false });
+        Object.assign(spell, { names, wantedAgainAt: undefined, unwantedAt: now, seen: false });
       if (!spell)
         this.spells.set(id, [
           ...(this.spells.get(id) ?? []),
-          { cluster, source, since: now, unwantedAt: now, until: Infinity, allowed: atOnce },
+          { cluster, names, since: now, unwantedAt: now, until: Infinity, allowed: atOnce },
         ]);
     }
     for (const id of wanted.keys()) {
@@ -80,7 +81,7 @@ export class Removals {
   /** What goes with a cluster that someone removes need not wait. With no name: with every cluster. */
   departing(name: string | undefined): void {
     for (const spell of [...this.spells.values()].flat()) {
-      const concerned = name === undefined || name === spell.cluster || name === spell.source;
+      const concerned = name === undefined || spell.names.includes(name);
       if (!concerned || spell.until !== Infinity || spell.wantedAgainAt !== undefined) continue;
       const fresh = spell.since === this.facts.ground.now() && !spell.allowed;
       spell.kept = (spell.kept ?? fresh) && this.facts.isKept(name ?? spell.cluster);
@@ -96,8 +97,7 @@ export class Removals {
 
   /** A cluster that is back is under the configuration again, with all that it had kept. */
   staying(name: string): void {
-    for (const spell of [...this.spells.values()].flat())
-      if ((spell.source ?? spell.cluster) === name) spell.kept &&= false;
+    for (const spell of [...this.spells.values()].flat()) if (spell.names[1] === name) spell.kept &&= false;
   }
 
   /** A removal that has begun to revoke goes through with that, though the slot is wanted again. */
@@ -118,7 +118,7 @@ export class Removals {
   passed(cluster: string, { startedAt }: Worker, listed: boolean): void {
     for (const [id, spells] of this.spells) {
       const spell = spells.find(({ until }) => until === Infinity);
-      if (spell?.cluster !== cluster || (isFanned(id) && !listed)) continue;
+      if (spell?.cluster !== twinOf(cluster) || (isFanned(id) && !listed)) continue;
       if ((spell.wantedAgainAt ?? Infinity) < startedAt) spell.until = this.facts.ground.now();
       else if (isFanned(id) && spell.wantedAgainAt === undefined && spell.unwantedAt < startedAt)
         spell.seen ||= !this.byNamespacesAlone?.objects.has(id);

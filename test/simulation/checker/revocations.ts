@@ -1,9 +1,9 @@
 import type { Worker } from '../call.ts';
-import { MAX_SKEW, SETTLE } from '../history.ts';
-import { Violation, type Facts, type Value } from './facts.ts';
-import { registrationOf } from './roster.ts';
+import { MAX_SKEW } from '../history.ts';
+import { clusterOf, type Facts, type Value, Violation } from './facts.ts';
+import { loginOf, twinOf } from './roster.ts';
 import type { Watch } from './watch.ts';
-import { ACCESS, type Wishes } from './wishes.ts';
+import { ACCESS, AWS, isFilledBy, type Wishes } from './wishes.ts';
 
 // Promise 2: was the product entitled to end this value just now?
 
@@ -59,7 +59,7 @@ function requireReplaced(facts: Facts, value: Value, { startedAt }: Worker): voi
 function requireMoved({ facts, removals, census }: Watch, value: Value, worker: Worker): void {
   for (const [id, running] of facts.running) {
     const restarts = ({ objects }: Wishes): unknown =>
-      objects.get(id)?.slot.id === value.slot && objects.get(id)?.restart.length;
+      isFilledBy(objects.get(id), value.slot) && objects.get(id)?.restart.length;
     if (
       running === value &&
       facts.wishesSince(value.mintedAt ?? 0).every(restarts) &&
@@ -85,18 +85,18 @@ function requireMoved({ facts, removals, census }: Watch, value: Value, worker: 
 function requireReceipts(facts: Facts, value: Value, replacedAt: number): void {
   for (const { id, fannedBy } of facts.wishes.objects.values()) {
     if (fannedBy) continue;
-    if (!facts.wishesSince(value.mintedAt ?? 0).every(({ objects }) => objects.get(id)?.slot.id === value.slot))
+    if (!facts.wishesSince(value.mintedAt ?? 0).every(({ objects }) => isFilledBy(objects.get(id), value.slot)))
       continue;
     const { publication, voidAt = Infinity } = facts.reached.get(id) ?? {};
     const moved = publication && (publication.at >= replacedAt || facts.wasDisturbed(id, replacedAt));
-    if (!moved || voidAt < replacedAt + SETTLE - SLACK)
+    if (!moved || voidAt < replacedAt + facts.ground.climate.settle - SLACK)
       throw new Violation('2: revoked before a delivery had moved', `${value.name} for ${id}`);
   }
 }
 
 function requireWaited(facts: Facts, value: Value): void {
   const now = facts.ground.now();
-  if (now < (value.mintedAt ?? 0) + SETTLE - SLACK)
+  if (now < (value.mintedAt ?? 0) + facts.ground.climate.settle - SLACK)
     throw new Violation('2: revoked within settle of its minting', value.name);
   const publications = facts.publications.get(value.slot) ?? [];
   const last = publications.findLastIndex((publication) => publication.value === value);
@@ -104,7 +104,7 @@ function requireWaited(facts: Facts, value: Value): void {
   const since = publications.slice(last + 1).map(({ at }) => at);
   const [replacedAt = now] = since;
   // It may have been condemned in a quiet spell, and be deleted only after another publication.
-  if (!since.some((at, index) => (since[index + 1] ?? now) - at >= SETTLE - SLACK))
+  if (!since.some((at, index) => (since[index + 1] ?? now) - at >= facts.ground.climate.settle - SLACK))
     throw new Violation('2: revoked within settle of a publication', value.name);
   requireReceipts(facts, value, replacedAt);
   // A first value that its worker never got to record, in a mirror since destroyed, looks like one never published.
@@ -118,23 +118,41 @@ function requireWaited(facts: Facts, value: Value): void {
     throw new Violation('2: revoked within its overlap', value.name);
 }
 
-/** Adding and joining replace our own access without a pass, so all that is asked is that a way in is left. */
 function requireWayIn({ facts, census }: Watch, cluster: string, value: Value, { startedAt }: Worker): void {
   // A removal cannot tell that its records were lost under it.
   if (facts.wasRemoved(cluster) && startedAt <= facts.tableLostAt) return;
   const staying = census.clusters.some(({ name, leaving }) => name === cluster && !leaving);
-  if (staying && registrationOf(facts.ground, cluster)?.token === value.text)
+  if (staying && loginOf(facts.ground, cluster)?.token === value.text)
     throw new Violation('2: tokenwheel locked itself out', value.name);
+}
+
+/** A rename leaves no gap: while nothing is wrong, the other name takes a Secret over first. */
+function requireHandedOver({ facts }: Watch, value: Value): void {
+  if (facts.troubled || facts.wasHurried(`${AWS}/`, 0) || isCutShort(facts, value)) return;
+  for (const { id } of facts.holdersOf(value)) {
+    const heir = facts.wishes.objects
+      .get(id)
+      ?.claims.find(
+        ({ slot }) => slot.cluster !== clusterOf(value) && twinOf(slot.cluster) === twinOf(clusterOf(value)),
+      );
+    if (heir && facts.ordersFor(heir.slot.id, 'pause', 'revoke').length === 0)
+      throw new Violation('2: a rename left a gap', `${value.name} in ${id}`);
+  }
 }
 
 export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Value['endedBy'] {
   const { facts, removals } = watch;
   const cluster = value.slot.slice(0, value.slot.indexOf('/'));
-  if (value.slot.endsWith(ACCESS) && (facts.administered.has(cluster) || facts.administered.has(''))) {
+  if (value.slot.endsWith(ACCESS)) {
     requireWayIn(watch, cluster, value, worker);
+    const replaced = watch.fleet.commandsSince(cluster, value.mintedAt ?? 0).length > 0;
+    if (facts.excuse(value.name, replaced && 'replacedByCommand')) return 'order';
+  }
+  if (isSlotRevoked(facts, value)) return 'order';
+  if (removals.allows(value.slot, worker)) {
+    requireHandedOver(watch, value);
     return 'order';
   }
-  if (isSlotRevoked(facts, value) || removals.allows(value.slot, worker)) return 'order';
   // An emergency also ends what is waiting for its removal.
   const unwanted = facts.wishesSince(worker.startedAt).some(({ slots }) => !slots.has(value.slot));
   if ((unwanted || facts.isFormer(value)) && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';

@@ -1,17 +1,12 @@
 import { gunzipSync } from 'node:zlib';
-import type { Census, Labels, Member } from '../history.ts';
+import { SECOND_NAME } from '../scenery.ts';
+import type { Labels } from '../history.ts';
 import type { Ground } from './facts.ts';
 
-// Which clusters are registered: in Secrets Manager, where people put them, and in the table, where passes look.
+// What the product has stored of the fleet. It is a claim, which `fleet.ts` holds against the commands that were given.
 
 export const REGISTRATIONS = 'tokenwheel/clusters/';
-
-export interface Registration extends Member {
-  labels: Labels;
-  /** The twin that its kubeconfig leads to, and the token that it holds. */
-  host: string;
-  token: string;
-}
+const LOGINS = 'tokenwheel/logins/';
 
 export function hostOf(server: string): string {
   return server.replace(/^https:\/\/|\.invalid$/g, '');
@@ -22,54 +17,81 @@ export function nameOf(hostOrFormer: string): string {
   return hostOrFormer.replace(/(?<=.)(-2|@\w+)$/, '');
 }
 
-export function registrationOf({ secrets }: Pick<Ground, 'secrets'>, name: string): Registration | undefined {
-  const secret = secrets.secrets.get(REGISTRATIONS + name);
+/** The name by which the checker knows a cluster's objects, whichever of its names they are written under. */
+export function twinOf(name: string): string {
+  return name === SECOND_NAME ? 'edge' : name;
+}
+
+/** The name whose login a secret holds, if it holds one. */
+export function holderOfLogin(secret: string): string | undefined {
+  const folder = [REGISTRATIONS, LOGINS].find((prefix) => secret.startsWith(prefix));
+  return folder && nameOf(secret.slice(folder.length).replace(/\/.*/, ''));
+}
+
+export interface StoredLogin {
+  secret: string;
+  /** The twin that its kubeconfig leads to, and the token that it holds. */
+  host: string;
+  token: string;
+}
+
+function loginIn({ secrets }: Ground, name: string): StoredLogin | undefined {
+  const secret = secrets.secrets.get(name);
   if (!secret || secret.deleted) return undefined;
   const text = secret.values.get(secret.stages.get('AWSCURRENT') ?? '') ?? '';
-  const labels = Object.entries(secret.tags).filter(([key]) => key.startsWith('label:'));
   return {
-    name,
-    access: secret.tags['tokenwheel.dev/access'] === 'managed' ? 'own' : 'asIs',
-    labels: Object.fromEntries(labels.map(([key, value]) => [key.slice('label:'.length), value])),
+    secret: name,
     host: hostOf(/https:\/\/[\w.-]+/.exec(text)?.[0] ?? ''),
     token: /token"?: *"?([\w.-]+)/.exec(text)?.[1] ?? '',
   };
 }
 
-export function registeredNames({ secrets }: Ground): string[] {
-  return [...secrets.secrets.values()]
-    .filter(({ name, deleted }) => name.startsWith(REGISTRATIONS) && !deleted)
-    .map(({ name }) => name.slice(REGISTRATIONS.length));
+export function loginOf(ground: Ground, name: string): StoredLogin | undefined {
+  return loginIn(ground, ground.logins.get(name) ?? '');
 }
 
-interface Membership {
-  registered?: { name: string; labels: Labels; managed?: boolean; leaving?: unknown }[];
-  closing?: boolean;
+/** Those in use, and those that should be on their way out. */
+export function storedLogins(ground: Ground): (StoredLogin & { name: string })[] {
+  return [...ground.secrets.secrets.keys()].flatMap((secret) => {
+    const name = holderOfLogin(secret);
+    const login = name === undefined ? undefined : loginIn(ground, secret);
+    return login && name ? [{ ...login, name }] : [];
+  });
 }
 
-/** The fleet once this head of the inventory is in the table. A registration that it overlooks is still a member. */
-export function censusUnder(ground: Ground, head: string, before: Census): Census {
+export interface Listed {
+  name: string;
+  access: 'own' | 'asIs';
+  labels: Labels;
+  leaving: boolean;
+  secret: string;
+  /** It was found after a lost table, and the product does not act on it yet. */
+  unconfirmed: boolean;
+}
+
+export interface Roster {
+  registered: Listed[];
+  closing: boolean;
+  /** It does not yet claim to be whole. */
+  partial: boolean;
+}
+
+/** The inventory that this head puts in force. */
+export function rosterUnder(ground: Ground, head: string): Roster | undefined {
   const chunk = ground
     .table()
     .partitions.get('chunks')
     ?.get(`inventory#${JSON.parse(head).id}#0`);
-  if (!chunk) return before;
-  const inventory: Membership = JSON.parse(gunzipSync(Buffer.from(JSON.parse(chunk.body), 'base64')).toString());
-  const listed = (inventory.registered ?? [])
-    .filter(({ name }) => name === nameOf(name))
-    .map(({ name, labels, managed, leaving }): Member => {
-      return { name, labels, access: managed ? 'own' : 'asIs', leaving: Boolean(leaving) };
-    });
-  const others = before.clusters.filter(
-    ({ name, access }) =>
-      !listed.some((member) => member.name === name) &&
-      (!['own', 'asIs'].includes(access) || registrationOf(ground, name)),
-  );
-  const { closing } = inventory;
-  const clusters = [...listed, ...others.map((member) => ({ ...member, leaving: false }))];
-  return {
-    ...before,
-    closing,
-    clusters: clusters.map((member) => ({ ...member, leaving: closing || member.leaving })),
-  };
+  if (!chunk) return undefined;
+  const inventory = JSON.parse(gunzipSync(Buffer.from(JSON.parse(chunk.body), 'base64')).toString());
+  const closing = inventory.closing === true;
+  const registered = (inventory.registered ?? []).map(({ name, labels, managed, leaving }): Listed => ({
+    name,
+    labels,
+    access: managed ? 'own' : 'asIs',
+    leaving: closing || leaving === true,
+    secret: REGISTRATIONS + name,
+    unconfirmed: false,
+  }));
+  return { registered, closing, partial: !inventory.registered };
 }

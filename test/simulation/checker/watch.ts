@@ -1,28 +1,29 @@
-import type { StoredSecret } from '../../../lab/memory/secrets.ts';
 import type { KubeObject, ObjectRef, Resource } from '../../../shared/model/kube.ts';
 import type { Row } from '../../../shared/ports/services/table.ts';
 import type { Call, Worker } from '../call.ts';
-import type { Census, Document } from '../history.ts';
+import { type Census, type Document, type History, isDiscovered } from '../history.ts';
 import { SPENT_PREFIX } from '../scenery.ts';
 import { secretNameOf } from '../stale-secrets.ts';
 import { Certificates } from './certificates.ts';
 import {
   BeyondPromises,
+  type Departure,
   Facts,
+  generationOf,
+  type Ground,
   OWNER_MARK,
   SECRETS,
   SPARE_PREFIX,
-  Violation,
-  type Departure,
-  type Ground,
   type Value,
+  Violation,
 } from './facts.ts';
+import { TrueFleet } from './fleet.ts';
 import { requireRipe } from './former.ts';
 import { learnFrom } from './minting.ts';
 import { Mistakes } from './mistakes.ts';
 import { Removals } from './removals.ts';
 import { judgeRevocation } from './revocations.ts';
-import { censusUnder, nameOf, REGISTRATIONS } from './roster.ts';
+import { holderOfLogin, loginOf, rosterUnder } from './roster.ts';
 import { ACCESS, isFanned, wishesOf } from './wishes.ts';
 
 /** Judges a call once it has landed. */
@@ -36,11 +37,13 @@ const REGISTRATION = {
   kind: 'ClusterRegistration',
   plural: 'clusterregistrations',
 };
+const CALM_STEPS = ['apply', 'add', 'remove', 'rotate', 'wait', 'resync', 'run', 'sweep'];
 const NOTHING: Document = { maxRemovals: 0, credentials: {}, secrets: {} };
 
 /** Sees every call that the product makes, and judges the world after each. It knows nothing of how the engine decides. */
 export class Watch {
   readonly facts: Facts;
+  readonly fleet: TrueFleet;
   readonly removals: Removals;
   readonly certificates: Certificates;
   census: Census;
@@ -58,10 +61,12 @@ export class Watch {
   /** Each team's namespace that has existed, and whether it has ever had its label. */
   private readonly teamsEver: Record<string, boolean>;
 
-  constructor(ground: Ground, { clusters, adopted, spent, teams }: Census) {
+  constructor(ground: Ground, { clusters, adopted, spent, teams, steps }: History) {
     this.census = this.firstCensus = { clusters, adopted, spent, teams };
     this.teamsEver = { ...teams };
     this.facts = new Facts(ground);
+    this.facts.troubled = steps.some((step) => !CALM_STEPS.includes(step.do));
+    this.fleet = new TrueFleet(this, clusters);
     this.removals = new Removals(this.facts, () => this.spent());
     this.mistakes = new Mistakes(this.facts, this.removals);
     this.certificates = new Certificates(this.facts, this.removals);
@@ -107,6 +112,18 @@ export class Watch {
     this.census = census;
     for (const [name, labelled] of Object.entries(census.teams ?? {})) this.teamsEver[name] ||= labelled;
     if (this.document !== NOTHING) this.configure(atOnce);
+  }
+
+  /** The registered clusters have changed, as someone has asked. */
+  regroup(census: Census): void {
+    const text = ({ clusters, closing }: Census): string =>
+      JSON.stringify([
+        closing ?? false,
+        clusters.map((each) => [each.name, each.access, each.labels?.env, each.leaving ?? false]).sort(),
+      ]);
+    const changed = text(census) !== text(this.census);
+    this.census = census;
+    if (changed) this.configure();
   }
 
   /** How many adopted objects are still to be swept. */
@@ -183,6 +200,7 @@ export class Watch {
     facts.configuredAt = Infinity;
     facts.listedAt = undefined;
     facts.known.clear();
+    this.fleet.tableLost();
     for (const order of facts.orders) order.closedAt = Math.min(order.closedAt, facts.tableLostAt);
   }
 
@@ -216,8 +234,7 @@ export class Watch {
     const before = facts.wishes;
     const { census, firstCensus, document } = this;
     const departed = firstCensus.clusters.filter(
-      ({ name, access }) =>
-        access !== 'own' && access !== 'asIs' && !census.clusters.some((each) => each.name === name),
+      (member) => isDiscovered(member) && !census.clusters.some(({ name }) => name === member.name),
     );
     const wishes = wishesOf(document, census);
     const undeparted = { ...census, adopted: firstCensus.adopted, clusters: [...census.clusters, ...departed] };
@@ -261,15 +278,10 @@ export class Watch {
     }
     if (partition === 'documents' && key === 'configuration' && name === 'table.delete') this.unconfigured();
     if (partition === 'documents' && key === 'inventory' && name === 'table.put') {
-      const before = this.census;
-      facts.listedAt ??= now;
-      this.census = censusUnder(facts.ground, body, before);
-      const text = ({ clusters, closing }: Census): string =>
-        JSON.stringify([
-          closing ?? false,
-          clusters.map((each) => [each.name, each.access, each.labels?.env, each.leaving ?? false]).sort(),
-        ]);
-      if (text(before) !== text(this.census)) this.configure();
+      const roster = rosterUnder(facts.ground, body);
+      if (roster && !roster.partial) facts.listedAt ??= now;
+      if (roster) this.fleet.claimed(roster);
+      for (const name of facts.ground.logins.keys()) this.notePublishedLogin(name, worker);
     }
     if (partition === 'history') this.chronicled(JSON.parse(body));
     if (partition !== 'requests') return;
@@ -291,27 +303,36 @@ export class Watch {
     facts.orders.push({ row: key, action, cluster, credentials, revokeNow, force, generation, ...times });
   }
 
-  private chronicled(events: { action: string; generation?: string }[]): void {
-    for (const { action, generation = '' } of events) {
-      if (action === 'abandoned' || action === 'kept') this.facts.givenUp.add(generation);
+  /** History may give a value up only on someone's word. The other cause, seven days, is longer than any history. */
+  private chronicled(events: { action: string; cluster?: string; generation?: string }[]): void {
+    const { facts } = this;
+    for (const { action, cluster = '', generation } of events) {
+      if ((action !== 'abandoned' && action !== 'kept') || generation === undefined) continue;
+      if (facts.wasAskedTo(action === 'kept' ? 'keep' : 'abandon', cluster)) facts.givenUp.set(generation, action);
+      else if (facts.values.some((value) => generationOf(value) === generation && value.stored && value.works()))
+        throw new Violation('11: a value was given up unasked', `${cluster} ${generation}`);
     }
   }
 
-  /** A registration is written by people's commands as well as by passes, and its tags may follow its value. */
-  private registrationWrite(cluster: string, worker: Worker): Verdict {
+  /** Our own access is published once the secret that its name is reached by has it in force. */
+  private notePublishedLogin(name: string, worker: Worker): void {
     const { facts } = this;
-    const look = (): StoredSecret | undefined => facts.ground.secrets.secrets.get(REGISTRATIONS + cluster);
-    const [version, wasDeleted] = [look()?.stages.get('AWSCURRENT'), look()?.deleted];
+    const { secret = '', token } = loginOf(facts.ground, name) ?? {};
+    const value = facts.valueIn(token, `${name}/${ACCESS}`);
+    if (value && value !== facts.publications.get(value.slot)?.at(-1)?.value)
+      this.published(value, facts.ground.secrets.secrets.get(secret)?.arn ?? '', worker);
+  }
+
+  private loginWrite(secret: string, name: string, worker: Worker): Verdict {
+    const { facts } = this;
+    const had = loginOf(facts.ground, name)?.secret === secret;
     return () => {
-      const after = look();
       facts.lastWriteAt = facts.ground.now();
-      if (after?.deleted && !wasDeleted && cluster === nameOf(cluster) && !facts.wasRemoved(cluster))
-        throw new Violation('5: a registration was removed unasked', cluster);
-      const current = after?.stages.get('AWSCURRENT') ?? '';
-      const value = current !== version && facts.valueIn(after?.values.get(current), `${nameOf(cluster)}/${ACCESS}`);
-      if (!value || !after) return;
-      if (cluster === nameOf(cluster)) this.published(value, after.arn, worker);
-      else value.publishedAt ??= facts.ground.now();
+      const staying = this.census.clusters.some((member) => member.name === name && !member.leaving);
+      const replacing = this.fleet.commandsSince(name, worker.startedAt).length > 0;
+      if (had && staying && !replacing && !loginOf(facts.ground, name))
+        throw new Violation('5: a login was removed unasked', secret);
+      this.notePublishedLogin(name, worker);
     };
   }
 
@@ -320,13 +341,10 @@ export class Watch {
     const { secrets, owner } = facts.ground;
     const name = secretNameOf(args[0]);
     const before = secrets.secrets.get(name);
-    const cluster = name.slice(REGISTRATIONS.length);
-    const registration = name.startsWith(REGISTRATIONS);
-    if (registration && (facts.administered.has(nameOf(cluster)) || facts.administered.has('')))
-      return this.registrationWrite(cluster, worker);
+    const holder = holderOfLogin(name);
+    if (holder !== undefined) return this.loginWrite(name, holder, worker);
     if (name.startsWith('tokenwheel/inbox/')) return () => undefined;
-    const foreign =
-      before && before.tags[OWNER_MARK] !== owner && !registration && !facts.importsMirror(name, worker.startedAt);
+    const foreign = before && before.tags[OWNER_MARK] !== owner && !facts.importsMirror(name, worker.startedAt);
     const held = before && facts.valueIn(before.values.get(before.stages.get('AWSCURRENT') ?? ''));
     const [version, wasDeleted] = [before?.stages.get('AWSCURRENT'), before?.deleted];
     return () => {
@@ -361,10 +379,15 @@ export class Watch {
     const { facts } = this;
     if (!value) throw new Violation('1: published what no source gave', arn);
     if (!value.proven) throw new Violation('1: published without being tried', value.name);
+    if (
+      !value.slot.endsWith(ACCESS) &&
+      !facts.wishesSince(startedAt, 'unaware').some(({ slots }) => slots.has(value.slot))
+    )
+      throw new Violation('13: a slot that was taken away got a new value', value.name);
     const publications = facts.publications.get(value.slot) ?? [];
     const latest = publications.at(-1);
     // A late worker's write to a mirror that the slot has since left for another.
-    const renamed = facts.wishes.slots.get(value.slot)?.mirror !== secretNameOf(arn);
+    const renamed = !value.slot.endsWith(ACCESS) && facts.wishes.slots.get(value.slot)?.mirror !== secretNameOf(arn);
     if (renamed && latest && latest.arn !== arn && latest.at > startedAt) return void (value.publishedAt ??= latest.at);
     if (value.endedBy === 'schedule' && !facts.wasDisturbed(value.slot, startedAt))
       throw new Violation('1: published after being revoked', value.name);
@@ -451,7 +474,7 @@ export class Watch {
       if (resource.plural !== SECRETS.plural) this.requireNoValue(JSON.stringify(args), `${resource.kind} ${id}`);
       const isKey = after?.metadata.annotations?.['tokenwheel.dev/key-of'] !== undefined;
       if (value && facts.isOurs(after) && !isKey && !name.startsWith(SPARE_PREFIX))
-        this.filled({ id, cluster, namespace, name }, value, worker);
+        this.filled({ id, cluster, namespace, name }, value, before, worker);
       this.judgeRevocations(worker);
       this.certificates.judge(cluster, named, worker);
     };
@@ -460,11 +483,16 @@ export class Watch {
   private filled(
     place: { id: string; cluster: string; namespace: string; name: string },
     value: Value,
+    earlier: KubeObject | undefined,
     worker: Worker,
   ): void {
     const { delivered, publications } = this.facts;
     if (isFanned(place.id) && !this.facts.wishesSince(0, 'unaware').some(({ objects }) => objects.has(place.id)))
       throw new Violation('4: delivered to a namespace that was never picked', place.id);
+    const since = Math.max(value.publishedAt ?? 0, worker.startedAt);
+    const isNew = this.facts.valueOf(earlier) !== value;
+    if (isNew && !this.facts.wishesSince(since, 'unaware').some(({ objects }) => objects.has(place.id)))
+      throw new Violation('13: a Secret that was taken away got a new value', `${value.name} in ${place.id}`);
     const before = delivered.get(place.id)?.holds;
     const all = publications.get(value.slot) ?? [];
     const candidates = all.filter((publication) => publication.value === value);

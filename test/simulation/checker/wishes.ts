@@ -9,6 +9,7 @@ import {
 } from '../history.ts';
 import { ADOPTED, TEAM_LABEL } from '../scenery.ts';
 import { asTyped } from '../typos.ts';
+import { twinOf } from './roster.ts';
 
 // What a configuration asks for, worked out apart from the engine.
 
@@ -37,6 +38,8 @@ export interface ObjectWish {
   imports: boolean;
   /** The declaration, if that is a fan-out. */
   fannedBy: string | undefined;
+  /** The names of its cluster under which it is wanted, each with the slot that would fill it. */
+  claims: { name: string; slot: SlotWish }[];
 }
 
 export interface Wishes {
@@ -85,17 +88,19 @@ function namespacesOf({ namespaces, metadata }: Delivery, { teams = {} }: Census
 
 export function wishesOf(declared: Document, census: Census): Wishes {
   const [document, members] = [withAdopted(asTyped(declared), census), census.clusters];
-  const picked = (selector: Selector | undefined, otherwise: string): string[] =>
-    selector
-      ? members.filter((member) => picks(selector, member)).map(({ name }) => name)
-      : census.closing
-        ? []
-        : [otherwise];
+  const isAllowed = (entry: string, member: Member): boolean =>
+    !entry.startsWith('crew-') || picks(document.crew ?? '*', member);
+  const picked = (selector: Selector | undefined, otherwise: string, entry: string = ''): string[] => {
+    if (!selector && !entry.startsWith('crew-')) return census.closing ? [] : [otherwise];
+    return members
+      .filter((member) => picks(selector ?? [otherwise], member) && isAllowed(entry, member))
+      .map(({ name }) => name);
+  };
   const access = members
     .filter((member) => member.access === 'own')
-    .map(({ name }) => slotWish(ACCESS, { overlap: '0m', mirror: { name: 'tokenwheel/clusters/{{cluster}}' } }, name));
+    .map(({ name }) => slotWish(ACCESS, { overlap: '0m', mirror: { name: 'the login of {{cluster}}' } }, name));
   const slots = Object.entries(document.credentials).flatMap(([credential, declaration]) =>
-    picked(declaration.clusters, AWS).map((cluster) => slotWish(credential, declaration, cluster)),
+    picked(declaration.clusters, AWS, credential).map((cluster) => slotWish(credential, declaration, cluster)),
   );
   const objects = Object.entries(document.secrets).flatMap(([key, delivery]) => {
     const { from, clusters, metadata, restart = [], import: imports = false } = delivery;
@@ -103,9 +108,9 @@ export function wishesOf(declared: Document, census: Census): Wishes {
     return slots
       .filter(({ credential }) => credential === from)
       .flatMap((slot) =>
-        picked(clusters, slot.cluster).flatMap((cluster) =>
+        picked(clusters, slot.cluster, key).flatMap((target) =>
           namespacesOf(delivery, census).map((namespace) => {
-            const name = metadata.name.replace('{{sourceCluster}}', slot.cluster);
+            const [cluster, name] = [twinOf(target), metadata.name.replace('{{sourceCluster}}', slot.cluster)];
             return {
               id: `${cluster}/${namespace}/${name}`,
               cluster,
@@ -115,14 +120,20 @@ export function wishesOf(declared: Document, census: Census): Wishes {
               restart,
               imports,
               fannedBy,
+              claims: [{ name: target, slot }],
             };
           }),
         ),
       );
   });
+  const byPlace = new Map<string, ObjectWish>();
+  for (const object of objects) {
+    const rivals = byPlace.get(object.id)?.claims.filter(({ name }) => name !== object.claims[0]?.name) ?? [];
+    byPlace.set(object.id, { ...object, claims: [...rivals, ...object.claims] });
+  }
   return {
     slots: new Map([...access, ...slots].map((slot) => [slot.id, slot])),
-    objects: new Map(objects.map((object) => [object.id, object])),
+    objects: byPlace,
     certificates: new Map(
       slots
         .filter(({ credential }) => credential === 'tls')
@@ -142,4 +153,9 @@ export function wishesOf(declared: Document, census: Census): Wishes {
 /** Whether this is the id of an object in a team's namespace, which only a fan-out fills. */
 export function isFanned(id: string): boolean {
   return id.includes('/team-');
+}
+
+/** Whether this slot alone fills the object. Under two names, either's may. */
+export function isFilledBy(object: ObjectWish | undefined, slot: string): boolean {
+  return object?.claims.length === 1 && object.slot.id === slot;
 }

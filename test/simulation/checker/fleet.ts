@@ -1,0 +1,185 @@
+// Promise 13: the fleet is what people have asked for. Each thing that can be asked of a name is a register, and the
+// product may show only a value that some change has put there and no later one has replaced.
+import type { Worker } from '../call.ts';
+import { isRegistered, type Labels, MAX_LATENESS, type Member, MINUTE } from '../history.ts';
+import { Violation } from './facts.ts';
+import { loginOf, type Roster } from './roster.ts';
+import type { Watch } from './watch.ts';
+
+/** A command, or another tool's edit of a secret. */
+export interface Change {
+  /** Undefined for an uninstall. */
+  name: string | undefined;
+  /** `access`, `host` and `label:KEY`. Undefined takes one away. */
+  sets: Record<string, string | undefined>;
+  /** It takes away every label that `sets` does not give. */
+  clears: boolean;
+  startedAt: number;
+  /** Undefined for another tool's. */
+  worker: Worker | undefined;
+  doneAt?: number;
+  /** By register: when the product showed what only this change can explain. */
+  seenAt: Map<string, number>;
+}
+
+/** How long a command that was killed may keep the product from looking at a name's secret. */
+const UNFINISHED_FOR = 30 * MINUTE;
+
+export function labelChanges(set: Labels, unset: readonly string[] = []): Change['sets'] {
+  return Object.fromEntries(
+    [...Object.entries(set), ...unset.map((key) => [key])].map(([key, value]) => [`label:${key}`, value]),
+  );
+}
+
+function touches({ name, sets, clears }: Change, cluster: string, register: string): boolean {
+  return (name ?? cluster) === cluster && (register in sets || (clears && register.startsWith('label:')));
+}
+
+export class TrueFleet {
+  private changes: Change[] = [];
+  private roster: Roster = { registered: [], closing: false, partial: true };
+  private readonly watch: Watch;
+
+  constructor(watch: Watch, founders: readonly Member[]) {
+    this.watch = watch;
+    this.begin(undefined, { access: undefined }, true).doneAt = -2;
+    for (const { name, access, labels = {} } of founders.filter(isRegistered))
+      this.begin(name, { access, host: name, ...labelChanges(labels) }, true).doneAt = -1;
+    for (const change of this.changes) change.startedAt = change.doneAt ?? 0;
+  }
+
+  begin(name: string | undefined, sets: Change['sets'], clears: boolean, worker?: Worker): Change {
+    const change = { name, sets, clears, startedAt: this.watch.facts.ground.now(), worker, seenAt: new Map() };
+    this.changes.push(change);
+    return change;
+  }
+
+  /** Its command has said that it is done. One that the table was lost under cannot know. */
+  finished(change: Change): void {
+    const { facts } = this.watch;
+    if (change.startedAt > facts.tableLostAt) change.doneAt = facts.ground.now();
+    this.requireExplained();
+  }
+
+  /** Its command has said that nothing was changed. */
+  refused(change: Change): void {
+    this.changes = this.changes.filter((other) => other !== change);
+    this.requireExplained();
+  }
+
+  /** What was not finished may have to be repeated. */
+  tableLost(): void {
+    this.roster = { registered: [], closing: false, partial: true };
+    for (const { seenAt } of this.changes) seenAt.clear();
+  }
+
+  /** The commands that add or remove this name, and were still running at this time or have begun since. */
+  commandsSince(name: string, time: number): Change[] {
+    return this.changes.filter(
+      (change) => change.worker && touches(change, name, 'access') && (change.worker.endedAt ?? Infinity) >= time,
+    );
+  }
+
+  /** Whether another change to the name may have landed while this one's command ran. */
+  wasContested(change: Change): boolean {
+    return this.changes.some(
+      (other) =>
+        other !== change &&
+        (change.name === undefined || touches(other, change.name, 'access')) &&
+        this.endOf(other, '') >= change.startedAt,
+    );
+  }
+
+  /** The product has written its inventory. */
+  claimed(roster: Roster): void {
+    const { watch } = this;
+    const before = watch.census;
+    const known = roster.registered.filter(({ unconfirmed }) => !unconfirmed);
+    this.roster = roster;
+    for (const { name, secret } of roster.registered) watch.facts.ground.logins.set(name, secret);
+    this.follow();
+    this.requireExplained();
+    const others = before.clusters.filter(
+      (member) =>
+        !known.some(({ name }) => name === member.name) && (!isRegistered(member) || !this.speaksOf(member.name)),
+    );
+    const clusters = [
+      ...known.map(({ name, access, labels, leaving }) => ({ name, access, labels, leaving })),
+      ...others.map((member) => ({ ...member, leaving: roster.closing })),
+    ];
+    watch.regroup({ ...before, closing: roster.closing, clusters });
+  }
+
+  /** A name leads to the twin that its login does. */
+  follow(): void {
+    const { ground } = this.watch.facts;
+    for (const name of ground.logins.keys()) {
+      const twin = ground.hosts.get(loginOf(ground, name)?.host ?? '');
+      if (!twin || twin === ground.clusters.get(name)) continue;
+      ground.clusters.set(name, twin);
+      this.watch.moved(name);
+    }
+  }
+
+  /** In time, the product must show what other tools have done too. */
+  *shortcomings(): Generator<Violation> {
+    for (const [name, register, value] of this.claims()) {
+      const undisputed = (edit: Change): boolean =>
+        !edit.worker && this.commandsSince(name, edit.startedAt - UNFINISHED_FOR).length === 0;
+      if (!this.standing(name, register, undisputed).some(({ sets }) => sets[register] === value))
+        yield new Violation("13: another tool's edit never counted", `${register} of ${name} is ${value}`);
+    }
+  }
+
+  private speaksOf(name: string): boolean {
+    const listed = this.roster.registered.find((each) => each.name === name);
+    return listed ? !listed.unconfirmed : !this.roster.partial;
+  }
+
+  private *claims(): Generator<[name: string, register: string, value: string | undefined]> {
+    const { registered } = this.roster;
+    const names = new Set([...registered, ...this.changes].flatMap(({ name }) => name ?? []));
+    const labels = new Set(
+      [...registered.map((each) => labelChanges(each.labels)), ...this.changes.map(({ sets }) => sets)]
+        .flatMap(Object.keys)
+        .filter((key) => key.startsWith('label:')),
+    );
+    for (const name of [...names].filter((each) => this.speaksOf(each))) {
+      const listed = registered.find((each) => each.name === name && !each.leaving);
+      yield [name, 'access', listed?.access];
+      if (!listed) continue;
+      const login = loginOf(this.watch.facts.ground, name);
+      if (login) yield [name, 'host', login.host];
+      for (const label of labels) yield [name, label, labelChanges(listed.labels)[label]];
+    }
+  }
+
+  private requireExplained(): void {
+    const now = this.watch.facts.ground.now();
+    for (const [name, register, value] of this.claims()) {
+      const causes = this.standing(name, register).filter(({ sets }) => sets[register] === value);
+      const [cause] = causes;
+      if (!cause)
+        throw new Violation('13: the fleet is not as it was asked to be', `${register} of ${name} is ${value}`);
+      if (causes.length === 1 && !cause.seenAt.has(name + register)) cause.seenAt.set(name + register, now);
+    }
+  }
+
+  /** When it can no longer land. */
+  private endOf({ worker, startedAt, doneAt, seenAt }: Change, key: string): number {
+    if (!worker) return startedAt;
+    return doneAt ?? seenAt.get(key) ?? (worker.endedAt ?? Infinity) + MAX_LATENESS;
+  }
+
+  /** The changes that nothing certain has followed. */
+  private standing(name: string, register: string, isCertain: (change: Change) => boolean = () => false): Change[] {
+    const key = name + register;
+    const all = this.changes.filter((change) => touches(change, name, register));
+    const certain = all.filter((change) => change.doneAt !== undefined || change.seenAt.has(key) || isCertain(change));
+    // What a killed command has recorded is written to the secret later, perhaps over another tool's edit.
+    const replaces = (later: Change, change: Change): boolean =>
+      later.startedAt > this.endOf(change, key) &&
+      (later.worker !== undefined || !change.worker || change.doneAt !== undefined);
+    return all.filter((change) => !certain.some((later) => replaces(later, change)));
+  }
+}
