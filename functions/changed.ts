@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { secretsManager } from '../shared/adapters/aws/secrets.ts';
 import { hearOfTrial } from '../shared/features/selftest/store.ts';
-import { noticeChange, type ChangePorts } from '../shared/features/webhooks/secret-change.ts';
+import { noticeChange } from '../shared/features/webhooks/secret-change.ts';
 import { TAG_CALLS } from '../shared/model/messages/secret-event.ts';
+import type { StoreDeps } from '../shared/ports/services/deps.ts';
 import { functionDeps } from '../shared/wire/function.ts';
 import { lambda, type FunctionDefinition } from './stack.ts';
 
@@ -12,19 +12,17 @@ const eventSchema = z.object({
   detail: z.object({
     // From Secrets Manager itself.
     name: text,
-    versionId: text,
+
     // From CloudTrail, which spells the ARN's key in two ways.
     eventName: text,
     errorCode: text,
-    requestParameters: z
-      .object({ name: text, secretId: text, clientRequestToken: text, moveToVersionId: text })
-      .nullish(),
+    requestParameters: z.object({ name: text, secretId: text }).nullish(),
     responseElements: z.object({ arn: text, aRN: text }).nullish(),
   }),
 });
 
 /** From EventBridge: a secret has changed, so the clusters that depend on it are due. */
-export const definition: FunctionDefinition<ChangePorts, z.infer<typeof eventSchema>, { woken: string[] }> = {
+export const definition: FunctionDefinition<StoreDeps, z.infer<typeof eventSchema>, { woken: string[] }> = {
   event: eventSchema,
   async work({ resources, detail }, { ports }) {
     if (detail.errorCode) return { woken: [] };
@@ -36,13 +34,9 @@ export const definition: FunctionDefinition<ChangePorts, z.infer<typeof eventSch
     const woken = await noticeChange(ports, {
       ids,
       tagsOnly: TAG_CALLS.includes(detail.eventName ?? ''),
-      versionId: detail.versionId ?? asked?.moveToVersionId ?? asked?.clientRequestToken,
     });
     return { woken };
   },
 };
 
-export const handler = lambda(definition, (log) => {
-  const deps = functionDeps(log);
-  return { ...deps, secrets: secretsManager(deps.deployment.region) };
-});
+export const handler = lambda(definition, functionDeps);

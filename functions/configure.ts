@@ -3,7 +3,9 @@ import { readObject } from '../shared/adapters/aws/objects.ts';
 import { checkConfig } from '../shared/config/load.ts';
 import type { ConfigDocument } from '../shared/config/schema.ts';
 import { CONFIGURATION } from '../shared/core/members/inventory.ts';
+import { migrate } from '../shared/core/members/membership.ts';
 import { documentHeads, modifyDocument } from '../shared/core/store/documents.ts';
+import { loadSchedules, wake } from '../shared/core/store/schedule.ts';
 import { storeConfiguration } from '../shared/features/apply/apply.ts';
 import { poll, withRetries } from '../shared/lib/retry.ts';
 import { loggedReason } from '../shared/model/bugs.ts';
@@ -30,6 +32,7 @@ const eventSchema = z.object({
   StackId: z.string(),
   RequestId: z.string(),
   LogicalResourceId: z.string(),
+  ResourceType: z.string().optional(),
   PhysicalResourceId: z.string().optional(),
   // Read later, so that CloudFormation hears of a fault in them.
   ResourceProperties: z.unknown(),
@@ -43,6 +46,17 @@ const propertiesSchema = z.object({
   // CloudFormation sends numbers as text. A rollback to an earlier release sends none.
   Concurrency: z.coerce.number().optional(),
 });
+
+/** The stack's second custom resource, which is its deploy's last step. */
+function isFormat({ ResourceType }: Event): boolean {
+  return ResourceType === 'Custom::TokenwheelFormat';
+}
+
+/** Until now, the new functions have left the table as the earlier ones can read it. */
+async function upgrade(deps: StoreDeps): Promise<void> {
+  await migrate(deps);
+  await wake(deps, (await loadSchedules(deps)).keys());
+}
 
 function withMirrorKey(document: ConfigDocument, kmsKeyId: string): ConfigDocument {
   const credentials = Object.entries(document.credentials).map(
@@ -116,7 +130,8 @@ async function startTheClocks({ monitoring: open, clock }: Ports): Promise<void>
 // middy's cloudformation-response only shapes a return value for CDK's provider framework, which is a second function.
 async function reply(deps: StoreDeps, event: Event, failure: string | undefined): Promise<void> {
   const { StackId, RequestId, LogicalResourceId } = event;
-  const { name } = deps.deployment;
+  // An earlier release takes a Delete with the deployment's name for the configuration's.
+  const name = deps.deployment.name + (isFormat(event) ? '-format' : '');
   // A new id means a replacement, which only a change of name that went through is.
   const replaced = event.RequestType === 'Update' && failure === undefined;
   const answer = {
@@ -141,13 +156,13 @@ async function reply(deps: StoreDeps, event: Event, failure: string | undefined)
 export const definition: FunctionDefinition<Ports, Event, void> = {
   event: eventSchema,
   async work(event, { ports: deps }) {
-    const change = event.RequestType === 'Delete' ? letGo : hold;
+    const change = event.RequestType === 'Delete' ? letGo : isFormat(event) ? upgrade : hold;
     const failure = await change(deps, event).then(
       () => undefined,
       (error: unknown) => loggedReason(deps.log, error),
     );
     if (failure !== undefined) deps.log.warn('the configuration was not changed', { reason: failure });
-    if (failure === undefined && event.RequestType === 'Create') {
+    if (failure === undefined && event.RequestType === 'Create' && !isFormat(event)) {
       // A false alarm is no reason to roll a deploy back.
       await startTheClocks(deps).catch((error: unknown) => {
         deps.log.warn('the silence alarms may go off for a while', { reason: loggedReason(deps.log, error) });

@@ -4,7 +4,6 @@ import { CLEAR_TRIALS } from '../shared/features/selftest/store.ts';
 import { EVENT_SOURCE } from '../shared/model/messages/bus-event.ts';
 import { jobPartition } from '../shared/model/messages/job.ts';
 import { METRIC_NAMESPACE } from '../shared/model/messages/metrics.ts';
-import { clusterSecretName } from '../shared/model/names.ts';
 import { HOOKS_PARTITION } from '../shared/model/webhook.ts';
 import { kinds } from '../shared/wire/kinds.ts';
 import { allow, type Permissions } from './permissions.ts';
@@ -99,16 +98,14 @@ export function sweepStatements(may: Permissions): PolicyStatement[] {
   ];
 }
 
-export function changedStatements(may: Permissions, { name }: Blueprint): PolicyStatement[] {
+export function changedStatements(may: Permissions): PolicyStatement[] {
   return [
     ...may.table({
-      GetItem: ['chunks', 'schedule', 'selftests', 'state'],
-      Query: ['documents', 'schedule'],
-      PutItem: ['documents', 'chunks', 'requests', 'schedule', 'selftests'],
-      DeleteItem: ['chunks'],
+      GetItem: ['chunks', 'schedule', 'selftests'],
+      Query: ['documents', 'schedule', 'state'],
+      PutItem: ['requests', 'schedule', 'selftests'],
     }),
     ...may.queue(SEND),
-    allow(['secretsmanager:DescribeSecret'], [may.secretArn(clusterSecretName(name, '*'))]),
   ];
 }
 
@@ -161,7 +158,7 @@ export function configureStatements(may: Permissions, assetBucketArn: string): P
   return [
     ...may.table({
       GetItem: ['chunks', 'schedule'],
-      Query: ['documents', 'schedule'],
+      Query: ['documents', 'schedule', 'state'],
       PutItem: ['documents', 'chunks', 'history', 'schedule'],
       DeleteItem: ['chunks'],
     }),

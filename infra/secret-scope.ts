@@ -38,7 +38,7 @@ function outside({ path, id }: Named): Problem {
 /** The function that faces the internet reads the hooks' keys, so a key must be nothing else. */
 function sharedKeys(config: Config, deployment: string): Problem[] {
   const others = new Set(secretsRead({ ...config, webhooks: new Map() }, kinds).map(({ id }) => nameIn(id)));
-  const ours = ['clusters', 'credentials', 'inbox'].map((part) => `${deployment}/${part}/`);
+  const ours = ['clusters', 'credentials', 'inbox', 'logins'].map((part) => `${deployment}/${part}/`);
   return [...config.webhooks]
     .filter(([, { secret }]) => others.has(nameIn(secret)) || ours.some((start) => nameIn(secret).startsWith(start)))
     .map(([name, { secret }]) => ({

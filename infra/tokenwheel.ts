@@ -7,6 +7,7 @@ import { RecursiveLoop } from 'aws-cdk-lib/aws-lambda';
 import { RetentionDays } from 'aws-cdk-lib/aws-logs';
 import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { Construct } from 'constructs';
+import { FORMAT } from '../shared/core/store/rows.ts';
 import { acknowledge } from './acknowledge.ts';
 import { addAlarms } from './alarms.ts';
 import { assetFile } from './assets.ts';
@@ -103,10 +104,9 @@ export class Tokenwheel extends Construct {
 
     const changed = worker('changed', {
       description: 'Wakes the clusters that a changed secret concerns',
-      permissions: roles.changedStatements(may, blueprint),
+      permissions: roles.changedStatements(may),
     });
     wakeOnSecretChanges(changed, watchedPrefixes(blueprint));
-    acknowledge(changed.role, 'IAM5', 'Clusters are registered at run time, under one prefix. No value can be read.');
 
     const webhook = worker('webhook', {
       description: 'Checks signed requests and records them',
@@ -181,6 +181,14 @@ export class Tokenwheel extends Construct {
     // To some, no data is an emergency. The first deploy gives them some before it goes on.
     for (const alarm of this.alarms) alarm.node.addDependency(configuration);
     addDashboard(this, name, reconcile.logGroup);
+    // Last of all, so that a deploy that fails rolls back to functions that can read the table.
+    const rest = [...this.node.children];
+    new CustomResource(this, 'Format', {
+      resourceType: 'Custom::TokenwheelFormat',
+      serviceToken: configure.function.functionArn,
+      serviceTimeout: Duration.minutes(5),
+      properties: { Name: name, Format: FORMAT },
+    }).node.addDependency(...rest);
   }
 
   /** Lets someone in this account read one credential's mirrors, in every cluster or in one, and nothing else. */

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { accessJob } from '../../shared/features/access/access.ts';
-import { firstFew, groupBy, type Access, type Reader } from '../../shared/features/access/result.ts';
+import { firstFew, type Access, type Reader } from '../../shared/features/access/result.ts';
 import { perform } from '../../shared/features/remote/jobs.ts';
+import { groupBy } from '../../shared/lib/group.ts';
 import { count } from '../../shared/lib/text.ts';
 import { printable } from '../../shared/model/errors.ts';
 import { action, examples, withRemote } from '../invocation.ts';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
+import { inventoryUnder } from '../../shared/core/members/refresh.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { checkAgainstInventory, readConfig } from '../input/options.ts';

@@ -1,11 +1,6 @@
 import type { Command } from 'commander';
-import {
-  addCluster,
-  addClusterAsIs,
-  type Added,
-  type AddOptions,
-  type Move,
-} from '../../shared/features/clusters/add.ts';
+import { addCluster, addClusterAsIs, type AddOptions } from '../../shared/features/clusters/add.ts';
+import type { Added, Move } from '../../shared/features/clusters/register.ts';
 import { timestamp } from '../../shared/model/duration.ts';
 import { InputError, printable } from '../../shared/model/errors.ts';
 import { selectContext } from '../../shared/model/formats/kubeconfig.ts';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
 import { loadInventory } from '../../shared/core/members/inventory.ts';
+import { inventoryUnder } from '../../shared/core/members/refresh.ts';
 import { statusOf } from '../../shared/core/status/fleet.ts';
 import { loadRecords } from '../../shared/core/status/load.ts';
 import { labelCluster } from '../../shared/features/clusters/label.ts';

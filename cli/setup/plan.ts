@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { ConfigError, formatProblem } from '../../shared/config/load.ts';
-import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
+import { inventoryUnder } from '../../shared/core/members/refresh.ts';
 import { checkValid } from '../../shared/features/commands/valid.ts';
 import type { Cost } from '../../shared/features/plan/cost.ts';
 import { planJob } from '../../shared/features/plan/job.ts';

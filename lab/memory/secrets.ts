@@ -1,5 +1,5 @@
 import type { Clock } from '../../shared/lib/clock.ts';
-import { CURRENT_STAGE, nameInArn, VERSIONS_A_DAY } from '../../shared/model/aws/secrets.ts';
+import { CURRENT_STAGE, nameInArn, NOTE_STAGE, VERSIONS_A_DAY } from '../../shared/model/aws/secrets.ts';
 import { DAY } from '../../shared/model/duration.ts';
 import type {
   NewSecret,
@@ -29,6 +29,8 @@ export class MemorySecrets implements SecretStore {
   readonly secrets = new Map<string, StoredSecret>();
   /** Whether a new replica is `InProgress` until `finishReplication`, as AWS's are for a while. */
   slowReplicas = false;
+  /** By version id. */
+  createdAt = new Map<string, number>();
   private created = 0;
   /** By ARN: when each version of the last day was put. */
   private readonly recent = new Map<string, number[]>();
@@ -64,7 +66,7 @@ export class MemorySecrets implements SecretStore {
     const versionId = version ?? secret?.stages.get(CURRENT_STAGE) ?? '';
     const text = secret?.values.get(versionId);
     return secret && !secret.deleted && text !== undefined
-      ? { arn: secret.arn, versionId, bytes: Buffer.from(text) }
+      ? { arn: secret.arn, versionId, createdAt: this.createdAt.get(versionId) ?? 0, bytes: Buffer.from(text) }
       : undefined;
   }
 
@@ -86,6 +88,7 @@ export class MemorySecrets implements SecretStore {
       deleted: false,
     };
     addVersion(secret, text, versionId, CURRENT_STAGE);
+    this.createdAt.set(versionId, this.time?.now() ?? 0);
     this.secrets.set(name, secret);
     return arn;
   }
@@ -96,15 +99,16 @@ export class MemorySecrets implements SecretStore {
       const kept = this.recent.get(secret.arn)?.filter((at) => now - at < DAY) ?? [];
       if (kept.length >= VERSIONS_A_DAY) throw new Error('LimitExceededException: the secret has too many versions');
       this.recent.set(secret.arn, [...kept, now]);
+      this.createdAt.set(versionId, now);
     }
     addVersion(secret, text, versionId, stage);
   }
 
-  async promote(id: string, versionId: string, from: string): Promise<void> {
+  async promote(id: string, versionId: string, from: string, stage: string = CURRENT_STAGE): Promise<void> {
     const secret = this.live(id);
-    if (secret.stages.get(CURRENT_STAGE) !== from) throw new Error(`AWSCURRENT is not on version ${from}`);
+    if (secret.stages.get(stage) !== from) throw new Error(`${stage} is not on version ${from}`);
     if (!secret.values.has(versionId)) throw new Error(`there is no version ${versionId}`);
-    label(secret, CURRENT_STAGE, versionId);
+    label(secret, stage, versionId);
   }
 
   async tag(id: string, tags: Readonly<Record<string, string>>): Promise<void> {
@@ -201,6 +205,7 @@ function headOf({ arn, name, tags, kmsKeyId, stages, deleted, replicas }: Stored
     tags: { ...tags },
     kmsKeyId,
     currentVersion: stages.get(CURRENT_STAGE),
+    noteVersion: stages.get(NOTE_STAGE),
     versions,
     deleted,
     replicas: [...replicas],

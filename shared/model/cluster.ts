@@ -39,9 +39,15 @@ export interface Login {
   impersonate?: Readonly<Record<string, string[]>> | undefined;
 }
 
+export interface SecretVersion {
+  arn: string;
+  versionId: string;
+  createdAt: number;
+}
+
 /** A login, with the version of the Secrets Manager secret that holds it, if one does. */
 export interface StoredLogin extends Login {
-  versionId?: string | undefined;
+  stored?: SecretVersion | undefined;
 }
 
 const hubSecretSchema = z.object({

@@ -111,3 +111,8 @@ export function unlessInvalid<T>(work: () => T): T | undefined {
     throw error;
   }
 }
+
+/** For a read whose result, if it is not usable, is what the caller is about to mend or to do without. */
+export function unlessUnusable(error: unknown): undefined {
+  if (!(error instanceof InputError)) throw error;
+}

@@ -1,4 +1,5 @@
-import { digest } from '../lib/hash.ts';
+import { groupBy } from '../lib/group.ts';
+import { digest, isSameJson } from '../lib/hash.ts';
 import type { KubeObject } from './kube.ts';
 import type { Deployment, Labels } from './names.ts';
 
@@ -18,12 +19,10 @@ export const MARK = {
   paused: 'tokenwheel.dev/paused',
   /** On a mirror: a digest of the readers and replicas that it was given. */
   sharing: 'tokenwheel.dev/sharing',
-  /** On a registered cluster's secret: `managed` when tokenwheel renews it. */
-  access: 'tokenwheel.dev/access',
+  /** On a registered cluster's secret: the revision of its name that a command last wrote there. */
+  revision: 'tokenwheel.dev/revision',
   /** On a joined cluster's secret: which of its labels it chose itself. */
   chosen: 'tokenwheel.dev/chosen',
-  /** On a former cluster's secret: when its name moved. */
-  movedAt: 'tokenwheel.dev/moved-at',
 } as const;
 
 /** A registered cluster's labels are tags with this prefix. */
@@ -70,4 +69,33 @@ export function ownerSelector({ owner }: Deployment): string {
 
 export function isOurs(object: KubeObject, { owner }: Deployment): boolean {
   return object.metadata.labels?.[MARK.owner] === owner;
+}
+
+export function homeTag(owner: string, cluster: string): Record<string, string> {
+  return { [MARK.home]: digest([owner, cluster]) };
+}
+
+export function mirrorMarks(
+  { owner }: Deployment,
+  { credential, cluster }: { credential: string; cluster: string },
+): Record<string, string> {
+  return { [MARK.owner]: owner, [MARK.credential]: credential, [MARK.cluster]: cluster, ...homeTag(owner, cluster) };
+}
+
+/** The slots that these marks name under this cluster's name, and that are none of the `known` ones. `placeOf` gives a spec's keys that say where. */
+export function slotsMarkedOn(
+  cluster: string,
+  marks: readonly KubeObject[],
+  placeOf: (mark: KubeObject) => object,
+  known: readonly { credential: string; spec: object }[],
+): { credential: string; spec: object }[] {
+  const slots = marks.flatMap((mark) => {
+    const { [MARK.credential]: credential, [MARK.cluster]: marked } = mark.metadata.annotations ?? {};
+    return credential !== undefined && marked === cluster ? { credential, spec: placeOf(mark) } : [];
+  });
+  const byCredential = groupBy(known, ({ credential }) => credential);
+  return [...new Map(slots.map((slot) => [digest(slot), slot])).values()].filter(
+    ({ credential, spec }) =>
+      !byCredential.get(credential)?.some((other) => isSameJson(other.spec, { ...other.spec, ...spec })),
+  );
 }

@@ -24,6 +24,11 @@ export function clusterSecretName(deployment: string, cluster: string): string {
   return `${deployment}/clusters/${cluster}`;
 }
 
+/** Where the logins that tokenwheel makes or saves are. `rest` is `CLUSTER/ID`. */
+export function loginSecretName(deployment: string, rest: string): string {
+  return `${deployment}/logins/${rest}`;
+}
+
 /** What a cluster is called once its name has moved to another. No name that a person gives holds an `@`. */
 export function formerName(name: string, id: string): string {
   return `${name}@${id.slice(0, 8)}`;

@@ -18,20 +18,6 @@ export function isOwnRole(role: KubeObject, deployment: Deployment): boolean {
 /** Every pass reads this namespace's UID, which tells a rebuilt cluster from the one before. */
 export const IDENTIFY_CLUSTER: Permission = permission(NAMESPACE, ['get'], { resourceNames: ['kube-system'] });
 
-interface OptionalPermission extends Permission {
-  /** What is lost without it. */
-  without: string;
-}
-
-/** A right that `rbac` prints and that an older role lacks. Everything works without it, so `check` only warns. */
-export function optional(wanted: Permission, without: string): OptionalPermission {
-  return { ...wanted, without };
-}
-
-export function isOptional(wanted: Permission): wanted is OptionalPermission {
-  return 'without' in wanted;
-}
-
 /** How to give tokenwheel a right that it lacks in this cluster. */
 export function howToGrant(cluster: string): string {
   return `Run \`tokenwheel clusters add ${cluster}\` again or, if you apply its roles yourself, apply \`tokenwheel rbac ${cluster} --minimal\`.`;

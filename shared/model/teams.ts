@@ -1,7 +1,7 @@
 import { matchesGlob } from '../lib/glob.ts';
 import type { KubeObject } from './kube.ts';
 import { inboxSecretName } from './messages/inbox.ts';
-import { clusterSecretName, type Deployment, type Labels } from './names.ts';
+import { clusterSecretName, type Deployment, type Labels, loginSecretName } from './names.ts';
 import type { Settings, Team } from './settings.ts';
 
 // The limits of a team that only a pass can judge, since they depend on what exists already.
@@ -48,7 +48,12 @@ export function isAccessNamespace(namespace: string): boolean {
 
 /** Where a deployment keeps logins, offers to join and everyone's mirrors. No `secretPrefix` opens these to a team. */
 export function reservedPrefixOf({ name }: Deployment, secret: string): string | undefined {
-  const prefixes = [clusterSecretName(name, ''), inboxSecretName(name, ''), `${name}/credentials/`];
+  const prefixes = [
+    clusterSecretName(name, ''),
+    loginSecretName(name, ''),
+    inboxSecretName(name, ''),
+    `${name}/credentials/`,
+  ];
   return prefixes.find((prefix) => secret.startsWith(prefix));
 }
 

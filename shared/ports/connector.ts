@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type Cluster, type Endpoint, type HubSecret, type Login, type StoredLogin } from '../model/cluster.ts';
+import type { Cluster, Endpoint, HubSecret, Login, SecretVersion, StoredLogin } from '../model/cluster.ts';
 import type { LoginPlugin } from '../model/formats/kubeconfig.ts';
 import type { KubeObject } from '../model/kube.ts';
 import type { Services } from '../model/service.ts';
@@ -59,6 +59,7 @@ export interface Connection {
   /** The identity's generation, if it is tokenwheel's own access. */
   generation?: string | undefined;
   /** The version of the Secrets Manager secret that the login came from. */
-  versionId?: string | undefined;
+  stored?: SecretVersion | undefined;
+  jti?: string | undefined;
   via?: string | undefined;
 }

@@ -112,8 +112,7 @@ export interface Minter<Spec = unknown> extends SourceBase<Spec> {
     /** What is missing or altered, if anything. */
     drift(context: ClusterContext, slot: SlotRef<Spec>): Promise<string | undefined>;
     repair(context: ClusterContext, slot: SlotRef<Spec>): Promise<void>;
-    /** What `drift` could not check for lack of a right. What this declaration replaced then stays. */
-    unchecked?(context: ClusterContext, slot: SlotRef<Spec>): Promise<string | undefined>;
+
     /** Whether a team's slot names an object that exists, and is not the team's to use. */
     isOthers?(context: ClusterContext, slot: SlotRef<Spec>): Promise<boolean>;
     /** Deletes those that are ours and that none of `kept` needs. Gives each as `KIND NAMESPACE/NAME`. */
@@ -131,6 +130,13 @@ export interface RevocableMinter<Spec = unknown> extends Minter<Spec> {
     slot: SlotRef<Spec>,
     known: { generation: string; jti?: string | undefined },
   ): Promise<Mark | undefined>;
+  /** For the sweep, to find what bears our mark and is in no record. */
+  readonly marked?: {
+    /** What it takes to look in the whole cluster. */
+    everywhere: Permission[];
+    /** The slots that would answer for all that `known` does not. `confined`: it may look only where those are. */
+    list(context: ClusterContext, known: readonly SlotRef<Spec>[], confined: boolean): Promise<SlotRef[]>;
+  };
   /** Safe to repeat. */
   revoke(context: ClusterContext, slot: SlotRef<Spec>, mark: Mark): Promise<void>;
 }

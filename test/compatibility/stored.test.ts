@@ -32,7 +32,7 @@ describe.each(formats)('what %s stored', (format) => {
     expect(await readingsOf(stage)).toMatchObject(stage.saved.readings);
   });
 
-  test('is left as it is by a resync and a sweep', async () => {
+  test('is left as it is by a resync and a sweep, but for where our own logins are kept', async () => {
     const stage = await open();
     const { clusters, garage } = stage.saved;
     // Without the waiting offer, which would be admitted.
@@ -42,7 +42,20 @@ describe.each(formats)('what %s stored', (format) => {
     stage.deps.table.partitions.delete('offers');
     await run(stage.context, { resync: true });
     await sweep(stage.context);
-    expect({ ...dump(stage), table: undefined }).toEqual({ secrets, clusters, garage });
+    const after = dump(stage);
+    const isOwnLogin = ({ tags }) => tags['tokenwheel.dev/credential'] === '@access';
+    const logins = (all) =>
+      all
+        .filter((secret) => isOwnLogin(secret) && !secret.deleted)
+        .map(({ values, stages }) => values[stages.AWSCURRENT])
+        .sort();
+    const others = (all) => all.filter((secret) => !isOwnLogin(secret));
+    expect({ ...after, secrets: others(after.secrets), table: undefined }).toEqual({
+      secrets: others(secrets),
+      clusters,
+      garage,
+    });
+    expect(logins(after.secrets)).toEqual(logins(secrets));
     expect(await readingsOf(stage)).toMatchObject(stage.saved.readings);
   });
 

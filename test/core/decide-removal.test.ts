@@ -1,6 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
 import { decideRemoval } from '../../shared/core/cleanup/sweep.ts';
-import { ACCESS_CREDENTIAL } from '../../shared/model/names.ts';
 import { deepFreeze, NOW, SETTINGS } from '../support/decisions.ts';
 
 const RIPE = { cluster: 'hub', list: 'credentials', key: 'ci', name: 'ci', since: NOW - SETTINGS.removeAfter };
@@ -8,7 +7,7 @@ const YOUNG = { ...RIPE, since: RIPE.since + 1 };
 const UNSEEN = { ...RIPE, since: undefined };
 const DOUBTED = { ...RIPE, hold: { until: 'confirmed' } };
 const SUCCEEDED = { ...RIPE, hold: { until: 'replaced' } };
-const ACCESS = { ...RIPE, key: ACCESS_CREDENTIAL };
+
 const TEAMS = { ...RIPE, name: 'web-ci' };
 const WITHDRAWN = { ...TEAMS, withdrawn: true };
 const OTHER_KINDS = ['deliveries', 'mirrors', 'found'].map((list) => ({ ...RIPE, list }));
@@ -46,18 +45,6 @@ const RULES = [
     OTHER_KINDS,
     ['held', 'held', 'held'],
     ['remove', 'remove', 'remove'],
-  ],
-  [
-    'it does not count our own access',
-    [ACCESS, RIPE, RIPE],
-    ['remove', 'remove', 'remove'],
-    ['remove', 'remove', 'remove'],
-  ],
-  [
-    'it holds our own access with the rest',
-    [ACCESS, YOUNG, YOUNG, YOUNG],
-    ['held', 'waiting', 'waiting', 'waiting'],
-    ['remove', 'waiting', 'waiting', 'waiting'],
   ],
 ];
 

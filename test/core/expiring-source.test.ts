@@ -1,6 +1,5 @@
 import { expect, test } from '@jest/globals';
 import { z } from 'zod';
-import { MemoryTable } from '../../lab/memory/table.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
@@ -38,7 +37,7 @@ async function withLogins() {
 test('it is renewed by expiry alone: not by a resync, nor by the loss of the table', async () => {
   const { fleet, expiries } = await withLogins();
   await fleet.after('1h', { resync: true });
-  fleet.deps.table = new MemoryTable();
+  await fleet.loseTable();
   await fleet.configure({ credentials: { login: { login: {}, ttl: '12h' } } });
   await fleet.after('1h', { resync: true });
   expect(expiries.size).toBe(1);

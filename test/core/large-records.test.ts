@@ -3,17 +3,18 @@ import { randomBytes } from 'node:crypto';
 import { MemoryWorld } from '../../lab/memory/world.ts';
 import { appendHistory, eventAt, loadHistory } from '../../shared/core/history/history.ts';
 import { pageOf } from '../../shared/core/store/ledger.ts';
-import { deleteState, loadAllStates, loadSlot, loadState } from '../../shared/core/store/state.ts';
+import { ClusterState, deleteState, readAllRows, readSlot, readState } from '../../shared/core/store/state.ts';
 import { PassLost } from '../../shared/model/errors.ts';
 
 const noise = (length) => randomBytes(length * 0.75).toString('base64');
 const slot = (mirror) => ({ mirror, origins: [], inherited: { before: 0 }, replaced: [], condemned: [] });
 const rowsIn = (deps) => deps.table.query('state');
-const key = { cluster: 'a', credential: 'c' };
+const home = { key: 'a' };
+const amongAll = async (deps) => new ClusterState(deps, home, (await readAllRows(deps)).get('a'));
 const LARGE = 500_000;
 
 async function save(deps, mirror, state = undefined) {
-  state ??= await loadState(deps, 'a');
+  state ??= await readState(deps, home);
   state.slots.set('c', slot(mirror));
   await state.commit();
   return mirror;
@@ -27,24 +28,24 @@ function through(deps, methods) {
 
 test('5,000 found objects with 4 KB that does not compress fit, and leave no row behind', async () => {
   const deps = new MemoryWorld();
-  const state = await loadState(deps, 'a');
+  const state = await readState(deps, home);
   for (let index = 0; index < 5000; index++) {
     const deliveries = [{ section: 'secrets', name: 'x', spec: { annotations: { a: noise(4096) } } }];
     state.found.set(`o${index}`, { finder: 'f', kind: 'K', namespace: 'n', name: `o${index}`, deliveries });
   }
   await state.commit();
-  const { found } = (await loadAllStates(deps)).get('a');
+  const { found } = await amongAll(deps);
   expect([found.size, found.get('o4999')]).toEqual([5000, state.found.get('o4999')]);
-  await deleteState(deps, 'a');
+  await deleteState(deps, home);
   expect(await rowsIn(deps)).toEqual([]);
 });
 
 test('a page takes parts only while it needs them', async () => {
   const deps = new MemoryWorld();
-  const state = await loadState(deps, 'a');
+  const state = await readState(deps, home);
   for (const mirror of [noise(LARGE), noise(LARGE)]) {
     await save(deps, mirror, state);
-    expect([(await loadSlot(deps, key)).mirror === mirror, (await rowsIn(deps)).length]).toEqual([true, 3]);
+    expect([(await readSlot(deps, home, 'c')).mirror === mirror, (await rowsIn(deps)).length]).toEqual([true, 3]);
   }
   await save(deps, 'small');
   expect(await rowsIn(deps)).toMatchObject([
@@ -53,8 +54,8 @@ test('a page takes parts only while it needs them', async () => {
 });
 
 test.each([
-  ['loadState', async (deps) => (await loadState(deps, 'a')).slots.get('c')],
-  ['loadAllStates', async (deps) => (await loadAllStates(deps)).get('a').slots.get('c')],
+  ['readState', async (deps) => (await readState(deps, home)).slots.get('c')],
+  ['readAllRows', async (deps) => (await amongAll(deps)).slots.get('c')],
 ])('%s follows a head that is swapped between two pages of a query, with Query alone', async (_name, load) => {
   const deps = new MemoryWorld();
   let mirror = await save(deps, noise(LARGE));
@@ -67,7 +68,7 @@ test.each([
   expect((await load(through(deps, { query, get: undefined }))).mirror === mirror).toBe(true);
 });
 
-test('loadSlot follows a head that is swapped while it reads, with GetItem alone', async () => {
+test('readSlot follows a head that is swapped while it reads, with GetItem alone', async () => {
   const deps = new MemoryWorld();
   let mirror = await save(deps, noise(LARGE));
   let swaps = 2;
@@ -76,12 +77,12 @@ test('loadSlot follows a head that is swapped while it reads, with GetItem alone
     if (row?.body.startsWith('{') && swaps-- > 0) mirror = await save(deps, noise(LARGE));
     return row;
   };
-  expect((await loadSlot(through(deps, { get, query: undefined }), key)).mirror === mirror).toBe(true);
+  expect((await readSlot(through(deps, { get, query: undefined }), home, 'c')).mirror === mirror).toBe(true);
 });
 
 test('a late worker changes nothing, and leaves no parts', async () => {
   const deps = new MemoryWorld();
-  const late = await loadState(deps, 'a');
+  const late = await readState(deps, home);
   await save(deps, noise(LARGE));
   const before = await rowsIn(deps);
   await expect(save(deps, noise(LARGE), late)).rejects.toThrow(PassLost);
@@ -96,24 +97,24 @@ test.each([
   if (earlier) await save(deps, earlier);
   const put = (row, expected) => (expected ? Promise.reject(new Error('down')) : deps.table.put(row));
   await expect(save(through(deps, { put }), noise(LARGE))).rejects.toThrow(PassLost);
-  await (await loadState(deps, 'a')).commit();
-  expect([(await loadSlot(deps, key))?.mirror === earlier, (await rowsIn(deps)).length]).toEqual([true, rows]);
+  await (await readState(deps, home)).commit();
+  expect([(await readSlot(deps, home, 'c'))?.mirror === earlier, (await rowsIn(deps)).length]).toEqual([true, rows]);
 });
 
 test('a page whose parts were lost with a table is empty, and can be written again', async () => {
   const deps = new MemoryWorld();
   await save(deps, noise(LARGE));
   await deps.table.delete((await rowsIn(deps))[1]);
-  expect(await loadSlot(deps, key)).toBeUndefined();
+  expect(await readSlot(deps, home, 'c')).toBeUndefined();
   await save(deps, 'small');
-  expect([(await loadSlot(deps, key)).mirror, (await rowsIn(deps)).length]).toEqual(['small', 1]);
+  expect([(await readSlot(deps, home, 'c')).mirror, (await rowsIn(deps)).length]).toEqual(['small', 1]);
 });
 
 test('a page past its limit is refused, and what was there stays', async () => {
   const deps = new MemoryWorld();
   await save(deps, 'small');
   await expect(save(deps, 'x'.repeat(4 * 2 ** 20))).rejects.toThrow(/over the limit of 4 MiB/);
-  expect((await loadSlot(deps, key)).mirror).toBe('small');
+  expect((await readSlot(deps, home, 'c')).mirror).toBe('small');
 });
 
 test('history keeps long events in order, and clips one that no row could hold', async () => {

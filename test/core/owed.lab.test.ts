@@ -141,19 +141,22 @@ describeLab('clusters add', () => {
     expect(await wheel.accepts(await accessOf(wheel, 'edge'))).toBe(true);
   });
 
-  test.concurrent('of a removed name has only the labels given, even if it is killed after the restore', async () => {
-    const wheel = await deployment();
-    const { edge, hub } = wheel.clusters;
-    await wheel.configure({ credentials: { ci: ci(wheel, 'env=prod') } });
-    await wheel.register('edge', edge, { env: 'prod' });
-    await wheel.deps.secrets.remove(`${wheel.name}/clusters/edge`);
-    const dying = killedAfter(wheel.context, 'secrets', 'restore');
-    await expect(addCluster(dying, 'edge', hub.login, { env2: 'test' })).rejects.toThrow('killed');
-    expect((await wheel.run({ resync: true })).slots).toEqual([]);
-    await addCluster(wheel.context, 'edge', hub.login, { env2: 'test' });
-    const { clusters, slots } = await wheel.run({ resync: true });
-    expect([clusters.map(({ labels }) => labels), slots]).toEqual([[{ env2: 'test' }], []]);
-  });
+  test.concurrent(
+    'of a removed name has only the labels given, even if it is killed after storing its login',
+    async () => {
+      const wheel = await deployment();
+      const { edge, hub } = wheel.clusters;
+      await wheel.configure({ credentials: { ci: ci(wheel, 'env=prod') } });
+      await wheel.register('edge', edge, { env: 'prod' });
+      await removeCluster(wheel.context, 'edge', confirmed);
+      const dying = killedAfter(wheel.context, 'secrets', 'put');
+      await expect(addCluster(dying, 'edge', hub.login, { env2: 'test' })).rejects.toThrow('killed');
+      expect((await wheel.run({ resync: true })).slots).toEqual([]);
+      await addCluster(wheel.context, 'edge', hub.login, { env2: 'test' });
+      const { clusters, slots } = await wheel.run({ resync: true });
+      expect([clusters.map(({ labels }) => labels), slots]).toEqual([[{ env2: 'test' }], []]);
+    },
+  );
 
   test.concurrent('has changed nothing when it exits with 2 for a context over 64 KiB', async () => {
     const wheel = await deployment();
@@ -169,9 +172,9 @@ describeLab('clusters add', () => {
 });
 
 describeLab('removal', () => {
-  test.concurrent('finishes when it is repeated after it deleted the registration', async () => {
+  test.concurrent('finishes when it is repeated after it deleted the login', async () => {
     const wheel = await served();
-    const dying = killedAfter(wheel.context, 'secrets', 'remove', (arn) => arn.includes('/clusters/'));
+    const dying = killedAfter(wheel.context, 'secrets', 'destroy', (arn) => arn.includes('/logins/'));
     await expect(removeCluster(dying, 'edge', confirmed)).rejects.toThrow('killed');
     expect(await wheel.alive()).toEqual([false, false]);
     // The dead command's lease would hold the next one up for a minute.
@@ -190,7 +193,11 @@ describeLab('removal', () => {
     const dying = killedAfter(wheel.context, 'table', 'put', ({ partition }) => partition === 'documents');
     await expect(removeCluster(dying, 'edge', { ...confirmed, keep: true })).rejects.toThrow('killed');
     await wheel.run({ resync: true });
-    expect((await sweep(wheel.context)).removed).toHaveLength(3);
+    expect((await sweep(wheel.context)).status).toMatchObject({
+      clusters: [{ name: 'hub' }],
+      slots: [],
+      deliveries: [],
+    });
     for (const { kube } of [wheel.clusters.hub, wheel.clusters.edge])
       expect(await secretTexts(kube, wheel.namespace, 'copy')).toMatchObject({ kubeconfig });
     expect(await history(wheel.deps, { credential: 'ci' })).toContainEqual(expect.objectContaining({ action: 'kept' }));

@@ -1,8 +1,10 @@
 import { describe, expect, test } from '@jest/globals';
 import { MemoryQueue } from '../../lab/memory/queue.ts';
-import { MemoryTable } from '../../lab/memory/table.ts';
 import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
+import { submitRequests } from '../../shared/core/store/requests.ts';
+import { addCluster } from '../../shared/features/clusters/add.ts';
+import { enrol } from '../../shared/features/clusters/enrol.ts';
 import { carryOut } from '../../shared/features/commands/context.ts';
 import { submitRequest } from '../../shared/features/commands/request.ts';
 import { pause, resume, revoke, rollback, rotate } from '../../shared/features/credentials/orders.ts';
@@ -11,6 +13,7 @@ import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { HOUR } from '../../shared/model/duration.ts';
 import { Throttled } from '../../shared/model/errors.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
@@ -86,7 +89,7 @@ test('a lost table mints and revokes nothing, and keeps a pause', async () => {
   await rotate(fleet.context, { credential });
   await pause(fleet.context, { credential: 'other' });
   const [anchors, { slots }] = [fleet.anchors(), await fleet.run()];
-  fleet.deps.table = new MemoryTable();
+  await fleet.loseTable();
   await fleet.configure(config);
   await fleet.run();
   const after = await fleet.after('3h');
@@ -239,4 +242,27 @@ describe('a rotation too large for the write quota', () => {
     };
     expect([await passAfter(300_000), await passAfter(60_000)]).toEqual([[], ['rotated']]);
   });
+});
+
+test('an order to revoke a token of our access outlasts an add that lands during the pass', async () => {
+  const fleet = await inMemory({}, { names: [] });
+  const { deps, context } = fleet;
+  const cluster = deps.addCluster('a');
+  const admin = parseKubeconfig(cluster.kubeconfig);
+  await addCluster(context, 'a', admin, {});
+  await fleet.run();
+  const options = { generation: deps.newId(), ttl: HOUR, labels: {} };
+  const { token } = parseKubeconfig((await enrol(deps, 'a', admin, options)).kubeconfig);
+  const order = { id: 'one', at: deps.clock.now(), actor: 'test', reason: 'leaked', action: 'revokeGeneration' };
+  await submitRequests(deps, new Map([['a', { ...order, credentials: ['@access'], generation: options.generation }]]));
+  let adding;
+  const dial = deps.dial.bind(deps);
+  deps.dial = async (...args) => {
+    deps.dial = dial;
+    await (adding ??= addCluster(context, 'a', admin, {}));
+    return dial(...args);
+  };
+  await fleet.run();
+  await fleet.after('5s');
+  expect([adding !== undefined, cluster.userOf(token)]).toEqual([true, undefined]);
 });

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { checkConfig } from '../../shared/config/load.ts';
 import { startSweep } from '../../shared/core/cleanup/sweep.ts';
 import { loadHistory } from '../../shared/core/history/history.ts';
-import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
+import { inventoryUnder } from '../../shared/core/members/refresh.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { plan } from '../../shared/features/plan/plan.ts';

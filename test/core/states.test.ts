@@ -1,6 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
 import { definition as reconcileFunction } from '../../functions/reconcile.ts';
-import { MemoryTable } from '../../lab/memory/table.ts';
 import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
 import { clusterStandingOf } from '../../shared/core/status/cluster.ts';
 import { deliveryStatusOf } from '../../shared/core/status/delivery.ts';
@@ -18,6 +17,7 @@ import { DAY, HOUR, MINUTE, timestamp } from '../../shared/model/duration.ts';
 import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
+import { secretsStored } from '../support/inventory.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const NOW = 100 * DAY;
@@ -26,13 +26,17 @@ const containing = (text) => expect.stringContaining(text);
 
 describe('a cluster', () => {
   const fleet = {
+    seats: new Map(),
     clusters: new Map([
       ['a', { name: 'a' }],
       ['roaming', { name: 'roaming' }],
     ]),
     config: { settings: { resync: 10 * MINUTE, settle: MINUTE, mayBeOffline: ({ name }) => name === 'roaming' } },
   };
-  const [seen, silent] = [{ cluster: {} }, { cluster: {}, failure: { reason: 'no answer', unreachable: true } }];
+  const [seen, silent] = [
+    { cluster: {}, server: 'https://a' },
+    { cluster: {}, failure: { reason: 'no answer', unreachable: true } },
+  ];
   test.each(
     [
       ['checked 35 minutes ago', 'a', seen, { checkedAt: ago(35 * MINUTE) }, 'ready'],
@@ -316,10 +320,7 @@ describe('what is owed', () => {
       [],
       false,
     ]);
-    expect([...fleet.deps.secrets.secrets.keys()]).toEqual([
-      'tokenwheel/clusters/a',
-      'tokenwheel/credentials/deployer/a',
-    ]);
+    expect(await secretsStored({ ...fleet, name: 'tokenwheel' })).toEqual(['credentials/deployer/a', 'logins/a']);
   });
 
   test('by a former cluster is handed back when the name is, and the other is cleaned up instead', async () => {
@@ -342,9 +343,9 @@ describe('what is owed', () => {
 
   test('by a former cluster is found again after a lost table', async () => {
     const fleet = await moved();
-    fleet.deps.table = new MemoryTable();
+    await fleet.loseTable();
     await fleet.configure({ credentials: { deployer: deployer({ ttl: '30d' }) } });
-    expect((await fleet.run()).owed).toMatchObject([{ credential: '@access', former: fleet.former }]);
+    expect((await fleet.run()).owed).toMatchObject([{ credential: '@access', server: 'https://a.invalid' }]);
     expect(await rotateAll(fleet.context, { revokeNow: true })).toMatchObject({ state: 'done', notYet: [] });
     expect(fleet.working()).toBe(0);
   });
@@ -376,7 +377,7 @@ describe('what is owed', () => {
     await fleet.run();
     const { generation } = await fleet.mirror();
     await fleet.deps.secrets.remove('tokenwheel/clusters/a');
-    await fleet.run();
+    await fleet.after('10m');
     await fleet.after('61m');
     const { status } = await sweep(fleet.context);
     expect(status).toMatchObject({ clusters: [], slots: [], deliveries: [], owed: [{ generation, state: 'offline' }] });
@@ -415,6 +416,6 @@ test('an edited selector that selects nothing waits for --confirm, and a label t
   await fleet.configure(declare('!retired'));
   await fleet.run();
   await fleet.deps.secrets.tag('tokenwheel/clusters/a', { 'label:retired': 'yes' });
-  await fleet.run();
+  await fleet.after('10m');
   expect((await sweep(fleet.context)).removed).toHaveLength(1);
 });

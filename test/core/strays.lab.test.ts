@@ -3,6 +3,7 @@ import { rotate } from '../../shared/features/credentials/orders.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { confine } from '../support/confine.ts';
 import { secretsIn } from '../support/deliveries.ts';
+import { kindsOwned } from '../support/inventory.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 
 describeLab('a delivered Secret that no record names', () => {
@@ -67,5 +68,33 @@ describeLab('a delivered Secret that no record names', () => {
     await rotate(context, { credential: 'ci' });
     await wheel.run();
     expect(await hub.get(`tokenwheel-${generation}`)).toBeUndefined();
+  });
+});
+
+describeLab('a token, an account and a binding that no record names', () => {
+  test('wait for removeAfter and for the brake, and then go', async () => {
+    const wheel = await deployment({ register: ['hub'] });
+    const { namespace, deps, context } = wheel;
+    const bindings = [{ clusterRole: 'view', namespaces: [namespace] }];
+    const token = (name) => ({ clusters: '*', serviceAccountToken: { namespace, name, create: true, bindings } });
+    const declare = (settings, credentials = {}) =>
+      wheel.configure({ settings, credentials: { stays: token('stays'), ...credentials } });
+    await declare({}, { gone: token('gone'), too: token('too') });
+    await wheel.run();
+    const values = await Promise.all(['gone', 'stays'].map((name) => wheel.mirror(name)));
+    const working = () => Promise.all(values.map(({ kubeconfig }) => wheel.accepts(kubeconfig)));
+    await declare({ removeAfter: '1h' });
+    for (const name of ['gone', 'too']) await deps.secrets.destroy(`${wheel.name}/credentials/${name}/hub`);
+    for (const row of await deps.table.query('state')) await deps.table.delete(row);
+
+    await wheel.run();
+    expect((await sweep(context)).status.slots.map(({ state }) => state)).toEqual(['removing', 'ready', 'removing']);
+    expect(await sweep(context)).toMatchObject({ removed: [], waiting: [{}, {}] });
+    await declare({ removeAfter: '0s', maxRemovals: 1 });
+    expect(await sweep(context)).toMatchObject({ removed: [], held: [{}, {}] });
+    expect(await working()).toEqual([true, true]);
+    await sweep(context, { confirm: true });
+    expect(await working()).toEqual([false, true]);
+    expect(await kindsOwned(wheel, 'hub')).toEqual(['RoleBinding', 'Secret', 'ServiceAccount']);
   });
 });

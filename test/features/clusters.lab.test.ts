@@ -15,11 +15,13 @@ import { ownerSelector } from '../../shared/model/marks.ts';
 import { accessAccount } from '../../shared/model/names.ts';
 import { accessRoleName } from '../../shared/model/rights.ts';
 import { gateway } from '../support/fronts.ts';
+import { accessOf } from '../support/inventory.ts';
 import { clusterAt, kubeconfigOf, statesOf, withMovableClock } from '../support/kubeconfigs.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 
-const stored = async (wheel, name) =>
-  Buffer.from((await wheel.deps.secrets.read(`${wheel.name}/clusters/${name}`)).bytes).toString();
+const inUse =
+  (...names) =>
+  async () => ({ names: new Set(names), generations: new Set() });
 const anchors = (wheel, cluster) =>
   cluster.kube.list(SECRET, { namespace: accessAccount(wheel.deps.deployment).namespace });
 const ci = ({ namespace }) => ({ ci: { clusters: '*', serviceAccountToken: { namespace, name: 'ci', create: true } } });
@@ -60,16 +62,16 @@ describeLab("tokenwheel's own access", () => {
     });
     expect(added).toMatchObject({ code: 0, json: { name: 'hub', labels: { env: 'prod' } } });
     await hub.kubectl(['delete', `clusterrolebinding/${name}`, 'serviceaccount/admin', '-n', namespace]);
-    const held = [await stored(wheel, 'hub')];
+    const held = [await accessOf(wheel, 'hub')];
     expect(held[0]).not.toContain(token);
 
     const context = withMovableClock(wheel.context);
     await run(context);
-    expect(await stored(wheel, 'hub')).toBe(held[0]);
+    expect(await accessOf(wheel, 'hub')).toBe(held[0]);
     for (const minutes of [5.5, 4, 3]) {
       context.skip(minutes * MINUTE);
       expect(statesOf((await run(context)).clusters)).toEqual({ hub: 'ready' });
-      held.push(await stored(wheel, 'hub'));
+      held.push(await accessOf(wheel, 'hub'));
     }
     expect(new Set(held).size).toBe(4);
     for (const gone of [admin, ...held.slice(0, 3)]) await refused(wheel, gone);
@@ -81,9 +83,9 @@ describeLab("tokenwheel's own access", () => {
   test.concurrent('is rotated on demand, and with --revoke-now the token before is refused on return', async () => {
     const wheel = await fresh({ register: ['hub'] });
     await addCluster(wheel.context, 'capped', wheel.clusters.capped.login, {});
-    const before = await stored(wheel, 'capped');
+    const before = await accessOf(wheel, 'capped');
     expect(await wheel.cli(['clusters', 'rotate', 'capped', '--revoke-now'])).toMatchObject({ code: 0 });
-    expect([await wheel.accepts(before), await wheel.accepts(await stored(wheel, 'capped'))]).toEqual([false, true]);
+    expect([await wheel.accepts(before), await wheel.accepts(await accessOf(wheel, 'capped'))]).toEqual([false, true]);
     const { accessExpiresAt, warning } = (await wheel.run()).clusters.find(({ name }) => name === 'capped');
     expect([Math.round((Date.parse(accessExpiresAt) - Date.now()) / HOUR), warning]).toEqual([1, undefined]);
     await expect(rotateAccess(wheel.context, { cluster: 'hub' })).rejects.toThrow(/without --as-is/);
@@ -99,7 +101,7 @@ describeLab("tokenwheel's own access", () => {
     expect(objects).toHaveLength(4);
 
     await edge.kubectl(['delete', 'clusterrole', accessRoleName(wheel.deps.deployment)]);
-    await refused(wheel, await stored(wheel, 'edge'));
+    await refused(wheel, await accessOf(wheel, 'edge'));
     expect((await wheel.run({ resync: true })).clusters).toMatchObject([
       { state: 'failing', reason: expect.stringContaining('clusters add edge') },
     ]);
@@ -117,20 +119,20 @@ describeLab("tokenwheel's own access", () => {
     const wheel = await fresh();
     const { edge } = wheel.clusters;
     const ours = wheel.deps.deployment;
-    const own = async (name) => dial(parseKubeconfig(await stored(wheel, name)), AbortSignal.timeout(100_000));
+    const own = async (name) => dial(parseKubeconfig(await accessOf(wheel, name)), AbortSignal.timeout(100_000));
     for (const name of ['one', 'two']) await addCluster(wheel.context, name, edge.login, {});
-    expect(await tearDownAccess(await own('one'), ours, 'one', ['two'])).toBe('shared');
+    expect(await tearDownAccess(await own('one'), ours, { name: 'one', generations: [] }, inUse('two'))).toBe('shared');
     expect(await anchors(wheel, edge)).toHaveLength(1);
-    expect(await tearDownAccess(await own('two'), ours, 'two', [])).toBe('removed');
+    expect(await tearDownAccess(await own('two'), ours, { name: 'two', generations: [] }, inUse())).toBe('removed');
     await eventually(async () => expect(await accessObjectsIn(wheel, edge)).toEqual([]));
-    await refused(wheel, await stored(wheel, 'two'));
+    await refused(wheel, await accessOf(wheel, 'two'));
   });
 
   test.concurrent('can be made again while the objects before are still being taken down', async () => {
     const wheel = await fresh();
     const { hub } = wheel.clusters;
     await addCluster(wheel.context, 'hub', hub.login, {});
-    await tearDownAccess(hub.kube, wheel.deps.deployment, 'hub', []);
+    await tearDownAccess(hub.kube, wheel.deps.deployment, { name: 'hub', generations: [] }, inUse());
     await addCluster(wheel.context, 'hub', hub.login, {});
     expect(await accessObjectsIn(wheel, hub)).toHaveLength(4);
     expect(await rotateAccess(wheel.context, { cluster: 'hub' })).toMatchObject({ state: 'done' });
@@ -147,7 +149,7 @@ describeLab("tokenwheel's own access", () => {
     await run(context);
     context.skip(2 * HOUR);
     expect(statesOf((await sweep(context)).status.clusters)).toEqual({ hub: 'ready' });
-    expect(parseKubeconfig(await stored(wheel, 'hub')).token).toBe(hub.login.token);
+    expect(parseKubeconfig(await accessOf(wheel, 'hub')).token).toBe(hub.login.token);
     expect(await anchors(wheel, hub)).toEqual([]);
   });
 
@@ -203,7 +205,7 @@ describeLab("tokenwheel's own access", () => {
           ? ''
           : expect.stringMatching(/^warning: this cluster is also in the fleet as [^\n]*plugin[^\n]*\n$/);
       expect(await add(name, ...flags)).toMatchObject({ code: 0, stderr });
-      expect(parseKubeconfig(await stored(wheel, name))).toEqual({
+      expect(parseKubeconfig(await accessOf(wheel, name))).toEqual({
         endpoint: hub.login.endpoint,
         token: expect.stringMatching(/^eyJ/),
       });

@@ -109,7 +109,7 @@ describeLab('joining', () => {
       { name: 'shop-7', labels: { env: 'edge', site: 'Zürich' } },
     ]);
     await eventually(async () =>
-      expect(await secretsStored(wheel)).toEqual(['clusters/shop-7', 'credentials/ci/shop-7']),
+      expect(await secretsStored(wheel)).toEqual(['credentials/ci/shop-7', 'logins/shop-7']),
     );
 
     const {
@@ -207,7 +207,7 @@ describeLab('joining', () => {
     const answers = await Promise.all(bodies.map((body) => wheel.post(token, body)));
     expect(answers.map(({ status }) => status).sort()).toEqual([200, ...Array(19).fill(401)]);
     const winner = answers.findIndex(({ granted }) => granted);
-    await eventually(async () => expect(await secretsStored(wheel)).toEqual([`clusters/edge-${winner}`]));
+    await eventually(async () => expect(await secretsStored(wheel)).toEqual([`logins/edge-${winner}`]));
     expect(await wheel.post(token, bodies[winner])).toEqual({
       status: 200,
       clusterName: `edge-${winner}`,
@@ -262,7 +262,7 @@ describeLab('joining', () => {
     await eventually(async () => {
       await sweep(wheel.context);
       expect(await kindsOwned(wheel, 'edge')).toEqual(ACCESS_KINDS);
-      expect(await secretsStored(wheel)).toEqual(['clusters/edge']);
+      expect(await secretsStored(wheel)).toEqual(['logins/edge']);
     });
     for (const kubeconfig of offered) await eventually(async () => !(await wheel.accepts(kubeconfig)));
     expect(await wheel.accepts(await accessOf(wheel, 'edge'))).toBe(true);
@@ -291,7 +291,7 @@ describeLab('joining', () => {
       granted: true,
     });
     await wheel.serve();
-    await eventually(async () => expect(await secretsStored(wheel)).toEqual(['clusters/edge']));
+    await eventually(async () => expect(await secretsStored(wheel)).toEqual(['logins/edge']));
   });
 
   test('admission believes nothing that was written straight to the inbox', async () => {
@@ -339,7 +339,7 @@ describeLab('joining', () => {
         expect.stringMatching(cause),
       ),
     );
-    expect(await secretsStored(wheel)).toEqual(['clusters/first', 'clusters/hub', 'clusters/unlisted']);
+    expect(await secretsStored(wheel)).toEqual(['clusters/hub', 'clusters/unlisted', 'logins/first']);
     expect(await accessOf(wheel, 'hub')).toBe(clusters.hub.kubeconfig);
     expect(outside.connections()).toBe(0);
   });

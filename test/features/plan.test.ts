@@ -4,7 +4,7 @@ import { failuresIn } from '../../cli/output/plan.ts';
 import { problemLines } from '../../cli/output/problems.ts';
 import { removalLines } from '../../cli/output/removals.ts';
 import { checkConfig } from '../../shared/config/load.ts';
-import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
+import { inventoryUnder } from '../../shared/core/members/refresh.ts';
 import { PASS_BUDGET } from '../../shared/core/reconcile/drain.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';

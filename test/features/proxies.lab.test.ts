@@ -13,6 +13,7 @@ import { createJoinToken } from '../../shared/features/join/tokens.ts';
 import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { bastion } from '../support/bastion.ts';
 import { httpProxy, socksProxy } from '../support/fronts.ts';
+import { accessOf } from '../support/inventory.ts';
 import { base64, putSecret, statesOf } from '../support/kubeconfigs.ts';
 import { deployment, describeLab } from '../support/lab.ts';
 
@@ -100,7 +101,7 @@ describeLab('settings.proxies', () => {
     await labelCluster(context, 'hub', { way: 'http' }, []);
     expect((await rotateAccess(context, { cluster: 'hub' })).state).toBe('done');
     expect(targets()).toEqual(new Set([edge.server, hub.server]));
-    const stored = Buffer.from((await wheel.deps.secrets.read(`${wheel.name}/clusters/hub`)).bytes).toString();
+    const stored = await accessOf(wheel, 'hub');
     for (const text of [stored, (await wheel.mirror('ci', 'edge')).kubeconfig])
       expect(parseKubeconfig(text).endpoint.proxyUrl).toBeUndefined();
   });

@@ -3,10 +3,14 @@ import { proxyFor } from '../../cli/input/proxy-variables.ts';
 import { compileStored } from '../../shared/config/compile.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { loadInventory } from '../../shared/core/members/inventory.ts';
-import { refreshRegistered } from '../../shared/core/members/membership.ts';
 import { administratorsLabels, proxyOf } from '../../shared/core/members/proxies.ts';
+import { openFleet, refreshRegistered } from '../../shared/core/members/refresh.ts';
+import { addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { labelCluster } from '../../shared/features/clusters/label.ts';
-import { storeRegistration } from '../../shared/features/clusters/registration.ts';
+import { givenLogin } from '../../shared/features/clusters/make-login.ts';
+import { register } from '../../shared/features/clusters/register.ts';
+import { HOUR } from '../../shared/model/duration.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { chosenMark } from '../../shared/model/marks.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { inMemory } from '../support/memory.ts';
@@ -50,15 +54,25 @@ describe('settings.proxies', () => {
   test('what a cluster chose is kept in its secret, until an administrator sets that label', async () => {
     const { deps, context } = await inMemory({});
     const { kubeconfig } = deps.addCluster('j');
-    await storeRegistration(context, { name: 'j', labels: { a: '1', b: '2', c: '3' }, chosen: ['b', 'c'], kubeconfig });
+    const login = parseKubeconfig(kubeconfig);
+    const inventory = await openFleet(deps);
+    const application = {
+      name: 'j',
+      labels: { a: '1', b: '2', c: '3' },
+      chosen: ['b', 'c'],
+      endpoint: login.endpoint,
+      seen: {},
+    };
+    await register(context, inventory, application, givenLogin(deps, inventory, 'j', kubeconfig));
     const trusted = async () => {
+      deps.clock.advance(HOUR);
       await refreshRegistered(deps);
       return Object.keys(administratorsLabels((await loadInventory(deps)).clusters.get('j')));
     };
     expect(await trusted()).toEqual(['a']);
     await labelCluster(context, 'j', { b: '2' }, []);
     expect(await trusted()).toEqual(['a', 'b']);
-    await storeRegistration(context, { name: 'j', labels: { c: '4' }, kubeconfig });
+    await addClusterAsIs(context, 'j', login, { c: '4' });
     expect(await trusted()).toEqual(['a', 'b', 'c']);
   });
 });

@@ -119,7 +119,7 @@ test.each(['eyJ-', '\\', '%25', '\x1b[1', 'VVVV', `${'A'.repeat(40)}\n`, ' '])(
 test('does not call a damaged copy refused while the real value works, though no mirror has it to compare', async () => {
   const fleet = await running();
   await rotate(fleet.context, { credential });
-  fleet.deps.table = new MemoryTable();
+  await fleet.loseTable();
   await fleet.configure(config);
   await fleet.run();
   const damaged = fleet.first.token.slice(0, -2);
@@ -146,7 +146,7 @@ test("a value that was abandoned is not called refused on another cluster's word
 test('finds and revokes an earlier value after the table was lost', async () => {
   const fleet = await running();
   await rotate(fleet.context, { credential });
-  fleet.deps.table = new MemoryTable();
+  await fleet.loseTable();
   await fleet.configure(config);
   await fleet.run();
   const traced = await trace(fleet.context, { value: fleet.first.token, revoke: true });
@@ -182,4 +182,14 @@ test('the emergency keeps to its selector, and counts revoked slots as dead and 
     notYet: [{ credential: 'dropped', reason: expect.stringMatching(/no longer wanted/) }],
   });
   expect([fleet.works(inside.token), fleet.works(outside.token, 'b')]).toEqual([false, true]);
+});
+
+test('says that the table is new, and not that a value is unknown, until the clusters have been recovered', async () => {
+  const fleet = await running();
+  fleet.deps.table = new MemoryTable();
+  await fleet.configure(config);
+  await fleet.run();
+  await expect(trace(fleet.context, { value: fleet.first.token })).rejects.toThrow('the table is new');
+  await expect(rotate(fleet.context, { credential })).rejects.toThrow('the table is new');
+  await expect(fleet.mirror()).rejects.toThrow('the table is new');
 });

@@ -65,7 +65,7 @@ describeLab('leaving', () => {
     expect(removal).toMatchObject({ code: 0, stdout: expect.stringContaining('edge is removed.') });
     expect(await wheel.copy('edge')).toBeUndefined();
     expect(await wheel.accepts((await wheel.copy('hub')).kubeconfig)).toBe(true);
-    expect(await secretsStored(wheel)).toEqual(['clusters/hub', 'credentials/ci/hub']);
+    expect(await secretsStored(wheel)).toEqual(['credentials/ci/hub', 'logins/hub']);
     expect(await wheel.run()).toMatchObject({
       clusters: [{ name: 'hub', state: 'ready' }],
       slots: [{}],
@@ -184,7 +184,7 @@ describeLab('leaving', () => {
     await wheel.door.set('open');
     expect(await removeCluster(wheel.context, 'edge', confirmed)).toMatchObject({ state: 'done', leftBehind: [] });
     expect((await wheel.run()).clusters).toMatchObject([{ name: 'hub' }]);
-    expect(await secretsStored(wheel)).toEqual(['clusters/hub', 'credentials/ci/hub']);
+    expect(await secretsStored(wheel)).toEqual(['credentials/ci/hub', 'logins/hub']);
     await emptied(wheel, 'edge');
   });
 
@@ -192,7 +192,11 @@ describeLab('leaving', () => {
     const wheel = await deployment();
     await addCluster(wheel.context, 'edge', wheel.clusters.edge.login, {});
     await wheel.run();
-    const secrets = { ...wheel.deps.secrets, remove: () => Promise.reject(new Error('cut off')) };
+    const secrets = {
+      ...wheel.deps.secrets,
+      until: () => secrets,
+      destroy: () => Promise.reject(new Error('cut off')),
+    };
     const cut = { ...wheel.context, deps: { ...wheel.deps, secrets } };
     expect((await removeCluster(cut, 'edge', confirmed)).state).toBe('unfinished');
     await emptied(wheel, 'edge');

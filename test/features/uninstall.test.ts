@@ -2,7 +2,6 @@ import { expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
 import { removeCluster } from '../../shared/features/clusters/remove.ts';
 import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
-import { InputError } from '../../shared/model/errors.ts';
 import { SECRET } from '../../shared/model/kube.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
@@ -23,9 +22,9 @@ test('after a lost table it asks for a run, and does not call finding nothing do
   const fleet = await inMemory({ credentials });
   await fleet.run();
   fleet.deps.table = new MemoryTable();
-  await expect(uninstall(fleet.context, confirmed)).rejects.toThrow(InputError);
+  await expect(uninstall(fleet.context, confirmed)).rejects.toThrow(/the table is new.*tokenwheel run/);
   await fleet.configure({ credentials });
-  await fleet.run();
+  await fleet.after('10m');
   expect((await uninstall(fleet.context, confirmed)).state).toBe('done');
   expect(fleet.anchors()).toEqual([]);
 });

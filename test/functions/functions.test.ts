@@ -163,37 +163,38 @@ describe('changed', () => {
       await changed.work(changed.event.parse(event), { ports: deps });
       const due = (await deps.table.due(deps.clock.now())).map(({ key }) => key);
       await fleet.run();
-      return due;
+      await fleet.after('10m');
+      return due.sort();
     };
     return { ...fleet, arn, create, tell };
   }
 
   test('wakes just the cluster whose kubeconfig it is, by name or by ARN', async () => {
     const { tell, arn } = await watched();
-    expect(await tell(labelUpdated('tokenwheel/clusters/a'))).toEqual(['a']);
+    expect(await tell(labelUpdated('tokenwheel/clusters/a'))).toEqual(['@aws', 'a']);
     expect(await tell(labelUpdated('platform/c'))).toEqual(['c']);
     expect(await tell(call('PutSecretValue', arn))).toEqual(['c']);
   });
 
-  test('ignores mirrors, strangers, failed calls, and tags that change no label', async () => {
+  test('ignores mirrors, strangers and failed calls, and wakes no cluster for a tag', async () => {
     const { tell, arn } = await watched();
     expect(await tell(labelUpdated('tokenwheel/credentials/deployer/a'))).toEqual([]);
     expect(await tell(labelUpdated('platform/c2'))).toEqual([]);
     expect(await tell(call('PutSecretValue', arn, { errorCode: 'AccessDenied' }))).toEqual([]);
-    expect(await tell(call('TagResource', 'tokenwheel/clusters/a'))).toEqual([]);
+    expect(await tell(call('TagResource', 'tokenwheel/clusters/a'))).toEqual(['@aws']);
   });
 
   test('takes in a cluster that another tool registers, relabels and deletes', async () => {
     const { tell, create, deps, mirror, works } = await watched();
     const arn = await create('tokenwheel/clusters/d', deps.addCluster('d').kubeconfig);
     const known = async () => (await loadInventory(deps)).clusters.get('d');
-    expect(await tell(labelUpdated('tokenwheel/clusters/d'))).toEqual(['d']);
+    expect(await tell(labelUpdated('tokenwheel/clusters/d'))).toEqual(['@aws']);
     expect((await mirror('deployer', 'd')).server).toContain('d');
     await deps.secrets.tag(arn, { 'label:env': 'prod' });
-    expect(await tell(call('TagResource', arn))).toEqual(['d']);
+    expect(await tell(call('TagResource', arn))).toEqual(['@aws']);
     expect((await known()).labels).toEqual({ env: 'prod' });
     await deps.secrets.remove(arn);
-    expect(await tell(call('DeleteSecret', arn))).toEqual(['d']);
+    expect(await tell(call('DeleteSecret', arn))).toContain('@aws');
     expect(await known()).toBeUndefined();
     expect(works((await mirror()).token)).toBe(true);
   });

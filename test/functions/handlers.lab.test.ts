@@ -2,6 +2,7 @@ import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSCli
 import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
 import { createServer } from 'node:http';
 import { leadsElsewhere } from '../../lab/servers/aws.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
@@ -113,11 +114,14 @@ describeLab("the handlers, through moto's FIFO queue", () => {
       await wheel.cli(['clusters', 'add', 'own', '--kubeconfig', wheel.clusters.edge.kubeconfigFile]),
     ).toMatchObject({ code: 0 });
     expect(await wheel.cli(['clusters', 'rotate', 'own'])).toMatchObject({ code: 0 });
-    const { name, arn, currentVersion } = await wheel.deps.secrets.describe(`${wheel.name}/clusters/own`);
-    const event = (versionId) => ({ resources: [arn], detail: { name, labelUpdated: 'AWSCURRENT', versionId } });
-    expect(await invoke('changed', event(currentVersion))).toEqual({ woken: [] });
-    expect(await invoke('changed', event('f'.repeat(32)))).toEqual({ woken: ['own'] });
-    expect(new Set(await deliver())).toEqual(new Set(['own']));
+    const changeOf = async (cluster) => {
+      const { secret } = (await loadInventory(wheel.deps)).clusters.get(cluster).access;
+      const { name, arn, currentVersion: versionId } = await wheel.deps.secrets.describe(secret);
+      return { resources: [arn], detail: { name, labelUpdated: 'AWSCURRENT', versionId } };
+    };
+    expect(await invoke('changed', await changeOf('own'))).toEqual({ woken: [] });
+    expect(await invoke('changed', await changeOf('hub'))).toEqual({ woken: ['@aws', 'hub'] });
+    expect([...new Set(await deliver())].sort()).toEqual(['@aws', 'hub']);
   });
 
   test('the reconcile function is the one that asks ECR for a login with no role', async () => {

@@ -136,7 +136,7 @@ describeLab('serve', () => {
     expect(await wheel.accepts(before.kubeconfig)).toBe(false);
   }, 240_000);
 
-  test('resume, pause and clusters rotate work with --remote', async () => {
+  test('resume, pause, clusters rotate and clusters remove work with --remote', async () => {
     const remote = (...words) => wheel.cli([...words, '--remote', '--json']);
     const slotIs = (state) => ({ code: 0, json: { state: 'done', slots: [{ credential: 'ci', state }] } });
     expect(await remote('resume', 'ci')).toMatchObject(slotIs('ready'));
@@ -150,6 +150,8 @@ describeLab('serve', () => {
     const after = await accessOf(wheel, 'edge');
     expect(after).not.toBe(before);
     expect(await wheel.accepts(after)).toBe(true);
+    expect(await remote('clusters', 'remove', 'edge', '--confirm')).toMatchObject({ code: 0, json: { state: 'done' } });
+    expect(await wheel.accepts(after)).toBe(false);
   });
 
   test('listens on --host with a warning, and answers /healthz and /metrics there', async () => {

@@ -16,8 +16,8 @@ describeLab('the CDK against moto', () => {
       {
         stack: { stackName: wheel.name, synthesizer },
         then({ node }) {
-          // moto runs no Lambda, so it would wait for the custom resource for ever. The alarms wait for that too.
-          for (const id of ['Configuration', 'Alarms']) node.tryRemoveChild(id);
+          // moto runs no Lambda, so it would wait for the custom resources for ever. The alarms wait for that too.
+          for (const id of ['Configuration', 'Alarms', 'Format']) node.tryRemoveChild(id);
           // It makes no HTTP API, and so has no address to give.
           node.findChild('reconcile').function.addEnvironment('TOKENWHEEL_API_URL', 'none');
         },

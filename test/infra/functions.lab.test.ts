@@ -35,6 +35,7 @@ const EXPLAINED: [function: RegExp, right: RegExp, by: string][] = [
   [/webhook|sweep|changed/, /^dynamodb:Query schedule$/, 'a request that is for more than 25 clusters'],
   [/webhook/, /^dynamodb:GetItem state$/, 'the state of a request that lands in a hub of over 1,000 deliveries'],
   [/webhook/, /^dynamodb:Query (requests|outcomes)$/, 'the state of such a request'],
+  [/changed|configure/, /^dynamodb:Query state$/, 'an inventory that is still in an earlier format'],
   [/reconcile/, /^eks:DescribeCluster$/, 'a registered kubeconfig that has an EKS command'],
   [/join/, /^dynamodb:DeleteItem offers$/, 'a join that gives a name back, having lost a race for it'],
   [/join/, /^secretsmanager:DescribeSecret$/, 'a join that is repeated after it broke off with its offer stored'],
@@ -173,7 +174,7 @@ describeLab("the stack's own bundles", () => {
         expect(atob(data.value)).toBe('second');
       });
       await store(`${wheel.name}/clusters/capped`, wheel.clusters.capped.kubeconfig);
-      expect(await changed(`${wheel.name}/clusters/capped`)).toEqual({ woken: ['capped'] });
+      expect(await changed(`${wheel.name}/clusters/capped`)).toEqual({ woken: ['@aws'] });
       await functions.drain();
     },
     SLOW,

@@ -9,8 +9,7 @@ const MESSAGES = [
   ['@join:', { join: '' }],
 ];
 
-test.each(MESSAGES)('%s is sent as what it is, and format 1 is read the same', (key, message) => {
+test.each(MESSAGES)('%s is sent as what it is', (key, message) => {
   expect(envelopesFor([key])).toEqual([{ group: key, message }]);
   expect(messageSchema.parse(message)).toEqual(message);
-  expect(messageSchema.parse({ cluster: key })).toEqual(message);
 });

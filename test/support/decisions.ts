@@ -1,6 +1,5 @@
-import { mirrorMarks } from '../../shared/core/slots/mirror.ts';
 import { DAY, HOUR, MINUTE } from '../../shared/model/duration.ts';
-import { MARK } from '../../shared/model/marks.ts';
+import { MARK, mirrorMarks } from '../../shared/model/marks.ts';
 
 // What the tables of the pure decisions share. A row states only how it differs from a healthy slot.
 

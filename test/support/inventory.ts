@@ -1,3 +1,4 @@
+import { loadInventory } from '../../shared/core/members/inventory.ts';
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
@@ -20,13 +21,14 @@ export async function kindsOwned(wheel, cluster) {
 /** What tokenwheel's own access consists of: the Secret is its one token's anchor. */
 export const ACCESS_KINDS = ['ClusterRole', 'ClusterRoleBinding', 'Namespace', 'Secret', 'ServiceAccount'];
 
-/** A deployment's secrets in Secrets Manager, without its prefix, sorted. */
+/** A deployment's secrets in Secrets Manager, without its prefix or a login's id, sorted. */
 export async function secretsStored({ deps, name }) {
   const heads = await deps.secrets.list({ prefix: `${name}/` });
-  return heads.map((head) => head.name.slice(name.length + 1)).sort();
+  return heads.map((head) => head.name.slice(name.length + 1).replace(/^(logins\/[^/]+)\/.*/, '$1')).sort();
 }
 
 /** The kubeconfig by which tokenwheel reaches a registered cluster. */
-export async function accessOf({ deps, name }, cluster) {
-  return Buffer.from((await deps.secrets.read(`${name}/clusters/${cluster}`)).bytes).toString();
+export async function accessOf({ deps }, cluster) {
+  const { secret } = (await loadInventory(deps)).clusters.get(cluster).access;
+  return Buffer.from((await deps.secrets.read(secret)).bytes).toString();
 }

@@ -1,5 +1,8 @@
+import { MemoryTable } from '../../lab/memory/table.ts';
 import { MemoryWorld } from '../../lab/memory/world.ts';
 import { checkConfig } from '../../shared/config/load.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
+import { refreshRegistered } from '../../shared/core/members/refresh.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
 import { run } from '../../shared/features/apply/run.ts';
 import { addClusterAsIs } from '../../shared/features/clusters/add.ts';
@@ -38,6 +41,12 @@ export async function inMemory(config, { names = ['a'], kinds = undefined } = {}
     clusters,
     configure,
     run: (options = {}) => run(context, options),
+    /** Leaves an empty table, at the moment when its clusters can be recovered. */
+    async loseTable() {
+      deps.table = new MemoryTable();
+      await refreshRegistered(deps);
+      deps.clock.advance((await loadInventory(deps)).config.settings.settle);
+    },
     /** Moves the clock, then runs. */
     after(duration, options = {}) {
       deps.clock.advance(parseDuration(duration));

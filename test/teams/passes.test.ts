@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { planMarkdown } from '../../cli/output/plan-markdown.ts';
 import { planOfTeam } from '../../cli/output/plan-team.ts';
-import { inventoryUnder } from '../../shared/core/members/inventory-under.ts';
+import { inventoryUnder } from '../../shared/core/members/refresh.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
@@ -70,7 +70,7 @@ test('a Secret that another entry wrote passes to a team only by an annotation, 
   const { objects } = fleet.clusters.prod;
   const before = objects.get(SECRET, ref);
   const file = { secrets: { 'web-old': { from: 'shared', clusters: '*', metadata: ref } } };
-  fleet.deps.table = new fleet.deps.table.constructor();
+  await fleet.loseTable();
   expect(byName((await fleet.teamWrites(file)).deliveries)['web-old']).toMatchObject({
     state: 'failing',
     reason: expect.stringContaining('secret old tokenwheel.dev/team=web'),

@@ -69,7 +69,7 @@ describeLab('teams on real servers', () => {
     expect(await clusters.hub.kube.get(SERVICE_ACCOUNT, { namespace, name: 'deployer' })).toBeUndefined();
   });
 
-  test('a Role is bound under the fixed ClusterRole; under the released one, the error says how to grant that', async () => {
+  test('a Role is bound under the fixed ClusterRole; without that right, the error says how to grant that', async () => {
     const wheel = await deployment();
     const { namespace, deps } = wheel;
     const { kube, login } = wheel.clusters.hub;
@@ -84,7 +84,7 @@ describeLab('teams on real servers', () => {
     await wheel.configure({
       credentials: { ci: { clusters: '*', serviceAccountToken: { namespace, name: 'ci', create: true, bindings } } },
     });
-    const reason = expect.stringMatching(/may not bind the Role .*clusters add hub/);
+    const reason = expect.stringMatching(/cannot get resource "roles".*tokenwheel rbac/);
     await eventually(async () => expect((await plan(deps)).steps).toMatchObject([{ action: 'fail', reason }]));
 
     await kube.patch(CLUSTER_ROLE, fixed.metadata, { rules: fixed.rules });

@@ -1,5 +1,9 @@
 import { z } from 'zod';
-import { REGISTRATION_TOKEN, tokenStateOf } from '../../../shared/integrations/rancher-fleet/resources.ts';
+import {
+  REGISTRATION,
+  REGISTRATION_TOKEN,
+  tokenStateOf,
+} from '../../../shared/integrations/rancher-fleet/resources.ts';
 import type { Clock } from '../../../shared/lib/clock.ts';
 import { SECRET, SELF_REVIEW, SERVICE_ACCOUNT, type KubeObject } from '../../../shared/model/kube.ts';
 import type { Kube } from '../../../shared/ports/services/kube.ts';
@@ -7,7 +11,11 @@ import type { MemoryCluster } from '../../memory/cluster.ts';
 import { ownedBy } from '../../stand-ins/controller.ts';
 import { accountNameOf, lifeOf, valuesSecret } from './stand-in.ts';
 
-const reviewSchema = z.object({ spec: z.object({ resourceAttributes: z.object({ namespace: z.string() }) }) });
+const reviewSchema = z.object({
+  spec: z.object({
+    resourceAttributes: z.object({ namespace: z.string().default(''), resource: z.literal(REGISTRATION.plural) }),
+  }),
+});
 
 /** The twin of Fleet's token controller. Once made, it has a turn before every read of its cluster. */
 export class MemoryRancherFleet {
@@ -61,11 +69,12 @@ export class MemoryRancherFleet {
       get: (...request) => (this.turn(), kube.get(...request)),
       list: (...request) => (this.turn(), kube.list(...request)),
       ask: async (resource, body, on) => {
-        if (resource.kind !== 'SelfSubjectAccessReview') return kube.ask(resource, body, on);
+        const namespace = reviewSchema.safeParse(body).data?.spec.resourceAttributes.namespace;
+        if (namespace === undefined) return kube.ask(resource, body, on);
         this.turn();
         // It fails as any call does when the cluster is down, or does not know the bearer.
         await kube.ask(SELF_REVIEW, {});
-        const { namespace } = reviewSchema.parse(body).spec.resourceAttributes;
+
         return { status: { allowed: bearer === this.cluster.adminToken || this.accepts(bearer, namespace) } };
       },
     };

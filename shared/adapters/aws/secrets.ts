@@ -21,7 +21,7 @@ import {
 } from '@aws-sdk/client-secrets-manager';
 import { z } from 'zod';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
-import { CURRENT_STAGE } from '../../model/aws/secrets.ts';
+import { CURRENT_STAGE, NOTE_STAGE } from '../../model/aws/secrets.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { LinkedSecret, SecretHead, SecretStore } from '../../ports/services/secrets.ts';
 
@@ -51,7 +51,7 @@ const headSchema = z.object({
   CrossAccountPrimary: z.object({ PrimarySecretARN: z.string(), ReplicationStatus: linkStatus }).optional(),
 });
 const createdSchema = z.object({ ARN: z.string() });
-const valueSchema = createdSchema.extend({ VersionId: z.string() });
+const valueSchema = createdSchema.extend({ VersionId: z.string(), CreatedDate: z.date() });
 
 function linksOf({
   CrossAccountReplicas: replicas,
@@ -77,6 +77,7 @@ function headOf(reply: unknown): SecretHead {
     tags: Object.fromEntries(secret.Tags.map(({ Key, Value }) => [Key, Value])),
     kmsKeyId: secret.KmsKeyId,
     currentVersion: stages.find(([, labels]) => labels.includes(CURRENT_STAGE))?.[0],
+    noteVersion: stages.find(([, labels]) => labels.includes(NOTE_STAGE))?.[0],
     versions: stages.map(([id]) => id),
     deleted: secret.DeletedDate !== undefined,
     inOtherAccounts: linksOf(secret),
@@ -153,8 +154,13 @@ function storeOn(clientFor: (id: string) => SecretsManagerClient, abortSignal?: 
         { absent },
       );
       if (!reply) return undefined;
-      const { ARN: arn, VersionId: versionId } = parseAs(valueSchema, reply, "Secrets Manager's reply");
-      return { arn, versionId, bytes: reply.SecretBinary ?? Buffer.from(reply.SecretString ?? '') };
+      const { ARN: arn, VersionId: versionId, CreatedDate } = parseAs(valueSchema, reply, "Secrets Manager's reply");
+      return {
+        arn,
+        versionId,
+        createdAt: CreatedDate.getTime(),
+        bytes: reply.SecretBinary ?? Buffer.from(reply.SecretString ?? ''),
+      };
     },
 
     async create({ name, text, versionId, tags, kmsKeyId }) {
@@ -180,10 +186,10 @@ function storeOn(clientFor: (id: string) => SecretsManagerClient, abortSignal?: 
       await call('PutSecretValue', SecretId, (client) => client.send(command, options), { secret: text });
     },
 
-    async promote(SecretId, MoveToVersionId, RemoveFromVersionId) {
+    async promote(SecretId, MoveToVersionId, RemoveFromVersionId, VersionStage = CURRENT_STAGE) {
       const command = new UpdateSecretVersionStageCommand({
         SecretId,
-        VersionStage: CURRENT_STAGE,
+        VersionStage,
         MoveToVersionId,
         RemoveFromVersionId,
       });

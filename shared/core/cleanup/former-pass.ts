@@ -1,85 +1,39 @@
+// What the pass of a former cluster does that others do not.
 import { NoWayIn, Pending } from '../../model/errors.ts';
-import { SCHEDULE_ACTOR } from '../../model/history.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName } from '../../model/names.ts';
+import { refText } from '../../model/kube.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
-import { recordAccess, REGISTERED } from '../members/formers.ts';
 import { Inventory } from '../members/inventory.ts';
-import { withRegistrations } from '../members/membership.ts';
-import { accessGenerationOf, loginOf } from '../members/reach.ts';
-import type { PassActor, PassReader, PassScope, PassWriter } from '../pass/roles.ts';
+import { loginOf } from '../members/reach.ts';
+import { loadAllStates } from '../members/states.ts';
+import { stateIn } from '../pass/other-states.ts';
+import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import type { ListedMark } from '../slots/view.ts';
-import type { Request } from '../store/records.ts';
-import { submitRequests } from '../store/requests.ts';
+import { currentOf, newEntry } from '../store/entry.ts';
 import { newSlotRecord } from '../store/slot-record.ts';
-import { loadState, type ClusterState } from '../store/state.ts';
 import { expand } from '../wanted/expand.ts';
+import { isHeadKey } from '../wanted/fan-out.ts';
 import { withDeclaration } from '../wanted/slots.ts';
 
-// What the pass of a former cluster does that others do not.
-
-/** The records of the name that it had. */
-function homeOf(pass: PassScope): Promise<ClusterState> {
-  return pass.context.once('home', () => loadState(pass.deps, pass.markedName));
-}
-
-/** After a lost table: its own token is in its secret, and the configuration says what else it may have. */
-async function recover(pass: PassWriter, since: number): Promise<void> {
+/** After a lost table, the configuration says what it may have. */
+export function recoverFormer(pass: PassWriter): void {
   const { deps, inventory, state, cluster, markedName: name } = pass;
-  if (!cluster) return;
-  const login = await loginOf(deps, inventory, cluster, pass.signal).catch((error: unknown) => {
-    if (!(error instanceof NoWayIn)) throw error;
-  });
-  if (!login) return state.update({ former: { since } });
-  if (state.record?.server === undefined) recordAccess(deps, pass.name, state, login);
-  state.update({ ...addressOf(login.endpoint), former: { since, recovering: inventory.applied ? undefined : true } });
-  const membership = withRegistrations(
-    { discovered: {} },
-    new Map([...inventory.clusters, [name, { ...cluster, name }]]),
+  const { retiredAt: since = 0 } = state;
+  if (pass.seat.member.foundBy !== 'recovery' || state.record?.recovered || !cluster || !inventory.applied) return;
+  const entry = { ...newEntry(name), labels: cluster.labels };
+  currentOf(entry).login = { secret: '', since };
+  const entries = [...(inventory.membership.entries ?? []).filter((other) => other.name !== name), entry];
+  const declared = expand(
+    deps,
+    new Inventory(inventory.config, inventory.applied, { entries, discovered: inventory.membership.discovered }),
+    name,
   );
-  const declared = expand(deps, new Inventory(inventory.config, inventory.applied, membership), name);
   for (const [credential, slot] of declared.slots)
     if (!state.slots.get(credential))
       state.slots.set(credential, withDeclaration(newSlotRecord(slot.mirror, since), slot, since));
   for (const [key, { kind, name: declaration, place, from }] of declared.deliveries)
     if (!state.deliveries.get(key))
       state.deliveries.set(key, { section: kind.section, name: declaration, place, from });
-}
-
-/** Whether its name's records are still about it, or its name leads here again. */
-function isStillNamed(pass: PassReader): Promise<boolean> {
-  return pass.context.once('still named', async () => {
-    const { deps, inventory, state, markedName } = pass;
-    const [holder, record] = [inventory.clusters.get(markedName), state.record];
-    if (!holder || record?.server === undefined) return false;
-    if (isSameAddress((await homeOf(pass)).record ?? {}, record)) return true;
-    const login = await loginOf(deps, inventory, holder, pass.signal).catch(() => undefined);
-    if (!login || isSameAddress(addressOf(login.endpoint), record)) return login !== undefined;
-    const [{ access }, generation] = [deps.kinds, accessGenerationOf(deps, login)];
-    if (!pass.connection || record.former?.distinct || generation === undefined) return false;
-    const slot = { credential: ACCESS_CREDENTIAL, spec: {} };
-    return (await access.find?.(pass.context, slot, { generation }).catch(() => undefined)) !== undefined;
-  });
-}
-
-export async function prepareFormer(pass: PassWriter): Promise<void> {
-  const former = pass.state.record?.former;
-  if (former?.recovering) await recover(pass, former.since);
-}
-
-/** An interrupted `clusters add` leaves a former cluster that never became one. Its name's pass takes it back. */
-export async function remindName(pass: PassActor): Promise<void> {
-  const former = pass.state.record?.former;
-  if (!former || pass.now() < former.since + pass.settings.settle || !(await isStillNamed(pass))) return;
-  const reason = `${pass.name} may be this very cluster`;
-  const request: Request = { id: REGISTERED, at: pass.now(), actor: SCHEDULE_ACTOR, reason, action: 'sync' };
-  await submitRequests(pass.deps, new Map([[pass.markedName, request]]));
-  pass.wake(pass.markedName);
-}
-
-/** Nothing is removed from a former cluster that its name may be using. */
-export async function requireMovedOn(pass: PassReader): Promise<void> {
-  if (pass.state.record?.former && (await isStillNamed(pass)))
-    throw new Pending(`waiting for the next reconcile to reach the cluster that ${pass.markedName} now leads to`);
+  state.update({ recovered: true });
 }
 
 /** A source may serve the name's new cluster too, with marks that carry the same name. Those are left alone. */
@@ -88,34 +42,61 @@ export async function ownMarks(
   credential: string,
   marks: readonly ListedMark[],
 ): Promise<ListedMark[]> {
-  const since = pass.state.record?.former?.since;
+  const since = pass.state.retiredAt;
   if (since === undefined) return [...marks];
-  const home = (await homeOf(pass)).slots.get(credential);
+  const home = (await stateIn(pass, pass.markedName)).slots.get(credential);
   const current = home?.current?.former === undefined ? home?.current : undefined;
   const inUse = [current, home?.intent, home?.minting, ...(home?.replaced ?? [])].map((entry) => entry?.generation);
   return marks.filter(({ generation, issuedAt }) => issuedAt <= since && !inUse.includes(generation));
 }
 
-/** Says so if the former cluster cannot be reached because its login is too new to show, or another has its address. */
+/** Says so if the former cluster cannot be reached because another has its address. */
 export async function explainSilence(pass: PassReader, error: unknown): Promise<unknown> {
-  const { record } = pass.state;
-  if (!record?.former) return error;
-  const justSaved = record.login?.versionId !== undefined && pass.now() < record.former.since + pass.settings.settle;
-  if (justSaved && error instanceof NoWayIn) return new Pending('waiting for Secrets Manager to show its saved login');
-  if (!pass.connection) return error;
-  const home = (await homeOf(pass)).record;
+  const { record, retiredAt } = pass.state;
+  if (retiredAt === undefined || !record || !pass.connection) return error;
+  const home = (await stateIn(pass, pass.markedName)).record;
   if (home?.server === undefined || home.server !== record.server || isSameAddress(home, record)) return error;
   return new NoWayIn(`its address now leads to a cluster with another certificate authority`);
 }
 
-/** Discards the login of a cluster that has nothing left. False for a former one that is still to be given its records. */
-export async function letFormerGo(pass: PassReader): Promise<boolean> {
-  const former = pass.state.record?.former;
-  if (!former) return true;
-  if (former.recovering || (await isStillNamed(pass))) return false;
-  // Its name may have handed over its records since this pass read them, and only then moved on.
-  const { slots, deliveries, record } = await loadState(pass.deps, pass.name);
-  if (slots.size + deliveries.size > 0 || record?.former?.since !== former.since) return false;
-  await pass.deps.secrets.destroy(clusterSecretName(pass.deps.deployment.name, pass.name));
-  return true;
+/** An add or another tool may have led the name back here, with no pass to see it yet. Nothing is removed then. */
+export async function awaitReturn(pass: PassActor): Promise<void> {
+  const { deps, inventory, markedName, state, seat, signal, agenda } = pass;
+  const home = inventory.clusters.get(markedName);
+  if (seat.member.state !== 'retired' || !home || home.leaving) return;
+  const isRemoving =
+    agenda.requests.some(({ action }) => action === 'remove') ||
+    [...state.slots.values(), ...state.deliveries.values()].some(({ removal }) => removal);
+  const leadsHere = async (): Promise<boolean> => {
+    const theirs = await stateIn(pass, markedName);
+    const login = await loginOf(deps, inventory, home, signal, theirs).catch(() => undefined);
+    const address = login && addressOf(login.endpoint);
+    return !!address && isSameAddress(state.record ?? {}, address) && !isSameAddress(theirs.record ?? {}, address);
+  };
+  if (!isRemoving || !(seat.entry.adding?.target === seat.member.key || (!home.managed && (await leadsHere())))) return;
+  pass.wake(markedName);
+  throw new Pending(`waiting to see whether ${markedName} leads here again`);
+}
+
+/** `clusters remove NAME@ID` takes nothing from the deliveries that its name still fills. */
+export async function awaitHolders(pass: PassReader, values: readonly { generation: string }[]): Promise<void> {
+  const { deps, inventory, name, markedName, state } = pass;
+  const order = state.retiredAt === undefined ? undefined : inventory.removalOf(name);
+  if (!order || order.urgent || order.abandon || inventory.removalOf(markedName) || values.length === 0) return;
+  const states = await pass.context.once('all states', () => loadAllStates(deps, inventory));
+  for (const [cluster, { deliveries }] of states) {
+    const [, holder] =
+      deliveries
+        .entries()
+        .find(
+          ([key, { holds, removal }]) =>
+            !removal && !isHeadKey(key) && values.some(({ generation }) => generation === holds?.generation),
+        ) ?? [];
+    if (!holder || !inventory.clusters.has(cluster)) continue;
+    const what = `${refText(holder.place)} in ${cluster}`;
+    if (holder.unwantedSince === undefined) throw new Pending(`waiting for ${what} to get another value`);
+    throw new Error(
+      `${what} holds its value until the sweep removes that. To end it now, run \`tokenwheel rotate --all --revoke-now --cluster ${markedName}\`.`,
+    );
+  }
 }

@@ -1,21 +1,17 @@
 import type { Cluster } from '../../model/cluster.ts';
-import { isRefused, isRejectedLogin, PassLost, reasonOf } from '../../model/errors.ts';
+import { isRejectedLogin, reasonOf } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { NAMESPACE } from '../../model/kube.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
-import { accessRoleName } from '../../model/rights.ts';
 import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { keylessOf, reviewedBy, whyRejected } from '../members/federation.ts';
-import { changeMembership, listing, withRegistrations } from '../members/membership.ts';
+import { changeEntry } from '../members/membership.ts';
 import { connectWith, loginOf } from '../members/reach.ts';
-import type { PassReader, PassWriter } from '../pass/roles.ts';
-import type { Membership } from '../store/records.ts';
+import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
+import { currentOf, nextRev, spend } from '../store/entry.ts';
 import { deniedAmong, lackingText, neededPermissions } from '../wanted/rights.ts';
-import { revokeAccess, tearDownAccess } from './end-access.ts';
 
 // A registered cluster moves to a keyless way in: that is proven, then it takes over, then the stored login is revoked.
-
-const REPLACED = 'a keyless way in has replaced it';
 
 /** Why a keyless cluster answers 401. `witness`: someone else who is logged in there. */
 export async function explainRejection(pass: PassReader, cluster: Cluster, witness: Kube | undefined): Promise<string> {
@@ -46,68 +42,47 @@ export async function obstacleTo(
   }
 }
 
-function superseding(name: string, included: boolean): (membership: Membership) => Membership {
-  return (membership) => ({ ...membership, superseded: listing(membership.superseded, name, included) });
+/** The configuration's way in has taken over, so the registered one is spent. */
+async function supersede(pass: PassActor): Promise<void> {
+  const { seat } = pass;
+  await changeEntry(pass.deps, pass.name, (entry) => {
+    if (entry.rev !== seat.entry.rev || entry.adding) return;
+    spend(currentOf(entry), pass.now());
+    Object.assign(entry, { rev: nextRev(entry, pass.now()), labels: {}, chosen: undefined, unwritten: undefined });
+  });
+  const fate = seat.member.login?.own
+    ? 'Its token is revoked next.'
+    : 'Its login was not ours, so revoke it where it was made.';
+  pass.note({
+    actor: SCHEDULE_ACTOR,
+    action: 'unregistered',
+    reason: `the configuration's way in has replaced it. ${fate}`,
+  });
 }
 
 /** After a visit, whether or not the stored login got in: a keyless one also ends a lockout. */
 export async function proveKeyless(pass: PassWriter): Promise<void> {
   const { deps, inventory, cluster, name, state } = pass;
-  if (!cluster?.keyless && inventory.membership.superseded?.includes(name))
-    await changeMembership(deps, superseding(name, false));
   const successor = cluster?.successor && !cluster.leaving && inventory.clusters.has(name) && keylessOf(cluster);
-  if (!successor) return state.update({ notKeyless: undefined });
+  if (!successor) return state.record && state.update({ notKeyless: undefined });
   // With a stack it is the functions that must get in, and only they have its queue.
   if ((inventory.applied?.by === 'stack' && !deps.queue) || !pass.hasTime()) return;
   const obstacle = await obstacleTo(pass, successor);
   state.update({ notKeyless: obstacle });
   if (obstacle !== undefined) return;
-  await changeMembership(deps, superseding(name, true));
   pass.note({ actor: SCHEDULE_ACTOR, action: 'keyless', reason: 'its keyless way in works, and has taken over' });
-  pass.wake(name);
+  await supersede(pass);
 }
 
-function supersededIn({ inventory, cluster, name }: PassReader): Cluster | undefined {
-  const { superseded, registered } = inventory.membership;
-  return cluster?.keyless && superseded?.includes(name) ? registered?.find((each) => each.name === name) : undefined;
-}
-
-/** The stored token does not wait for the sweep: nobody else uses it. */
-export function retireStoredAccess(pass: PassWriter): void {
-  const record = pass.state.slots.get(ACCESS_CREDENTIAL);
-  if (!record || record.removal || !supersededIn(pass)) return;
-  const removal = { actor: SCHEDULE_ACTOR, reason: REPLACED, at: pass.now() };
-  pass.state.slots.set(ACCESS_CREDENTIAL, { ...record, unwantedSince: record.unwantedSince ?? pass.now(), removal });
-}
-
-/** Gives what stays in the cluster. */
-async function takeDown({ context: { kube, deployment }, inventory, name }: PassReader): Promise<string> {
-  const stays = `The ClusterRole ${accessRoleName(deployment)} and its account stay: delete them if no other name uses them.`;
-  const outcome = await tearDownAccess(kube, deployment, name, [...inventory.clusters.keys()]).catch(
-    async (error: unknown) => {
-      // A minimal role may not delete a role.
-      if (!isRefused(error, 403)) throw error;
-      await revokeAccess(kube, deployment, name);
-    },
-  );
-  return outcome === 'removed' ? 'Its token is refused.' : `Its token is refused. ${stays}`;
-}
-
-/** Once the stored token has been seen refused, its account and its secret go. Trouble here is tried again at a resync. */
-export async function dropRegistration(pass: PassWriter): Promise<void> {
-  const { deps, name, state } = pass;
-  const registered = supersededIn(pass);
-  if (!registered?.access.secret || state.slots.get(ACCESS_CREDENTIAL)) return;
-  try {
-    const fate = registered.managed ? await takeDown(pass) : 'Its login was not ours, so revoke it where it was made.';
-    const head = await deps.secrets.describe(registered.access.secret);
-    if (head && !head.deleted) await deps.secrets.remove(head.arn);
-    await changeMembership(deps, (stored) =>
-      superseding(name, false)(withRegistrations(stored, new Map([[name, undefined]]))),
-    );
-    pass.note({ actor: SCHEDULE_ACTOR, action: 'unregistered', reason: `${REPLACED}. ${fate}` });
-  } catch (error) {
-    if (error instanceof PassLost) throw error;
-    deps.log.warn('a replaced registration stays for now', { cluster: name, reason: reasonOf(error) });
-  }
+/** Any other entry under `clusters:` takes over at once, and our own access goes once that has worked for `removeAfter`. */
+export async function dropShadowedAccess(pass: PassActor): Promise<void> {
+  const { cluster, seat, state, settings } = pass;
+  const { login } = seat.member;
+  const since = state.slots.get(ACCESS_CREDENTIAL)?.unwantedSince ?? Infinity;
+  const isShadowed =
+    cluster?.origin === 'configured' &&
+    login?.own &&
+    login.secret !== cluster.access.secret &&
+    state.retiredAt === undefined;
+  if (isShadowed && pass.agenda.sweeping && pass.now() >= since + settings.removeAfter) await supersede(pass);
 }

@@ -1,7 +1,8 @@
+import { groupBy } from '../../lib/group.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { MINUTE } from '../../model/duration.ts';
 import { refText } from '../../model/kube.ts';
-import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind, slotId } from '../../model/names.ts';
+import { AWS_CLUSTER, nameBehind, slotId } from '../../model/names.ts';
 import { isLentTo, maySucceed, teamFor } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Inventory } from '../members/inventory.ts';
@@ -110,8 +111,9 @@ export class Holds {
   }
 
   ofSlot(cluster: string, credential: string, record: SlotRecord): Reprieve {
-    if (credential === ACCESS_CREDENTIAL) return { hold: this.onAccess(cluster), withdrawn: this.hasLeft(cluster) };
     const { deps, inventory } = this;
+    if (record.selectedBy === STRAY && !this.hasLeft(cluster))
+      return { hold: this.onStray(cluster, credential, record) };
     const loss = {
       relabelled: isSlotLostByLabels(inventory, { cluster, credential }, record) ? cluster : undefined,
       hasLeft: this.hasLeft(cluster),
@@ -207,6 +209,14 @@ export class Holds {
     );
   }
 
+  /** No record says who holds its tokens, so it stays while anything that might replace it has never been ready. */
+  private onStray(cluster: string, credential: string, record: SlotRecord): Hold | undefined {
+    const [newcomer] = this.allNewcomers().keys();
+    return newcomer === undefined
+      ? this.suspicion([['credentials', credential]], [cluster], record)
+      : untilReady(newcomer);
+  }
+
   private unreadyIn(cluster: string): Unready[] {
     const records = this.states.get(cluster)?.deliveries;
     const unready =
@@ -216,20 +226,6 @@ export class Holds {
         .filter(([{ head, declared }, own]) => (head ? !head.listed : !isReady(own, declared)));
     this.unready.set(cluster, unready);
     return unready;
-  }
-
-  /** The way into a cluster that has left stays for as long as anything in it does. */
-  private onAccess(cluster: string): Hold | undefined {
-    const state = this.inventory.clusters.has(cluster) ? undefined : this.states.get(cluster);
-    const holds = [
-      ...(state?.deliveries.entries() ?? []).map(([key, record]) =>
-        record.removal ? undefined : this.ofDelivery(cluster, key, record).hold,
-      ),
-      ...(state?.slots.entries() ?? []).map(([key, record]) =>
-        record.removal || key === ACCESS_CREDENTIAL ? undefined : this.ofSlot(cluster, key, record).hold,
-      ),
-    ];
-    return holds.find((hold) => hold?.until === 'replaced') ?? holds.find(Boolean);
   }
 
   private successorOf(cluster: string, credential: string, record: SlotRecord): Hold | undefined {
@@ -272,38 +268,38 @@ export class Holds {
   }
 
   private deliveriesFrom(slot: string): Holder[] {
-    this.holders ??= grouped(
+    this.holders ??= groupBy(
       [...this.states].flatMap(([cluster, { deliveries }]) =>
         deliveries
           .entries()
           .flatMap(([key, record]) =>
             [record.from, ...(record.formerly ?? [])].flatMap((from) =>
-              from ? [[slotId(from.cluster, from.credential), { cluster, key, record }] as const] : [],
+              from ? { slot: slotId(from.cluster, from.credential), cluster, key, record } : [],
             ),
           ),
       ),
+      (holder) => holder.slot,
     );
     return this.holders.get(slot) ?? [];
   }
 
   /** Where each declaration is wanted and has never been ready. */
-  private newcomersOf(declaration: string): Newcomer[] {
-    this.newcomers ??= grouped(
+  private allNewcomers(): Map<string, Newcomer[]> {
+    this.newcomers ??= groupBy(
       this.inventory.names.flatMap((cluster) => {
         const [{ slots, deliveries }, state] = [this.wantedIn(cluster), this.states.get(cluster)];
-        const all: (readonly [string, Newcomer])[] = [
-          ...[...slots.keys()].map(
-            (key) => [`credentials.${key}`, { cluster, record: state?.slots.get(key) }] as const,
-          ),
-          ...[...deliveries].map(
-            ([key, { kind, name }]) =>
-              [`${kind.section}.${name}`, { cluster, record: state?.deliveries.get(key) }] as const,
-          ),
-        ];
-        return all.filter(([, { record }]) => !record || record.newSince !== undefined);
+        return [
+          ...[...slots.keys()].map((key) => ({ of: `credentials.${key}`, cluster, record: state?.slots.get(key) })),
+          ...[...deliveries].map(([key, { kind, name }]) => ({
+            of: `${kind.section}.${name}`,
+            cluster,
+            record: state?.deliveries.get(key),
+          })),
+        ].filter(({ record }) => !record || record.newSince !== undefined);
       }),
+      (newcomer) => newcomer.of,
     );
-    return this.newcomers.get(declaration) ?? [];
+    return this.newcomers;
   }
 
   /** Whether it was dropped by what looks like a slip: an unknown cluster, a selector for none, a move that has failed. */
@@ -330,20 +326,12 @@ export class Holds {
     if (doubt) return { until: 'confirmed', reason: doubt.reason };
     const heir =
       edited && record.selectedBy !== undefined
-        ? this.newcomersOf(`${section}.${name}`).find((other) => isNewBeside(other.record, record))
+        ? this.allNewcomers()
+            .get(`${section}.${name}`)
+            ?.find((other) => isNewBeside(other.record, record))
         : undefined;
     return (
       heir && { until: 'confirmed', reason: `${section}.${name} has moved to ${heir.cluster}, where it is not ready.` }
     );
   }
-}
-
-function grouped<T>(entries: readonly (readonly [string, T])[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const [key, value] of entries) {
-    const group = groups.get(key) ?? [];
-    groups.set(key, group);
-    group.push(value);
-  }
-  return groups;
 }

@@ -1,7 +1,9 @@
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
-import { loadFormers } from '../members/formers.ts';
+import { hurryFormers } from '../members/membership.ts';
+import { loadFormers } from '../members/states.ts';
 import type { PassActor, PassScope, PassWriter } from '../pass/roles.ts';
 import { mintedValues, revokes } from '../requests/owed.ts';
+import { otherOwnLogins } from '../store/entry.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
 import { advanceRequest, submitRequests } from '../store/requests.ts';
 import { whyStranded } from '../store/slot-record.ts';
@@ -18,8 +20,8 @@ function stillOwes({ purge, condemned }: SlotRecord, { action, generation }: Req
   return whyStranded(left) ?? '';
 }
 
-function obstacleIn(name: string, { record }: ReadonlyState, slot: SlotRecord): string {
-  const cause = slot.removal?.stranded ?? record?.failure?.reason ?? slot.failure?.reason;
+function obstacleIn(name: string, { record }: ReadonlyState, slot: SlotRecord | undefined): string {
+  const cause = slot?.removal?.stranded ?? (record?.failure ?? slot?.failure ?? record?.ending?.failure)?.reason;
   return cause === undefined ? '' : `its former cluster ${name} still has a value that may work: ${cause}`;
 }
 
@@ -46,25 +48,39 @@ async function passOn(pass: PassActor, request: Request, formers: ReadonlyMap<st
   for (const [name, { slots }] of formers) {
     const credentials = Object.keys(request.owed ?? {}).filter((credential) => {
       const slot = slots.get(credential);
-      if (!slot || slot.paused === 'revoked' || (slot.removal && !slot.removal.keep)) return false;
+      if (
+        !slot ||
+        credential === ACCESS_CREDENTIAL ||
+        slot.paused === 'revoked' ||
+        (slot.removal && !slot.removal.keep)
+      )
+        return false;
       if (action === 'rotate' && awaitsSuccessor(pass, credential, name, slot)) return false;
       return mayOwe(pass, slot, request) && !slot.condemned.some((entry) => entry.generation === generation);
     });
     if (credentials.length === 0) continue;
     const order = action === 'revokeGeneration' ? { action, generation } : { action: 'revoke' as const };
-    // Our own access is the way in, so all else there must go before it does.
-    const all = credentials.includes(ACCESS_CREDENTIAL);
-    shares.set(name, { id, at, actor, reason, ...(all ? { action: 'remove' } : { ...order, credentials }) });
+    shares.set(name, { id, at, actor, reason, ...order, credentials });
     pass.wake(name);
   }
   if (shares.size > 0) await submitRequests(pass.deps, shares);
+  // Our own access is the way in, so all else there must go before it does.
+  if (action === 'rotate' && request.owed?.[ACCESS_CREDENTIAL] !== undefined)
+    for (const name of await hurryFormers(pass.deps, pass.inventory, otherOwnLogins(pass.seat.entry), {
+      actor,
+      reason,
+      at,
+    }))
+      pass.wake(name);
 }
 
 /** Gives the requests that are still open. */
 export async function recordOutcomes(pass: PassWriter, reached: boolean): Promise<Request[]> {
   const { deps, agenda, state } = pass;
   const now = pass.now();
-  const formers = agenda.requests.some(revokes) ? await loadFormers(deps, pass.name) : new Map<string, ReadonlyState>();
+  const formers = agenda.requests.some(revokes)
+    ? await loadFormers(deps, pass.name, pass.inventory)
+    : new Map<string, ReadonlyState>();
   const slots = [...pass.wanted.slots.keys()];
   // Nothing is wanted in one that has left, so there is nothing to look at when it returns.
   const departed = !pass.inventory.names.includes(pass.name);
@@ -75,7 +91,11 @@ export async function recordOutcomes(pass: PassWriter, reached: boolean): Promis
       const record = state.slots.get(credential);
       const elsewhere = [...formers].flatMap(([name, former]) => {
         const slot = former.slots.get(credential);
-        return slot && mayOwe(pass, slot, request) ? [obstacleIn(name, former, slot)] : [];
+        const owes =
+          credential === ACCESS_CREDENTIAL
+            ? request.action === 'rotate' && otherOwnLogins(pass.seat.entry).includes(name)
+            : slot && mayOwe(pass, slot, request);
+        return owes ? [obstacleIn(name, former, slot)] : [];
       });
       const owed = [record && stillOwes(record, request, now), ...elsewhere];
       return owed.find(Boolean) ?? owed.find((obstacle) => obstacle !== undefined);

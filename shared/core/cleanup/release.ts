@@ -6,10 +6,11 @@ import type { Origin } from '../../model/slot.ts';
 import { maySucceed } from '../../model/teams.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
+import { isAlias, loadAllStates } from '../members/states.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
 import type { SlotRecord } from '../store/records.ts';
-import { loadAllStates, type ReadonlyState } from '../store/state.ts';
+import { ClusterState, type ReadonlyState } from '../store/state.ts';
 import { parseVersionId } from '../store/version.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
 import { mirrorClaims, namesMirror } from '../wanted/slots.ts';
@@ -31,17 +32,17 @@ interface Alias {
 /** What the fleet wants in this same cluster under its other names, as while it is being renamed. */
 export function aliasesOf(pass: PassReader): Promise<Alias[]> {
   const { deps, inventory, name, state } = pass;
-  const [uid, distinct] = [state.record?.uid, state.record?.former?.distinct];
+
   return pass.context.once('aliases', async () => {
-    if (uid === undefined || inventory.membership.closing) return [];
-    const aliases = [...(await loadAllStates(deps))].filter(
-      ([other, { record }]) => other !== name && record?.uid === uid && !(distinct && other === pass.markedName),
+    if (state.record?.uid === undefined || inventory.membership.uninstall) return [];
+    const states = await loadAllStates(deps, inventory);
+    const aliases = [...inventory.clusters.keys()].filter((other) =>
+      isAlias(inventory, states, name, other, state.record),
     );
-    return aliases.map(([other, theirs]) => ({
-      name: other,
-      state: theirs,
-      wanted: expand(deps, inventory, other, theirs.found.values()),
-    }));
+    return aliases.map((other) => {
+      const theirs = states.get(other) ?? new ClusterState(deps, inventory.homeOf(other), []);
+      return { name: other, state: theirs, wanted: expand(deps, inventory, other, theirs.found.values()) };
+    });
   });
 }
 

@@ -10,8 +10,8 @@ async function removeOrphansOf(pass: PassActor, credential: string, record: Slot
   if (!present) return record;
   const { removeAfter, settle } = pass.settings;
   // What a declaration replaced goes only once the new one is known to work.
-  // Safeguard: a binding stays if the released role cannot check its successor.
-  const replaced = isReady(record, pass.wanted.slots.get(credential)?.declared) && record.unchecked === undefined;
+
+  const replaced = isReady(record, pass.wanted.slots.get(credential)?.declared);
   const origins = [present];
   for (const origin of former) {
     // A paused slot has not tried its new declaration.

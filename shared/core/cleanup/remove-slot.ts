@@ -1,16 +1,15 @@
-import { isRefused, PassLost, Pending, reasonOf } from '../../model/errors.ts';
+import { PassLost, Pending, reasonOf } from '../../model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { isBeyondReach, isLongLockedOut, outOfReach, whyAbandoned, type Reachability } from '../pass/reachability.ts';
-import type { PassWriter } from '../pass/roles.ts';
+import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { mintedValues, mints, NOT_OURS_TO_REVOKE, revokes } from '../requests/owed.ts';
 import { listMarks } from '../slots/observe.ts';
 import { noteConfirmed } from '../slots/refusal.ts';
 import { AWAITING_REFUSAL, giveUp, isAccepted, revokeGeneration } from '../slots/revoke-generation.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { markForRevocation, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
-import { tearDownAccess } from './end-access.ts';
-import { ownMarks, requireMovedOn } from './former-pass.ts';
+import { awaitHolders, ownMarks } from './former-pass.ts';
 import { awaitHeirsOf } from './hand-over.ts';
 import { releaseSupport, removeMirror } from './release.ts';
 
@@ -19,6 +18,11 @@ import { releaseSupport, removeMirror } from './release.ts';
 /** Whether a slot that is not wanted has work to be done: its removal, or a revocation that cannot wait for that. */
 export function isToClear({ removal, purge, condemned }: SlotRecord): boolean {
   return removal !== undefined || purge !== undefined || condemned.length > 0;
+}
+
+/** Our own access is never among them: it ends with its login. */
+export function isUnwantedSlot({ wanted }: PassReader, credential: string): boolean {
+  return !wanted.slots.has(credential) && credential !== ACCESS_CREDENTIAL;
 }
 
 /** One such slot in a pass. Its record is the ledger's, so that what was done before an error is not lost. */
@@ -49,10 +53,8 @@ class Clearing {
   }
 
   isInUse(generation: string): boolean {
-    const { inventory, name, state, connection } = this.pass;
-    // A stale read may have dropped a new cluster from the fleet for a while, so being out of it is not enough.
-    const ending = !inventory.clusters.has(name) && (this.record.removal ?? state.record?.former) !== undefined;
-    return !ending && generation === connection?.generation;
+    const { inventory, name, connection } = this.pass;
+    return inventory.clusters.has(name) && generation === connection?.generation;
   }
 
   markForRevocation(
@@ -74,7 +76,7 @@ class Clearing {
 
 /** An order to revoke holds even though nothing will replace what it revokes. `revoke` itself is taken as a pause. */
 export function takeRevocations(pass: PassWriter): void {
-  for (const [credential, record] of pass.state.slots.entries().filter(([key]) => !pass.wanted.slots.has(key))) {
+  for (const [credential, record] of pass.state.slots.entries().filter(([key]) => isUnwantedSlot(pass, key))) {
     const slot = new Clearing(pass, credential, record);
     for (const request of pass.agenda.of(credential).filter((asked) => revokes(asked) && asked.action !== 'revoke')) {
       const { generation, actor, reason, at } = request;
@@ -98,7 +100,8 @@ async function revokeDue(slot: Clearing): Promise<void> {
   const { origins, removal, purge, paused, current, intent } = slot.record;
   const marks = (await Promise.all(origins.map((origin) => listMarks(pass, credential, origin)))).flat();
   const why = removal && !removal.keep ? removal : purge;
-  const spared = why === removal || paused === 'revoked' ? [] : [current?.generation, intent?.generation];
+  const next = intent && intent.at >= (purge?.at ?? 0) ? intent : undefined;
+  const spared = why === removal || paused === 'revoked' ? [] : [current?.generation, next?.generation];
   const all = [...(await ownMarks(pass, credential, marks)), ...slot.values].map(({ generation }) => generation);
   if (why)
     slot.markForRevocation(
@@ -125,47 +128,17 @@ async function dropRefused(slot: Clearing, conclusive: boolean): Promise<void> {
   }
 }
 
-/** The way into a former cluster goes last. Deleting its role takes the account, and with that every token. */
-async function endAccess(slot: Clearing, why: NonNullable<SlotRecord['removal']>): Promise<void> {
-  const { pass, credential } = slot;
-  const { slots, deliveries } = pass.state;
-  const others = slots.entries().filter(([key, { removal }]) => key !== credential && !removal?.stranded);
-  if (others.length + deliveries.size > 0) throw new Pending('waiting for all else in its cluster to be removed');
-  // What has been cleared could not be checked again without this access.
-  await pass.state.commit();
-  const names = [...pass.inventory.clusters.keys()];
-  await tearDownAccess(pass.context.kube, pass.deps.deployment, pass.markedName, names).catch((error: unknown) => {
-    // An earlier pass has deleted the role.
-    if (!isRefused(error, 401, 403)) throw error;
-  });
-  slot.markForRevocation(
-    slot.values.map(({ generation }) => generation),
-    why,
-  );
-  const marked = slot.record.condemned.map((entry) => {
-    const { generation, jti, actor, reason, deleted } = entry;
-    if (!deleted) pass.note({ action: 'revoked', credential, generation, jti, actor, reason });
-    return { ...entry, deleted: deleted ?? { at: pass.now(), origin: '' } };
-  });
-  slot.record = { ...slot.record, condemned: marked };
-  await dropRefused(slot, false);
-  if (slot.values.length > 0) throw new Pending(AWAITING_REFUSAL);
-}
-
 async function removeMirrors({ pass, credential, record }: Clearing): Promise<void> {
-  // Our own access's mirror is the cluster's registration, and a former cluster's are its name's.
-  if (credential === ACCESS_CREDENTIAL || pass.state.record?.former) return;
+  // A former cluster's mirrors are its name's.
+  if (pass.state.retiredAt !== undefined) return;
   for (const { name } of record.retired ?? []) await removeMirror(pass, credential, name);
   await removeMirror(pass, credential, record.mirror, record);
 }
 
 async function clearReached(slot: Clearing): Promise<void> {
   const { pass, credential, record } = slot;
-  const isAccess = credential === ACCESS_CREDENTIAL;
-  if (isAccess && record.removal && !pass.inventory.clusters.has(pass.name)) return endAccess(slot, record.removal);
-  // The identity that took its place may not even look at where it was minted.
-  if (isAccess && slot.values.length === 0) return void (slot.record = { ...record, purge: undefined, condemned: [] });
   await awaitHeirsOf(pass, credential, record);
+  if (!record.purge && record.condemned.length === 0) await awaitHolders(pass, slot.values);
   await revokeDue(slot);
   if (!record.removal || record.removal.keep) return;
   // After the revocation, since the mirror holds the values that are tried.
@@ -178,10 +151,9 @@ async function clearUnreached(slot: Clearing, reachability: Reachability): Promi
   const { connection, state } = pass;
   if (reachability === 'lockedOut' && connection && isSameAddress(state.record ?? {}, addressOf(connection.endpoint)))
     await dropRefused(slot, isLongLockedOut(pass, reachability));
-  const { removal, origins, refused } = slot.record;
+  const { removal, origins } = slot.record;
   if (removal && !removal.keep) await removeMirrors(slot);
-  const ended = slot.credential === ACCESS_CREDENTIAL && refused !== undefined && slot.values.length === 0;
-  if (origins.length === 0 || ended) return;
+  if (origins.length === 0) return;
   if (!isBeyondReach(pass, reachability)) throw outOfReach();
   const stranded = state.record?.failure?.reason ?? 'there is no login for its cluster';
   // Without an order for them all, the others may yet be wanted again.
@@ -207,13 +179,10 @@ export async function clearSlot(
 ): Promise<boolean> {
   const slot = new Clearing(pass, credential, record);
   const { removal } = record;
-  // Our own access goes whatever is kept.
-  if (removal?.keep && credential === ACCESS_CREDENTIAL)
-    slot.record = { ...record, removal: { ...removal, keep: undefined } };
-  const keep = slot.record.removal?.keep === true;
+  const keep = removal?.keep === true;
+  // Safeguard: nothing is abandoned unasked.
   const abandoned = removal && whyAbandoned(pass, record);
   try {
-    await requireMovedOn(pass);
     // What was ordered revoked before is not among what is kept.
     if (!keep || record.purge || record.condemned.length > 0)
       await (reachability === 'reached' ? clearReached(slot) : clearUnreached(slot, reachability));

@@ -1,7 +1,6 @@
 import { isSameJson } from '../../lib/hash.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
-import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Fate } from '../../ports/delivery.ts';
 import { deliveryKindOf } from '../../ports/integration.ts';
 import { isBackingOff, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
@@ -12,10 +11,9 @@ import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
 import { answersFor, isHeadKey } from '../wanted/fan-out.ts';
 import { staysBehind } from '../wanted/withdrawn.ts';
-import { requireMovedOn } from './former-pass.ts';
 import { awaitHeir } from './hand-over.ts';
 import { aliasesOf, requireTime } from './release.ts';
-import { clearSlot, isToClear, takeRevocations } from './remove-slot.ts';
+import { clearSlot, isToClear, isUnwantedSlot, takeRevocations } from './remove-slot.ts';
 
 const FATES: Readonly<Record<Fate, string>> = {
   deleted: 'was deleted',
@@ -34,7 +32,7 @@ async function removeObjects(
   const { section, place, memo, id = refText(place) } = record;
   // A key with a "?" is one that never had a place of its own.
   if (key.includes('?')) return 'it had no object';
-  await requireMovedOn(pass);
+
   if (reachability === 'reached') await awaitHeir(pass, key, record);
   if ((await aliasesOf(pass)).some(({ wanted }) => wanted.deliveries.has(key)))
     return `${id} stays, since another name for this cluster wants it`;
@@ -130,17 +128,16 @@ export async function removeUnwanted(pass: PassWriter, reachability: Reachabilit
     for (const [key, record] of deliveries.entries())
       if (isHeadKey(key) && pass.wanted.deliveries.has(key)) deliveries.set(key, { ...record, pendingAt: pass.now() });
   takeRevocations(pass);
-  const unwanted = slots.entries().filter(([key, record]) => !pass.wanted.slots.has(key) && isToClear(record));
-  for (const last of [false, true]) {
-    await clearAll(
-      pass,
-      slots,
-      unwanted.filter(([credential]) => (credential === ACCESS_CREDENTIAL) === last),
-      (credential) => ({ credential }),
-      (credential, record) => clearSlot(pass, credential, record, reachability),
-    );
-  }
+  const unwanted = slots.entries().filter(([key, record]) => isUnwantedSlot(pass, key) && isToClear(record));
+  await clearAll(
+    pass,
+    slots,
+    unwanted,
+    (credential) => ({ credential }),
+    (credential, record) => clearSlot(pass, credential, record, reachability),
+  );
   // The name's own pass keeps the outcome of a revocation that it has passed on.
   const hasNews = unwanted.some(([credential, record]) => !isSameJson(newsOf(record), newsOf(slots.get(credential))));
-  if (pass.state.record?.former && hasNews && pass.inventory.clusters.has(pass.markedName)) pass.wake(pass.markedName);
+  if (pass.state.retiredAt !== undefined && hasNews && pass.inventory.clusters.has(pass.markedName))
+    pass.wake(pass.markedName);
 }

@@ -4,7 +4,7 @@ import { nameSchema, secretIdSchema } from '../../model/names.ts';
 import type { Marked } from '../../ports/delivery.ts';
 import { withdraw } from '../deliveries/acknowledge.ts';
 import { tryStep, type Attempt } from '../pass/progress.ts';
-import type { PassWriter } from '../pass/roles.ts';
+import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { placeFor } from '../wanted/deliveries.ts';
 import { deniedAmong } from '../wanted/rights.ts';
 import { knowsWhatIsWanted } from './unwanted.ts';
@@ -14,7 +14,7 @@ export const STRAY = '';
 
 /** Forged ones must not fill a cluster's records. */
 const MOST_STRAYS = 10_000;
-const wordSchema = z.string().regex(/^[\w./@-]{1,255}$/);
+export const wordSchema = z.string().regex(/^[\w./@-]{1,255}$/);
 const plausibleSchema = z.object({
   entry: wordSchema,
   place: z.object({ team: nameSchema.optional() }),
@@ -41,6 +41,12 @@ async function adopt(pass: PassWriter, section: string, found: readonly Marked[]
   await pass.each(inUse ? strays : [], ([key, { entry: name, place, from }]) =>
     withdraw(pass, key, { section, name, place, from }),
   );
+  // A record that still waits for its source knows nothing of its object either, and may be unwanted before it does.
+  await pass.each(inUse ? found : [], async ({ place }) => {
+    const key = `${section}/${placeFor(place.team, place).key}`;
+    const record = deliveries.get(key);
+    if (record && record.id === undefined && record.fannedBy === undefined) await withdraw(pass, key, record);
+  });
 }
 
 /**
@@ -49,7 +55,10 @@ async function adopt(pass: PassWriter, section: string, found: readonly Marked[]
  */
 export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
   const { inventory, name, state, wanted } = pass;
-  if (!(pass.agenda.sweeping || state.record?.unsearched) || !inventory.clusters.has(name) || inventory.isLeaving(name))
+  if (
+    !(looksForStrays(pass) || (state.record?.unsearched && !inventory.isLeaving(name))) ||
+    !inventory.clusters.has(name)
+  )
     return;
   if (!knowsWhatIsWanted(inventory, name, state, wanted)) return;
   const namespaces = [
@@ -69,4 +78,10 @@ export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
   if (attempt.failed)
     pass.deps.log.warn('could not look for deliveries that have no record', { cluster: name, reason: attempt.failed });
   if (!attempt.waiting) state.update({ unsearched: undefined });
+}
+
+/** A cluster that leaves after a lost table will have no sweep, and may have more than its records say. */
+export function looksForStrays({ agenda, inventory, name }: PassReader): boolean {
+  if (!inventory.isLeaving(name)) return agenda.sweeping;
+  return inventory.membership.foundNewAt !== undefined && !inventory.removalOf(name)?.keep;
 }

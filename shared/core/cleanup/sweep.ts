@@ -1,19 +1,20 @@
 import { refText } from '../../model/kube.ts';
-import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { ACCESS_CREDENTIAL, nameBehind } from '../../model/names.ts';
 import type { Settings } from '../../model/settings.ts';
 import { teamFor } from '../../model/teams.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { loadInventory, type Inventory } from '../members/inventory.ts';
+import { loadAllStates } from '../members/states.ts';
 import { sweepRecordSchema, type Request } from '../store/records.ts';
 import { submitRequests } from '../store/requests.ts';
 import { loadRow, modifyRow } from '../store/rows.ts';
-import { loadAllStates, type ReadonlyState } from '../store/state.ts';
+import type { ReadonlyState } from '../store/state.ts';
 import { isHeadKey } from '../wanted/fan-out.ts';
 import { droppedLinks, linkKey } from '../wanted/links.ts';
 import { lostNamespaceTest } from '../wanted/namespaces.ts';
 import { Holds, type Reprieve } from './holds.ts';
 import { STRAY } from './strays.ts';
-import { knowsWhatIsWanted, SWEEP_ORDER } from './unwanted.ts';
+import { knowsWhatIsWanted } from './unwanted.ts';
 
 const LAST_SWEEP = { partition: 'sweep', key: 'last' };
 
@@ -50,12 +51,17 @@ function leftoversOf(inventory: Inventory, holds: Holds, cluster: string, state:
   ): number => leftovers.push({ cluster, list, key, name, since, ...reprieve });
   for (const [key, record] of state.slots.entries()) {
     const { unwantedSince, removal, retired = [] } = record;
-    if (!wanted.slots.has(key) && !removal)
-      add('credentials', key, key, unwantedSince, holds.ofSlot(cluster, key, record));
+    // Our own access goes with its member.
+    if (!wanted.slots.has(key) && !removal && key !== ACCESS_CREDENTIAL)
+      add('credentials', key, key, unwantedSince, {
+        ...holds.ofSlot(cluster, key, record),
+        stray: record.selectedBy === STRAY,
+      });
     for (const { name, since } of wanted.slots.has(key) ? retired.filter((mirror) => !mirror.removal) : [])
       add('mirrors', name, name, since, holds.ofMirror(cluster, key, record, name));
   }
-  const wentWithNamespace = lostNamespaceTest(state.found.values());
+  // A pass forgets these by itself, but only if it gets in.
+  const wentWithNamespace = lostNamespaceTest(state.record?.failure ? [] : state.found.values());
   for (const [key, record] of state.deliveries.entries()) {
     if (!wanted.deliveries.has(key) && !record.removal && !isHeadKey(key) && !wentWithNamespace(record))
       add('deliveries', key, record.name, record.unwantedSince, {
@@ -93,14 +99,14 @@ export function decideRemoval(
   const isRipe = ({ since, hold }: Leftover): boolean =>
     since !== undefined && now >= since + settings.removeAfter && hold?.until !== 'replaced';
   // Safeguard: adopted objects count against the brake.
-  const counted = leftovers.filter(({ key }) => key !== ACCESS_CREDENTIAL);
+  const counted = leftovers.length;
   // A team could otherwise keep a right that it has lost, by dropping many entries of its own, or forging our marks.
-  const byTeams = counted.filter(
+  const byTeams = leftovers.filter(
     ({ name, withdrawn, stray }) => !withdrawn && (stray === true || teamFor(settings, name)),
   ).length;
   // Safeguard: the brake holds a large removal.
   const isBraked = ({ withdrawn }: Leftover): boolean =>
-    !confirmed && counted.length - (withdrawn ? byTeams : 0) > settings.maxRemovals;
+    !confirmed && counted - (withdrawn ? byTeams : 0) > settings.maxRemovals;
   // Safeguard: an unknown cluster holds its removals.
   const isHeld = (leftover: Leftover): boolean => isBraked(leftover) || (leftover.hold !== undefined && !confirmed);
   const ripe = leftovers.filter(isRipe);
@@ -124,14 +130,15 @@ export async function startSweep(
   deps: StoreDeps,
   { actor, confirm }: { actor: string; confirm: boolean },
 ): Promise<RemovalDecision> {
-  const [inventory, states] = await Promise.all([loadInventory(deps), loadAllStates(deps)]);
+  const inventory = await loadInventory(deps);
+  const states = await loadAllStates(deps, inventory);
   const at = deps.clock.now();
   const decision = decideRemoval(allLeftovers(deps, inventory, states), inventory.config.settings, at, confirm);
 
   const removals = new Map<string, Request>();
   for (const { cluster, list, key } of decision.remove) {
     const reason = 'it is no longer wanted';
-    const request = removals.get(cluster) ?? { id: SWEEP_ORDER, at, actor, reason, action: 'remove', credentials: [] };
+    const request = removals.get(cluster) ?? { id: 'remove', at, actor, reason, action: 'remove', credentials: [] };
     (request[list] ??= []).push(key);
     removals.set(cluster, request);
   }
@@ -144,7 +151,11 @@ export async function startSweep(
     action: 'sweep',
     confirmed: confirm || undefined,
   };
-  await submitRequests(deps, new Map([...inventory.names, ...states.keys()].map((cluster) => [cluster, look])));
+  const remembered = [...inventory.seats.keys()].filter((name) => nameBehind(name) === undefined);
+  await submitRequests(
+    deps,
+    new Map([...inventory.names, ...remembered, ...states.keys()].map((cluster) => [cluster, look])),
+  );
   await modifyRow(deps, LAST_SWEEP, sweepRecordSchema, () => ({ at, held: decision.held.length }));
   return decision;
 }

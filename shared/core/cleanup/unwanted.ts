@@ -2,7 +2,7 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { teamFor } from '../../model/teams.ts';
 import type { Inventory } from '../members/inventory.ts';
-import type { PassWriter } from '../pass/roles.ts';
+import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { holderOf } from '../slots/mirror.ts';
 import { listMirrors } from '../slots/observe.ts';
 import type { Ledger } from '../store/ledger.ts';
@@ -16,17 +16,22 @@ import { withDeclaration } from '../wanted/slots.ts';
 import { sourcesOnRecord } from '../wanted/sources.ts';
 import { isSlotLostByLabels, relabelledFor } from '../wanted/withdrawn.ts';
 
-/** The id of the sweep's orders to remove. */
-export const SWEEP_ORDER = 'remove';
-
 /** The `declared` of a record that was dropped while failing or waiting, so that it does not look done if it returns. */
 export const LEFT_UNDONE = '';
 
 /** Whether absence from `wanted` means anything. With no configuration, or a list that was never read, it does not. */
 export function knowsWhatIsWanted(inventory: Inventory, name: string, state: ReadonlyState, wanted: Wanted): boolean {
-  if (inventory.isLeaving(name) || state.record?.former) return true;
+  if (inventory.removalOf(name) || state.retiredAt !== undefined) return true;
   const looked = wanted.finders.every(({ id }) => state.record?.finders?.[id] === '');
   return inventory.applied !== undefined && inventory.complete && looked;
+}
+
+/** What was to go with a cluster that is staying after all waits like anything else, from now. */
+function unlessCalledOff<T extends Progress>(pass: PassReader, record: T): T {
+  const { inventory } = pass;
+  const cluster = record.removal?.goesWith;
+  const stays = cluster !== undefined && inventory.clusters.has(cluster) && !inventory.isLeaving(cluster);
+  return stays ? { ...record, removal: undefined, unwantedSince: pass.now() } : record;
 }
 
 function mark<T extends Progress>(
@@ -36,7 +41,8 @@ function mark<T extends Progress>(
   allowance: (key: string, record: T) => Progress['removal'],
 ): void {
   const known = knowsWhatIsWanted(pass.inventory, pass.name, pass.state, pass.wanted);
-  for (const [key, record] of ledger.entries()) {
+  for (const [key, stored] of ledger.entries()) {
+    const record = unlessCalledOff(pass, stored);
     if (wanted.has(key)) {
       if (record.unwantedSince === undefined) continue;
       ledger.set(key, {
@@ -119,6 +125,28 @@ function noteChoices({ inventory, settings, name: cluster, state: { slots, deliv
   }
 }
 
+/** The removal that a record gets, or gets anew, because its cluster is leaving or the one that fills it is. */
+function withCluster(
+  { inventory, name, seat }: PassReader,
+  { removal, unwantedSince = Infinity }: Progress,
+  source?: string,
+): Progress['removal'] {
+  // What turns up after its cluster has gone waits for the sweep, like any stray.
+  const standing = inventory.removalOf(name);
+  const own = seat.member.state === 'gone' && !removal && unwantedSince > (standing?.at ?? 0) ? undefined : standing;
+  const order = own ?? (source === undefined || source === name ? undefined : inventory.removalOf(source));
+  if (!order) return undefined;
+  // Safeguard: --keep survives a kill.
+  const next = {
+    ...order,
+    keep: order.keep,
+    abandon: own?.abandon,
+    at: removal?.at ?? order.at,
+    goesWith: own ? name : source,
+  };
+  return removal && !removal.keep === !next.keep && !removal.abandon === !next.abandon ? undefined : next;
+}
+
 /** Starts the clock on what is no longer wanted, stops it on what is wanted again, and notes what may now be removed. */
 export function markUnwanted(pass: PassWriter): void {
   const { state, wanted } = pass;
@@ -128,18 +156,15 @@ export function markUnwanted(pass: PassWriter): void {
     list: 'credentials' | 'deliveries' | 'links' | 'mirrors',
     key: string,
     { unwantedSince = Infinity, removal }: Progress,
-    source?: string,
   ): Progress['removal'] => {
-    const named = orders.filter(
-      (request) => !request.credentials || (unwantedSince <= request.at && request[list]?.includes(key)),
-    );
-    // What a person has ordered, with or without --keep, is not for the sweep to change.
-    const order = named.findLast(({ id }) => id !== SWEEP_ORDER) ?? (removal ? undefined : named[0]);
-    if (!order) return undefined;
-    const { actor, reason, abandon, at } = order;
-    const keep = order.keep ?? (pass.inventory.keeps(pass.name) || pass.inventory.keeps(source) || undefined);
-    return { actor, reason, keep, abandon, at: removal?.at ?? at };
+    const order = removal
+      ? undefined
+      : orders.find((request) => unwantedSince <= request.at && request[list]?.includes(key));
+    return order && { actor: order.actor, reason: order.reason, at: order.at };
   };
+  for (const [key, record] of state.deliveries.entries())
+    if (record.removal && record.failure && wanted.deliveries.has(key))
+      state.deliveries.set(key, { ...record, inDoubtUntil: pass.now() + pass.settings.settle });
   const deleted = state.found.values().filter(({ deleting }) => deleting);
   if (deleted.length > 0) recordDeleted(pass, deleted);
   const byDeletion = { actor: SCHEDULE_ACTOR, reason: 'the object that declared it was deleted', at: pass.now() };
@@ -147,12 +172,14 @@ export function markUnwanted(pass: PassWriter): void {
   mark(pass, state.slots, wanted.slots, (credential, record) =>
     !record.removal && deleted.some((found) => found.credential?.name === credential)
       ? byDeletion
-      : ordered('credentials', credential, record),
+      : credential === ACCESS_CREDENTIAL
+        ? undefined
+        : (withCluster(pass, record) ?? ordered('credentials', credential, record)),
   );
   mark(pass, state.deliveries, wanted.deliveries, (key, record) =>
     !record.removal && deleted.some((found) => found.deliveries?.some((own) => own.name === record.name))
       ? byDeletion
-      : ordered('deliveries', key, record, record.from?.cluster),
+      : (withCluster(pass, record, record.from?.cluster) ?? ordered('deliveries', key, record)),
   );
   noteChoices(pass);
   for (const [key, record] of state.deliveries.entries()) {
@@ -191,10 +218,11 @@ export function markUnwanted(pass: PassWriter): void {
 /** Gives a record to each mirror that has none, as after a lost table, so that the sweep can count and remove it. */
 export async function adoptStrayMirrors(pass: PassWriter): Promise<void> {
   const { inventory, name } = pass;
-  // A cluster that leaves may have been told to keep its mirrors.
+  const removal = inventory.removalOf(name);
+  const remembered = pass.seat.member.state === 'gone' && pass.state.retiredAt === undefined;
   if (
-    inventory.isLeaving(name) ||
-    !inventory.names.includes(name) ||
+    removal?.keep ||
+    !(remembered || inventory.names.includes(name)) ||
     !knowsWhatIsWanted(inventory, name, pass.state, pass.wanted)
   )
     return;

@@ -48,6 +48,21 @@ const checks: Record<string, Check> = {
     return { do: 'fail', reason: `${reason}, and a delivery never goes back. Delete the object to have it made anew.` };
   },
 
+  // Otherwise the name's new cluster would be handed a token for the one before.
+  formersValue: ({ inspection: { holds }, source }) =>
+    source?.current?.former === undefined || sameStamp(holds, stampOf(source))
+      ? undefined
+      : { do: 'wait', reason: `waiting for a value from the cluster that has replaced ${source.current.former}` },
+
+  // A kept mirror may hold the token of a cluster that had this name before.
+  refusedValue: ({ inspection: { holds }, source }) =>
+    source?.current &&
+    source.paused !== 'revoked' &&
+    source.refused?.includes(source.current.generation) &&
+    !sameStamp(holds, stampOf(source))
+      ? { do: 'wait', reason: 'waiting for a value that its source accepts' }
+      : undefined,
+
   behind: ({ inspection: { holds, drift }, source }) =>
     sameStamp(holds, stampOf(source))
       ? undefined

@@ -1,11 +1,11 @@
 import { Pending } from '../../model/errors.ts';
 import { slotId } from '../../model/names.ts';
 import type { Content, Inspection } from '../../ports/delivery.ts';
+import { loadSlot } from '../members/states.ts';
 import { isBackingOff, nextAttemptAt } from '../pass/progress.ts';
 import type { PassReader, PassScope } from '../pass/roles.ts';
 import { readPublication, valueOnce } from '../slots/mirror.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
-import { loadSlot } from '../store/state.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { sourcesOnRecord } from '../wanted/sources.ts';
 import { decideDelivery, sameStamp, stampOf, type DeliveryStep, type DeliveryView } from './decide.ts';
@@ -30,7 +30,7 @@ export function parcelOf(delivery: WantedDelivery, record: DeliveryRecord | unde
 export function sourceRecord(pass: PassReader, from: SlotKey | undefined): Promise<SlotRecord | undefined> {
   if (!from || from.cluster === pass.name) return Promise.resolve(from && pass.state.slots.get(from.credential));
   return pass.context.once(`slot ${idOf(from)}`, async () => {
-    const record = await loadSlot(pass.deps, from);
+    const record = await loadSlot(pass.deps, from, pass.inventory);
     pass.sources.set(idOf(from), record);
     return record;
   });

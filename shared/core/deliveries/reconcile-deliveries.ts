@@ -2,12 +2,14 @@ import { Occupied } from '../../model/delivery.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
+import { loadInventory } from '../members/inventory.ts';
 import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord } from '../store/records.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
+import { expand, type Wanted } from '../wanted/expand.ts';
 import { linksAfter } from '../wanted/links.ts';
 import { acknowledge, withdraw } from './acknowledge.ts';
 import { counted } from './counted-events.ts';
@@ -118,6 +120,9 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
   if (links) deliveries.set(key, (record = withLinks(pass, delivery, record, links)));
   if (waiting === undefined) deliveries.set(key, await giveReceipt(pass, job, record));
   else attempt.waiting = { reason: waiting, limit };
+  const { inDoubtUntil: until = 0 } = record;
+  if (pass.now() < until)
+    attempt.waiting ??= { reason: 'waiting to see that a delete which got no answer has not landed', until };
 }
 
 /** Decides what to do for each, and notes in its record that it is due. */
@@ -160,6 +165,14 @@ async function examineAll(pass: PassWriter, due: readonly WantedDelivery[]): Pro
   return visits;
 }
 
+/** What is wanted here by now. A value that was read before this is no newer than any withdrawal that it misses. */
+async function wantedNow({ deps, inventory, name, state, wanted }: PassReader): Promise<Wanted['deliveries']> {
+  const latest = await loadInventory(deps);
+  if (latest === inventory) return wanted.deliveries;
+  const moved = latest.homeOf(name).key !== inventory.homeOf(name).key;
+  return moved ? new Map() : expand(deps, latest, name, state.found.values()).deliveries;
+}
+
 async function reconcileWave(pass: PassWriter, wave: readonly WantedDelivery[]): Promise<void> {
   const { deliveries } = pass.state;
   const due = new Set<WantedDelivery>();
@@ -171,11 +184,15 @@ async function reconcileWave(pass: PassWriter, wave: readonly WantedDelivery[]):
   const head = written.length > 0 ? pass.wanted.deliveries.get(wave[0]?.fanned?.head ?? '') : undefined;
   if (head) deliveries.set(head.key, headRecordOf(pass, head));
   // On record before it is written: nothing made can be forgotten, and a worker with a stale view stops here.
-  await deliveries.commit(head ? [head.key, ...written] : written);
+  const [wanted] = await Promise.all([
+    written.length > 0 ? wantedNow(pass) : pass.wanted.deliveries,
+    deliveries.commit(head ? [head.key, ...written] : written),
+  ]);
   if (head) await announceWrites(pass, head);
   await pass.each(visits.values(), async ({ job, attempt }) => {
     if (!job) return;
-    if (pass.hasTime()) await tryStep(pass, attempt, () => act(pass, job, attempt));
+    // Safeguard: what is withdrawn in mid-pass gets no new value.
+    if (wanted.has(job.delivery.key) && pass.hasTime()) await tryStep(pass, attempt, () => act(pass, job, attempt));
     else postpone(pass, attempt);
   });
 

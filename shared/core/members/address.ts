@@ -2,14 +2,14 @@ import { digest } from '../../lib/hash.ts';
 import type { Endpoint } from '../../model/cluster.ts';
 import type { ClusterRecord } from '../store/records.ts';
 
-/** An address, and whom TLS trusts there. Whatever answers at the same door is the same cluster, or its rebuild. */
+/** An address, and whom TLS trusts there. Whatever answers at the same one is the same cluster, or its rebuild. */
 export type Address = Pick<ClusterRecord, 'server' | 'authority'>;
 
 export function addressOf({ server, caCert = '' }: Endpoint): Required<Address> {
   return { server, authority: digest(caCert.replace(/\s/g, '')) };
 }
 
-/** Format 1 recorded no authority. */
+/** An authority that is not on record matches any. */
 export function isSameAddress(a: Address, b: Address): boolean {
   const address = ({ server }: Address): string | undefined => server?.replace(/\/+$/, '');
   return (

@@ -6,12 +6,61 @@ import type { Matcher } from '../../model/selector.ts';
 import type { Config } from '../../ports/config.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Table } from '../../ports/services/table.ts';
-import { documentHeads, DocumentMoved, readDocument, type DocumentType } from '../store/documents.ts';
-import { appliedSchema, membershipSchema, type Applied, type Membership } from '../store/records.ts';
+import { documentHeads, DocumentMoved, type DocumentType, isOutdated, readDocument } from '../store/documents.ts';
+import { clusterNameOf, currentOf } from '../store/entry.ts';
+import {
+  type NameEntry,
+  type Member,
+  type Membership,
+  membershipSchema,
+  type RemovalOrder,
+} from '../store/membership-record.ts';
+import { upgradeInventory } from '../store/migrations/format-2.ts';
+import { appliedSchema, type Applied } from '../store/records.ts';
+import type { Home } from '../store/state.ts';
 
 export const CONFIGURATION: DocumentType<Applied> = { name: 'configuration', schema: appliedSchema };
-export const MEMBERSHIP: DocumentType<Membership> = { name: 'inventory', schema: membershipSchema };
-export const EMPTY_MEMBERSHIP: Membership = { discovered: {} };
+export const MEMBERSHIP: DocumentType<Membership> = {
+  name: 'inventory',
+  schema: membershipSchema,
+  upgrade: upgradeInventory,
+};
+/** A member, with the entry of its name. */
+export interface Seat {
+  entry: NameEntry;
+  member: Member;
+}
+
+/** A member as it is registered, or else as it last was. */
+function clusterOf({ entry, member }: Seat): Cluster | undefined {
+  const { login, cluster } = member;
+  const name = clusterNameOf(entry, member);
+  if (name === entry.name && login) {
+    const { labels, chosen } = entry;
+    return {
+      name,
+      labels,
+      chosen,
+      origin: 'registered',
+      access: { secret: login.secret },
+      managed: login.own ? true : undefined,
+      leaving: member.state === 'leaving' || undefined,
+    };
+  }
+  const access = login ? { ...cluster?.access, secret: login.secret } : cluster?.access;
+  return (
+    access && {
+      labels: {},
+      origin: 'registered',
+      ...cluster,
+      name,
+      access,
+      managed: undefined,
+      successor: undefined,
+      leaving: undefined,
+    }
+  );
+}
 
 /** The configuration and the clusters at one moment. It never changes, so what follows from it is worked out once. */
 export class Inventory {
@@ -22,27 +71,77 @@ export class Inventory {
   readonly clusters = new Map<string, Cluster>();
   /** Discovered clusters that lost their name to another, with the host that found each. */
   readonly shadowed: { host: string; cluster: Cluster }[] = [];
+  /** The table has it in an earlier format. */
+  readonly outdated: boolean;
+  /** By what each member is called. */
+  readonly seats = new Map<string, Seat>();
+  private readonly namesByKey = new Map<string, string>();
   private readonly known = new Map<unknown, unknown>();
 
-  constructor(config: Config, applied: Applied | undefined, membership: Membership) {
+  constructor(config: Config, applied: Applied | undefined, membership: Membership, outdated: boolean = false) {
+    this.outdated = outdated;
     this.config = config;
     this.applied = applied;
     this.membership = membership;
-    for (const cluster of membership.registered ?? []) this.clusters.set(cluster.name, cluster);
+    for (const entry of membership.entries ?? []) {
+      for (const member of entry.members) {
+        this.seats.set(clusterNameOf(entry, member), { entry, member });
+        this.namesByKey.set(member.key, clusterNameOf(entry, member));
+      }
+      const cluster = currentOf(entry).login && clusterOf({ entry, member: currentOf(entry) });
+      if (cluster) this.clusters.set(entry.name, cluster);
+    }
     for (const cluster of config.clusters) this.clusters.set(cluster.name, this.inForce(cluster));
     this.addDiscovered();
-    for (const [name, cluster] of membership.closing ? this.clusters : [])
+    for (const [name, cluster] of membership.uninstall ? this.clusters : [])
       this.clusters.set(name, { ...cluster, leaving: true });
+  }
+
+  /** Where the records of the cluster that is called this are. */
+  homeOf(name: string): Home {
+    const member = this.seats.get(name)?.member;
+    const retiredAt = nameBehind(name) === undefined ? undefined : (member?.retiredAt ?? 0);
+    // A former cluster that has its name back is nobody under the one that it had meanwhile.
+    // Safeguard: records stay under their member's key.
+    return { key: member?.key ?? (this.namesByKey.has(name) ? `${name}@` : name), retiredAt };
+  }
+
+  /** What the cluster with these records is called. */
+  nameAt(key: string): string {
+    return this.namesByKey.get(key) ?? key;
+  }
+
+  /** A cluster in the fleet, or what the inventory remembers of one that is not. */
+  clusterCalled(name: string): Cluster | undefined {
+    const seat = this.seats.get(name);
+    return this.clusters.get(name) ?? (seat && clusterOf(seat));
+  }
+
+  /** What the clusters are called that this name once led to, and that are still to be cleaned up. */
+  formersOf(name: string): string[] {
+    const entry = this.seats.get(name)?.entry;
+    if (entry?.name !== name) return [];
+    return entry.members
+      .filter(({ key, state }) => key !== entry.current && state !== 'adding' && state !== 'gone')
+      .map((member) => clusterNameOf(entry, member));
   }
 
   /** Whether nothing is wanted under this name any more but our own access. */
   isLeaving(name: string): boolean {
-    return this.membership.closing === true || this.clusters.get(name)?.leaving === true;
+    return this.membership.uninstall !== undefined || this.clusters.get(name)?.leaving === true;
   }
 
-  /** Whether this cluster was told to leave its mirrors and deliveries be. */
-  keeps(name: string | undefined): boolean {
-    return name !== undefined && [name, nameBehind(name)].some((own) => own && this.membership.keeping?.includes(own));
+  /** The latest order to remove this cluster, if one stands. */
+  removalOf(name: string): RemovalOrder | undefined {
+    const { uninstall } = this.membership;
+    const own = this.clusters.has(name) && !this.isLeaving(name) ? undefined : this.seats.get(name)?.member.removal;
+    return own && own.at > (uninstall?.at ?? 0) ? own : uninstall;
+  }
+
+  /** When the clusters of an earlier table will be back, while they are not. */
+  get recoveryAt(): number | undefined {
+    const { entries, foundNewAt } = this.membership;
+    return entries || foundNewAt === undefined ? undefined : foundNewAt + this.config.settings.settle;
   }
 
   /** False while some list of clusters has never been read whole. Nothing is then known to be absent. */
@@ -50,7 +149,7 @@ export class Inventory {
     return this.once(
       'complete',
       () =>
-        this.membership.registered !== undefined &&
+        this.membership.entries !== undefined &&
         this.discoveries().every(({ key }) => Object.hasOwn(this.membership.discovered, key)),
     );
   }
@@ -74,7 +173,7 @@ export class Inventory {
   private inForce(configured: Cluster): Cluster {
     const { name, labels, publish, access, keyless } = configured;
     const registered = this.clusters.get(name);
-    if (!keyless || !registered || registered.leaving || this.membership.superseded?.includes(name)) return configured;
+    if (!keyless || !registered || registered.leaving) return configured;
     return { ...registered, labels, publish, chosen: undefined, successor: access };
   }
 
@@ -99,6 +198,12 @@ export class Inventory {
   }
 }
 
+/** The same clusters under another configuration, if one is given. */
+export function withDocument(deps: StoreDeps, current: Inventory, document: unknown): Inventory {
+  if (document === undefined) return current;
+  return new Inventory(deps.compile(document), { document, by: current.applied?.by ?? 'cli' }, current.membership);
+}
+
 export function discoveryKey(host: string, finderId: string): string {
   return `${host}#${finderId}`;
 }
@@ -115,7 +220,12 @@ async function readInventory(deps: StoreDeps): Promise<Inventory> {
     readDocument(deps, CONFIGURATION, heads),
     readDocument(deps, MEMBERSHIP, heads),
   ]);
-  const inventory = new Inventory(deps.compile(applied?.document), applied, membership ?? EMPTY_MEMBERSHIP);
+  const inventory = new Inventory(
+    deps.compile(applied?.document),
+    applied,
+    membership ?? { discovered: {} },
+    isOutdated(MEMBERSHIP, heads),
+  );
   lastLoaded.set(deps.table, { revisions, inventory });
   return inventory;
 }

@@ -1,18 +1,14 @@
-import pMap, { pMapSkip } from 'p-map';
-import { digest } from '../../lib/hash.ts';
-import type { Cluster } from '../../model/cluster.ts';
-import { labelsIn, MARK } from '../../model/marks.ts';
-import { clusterSecretName, nameSchema } from '../../model/names.ts';
-import type { Settings } from '../../model/settings.ts';
-import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
-import type { SecretHead } from '../../ports/services/secrets.ts';
+import { digest, isSameJson } from '../../lib/hash.ts';
+import { together } from '../../lib/together.ts';
+import { Pending } from '../../model/errors.ts';
+import { nameBehind } from '../../model/names.ts';
+import type { StoreDeps } from '../../ports/services/deps.ts';
+import type { Table } from '../../ports/services/table.ts';
 import { modifyDocument } from '../store/documents.ts';
-import type { Membership } from '../store/records.ts';
-import { loadRequests } from '../store/requests.ts';
+import { beginLeaving, memberAt, newEntry } from '../store/entry.ts';
+import type { Member, Membership, NameEntry, RemovalOrder } from '../store/membership-record.ts';
 import { wake } from '../store/schedule.ts';
-import { loadState } from '../store/state.ts';
-import { recoverFormers, REGISTERED } from './formers.ts';
-import { EMPTY_MEMBERSHIP, loadInventory, MEMBERSHIP, type Inventory } from './inventory.ts';
+import { Inventory, loadInventory, MEMBERSHIP, type Seat } from './inventory.ts';
 
 function affectedBy(before: Inventory, after: Inventory): string[] {
   const names = new Set([...before.clusters.keys(), ...after.clusters.keys()]);
@@ -34,126 +30,120 @@ function affectedBy(before: Inventory, after: Inventory): string[] {
   return [...changed, ...targets];
 }
 
-/** Changes the list of clusters and wakes those concerned. Gives their names. */
-export async function changeMembership(
-  deps: StoreDeps,
-  change: (membership: Membership) => Membership,
-): Promise<string[]> {
-  const before = await loadInventory(deps);
-  if (digest(change(before.membership)) === digest(before.membership)) return [];
-  await modifyDocument(deps, MEMBERSHIP, (membership) => change(membership ?? EMPTY_MEMBERSHIP));
-  const affected = affectedBy(before, await loadInventory(deps));
+/** The members whose passes have something to do, since they or their names have changed. */
+function changedMembers(before: Inventory, after: Inventory): string[] {
+  const standing = (seat: Seat | undefined): unknown => seat && [seat.member, seat.entry.current];
+  return [...after.seats]
+    .filter(
+      ([, { member }]) => member.state !== 'adding' && (member.state !== 'active' || (member.spent ?? member.tenure)),
+    )
+    .filter(([name, seat]) => !isSameJson(standing(seat), standing(before.seats.get(name))))
+    .map(([name]) => name);
+}
+
+/** A stack writes the new format in its deploy's last step. Until then it must be able to roll back. */
+export function awaitsDeploy({ outdated, applied }: Inventory): boolean {
+  return outdated && applied?.by === 'stack';
+}
+
+/** Writes the inventory in today's format, if it is not. */
+export async function migrate(deps: StoreDeps): Promise<void> {
+  if ((await loadInventory(deps)).outdated)
+    await modifyDocument(deps, MEMBERSHIP, (stored) => stored ?? { discovered: {} });
+}
+
+/** The inventory, for whoever is about to write to it or to a cluster's records. */
+export async function writableInventory(deps: StoreDeps): Promise<Inventory> {
+  const inventory = await loadInventory(deps);
+  if (awaitsDeploy(inventory))
+    throw new Error(
+      'the stack has not finished its upgrade to this version of tokenwheel. Run `cdk deploy` to its end, or use the version that is deployed.',
+    );
+  if (!inventory.outdated) return inventory;
+  await migrate(deps);
+  return loadInventory(deps);
+}
+
+type Change = (membership: Membership) => void;
+
+async function writeAll(deps: StoreDeps, changes: readonly Change[]): Promise<string[]> {
+  const { config, applied } = await writableInventory(deps);
+  let affected: string[] = [];
+  await modifyDocument(deps, MEMBERSHIP, (membership = { discovered: {} }) => {
+    const before = new Inventory(config, applied, structuredClone(membership));
+    for (const change of changes) change(membership);
+    const after = new Inventory(config, applied, membership);
+    // A try that finds nothing to change may follow one that landed.
+    affected = [...new Set([...affected, ...affectedBy(before, after), ...changedMembers(before, after)])];
+    return membership;
+  });
   await wake(deps, affected);
   return affected;
 }
 
-/** The cluster that a secret under `<deployment>/clusters/` registers, if it does. */
-export function registeredBy(head: SecretHead | undefined, deployment: string): Cluster | undefined {
-  const prefix = clusterSecretName(deployment, '');
-  const name = head?.name.slice(prefix.length) ?? '';
-  if (!head?.name.startsWith(prefix) || head.deleted || !nameSchema.safeParse(name).success) return undefined;
-  const managed = head.tags[MARK.access] === 'managed' || undefined;
-  const chosen = head.tags[MARK.chosen]?.split(' ');
-  return { name, labels: labelsIn(head.tags), origin: 'registered', access: { secret: head.name }, managed, chosen };
+const writers = new WeakMap<Table, (job: [StoreDeps, Change]) => Promise<string[]>>();
+
+/**
+ * Edits the inventory in place, by compare-and-swap, and wakes those concerned. Gives their names. Changes that one
+ * process makes side by side share a write, so `change` must not throw.
+ */
+export function changeMembership(deps: StoreDeps, change: Change): Promise<string[]> {
+  const write =
+    writers.get(deps.table) ??
+    together((jobs: [StoreDeps, Change][]) =>
+      writeAll(
+        jobs[0]?.[0] ?? deps,
+        jobs.map(([, each]) => each),
+      ),
+    );
+  writers.set(deps.table, write);
+  return write([deps, change]);
 }
 
-/** By name: the cluster as it is now registered, or undefined if it is not. */
-export type Registrations = ReadonlyMap<string, Cluster | undefined>;
-
-export function withRegistrations(membership: Membership, changes: Registrations): Membership {
-  const clusters = new Map(membership.registered?.map((cluster) => [cluster.name, cluster]));
-  for (const [name, cluster] of changes) {
-    if (cluster && membership.restoring?.includes(name)) continue;
-    if (cluster) clusters.set(name, { leaving: clusters.get(name)?.leaving, ...cluster });
-    else clusters.delete(name);
-  }
-  const registered = [...clusters.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-  return { ...membership, registered };
+/** A name that `change` leaves as it found it gets no entry. */
+export function editEntry<T>(entries: NameEntry[], name: string, change: (entry: NameEntry) => T): T {
+  const stored = entries.find((entry) => entry.name === name);
+  const entry = stored ?? newEntry(name);
+  const result = change(entry);
+  if (!stored && !isSameJson(entry, newEntry(name))) entries.push(entry);
+  return result;
 }
 
-/** Reads these clusters' secrets one by one, which is fresher than a listing. */
-export async function describeRegistered(deps: EngineDeps, names: readonly string[]): Promise<Registrations> {
-  const deployment = deps.deployment.name;
-  const describe = async (name: string): Promise<[string, Cluster | undefined]> => [
-    name,
-    registeredBy(await deps.secrets.describe(clusterSecretName(deployment, name)), deployment),
-  ];
-  return new Map(await pMap(names, describe, { concurrency: 16 }));
-}
-
-export function listRegistrations(deps: EngineDeps): Promise<SecretHead[]> {
-  return deps.secrets.list({ prefix: clusterSecretName(deps.deployment.name, '') });
-}
-
-export function differences(
-  deps: EngineDeps,
-  membership: Membership,
-  heads: readonly SecretHead[],
-): Promise<Registrations> {
-  const listed = heads.flatMap((head) => registeredBy(head, deps.deployment.name) ?? []);
-  const seen = new Map(listed.map((cluster) => [cluster.name, digest(cluster)]));
-  const known = new Set(membership.registered?.map(({ name }) => name));
-  const differing = (membership.registered ?? []).filter(
-    (cluster) => seen.get(cluster.name) !== digest({ ...cluster, leaving: undefined }),
-  );
-  // A listing lags by minutes, so it only says where to look.
-  const suspects = [...differing, ...listed.filter(({ name }) => !known.has(name))];
-  return describeRegistered(
-    deps,
-    suspects.map(({ name }) => name),
-  );
-}
-
-/** The registrations that a stale read may still show as deleted. */
-export function justRestored(
-  { restored = [] }: Membership,
-  { settle }: Settings,
-  now: number,
-): NonNullable<Membership['restored']> {
-  return restored.filter(({ at }) => now < at + settle);
-}
-
-/** What the table knows of the login that was last stored for a cluster. */
-export async function lastStored(
+/** The same for one name. Gives what `change` did. */
+export async function changeEntry<T>(
   deps: StoreDeps,
   name: string,
-): Promise<{ at: number | undefined; versionId: string | undefined }> {
-  const [requests, { record }] = await Promise.all([loadRequests(deps, name), loadState(deps, name)]);
-  const registered = requests.find(({ request }) => request.id === REGISTERED)?.request;
-  return { at: registered?.at ?? record?.login?.since, versionId: registered?.login ?? record?.login?.versionId };
+  change: (entry: NameEntry, membership: Membership) => T,
+): Promise<T> {
+  let outcome = undefined as { result: T } | undefined;
+  await changeMembership(deps, (membership) => {
+    outcome = membership.entries && {
+      result: editEntry(membership.entries, name, (entry) => change(entry, membership)),
+    };
+  });
+  if (!outcome) throw new Pending('the table is new, and its clusters have not been recovered yet. Try again.');
+  return outcome.result;
 }
 
-/** Whether a cluster's login was stored so lately that a stale read may show no secret at all. */
-export async function wasJustStored(deps: StoreDeps, name: string, { settle }: Settings): Promise<boolean> {
-  const { at } = await lastStored(deps, name);
-  return at !== undefined && deps.clock.now() < at + settle;
+function isOpenFormer(member: Member | undefined): boolean {
+  return member?.state === 'retired' || (member?.state === 'leaving' && member.retiredAt !== undefined);
 }
 
-/** Brings the inventory up to date with clusters that any tool has registered. Gives the clusters that it woke. */
-export async function refreshRegistered(deps: EngineDeps): Promise<string[]> {
-  const [{ membership: seen, config }, heads] = [await loadInventory(deps), await listRegistrations(deps)];
-  await recoverFormers(deps, heads);
-  const restored = justRestored(seen, config.settings, deps.clock.now());
-  const isGone = async (name: string): Promise<boolean> => {
-    if (restored.some((entry) => entry.name === name)) return false;
-    if (!(await wasJustStored(deps, name, config.settings))) return true;
-    return (await deps.secrets.describe(clusterSecretName(deps.deployment.name, name)))?.deleted === true;
-  };
-  const changes = await pMap(
-    await differences(deps, seen, heads),
-    async (change) => (change[1] !== undefined || (await isGone(change[0])) ? change : pMapSkip),
-    { concurrency: 16 },
+/** Has those among these clusters that are former ones cleaned up now, and not by the sweep. Gives their names. */
+export async function hurryFormers(
+  deps: StoreDeps,
+  { seats }: Inventory,
+  names: readonly string[],
+  removal: RemovalOrder,
+): Promise<string[]> {
+  const retired = names.filter((name) => nameBehind(name) !== undefined && isOpenFormer(seats.get(name)?.member));
+  await Promise.all(
+    retired.map((name) =>
+      changeEntry(deps, nameBehind(name) ?? name, (entry) => {
+        const member = memberAt(entry, seats.get(name)?.member.key ?? '');
+        if (member && isOpenFormer(member)) beginLeaving(member, { ...member.removal, ...removal });
+      }),
+    ),
   );
-  const entry = ({ registered, restoring }: Membership, name: string): string =>
-    digest([registered?.find((cluster) => cluster.name === name), restoring?.includes(name) ?? false]);
-  // What a command has recorded meanwhile is newer than what we read.
-  const unchanged = (stored: Membership): Registrations =>
-    new Map(changes.filter(([name]) => !seen.registered || entry(stored, name) === entry(seen, name)));
-  return changeMembership(deps, (stored) => withRegistrations(stored, unchanged(stored)));
-}
-
-/** One of the inventory's lists of names, with this name in it or not. */
-export function listing(names: readonly string[] = [], name: string, included: boolean): string[] | undefined {
-  const next = [...names.filter((other) => other !== name), ...(included ? [name] : [])];
-  return next.length > 0 ? next : undefined;
+  return retired;
 }

@@ -1,12 +1,14 @@
 import { X509Certificate } from 'node:crypto';
 import { endpointOf, type Cluster, type HubSecret, type Login, type StoredLogin } from '../../model/cluster.ts';
-import { InputError, messageOf, NotTried, NoWayIn, Throttled, Unreachable } from '../../model/errors.ts';
+import { InputError, messageOf, NotTried, NoWayIn, Pending, Throttled, Unreachable } from '../../model/errors.ts';
 import { claimsOf } from '../../model/formats/jwt.ts';
 import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
 import type { Connection } from '../../ports/connector.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
+import { type ReadonlyState, readStateWith } from '../store/state.ts';
 import type { Inventory } from './inventory.ts';
+import { choiceOf, chosenLogin, type Pin, unlessMissing } from './login-version.ts';
 import { proxyOf } from './proxies.ts';
 
 interface Route {
@@ -32,11 +34,11 @@ export function accessGenerationOf({ kinds: { access } }: EngineDeps, { token = 
 }
 
 export async function connectWith(deps: EngineDeps, login: StoredLogin, signal: AbortSignal): Promise<Connection> {
-  const { endpoint, signer, versionId, via } = login;
+  const { endpoint, signer, stored, via } = login;
   const expiresAt = expiryOf(login);
   const signed = signer ? { endpoint, via, token: await signer.token(deps.services) } : login;
-  const generation = accessGenerationOf(deps, login);
-  return { kube: await deps.dial(signed, signal), endpoint, expiresAt, generation, versionId, via };
+  const { generation, jti } = deps.kinds.access.identify(login.token ?? '') ?? {};
+  return { kube: await deps.dial(signed, signal), endpoint, expiresAt, generation, jti, stored, via };
 }
 
 async function hubSecret(route: Route, name: string, ref: HubSecret): Promise<KubeObject> {
@@ -44,14 +46,14 @@ async function hubSecret(route: Route, name: string, ref: HubSecret): Promise<Ku
   const hub = inventory.clusters.get(ref.cluster);
   if (!hub) {
     const reason = `its kubeconfig is in ${ref.cluster}, which is not in the fleet. Add that cluster, or name another.`;
-    throw inventory.complete ? new NoWayIn(reason) : new Error(reason);
+    throw inventory.complete ? new NoWayIn(reason) : inventory.recoveryAt ? new Pending(reason) : new Error(reason);
   }
   if (behind.includes(name))
     throw new InputError(`${behind.join(' and ')} hold each other's kubeconfig. Keep one in Secrets Manager.`);
   const secret = await open({ ...route, behind: [...behind, name] }, hub)
     .then(({ kube }) => kube.get(SECRET, ref))
     .catch((error: unknown) => {
-      if (error instanceof Throttled || error instanceof NotTried) throw error;
+      if (error instanceof Throttled || error instanceof NotTried || error instanceof Pending) throw error;
       // Never NoWayIn: the hub's trouble says nothing of whether this cluster is gone.
       const reason = `its kubeconfig cannot be read from ${hub.name}: ${messageOf(error)}`;
       throw error instanceof Unreachable ? new Unreachable(reason) : new Error(reason);
@@ -60,45 +62,68 @@ async function hubSecret(route: Route, name: string, ref: HubSecret): Promise<Ku
   throw new NoWayIn(`the Secret ${refText(ref)} is not in ${hub.name}. Create it, or correct its name.`);
 }
 
-async function addressed(route: Route, cluster: Cluster, versionId?: string): Promise<StoredLogin> {
+async function addressed(route: Route, cluster: Cluster, pin?: Pin): Promise<StoredLogin> {
   const { kinds, secrets, services } = route.deps;
   const connector = connectorOf(kinds, cluster.access);
   const context = {
     cluster,
     settings: route.inventory.config.settings,
-    versionId,
+    versionId: pin?.version,
     secrets,
     services,
     logins: kinds.logins,
   };
   const login = await connector.login(
     { ...context, hubSecret: (ref) => hubSecret(route, cluster.name, ref) },
-    cluster.access[connector.kind],
+    pin?.id ?? cluster.access[connector.kind],
   );
   return { ...login, endpoint: endpointOf(cluster, login.endpoint), via: proxyOf(context.settings, cluster) };
 }
 
-async function open(route: Route, cluster: Cluster): Promise<Connection> {
-  return connectWith(route.deps, await addressed(route, cluster), route.signal);
+async function present(route: Route, cluster: Cluster, known?: ReadonlyState): Promise<StoredLogin> {
+  const { deps, inventory } = route;
+  if (cluster.access.secret === undefined) return addressed(route, cluster);
+  const state = known ?? (await readStateWith(deps, inventory.homeOf(cluster.name), []));
+  const choice = choiceOf(inventory, cluster.name, cluster.access.secret, state);
+  return chosenLogin(choice, deps.clock.now() - inventory.config.settings.settle, (pin) =>
+    addressed(route, cluster, pin),
+  );
 }
 
-/** A cluster's login as it is now, or as this version of its secret had it. */
+async function open(route: Route, cluster: Cluster): Promise<Connection> {
+  return connectWith(route.deps, await present(route, cluster), route.signal);
+}
+
+/** A cluster's login as it is now. `state`: its records, if the caller has them. */
 export function loginOf(
   deps: EngineDeps,
   inventory: Inventory,
   cluster: Cluster,
   signal: AbortSignal,
-  versionId?: string,
+  state?: ReadonlyState,
 ): Promise<StoredLogin> {
-  return addressed({ deps, inventory, signal, behind: [] }, cluster, versionId);
+  return present({ deps, inventory, signal, behind: [] }, cluster, state);
+}
+
+/** What one version of a secret says, in use or not. Undefined if Secrets Manager does not show it. */
+export function loginAt(
+  deps: EngineDeps,
+  inventory: Inventory,
+  cluster: Cluster,
+  pin: Pin,
+): Promise<StoredLogin | undefined> {
+  const route = { deps, inventory, signal: new AbortController().signal, behind: [] };
+  const { name, labels, origin, chosen } = cluster;
+  return addressed(route, { name, labels, origin, chosen, access: { secret: pin.id } }, pin).catch(unlessMissing);
 }
 
 /** Finds a cluster's login and opens it. No call is made to the cluster itself yet. */
-export function reach(
+export async function reach(
   deps: EngineDeps,
   inventory: Inventory,
   cluster: Cluster,
   signal: AbortSignal,
+  state: ReadonlyState,
 ): Promise<Connection> {
-  return open({ deps, inventory, signal, behind: [] }, cluster);
+  return connectWith(deps, await loginOf(deps, inventory, cluster, signal, state), signal);
 }

@@ -17,7 +17,7 @@ const FULL_TRY_EVERY = 4;
 function rejectionOf({ deps, state, name }: PassReader, cluster: Cluster, error: unknown): string {
   if (cluster.keyless) return whyRejected(deps.kinds, cluster, state.record);
   const status = isRefused(error, 401) ? '401' : '403, as from someone who has not logged in';
-  if (state.record?.former)
+  if (state.retiredAt !== undefined)
     return `the cluster rejects tokenwheel's access (${status}). To give up what is left there, run \`tokenwheel clusters remove ${name} --abandon\`.`;
   return `the cluster rejects tokenwheel's access (${status}). Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\` again.`;
 }
@@ -25,9 +25,15 @@ function rejectionOf({ deps, state, name }: PassReader, cluster: Cluster, error:
 async function identifyCluster(pass: Pass, signal: AbortSignal): Promise<string | undefined> {
   if (pass.name === AWS_CLUSTER) return undefined;
   if (!pass.cluster) throw new NoWayIn(`${pass.name} is not in the fleet`);
-  const connection = await reach(pass.deps, pass.inventory, pass.cluster, signal);
-  const { record } = pass.state;
-  if (record?.former && record.server !== undefined && !isSameAddress(record, addressOf(connection.endpoint)))
+  const { deps, inventory, state } = pass;
+  const { record, retiredAt } = state;
+  const connection = await reach(deps, inventory, pass.cluster, signal, state);
+  if (
+    retiredAt !== undefined &&
+    !pass.seat.member.login?.own &&
+    record?.server !== undefined &&
+    !isSameAddress(record, addressOf(connection.endpoint))
+  )
     throw new NoWayIn(`its login now leads to ${connection.endpoint.server}, which is another cluster`);
   pass.connection = connection;
   try {

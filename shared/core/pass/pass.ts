@@ -11,11 +11,12 @@ import type { Connection } from '../../ports/connector.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 import { appendHistory, eventAt } from '../history/history.ts';
-import type { Inventory } from '../members/inventory.ts';
+import type { Inventory, Seat } from '../members/inventory.ts';
 import { Agenda } from '../requests/agenda.ts';
+import { currentOf, isClosed, newEntry } from '../store/entry.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { loadRequests } from '../store/requests.ts';
-import { loadState, type ClusterState } from '../store/state.ts';
+import { type ClusterState, readState } from '../store/state.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
 import { actorBehind } from './actor.ts';
 import type { PassWriter } from './roles.ts';
@@ -40,6 +41,7 @@ export class Pass implements PassWriter {
   readonly state: ClusterState;
   readonly agenda: Agenda;
   readonly cluster: Cluster | undefined;
+  readonly seat: Seat;
   readonly deadline: number;
   readonly signal: AbortSignal;
   readonly context: ClusterContext;
@@ -49,6 +51,8 @@ export class Pass implements PassWriter {
   news: readonly string[] | undefined;
   inBatch = false;
   cutShort = false;
+  /** It is the member's first since its name came to it. */
+  tookOver = false;
   readonly events: HistoryEvent[] = [];
   private eventsSaved = 0;
   readonly sources = new Map<string, SlotRecord | undefined>();
@@ -78,7 +82,11 @@ export class Pass implements PassWriter {
     this.settings = inventory.config.settings;
     this.state = state;
     this.agenda = agenda;
-    this.cluster = inventory.clusters.get(name) ?? state.record?.cluster;
+    const entry = newEntry(name);
+    this.seat = inventory.seats.get(name) ?? { entry, member: currentOf(entry) };
+    this.cluster = isClosed(this.seat.member)
+      ? inventory.clusters.get(name)
+      : (inventory.clusterCalled(name) ?? state.record?.cluster);
     this.wanted = expand(deps, inventory, name, state.found.values());
     this.resync = agenda.asksResync;
     this.context = contextOf(this);
@@ -92,7 +100,7 @@ export class Pass implements PassWriter {
     waited: number = 0,
   ): Promise<Pass> {
     const [state, requests] = await Promise.all([
-      loadState(deps, name, deadline + CLOSING_TIME),
+      readState(deps, inventory.homeOf(name), deadline + CLOSING_TIME),
       loadRequests(deps, name),
     ]);
     return new Pass(deps, inventory, name, state, new Agenda(requests, deps.clock.now(), waited), deadline);

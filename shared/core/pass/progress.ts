@@ -121,3 +121,8 @@ export function isReady(record: Progress | undefined, declared: string | undefin
     record.newSince === undefined
   );
 }
+
+/** What the last attempt failed at, or waits for. */
+export function holdUpOf(record: Progress | undefined): string | undefined {
+  return record?.failure?.reason ?? record?.waiting?.reason;
+}

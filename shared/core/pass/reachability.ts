@@ -15,8 +15,9 @@ export function isLongLockedOut(pass: PassReader, reachability: Reachability): b
 
 /** Whether a cluster that has left the fleet will never be reached again. Nobody renews a former one's login. */
 export function isBeyondReach(pass: PassReader, reachability: Reachability): boolean {
-  if (pass.inventory.names.includes(pass.name)) return false;
-  return reachability === 'lost' || (pass.state.record?.former !== undefined && isLongLockedOut(pass, reachability));
+  const isLeaving = pass.cluster?.leaving && pass.cluster.origin === 'registered';
+  if (pass.inventory.names.includes(pass.name) && !isLeaving) return false;
+  return reachability === 'lost' || (pass.state.retiredAt !== undefined && isLongLockedOut(pass, reachability));
 }
 
 /** Why a removal that cannot be done is given up, if it is. */

@@ -4,7 +4,7 @@ import type { Settings } from '../../model/settings.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Connection } from '../../ports/connector.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import type { Inventory } from '../members/inventory.ts';
+import type { Inventory, Seat } from '../members/inventory.ts';
 import type { Agenda } from '../requests/agenda.ts';
 import type { SlotRecord } from '../store/records.ts';
 import type { ClusterState, ReadonlyState } from '../store/state.ts';
@@ -22,6 +22,8 @@ export interface PassScope {
   readonly settings: Settings;
   /** Undefined for `@aws`. For a cluster that has left the fleet, as it last was. */
   readonly cluster: Cluster | undefined;
+  /** As the inventory had it when the pass began. */
+  readonly seat: Seat;
   readonly connection: Connection | undefined;
   readonly context: ClusterContext;
   readonly deadline: number;

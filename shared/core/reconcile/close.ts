@@ -4,9 +4,9 @@ import { reasonOf } from '../../model/errors.ts';
 import type { HistoryEvent } from '../../model/history.ts';
 import { AWS_CLUSTER, slotId } from '../../model/names.ts';
 import type { DeliveryStatus, Status } from '../../model/status.ts';
-import { letFormerGo } from '../cleanup/former-pass.ts';
+import { LONGEST_ADD } from '../cleanup/depart.ts';
 import { recordOutcomes } from '../cleanup/outcomes.ts';
-import { isToClear } from '../cleanup/remove-slot.ts';
+import { isToClear, isUnwantedSlot } from '../cleanup/remove-slot.ts';
 import { backoff } from '../pass/backoff.ts';
 import type { Pass } from '../pass/pass.ts';
 import { earliest, nextAttemptAt } from '../pass/progress.ts';
@@ -14,8 +14,11 @@ import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import { owedValuesOf, type OwedValue } from '../requests/owed.ts';
 import { nextRenewalAt } from '../slots/reconcile-slots.ts';
 import { statusOf } from '../status/fleet.ts';
+import { isClosed } from '../store/entry.ts';
+import type { Member } from '../store/membership-record.ts';
+import { checkedAtOf } from '../store/migrations/format-1.ts';
 import type { Schedule } from '../store/records.ts';
-import { checkedAtOf, release, unschedule, wake, type Lease } from '../store/schedule.ts';
+import { release, unschedule, wake, type Lease } from '../store/schedule.ts';
 import { deleteState } from '../store/state.ts';
 import { readEndingSources } from './ending-sources.ts';
 
@@ -63,7 +66,9 @@ function nextSchedule(pass: PassReader, lease: Lease, reached: boolean): Omit<Sc
   }
   const nextResync = Math.round(now + settings.resync * (1 - RESYNC_JITTER * fraction(`${pass.name} ${now}`)));
   const resyncAt = !pass.resync ? lease.resyncAt : pass.cutShort ? 0 : nextResync;
-  const slots = state.slots.entries().filter(([key, record]) => wanted.slots.has(key) || isToClear(record));
+  const slots = state.slots
+    .entries()
+    .filter(([key, record]) => wanted.slots.has(key) || (isUnwantedSlot(pass, key) && isToClear(record)));
   const deliveries = state.deliveries.entries().filter(([key, { removal }]) => wanted.deliveries.has(key) || removal);
   const records = [...slots, ...deliveries].map(([, record]) => record);
   const pendingAt = earliest([
@@ -114,8 +119,12 @@ async function announce({ deps, events, name }: Pass): Promise<void> {
 }
 
 /** Records what the pass did, in an order that is safe to break off anywhere, and gives up the lease. */
-export async function closePass(pass: Pass, lease: Lease, reached: boolean): Promise<PassResult> {
+export async function closePass(pass: Pass, lease: Lease, member: Member, served: boolean): Promise<PassResult> {
   const { deps, state, name, inventory } = pass;
+  // One that has closed in this pass has no cluster left to reach.
+  const closed = isClosed(member) && (!pass.cluster || pass.cluster.origin === 'registered');
+  if (closed && state.record?.failure) state.update({ failure: undefined });
+  const reached = served || closed;
   hurryOwed(pass);
   await pass.saveHistory();
   await state.commit();
@@ -124,23 +133,34 @@ export async function closePass(pass: Pass, lease: Lease, reached: boolean): Pro
   await wake(deps, told, name);
   await announce(pass);
 
-  const empty = name !== AWS_CLUSTER && !inventory.clusters.has(name) && state.slots.size + state.deliveries.size === 0;
-  const gone = empty && (await letFormerGo(pass));
+  const inFleet = name === AWS_CLUSTER || (inventory.clusters.has(name) && !closed);
+  const settled = member.state === 'gone' || (member.state === 'active' && !member.spent && !pass.seat.entry.adding);
+  const gone = !inFleet && settled && state.slots.size + state.deliveries.size === 0;
   const requests = await recordOutcomes(pass, reached);
 
-  if (gone) await deleteState(deps, name);
+  if (gone) await deleteState(deps, inventory.homeOf(name));
   const now = pass.now();
   const next = nextSchedule(pass, lease, reached);
-  const dueAt = Math.min(next.dueAt, owedRetryAt(pass, owedValuesOf(deps.kinds, state, requests, now)) ?? Infinity);
-  const earlier = checkedAtOf(lease, pass.settings.resync);
+  const { ending = {} } = state.record ?? {};
+  const pendingAt = earliest([next.pendingAt, ending.pendingAt]);
+  const addEndsAt = (pass.seat.entry.adding?.login.since ?? Infinity) + LONGEST_ADD + SECOND;
+  const dueAt = Math.min(
+    next.dueAt,
+    nextAttemptAt(ending) ?? Infinity,
+    addEndsAt > now ? addEndsAt : Infinity,
+    owedRetryAt(pass, owedValuesOf(deps.kinds, state, requests, now)) ?? Infinity,
+  );
+  // What was seen under this name before it moved says nothing of this cluster.
+  const earlier = pass.tookOver ? undefined : checkedAtOf(lease, pass.settings.resync);
   // A worker that was frozen has seen nothing since its lease ran out.
   const seenAt = Math.min(now, lease.lease.until);
-  const checkedAt = reached && (!pass.cutShort || earlier === undefined) ? seenAt : earlier;
+  const checkedAt = reached && !closed && (!pass.cutShort || earlier === undefined) ? seenAt : earlier;
   const schedule = {
     ...next,
     dueAt,
+    pendingAt,
     checkedAt,
-    since: checkedAt === undefined ? lease.since : undefined,
+    since: checkedAt === undefined ? (lease.since ?? now) : undefined,
     broken: undefined,
   };
   if (!gone || !(await unschedule(deps, name, lease))) {
@@ -149,7 +169,7 @@ export async function closePass(pass: Pass, lease: Lease, reached: boolean): Pro
   if (!reached) await readEndingSources(pass);
   return {
     cluster: name,
-    failed: state.record?.failure !== undefined && !gone,
+    failed: state.record?.failure !== undefined && !gone && !ending.pendingAt,
     events: pass.events,
     woke: [...pass.toWake, ...told],
     get status() {

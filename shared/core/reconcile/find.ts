@@ -13,6 +13,7 @@ import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { clusterStandingOf } from '../status/cluster.ts';
 import { deliveryStatusOf } from '../status/delivery.ts';
 import { slotStatusOf } from '../status/slot.ts';
+import type { Membership } from '../store/membership-record.ts';
 import type { FoundRecord } from '../store/records.ts';
 import { expand } from '../wanted/expand.ts';
 import { isNamespaceFinder } from '../wanted/namespaces.ts';
@@ -162,12 +163,17 @@ export async function takeUp(pass: PassWriter, answered: Answered): Promise<Set<
   if (Object.keys(discovered).length > 0) {
     await pass.state.found.commit();
     const current = new Set(pass.wanted.finders.map(({ id }) => discoveryKey(pass.name, id)));
-    const woken = await changeMembership(pass.deps, (membership) => {
-      const kept = Object.entries(membership.discovered).filter(
+    const merged = ({ discovered: before }: Membership): Membership['discovered'] => {
+      const kept = Object.entries(before).filter(
         ([key]) => current.has(key) || !key.startsWith(discoveryKey(pass.name, '')),
       );
-      return { ...membership, discovered: { ...Object.fromEntries(kept), ...discovered } };
-    });
+      return { ...Object.fromEntries(kept), ...discovered };
+    };
+    const { membership } = pass.inventory;
+    const unchanged = digest(merged(membership)) === digest(membership.discovered);
+    const woken = unchanged
+      ? []
+      : await changeMembership(pass.deps, (latest) => void (latest.discovered = merged(latest)));
     for (const name of woken) pass.wake(name);
   }
   const unclaimed = new Set(pass.state.found.values().flatMap(({ credential }) => credential?.name ?? []));

@@ -1,39 +1,48 @@
 import { loggedReason } from '../../model/bugs.ts';
+import { SECOND } from '../../model/duration.ts';
 import { isLostRace, NoWayIn, PassLost, Pending, reasonOf, Throttled, Unreachable } from '../../model/errors.ts';
 import { textField } from '../../model/fields.ts';
 import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
-import { AWS_CLUSTER } from '../../model/names.ts';
+import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
+import { depart } from '../cleanup/depart.ts';
 import { enforceLimits } from '../cleanup/enforce-limits.ts';
+import { followName } from '../cleanup/follow-name.ts';
 import { noteForfeits, takeBackForfeits } from '../cleanup/forfeit.ts';
-import { explainSilence, prepareFormer, remindName } from '../cleanup/former-pass.ts';
-import { dropRegistration, proveKeyless, retireStoredAccess } from '../cleanup/go-keyless.ts';
-import { followName } from '../cleanup/move-name.ts';
+import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
+import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
+import { keepLogin, loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
 import { removeUnwanted } from '../cleanup/remove.ts';
-import { adoptStrayDeliveries } from '../cleanup/strays.ts';
+import { adoptStraySlots } from '../cleanup/stray-slots.ts';
+import { adoptStrayDeliveries, looksForStrays } from '../cleanup/strays.ts';
+import { isUnfenced, takeOver } from '../cleanup/take-over.ts';
+import { tendFleet } from '../cleanup/tend-fleet.ts';
 import { adoptStrayMirrors, markUnwanted } from '../cleanup/unwanted.ts';
 import { reconcileDeliveries, withdrawReceipts } from '../deliveries/reconcile-deliveries.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { loadInventory } from '../members/inventory.ts';
-import { refreshRegistered } from '../members/membership.ts';
+import { saveNote } from '../members/login-secret.ts';
+import { awaitsDeploy, writableInventory } from '../members/membership.ts';
 import { connectWith } from '../members/reach.ts';
 import { connect, isLockedOut, probeIfLongSilent, wouldHoldUpOthers } from '../pass/connect.ts';
 import { CLOSING_TIME, Pass } from '../pass/pass.ts';
 import type { Reachability } from '../pass/reachability.ts';
-import type { PassActor, PassWriter } from '../pass/roles.ts';
-import { loginInUse } from '../pass/stale-login.ts';
+import type { PassWriter } from '../pass/roles.ts';
 import type { SlotJob } from '../slots/job.ts';
 import { applyPauses } from '../slots/pause.ts';
 import { dropOtherReaders } from '../slots/readers.ts';
 import { finishSlots, isAccess, renewSlots } from '../slots/reconcile-slots.ts';
+import { isClosed } from '../store/entry.ts';
 import type { Schedule } from '../store/records.ts';
-import { claim, loadSchedules, release, requeue } from '../store/schedule.ts';
+import { claim, type Lease, release, requeue, wake } from '../store/schedule.ts';
 import { versionIdOf } from '../store/version.ts';
 import { closePass, THROTTLED_TRIES, type PassResult } from './close.ts';
 import { extendHistory } from './extend-history.ts';
 import { look, report, takeUp } from './find.ts';
+
+const UNTIL_DEPLOYED = 30 * SECOND;
 
 /** What the caller knows of the workers and the schedule. */
 export interface Pressure {
@@ -48,29 +57,29 @@ export interface Pressure {
 async function arrive(pass: Pass): Promise<void> {
   const { state } = pass;
   const uid = await connect(pass);
+  await followName(pass, uid);
   const before = state.record;
-  const door = pass.connection && addressOf(pass.connection.endpoint);
-  const moved = door !== undefined && (await followName(pass, door, uid));
-  if (!moved && uid && before?.uid && uid !== before.uid) {
+  const address = pass.connection && addressOf(pass.connection.endpoint);
+  if (uid && before?.uid && uid !== before.uid) {
     // Safeguard: a rebuilt cluster loses its receipts.
     await withdrawReceipts(pass);
     pass.resync = true;
     pass.note({ actor: SCHEDULE_ACTOR, action: 'rebuilt', reason: 'kube-system has a new UID' });
   }
-  if (moved || before?.failure) pass.resync = true;
-  // A former cluster that its name has taken back has no door any more, which is what lets it go.
-  const takenBack = before?.former !== undefined && before.server === undefined;
+  if (before?.failure) pass.resync = true;
   state.update({
-    ...(!takenBack && door),
+    ...address,
     // A UID that was read at another address says nothing of this one.
-    uid: uid ?? (before && (!door || isSameAddress(before, door)) ? before.uid : undefined),
-    login: before?.former ? before.login : loginInUse(pass),
+    uid: uid ?? (before && (!address || isSameAddress(before, address)) ? before.uid : undefined),
+    login: loginInUse(pass),
     accessExpiresAt: pass.connection?.expiresAt,
     backAt: before?.failure ? pass.now() : before?.backAt,
     failure: undefined,
   });
+  recordLogin(pass);
   // Before anything is minted: if this pass dies and the name moves, only this says where its values are.
-  if (door && !takenBack && before?.server === undefined) await state.commit();
+  if (address && (before?.server === undefined || !isSameAddress(before, address))) await state.commit();
+  await keepLogin(pass);
 }
 
 /** Our own access comes first, and the rest of the pass uses what it has just published. */
@@ -79,29 +88,25 @@ async function renewAccess(pass: Pass): Promise<SlotJob[]> {
   const kubeconfig = textField(jobs[0]?.view.published ?? {}, 'kubeconfig');
   const current = jobs[0]?.view.record.current;
   if (!kubeconfig || !current || !pass.cluster) return jobs;
-  const login = { ...parseKubeconfig(kubeconfig), versionId: versionIdOf(current), via: pass.connection?.via };
+  const stored = { arn: current.arn, versionId: versionIdOf(current), createdAt: current.issuedAt };
+  const login = { ...parseKubeconfig(kubeconfig), stored, via: pass.connection?.via };
   pass.connection = await connectWith(pass.deps, login, pass.signal);
   pass.state.update({ login: loginInUse(pass) });
   return jobs;
 }
 
-/** `@aws` keeps the list of registered clusters, and sees to it that every cluster is on the schedule. */
-async function refreshMembership(pass: PassActor): Promise<void> {
-  const woken = await refreshRegistered(pass.deps);
-  const scheduled = await loadSchedules(pass.deps);
-  for (const name of [...woken, ...pass.inventory.names.filter((cluster) => !scheduled.has(cluster))]) pass.wake(name);
-}
-
 async function serve(pass: Pass): Promise<void> {
   await arrive(pass);
-  if (pass.name === AWS_CLUSTER && pass.resync) await refreshMembership(pass);
+  if (pass.name === AWS_CLUSTER && pass.resync) await tendFleet(pass);
   const access = await renewAccess(pass);
   const answered = await look(pass);
   const unclaimed = await takeUp(pass, answered);
-  if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
+  if (looksForStrays(pass)) await adoptStrayMirrors(pass);
   await adoptStrayDeliveries(pass);
+  // Safeguard: the sweep finds a token that no record names.
+  if (looksForStrays(pass)) await adoptStraySlots(pass);
   markUnwanted(pass);
-  retireStoredAccess(pass);
+
   const barred = await enforceLimits(pass);
   const slots = await renewSlots(
     pass,
@@ -110,6 +115,7 @@ async function serve(pass: Pass): Promise<void> {
   );
   await reconcileDeliveries(pass);
   await takeBackForfeits(pass);
+  for (const job of access) job.view = await withoutAdded(pass, job.view);
   await finishSlots(pass, [...access, ...slots]);
   noteForfeits(pass);
   const seen = new Set(slots.map(({ view }) => view.slot.credential));
@@ -119,7 +125,7 @@ async function serve(pass: Pass): Promise<void> {
   );
   await removeUnwanted(pass, 'reached');
   await removeOrphans(pass);
-  await dropRegistration(pass);
+  await dropShadowedAccess(pass);
   await report(pass, answered);
   if (pass.name === AWS_CLUSTER) await extendHistory(pass);
 }
@@ -143,31 +149,58 @@ function recordFailure(pass: PassWriter, error: unknown, failures: number): void
   if (!before && !departed) pass.note({ actor: SCHEDULE_ACTOR, action: 'failing', reason });
 }
 
-/** Serves the cluster, or records why it could not be. True if it was served. */
-async function visit(pass: Pass, failures: number): Promise<boolean> {
+/** Gives up the lease with nothing done. */
+async function standBy(deps: EngineDeps, name: string, held: Lease, dueAt: number): Promise<undefined> {
+  const { lease, ...schedule } = held;
+  if ((await release(deps, name, held, { ...schedule, dueAt, resyncAt: 0 }))?.woken)
+    await deps.queue?.send([name], deps.newId());
+}
+
+/** What a pass sees to before it goes to its cluster. */
+async function prepare(pass: Pass): Promise<void> {
+  const { deps, state, seat } = pass;
+  if (!state.record && pass.cluster) state.update({ unsearched: true });
+  if (state.retiredAt === undefined) await takeOver(pass);
+  if (pass.cluster) state.update({ cluster: pass.cluster });
+  recoverFormer(pass);
+  await saveNote(pass.deps, seat, state).catch((error: unknown) => {
+    deps.log.warn("its login's note was not saved", { cluster: pass.name, reason: loggedReason(deps.log, error) });
+  });
+  await applyPauses(pass);
+}
+
+/** Serves the cluster, or records why it could not be. Undefined if it was not tried, and will be in a moment. */
+async function visit(pass: Pass, failures: number): Promise<Reachability | undefined> {
   const { state } = pass;
   const before = state.record?.failure;
-  // `clusters add` leaves a record that has no cluster yet. With none at all, the table may be a new one.
-  if (!state.record && pass.cluster) state.update({ unsearched: true });
-  state.update({ cluster: pass.cluster });
-  await prepareFormer(pass);
-  await applyPauses(pass);
+  if (isClosed(pass.seat.member) && !pass.cluster) {
+    // Its logins have all been ended, so this is a late worker's record.
+    if (pass.seat.member.state === 'gone') state.slots.delete(ACCESS_CREDENTIAL);
+    if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
+    markUnwanted(pass);
+    await removeUnwanted(pass, 'lost');
+    return 'reached';
+  }
   try {
+    if (state.retiredAt !== undefined) await keepLogin(pass);
+    await awaitReturn(pass);
     await probeIfLongSilent(pass, failures);
     await serve(pass);
     if (before) pass.note({ actor: SCHEDULE_ACTOR, action: 'recovered', reason: `was: ${before.reason}` });
-    return true;
+    return 'reached';
   } catch (thrown) {
     if (thrown instanceof PassLost) throw thrown;
     const error = await explainSilence(pass, thrown);
     recordFailure(pass, error, failures);
+    recordLogin(pass);
     markUnwanted(pass);
     await dropOtherReaders(
       pass,
       ({ declared }, record) => record.declared !== declared || record.failure !== undefined,
     );
+    if (error instanceof Pending || error instanceof Throttled) return undefined;
     await removeUnwanted(pass, reachabilityOf(error));
-    return false;
+    return reachabilityOf(error);
   }
 }
 
@@ -185,7 +218,21 @@ export async function reconcile(
   const lease = await claim(deps, name, deadline + CLOSING_TIME, { last });
   if (!lease) return undefined;
   try {
-    const pass = await Pass.open(deps, await loadInventory(deps), name, deadline, waited);
+    const stored = await loadInventory(deps);
+    if (deps.inStack && awaitsDeploy(stored))
+      return await standBy(deps, name, lease, deps.clock.now() + UNTIL_DEPLOYED);
+    const pass = await Pass.open(
+      deps,
+      stored.outdated ? await writableInventory(deps) : stored,
+      name,
+      deadline,
+      waited,
+    );
+    // A former cluster waits until no pass under its name can write its records.
+    if (pass.state.retiredAt !== undefined && isUnfenced(pass.seat.member, pass.state)) {
+      await wake(deps, [pass.markedName]);
+      return await standBy(deps, name, lease, deps.clock.now() + CLOSING_TIME);
+    }
     if (inBatch && (await wouldHoldUpOthers(pass, lease.failures))) {
       await requeue(deps, name, lease);
       return undefined;
@@ -193,10 +240,11 @@ export async function reconcile(
     pass.resync ||= lease.resyncAt <= pass.now();
     pass.inBatch = inBatch;
     pass.news = lease.lease.news;
-    const reached = await visit(pass, lease.failures);
-    await remindName(pass);
+    await prepare(pass);
+    const reachability = await visit(pass, lease.failures);
     await proveKeyless(pass);
-    return await closePass(pass, lease, reached);
+    const member = await depart(pass, reachability);
+    return await closePass(pass, lease, member, reachability === 'reached');
   } catch (error) {
     // Sooner than the lease would lapse. If even this fails, it lapses.
     const retry = { dueAt: deps.clock.now() + CLOSING_TIME, woken: false, resyncAt: 0, failures: lease.failures };

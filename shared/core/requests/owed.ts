@@ -63,7 +63,7 @@ export function owedValuesOf(
   now: number,
 ): OwedValue[] {
   const revoking = requests.filter(revokes).map((request) => ({ request, named: new Set(request.credentials) }));
-  const movedAt = state.record?.former?.since;
+  const movedAt = state.retiredAt;
   return state.slots.entries().flatMap(([credential, record]) => {
     const asked = revoking.filter(({ named }) => named.has(credential)).map(({ request }) => request);
     if (movedAt === undefined && asked.length + record.condemned.length === 0 && !record.removal && !record.purge)

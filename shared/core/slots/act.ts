@@ -1,13 +1,14 @@
 import { MINUTE } from '../../model/duration.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { mirrorMarks } from '../../model/marks.ts';
 import { isMinter } from '../../ports/source.ts';
 import { postpone, tryStep } from '../pass/progress.ts';
 import type { PassWriter } from '../pass/roles.ts';
 import { pageOf } from '../store/ledger.ts';
 import type { PublishStep, SlotStep } from './decide.ts';
 import { commitJobs, type SlotJob } from './job.ts';
-import { keyToSet, mirrorMarks, staleTags, wantedTags } from './mirror.ts';
+import { keyToSet, staleTags, wantedTags } from './mirror.ts';
 import { publishWave } from './publish.ts';
 import { dropReadersOf } from './readers.ts';
 import { share } from './sharing.ts';
@@ -35,7 +36,8 @@ const handlers: Record<Exclude<SlotStep['do'], 'publish'>, Handler> = {
   async restore(pass, job, { reason }) {
     const view = (job.view = withRecord(job.view, { restoredAt: pass.now() }));
     await pass.deps.secrets.restore(view.slot.mirror);
-    pass.note({ actor: SCHEDULE_ACTOR, action: 'restored', credential: view.slot.credential, reason });
+    if (view.head?.deleted)
+      pass.note({ actor: SCHEDULE_ACTOR, action: 'restored', credential: view.slot.credential, reason });
     throw new Pending('waiting for the restored mirror to show');
   },
 

@@ -56,8 +56,10 @@ const obstacles: Record<string, Check> = {
   laggingMirror: ({ mirror }) =>
     mirror === 'lagging' ? { do: 'wait', reason: 'waiting for the mirror to show its last publication' } : undefined,
 
-  deletedMirror: ({ mirror }) =>
-    mirror === 'deleted' ? { do: 'restore', reason: 'the mirror is scheduled for deletion' } : undefined,
+  deletedMirror: ({ mirror, head }) =>
+    mirror === 'deleted'
+      ? { do: 'restore', reason: `the mirror ${head?.deleted === false ? 'may be' : 'is'} scheduled for deletion` }
+      : undefined,
 };
 
 function rollbackAsked({ requests, record, marks, slot, mirror }: SlotView, { now }: Moment): SlotStep | undefined {

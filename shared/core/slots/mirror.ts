@@ -2,7 +2,7 @@ import { digest } from '../../lib/hash.ts';
 import { MAX_SECRET_BYTES } from '../../model/aws/secrets.ts';
 import type { Stamp } from '../../model/delivery.ts';
 import { decodeMirror, encodeMirror, type Fields } from '../../model/fields.ts';
-import { MARK } from '../../model/marks.ts';
+import { MARK, mirrorMarks } from '../../model/marks.ts';
 import type { Deployment } from '../../model/names.ts';
 import type { SecretHead, SecretStore } from '../../ports/services/secrets.ts';
 import type { PassScope } from '../pass/roles.ts';
@@ -10,14 +10,6 @@ import type { Generation, SlotKey, SlotRecord } from '../store/records.ts';
 import { parseVersionId, versionIdOf } from '../store/version.ts';
 import type { WantedSlot } from '../wanted/slots.ts';
 import type { SlotView } from './view.ts';
-
-export function homeTag(owner: string, cluster: string): Record<string, string> {
-  return { [MARK.home]: digest([owner, cluster]) };
-}
-
-export function mirrorMarks({ owner }: Deployment, { credential, cluster }: SlotKey): Record<string, string> {
-  return { [MARK.owner]: owner, [MARK.credential]: credential, [MARK.cluster]: cluster, ...homeTag(owner, cluster) };
-}
 
 /** The slot of ours that a secret is marked as belonging to. */
 export function holderOf(head: SecretHead, { owner }: Deployment): SlotKey | undefined {

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { digestBeside } from '../../lib/hash.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
-import { Pending } from '../../model/errors.ts';
+import { isRefused, Pending, reasonOf } from '../../model/errors.ts';
 import { decodeMirror, sameFields, type Fields } from '../../model/fields.ts';
 import { validityOf } from '../../model/formats/certificate.ts';
-import { MARK } from '../../model/marks.ts';
+import { homeTag, MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { jsonAs } from '../../model/schema.ts';
 import type { Origin } from '../../model/slot.ts';
@@ -18,7 +18,7 @@ import { slotRecordSchema, type SlotRecord } from '../store/records.ts';
 import { newSlotRecord, withRefused } from '../store/slot-record.ts';
 import { parseVersionId, versionIdOf, type Version } from '../store/version.ts';
 import { namesMirror, withDeclaration, type WantedSlot } from '../wanted/slots.ts';
-import { holderOf, homeTag, isMirrorOf, readPublication } from './mirror.ts';
+import { holderOf, isMirrorOf, readPublication } from './mirror.ts';
 import { isAccepted } from './revoke-generation.ts';
 import { issuerOf, withPublication, withRecord, type ListedMark, type MirrorState, type SlotView } from './view.ts';
 
@@ -58,14 +58,18 @@ export async function observeSource(pass: PassReader, slot: WantedSlot): Promise
   const marks = [...former.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])), ...own];
   return {
     slot,
-    record: { ...record, unchecked: former.length > 0 ? await support?.unchecked?.(pass.context, slot) : undefined },
+    record,
     requests: pass.agenda.of(credential),
     head: undefined,
     mirror: 'missing',
     fingerprint: fingerprintOf(pass, slot),
     marks: [...new Map(marks.map((mark) => [mark.handle.uid ?? mark.handle.id, mark])).values()],
     partlyListed: former.some(({ status }) => status === 'rejected'),
-    drift: await support?.drift(pass.context, slot),
+    // A missing right makes the slot fail, and must not let the value in force expire.
+    drift: await support?.drift(pass.context, slot).catch((error: unknown) => {
+      if (isRefused(error, 403)) return reasonOf(error);
+      throw error;
+    }),
   };
 }
 
@@ -77,23 +81,27 @@ function mayTakeOver(pass: PassScope, slot: WantedSlot, head: SecretHead): boole
   return slot.declaration.mirror?.import === true || (head.currentVersion === undefined && !head.deleted);
 }
 
-function mirrorState(
-  pass: PassScope,
-  { slot, record: { current } }: SlotView,
-  head: SecretHead | undefined,
-): MirrorState {
+/** A new record finds a value in its mirror. Unless a lost table explains that, a stale read may hide its removal. */
+function mayBeRemoved({ inventory }: PassScope, { record }: SlotView, head: SecretHead): boolean {
+  const isNew = !record.current && !record.intent && record.restoredAt === undefined;
+  const publishedAt = parseVersionId(head.currentVersion)?.number ?? -Infinity;
+  return isNew && publishedAt > (inventory.membership.foundNewAt ?? 0);
+}
+
+function mirrorState(pass: PassScope, view: SlotView, head: SecretHead | undefined): MirrorState {
+  const { slot, record } = view;
+  const { current } = record;
   const renamed = current !== undefined && nameInArn(current.arn) !== slot.mirror;
   const mayLag = current !== undefined && !renamed && pass.now() < current.seenAt + pass.settings.settle;
   // A stale read may show nothing, or a destroyed secret of the same name.
   if (mayLag && head?.arn !== current.arn) return 'lagging';
   if (!head) return 'missing';
-  // The name may have moved since we connected, and a token minted here would then move it back.
-  const login = slot.credential === ACCESS_CREDENTIAL ? pass.connection?.versionId : undefined;
-  if (login !== undefined && (head.currentVersion ?? login) !== login) return 'lagging';
+
   const ours = isMirrorOf(head, pass.deps.deployment, slot);
   // Safeguard: a mirror without our owner is left alone.
   if (!ours && !mayTakeOver(pass, slot, head)) return 'foreign';
-  if (head.deleted) return 'deleted';
+  if (head.deleted || (ours && slot.credential !== ACCESS_CREDENTIAL && mayBeRemoved(pass, view, head)))
+    return 'deleted';
   const version = parseVersionId(head.currentVersion);
   const same = current?.arn === head.arn;
   if (same && head.currentVersion === versionIdOf(current)) return 'inForce';

@@ -52,6 +52,9 @@ async function mintValue(pass: PassScope, view: SlotView, source: Minter): Promi
   const { slot, fingerprint } = view;
   const { ttl, endsAt } = slot.declaration;
   const resumed = view.record.minting?.fingerprint === fingerprint ? view.record.minting : undefined;
+  // By a clock that is behind, its mark would pass for one from before the record, which consumers may hold.
+  const early = view.record.inherited.before - pass.now();
+  if (early > 0 && early < LONGEST_MINT) throw new Pending("waiting for this clock to catch up with another worker's");
   const minting = resumed ?? { generation: pass.deps.newId(), fingerprint, since: pass.now() };
   const { generation, since: issuedAt } = minting;
   const order = {

@@ -89,7 +89,8 @@ function serveOrders(pass: PassWriter, view: SlotView): void {
   const { record, slot } = view;
   for (const request of view.requests.filter(({ action }) => action === 'revokeGeneration')) {
     const isCurrent = request.generation === record.current?.generation;
-    if (record.paused === 'revoked' || (!isCurrent && isMirrorStable(view)))
+    const isJudged = !view.partlyListed || record.condemned.some(({ generation }) => generation === request.generation);
+    if (record.paused === 'revoked' || (!isCurrent && isJudged && isMirrorStable(view)))
       pass.agenda.serve(request, slot.credential);
     else if (record.paused) {
       const reason =

@@ -2,9 +2,11 @@ import { DAY, MINUTE, timestamp } from '../../model/duration.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../../model/names.ts';
 import type { ClusterStatus, Status } from '../../model/status.ts';
 import type { Inventory } from '../members/inventory.ts';
+import { recoveryText } from '../members/refresh.ts';
+import { holdUpOf } from '../pass/progress.ts';
 import { isAtRisk } from '../slots/renewal.ts';
+import { checkedAtOf } from '../store/migrations/format-1.ts';
 import type { Schedule } from '../store/records.ts';
-import { checkedAtOf } from '../store/schedule.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import { namingCluster } from './advice.ts';
 import { failing, staleStanding, time, troubleOf, type ClusterStanding } from './standing.ts';
@@ -33,13 +35,18 @@ export function clusterStandingOf(
   const checkedAt = checkedAtOf(seen?.schedule, resync);
   const about = { name, settle, checkedAt, reason: record?.failure && namingCluster(record.failure.reason, name) };
   if (!cluster && name !== AWS_CLUSTER)
-    return { ...about, state: 'removing', reason: about.reason ?? 'it has left the fleet' };
+    return {
+      ...about,
+      state: 'removing',
+      reason: about.reason ?? holdUpOf(record?.ending) ?? 'it has left the fleet',
+    };
+  if (name === AWS_CLUSTER && inventory.recoveryAt !== undefined)
+    return { ...about, ...failing(recoveryText(inventory.recoveryAt)) };
   if (seen?.schedule?.broken !== undefined)
     return { ...about, ...failing(`its last pass could not record its work: ${seen.schedule.broken}`) };
+  const isNew = record?.server === undefined || record.tenure !== inventory.seats.get(name)?.member.tenure;
   const unseen =
-    !record?.cluster && name !== AWS_CLUSTER
-      ? true
-      : seen && checkedAt === undefined && seen.schedule?.since !== undefined;
+    isNew && name !== AWS_CLUSTER ? true : seen && checkedAt === undefined && seen.schedule?.since !== undefined;
   const last: ClusterStanding = record?.failure
     ? { ...about, state: record.failure.unreachable && cluster && mayBeOffline(cluster) ? 'offline' : 'failing' }
     : !record || unseen
@@ -71,6 +78,7 @@ export function clusterStatusOf(
   const lapsing = access ? isAtRisk(access, now) : expiresAt !== undefined && expiresAt - now < ACCESS_WARNING;
   const ended = (expiresAt ?? Infinity) <= now ? 'it has expired' : undefined;
   const trouble = standing.state === 'ready' ? (troubleOf(access, now) ?? ended) : undefined;
+  const ending = troubleOf(state.record?.ending, now);
   const moving =
     cluster?.successor &&
     `its stored login is still in use: ${state.record?.notKeyless ?? 'waiting for the next reconcile to try its keyless one'}`;
@@ -88,6 +96,6 @@ export function clusterStatusOf(
     accessExpiresAt: time(expiresAt),
     warning: lapsing
       ? `tokenwheel's access ends at ${time(expiresAt) ?? ''}. Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\`.`
-      : undefined,
+      : ending && `a login that is no longer used could not be ended: ${ending}`,
   };
 }

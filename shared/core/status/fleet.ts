@@ -109,13 +109,13 @@ export function statusOf(deps: StoreDeps, inventory: Inventory, records: Records
     return standing;
   };
   for (const name of sorted(options.clusters ?? [...inventory.names, ...states.keys()])) {
-    const state = states.get(name) ?? new ClusterState(deps, name, []);
+    const state = states.get(name) ?? new ClusterState(deps, inventory.homeOf(name), []);
     const wanted = expand(deps, inventory, name, state.found.values());
     const standing = standingIn(name, state);
     const debts = owedValuesOf(deps.kinds, state, requests?.get(name) ?? [], now);
     // Safeguard: status lists what is owed.
     status.owed.push(...debts.map((debt) => owedStatusOf(inventory, name, state, debt, now)));
-    const former = state.record?.former !== undefined;
+    const former = state.retiredAt !== undefined;
     const listed = state.slots
       .entries()
       .filter(([, { removal }]) => options.everything || !(former || removal?.stranded));

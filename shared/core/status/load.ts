@@ -1,29 +1,32 @@
 import type { Status } from '../../model/status.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { allLeftovers, decideRemoval, heldAtLastSweep } from '../cleanup/sweep.ts';
-import { loadInventory } from '../members/inventory.ts';
+import { type Inventory, loadInventory } from '../members/inventory.ts';
+import { loadStates } from '../members/states.ts';
 import { loadAllRequests } from '../store/requests.ts';
-import { loadEach, WORTH_READING_ALL } from '../store/rows.ts';
 import { loadSchedules } from '../store/schedule.ts';
-import { ClusterState, loadAllStates, loadState } from '../store/state.ts';
 import { statusOf, type Records } from './fleet.ts';
 
-export function loadStates(deps: StoreDeps, clusters?: readonly string[]): Promise<Map<string, ClusterState>> {
-  if (!clusters || clusters.length > WORTH_READING_ALL) return loadAllStates(deps);
-  return loadEach(clusters, (name) => loadState(deps, name));
-}
-
-export async function loadRecords(deps: StoreDeps, clusters?: readonly string[]): Promise<Records> {
+export async function loadRecords(
+  deps: StoreDeps,
+  clusters?: readonly string[],
+  inventory?: Inventory | Promise<Inventory>,
+): Promise<Records> {
   // A pass writes its schedule last, so this order never pairs a fresh check with older records.
   const schedules = await loadSchedules(deps, clusters);
-  return { schedules, states: await loadStates(deps, clusters) };
+  return { schedules, states: await loadStates(deps, clusters, inventory) };
 }
 
 /** How everything stands, from the table alone. */
 export async function loadStatus(deps: StoreDeps): Promise<Status> {
   // Before the records, into which a pass takes a request before it closes it.
   const requests = await loadAllRequests(deps);
-  const [inventory, records, held] = await Promise.all([loadInventory(deps), loadRecords(deps), heldAtLastSweep(deps)]);
+  const fleet = loadInventory(deps);
+  const [inventory, records, held] = await Promise.all([
+    fleet,
+    loadRecords(deps, undefined, fleet),
+    heldAtLastSweep(deps),
+  ]);
   const anyUnwanted = [...records.states.values()].some(({ slots, deliveries }) =>
     [...slots.values(), ...deliveries.values()].some(({ unwantedSince }) => unwantedSince !== undefined),
   );

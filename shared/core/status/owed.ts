@@ -58,7 +58,7 @@ export function owedStatusOf(
     cluster: nameBehind(name) ?? name,
     generation,
     jti,
-    former: state.record?.former && name,
+    former: state.retiredAt === undefined ? undefined : name,
     server: state.record?.server,
     since: timestamp(debt.since),
     expiresAt: time(expiresAt),

@@ -73,14 +73,18 @@ export function slotStatusOf(
 ): SlotStatus {
   const current = record && !isVoid(record) ? record.current : undefined;
   const overlap = slot?.declaration.overlap;
-  const earlier = record?.replaced
+  // Where nothing more is published, no later value shows whether a frozen worker has promoted this one.
+  const inDoubt = record?.intent && (record.paused ?? !slot) ? [{ ...record.intent, replacedAt: undefined }] : [];
+  const earlier = [...(record?.replaced ?? []), ...inDoubt]
     .filter(({ expiresAt, revision }) => revision === undefined && (expiresAt ?? Infinity) > now)
     .map(({ generation, issuedAt, expiresAt, replacedAt }) => ({
       generation,
       issuedAt: timestamp(issuedAt),
       expiresAt: time(expiresAt),
       revokeAt: time(
-        overlap === undefined ? undefined : Math.max(replacedAt + overlap, (current?.seenAt ?? 0) + cluster.settle),
+        overlap === undefined || replacedAt === undefined
+          ? undefined
+          : Math.max(replacedAt + overlap, (current?.seenAt ?? 0) + cluster.settle),
       ),
     }));
   const ending = slot && certificateWarning(current, now);
@@ -98,8 +102,8 @@ export function slotStatusOf(
     expiresAt: time(current?.expiresAt),
     renewAt: time(current && record?.renewAt),
     atRisk: ending !== undefined || (slot && record && current && isAtRisk(record, now)) || undefined,
-    warning: ending ?? (slot && record?.unchecked),
-    earlier: earlier?.length ? earlier : undefined,
+    warning: ending,
+    earlier: earlier.length > 0 ? earlier : undefined,
     heldBy: record?.heldBy,
   };
 }

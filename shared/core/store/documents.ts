@@ -3,7 +3,7 @@ import { parseAs } from '../../model/schema.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row, RowKey } from '../../ports/services/table.ts';
 import { getParts, pack, partKeys, putParts, unpack } from './parts.ts';
-import { decodeRow, newRow, unchanged, untilWritten } from './rows.ts';
+import { decodeRow, FORMAT, newRow, unchanged, untilWritten } from './rows.ts';
 
 // A document can outgrow a row, so it is kept in chunks that never change, behind one small head that is swapped.
 
@@ -14,6 +14,8 @@ const headSchema = z.object({ id: z.string(), chunks: z.number() });
 export interface DocumentType<T> {
   name: string;
   schema: z.ZodType<T>;
+  /** For one that has changed with the latest format: how to read what an earlier one stored. */
+  upgrade?: (deps: StoreDeps, stored: unknown) => Promise<T>;
 }
 
 /** Its head was swapped while it was being read. */
@@ -29,6 +31,10 @@ function chunkKeys(head: Row): RowKey[] {
   return partKeys({ partition: CHUNKS, key: head.key }, id, chunks);
 }
 
+export function isOutdated({ name, upgrade }: DocumentType<unknown>, heads: readonly Row[]): boolean {
+  return upgrade !== undefined && heads.some(({ key, format }) => key === name && format < FORMAT);
+}
+
 export async function readDocument<T>(deps: StoreDeps, type: DocumentType<T>, heads: Row[]): Promise<T | undefined> {
   const head = heads.find(({ key }) => key === type.name);
   if (!head) return undefined;
@@ -37,12 +43,19 @@ export async function readDocument<T>(deps: StoreDeps, type: DocumentType<T>, he
   if (rows.includes(undefined) && (await documentHeads(deps)).some(({ revision }) => revision === head.revision))
     return undefined;
   if (rows.includes(undefined)) throw new DocumentMoved(`the stored ${type.name} changed while it was being read`);
-  return parseAs(type.schema, unpack(rows), `the stored ${type.name}`);
+  const stored = isOutdated(type, heads) ? await type.upgrade?.(deps, unpack(rows)) : unpack(rows);
+  return parseAs(type.schema, stored, `the stored ${type.name}`);
 }
 
-async function swap(deps: StoreDeps, name: string, text: string, old: Row | undefined): Promise<boolean> {
+async function swap(
+  deps: StoreDeps,
+  { name, upgrade }: DocumentType<unknown>,
+  text: string,
+  old: Row | undefined,
+): Promise<boolean> {
   const chunks = pack(text);
-  const head = newRow(deps, { partition: HEADS, key: name }, { id: deps.newId(), chunks: chunks.length });
+  const row = newRow(deps, { partition: HEADS, key: name }, { id: deps.newId(), chunks: chunks.length });
+  const head = upgrade ? { ...row, format: FORMAT } : row;
   await putParts(deps, chunkKeys(head), chunks);
   const swapped = await deps.table.put(head, unchanged(old));
   // A refusal may follow our own write, if its reply was lost. Either way the head in force is not that one.
@@ -62,10 +75,11 @@ export async function modifyDocument<T>(
     const heads = await documentHeads(deps);
     try {
       const value = await readDocument(deps, type, heads);
+      const before = JSON.stringify(value);
       const text = JSON.stringify(type.schema.parse(change(value)));
-      changed = text !== JSON.stringify(value);
+      changed = text !== before || isOutdated(type, heads);
       const head = heads.find(({ key }) => key === type.name);
-      return !changed || (await swap(deps, type.name, text, head));
+      return !changed || (await swap(deps, type, text, head));
     } catch (error) {
       if (error instanceof DocumentMoved) return false;
       throw error;

@@ -104,6 +104,11 @@ export class Ledger<T> {
     if (this.records.delete(key)) this.touch(key).records.delete(key);
   }
 
+  /** Has the next commit write every page, after which no worker that read one earlier can. */
+  touchAll(): void {
+    for (const page of this.pages.values()) page.dirty = true;
+  }
+
   /** Writes what has changed: the pages of these keys, or all. Throws `PassLost` if it cannot. */
   async commit(keys?: readonly string[]): Promise<void> {
     const numbers = keys ? new Set(keys.map(pageOf)) : [...this.pages.keys()];

@@ -77,6 +77,7 @@ const progress = {
       abandon: z.boolean().optional(),
       /** Why nothing more can be done. The record stays only to list the values that may still work. */
       stranded: z.string().optional(),
+      /** The cluster whose removal this is part of. */ goesWith: z.string().optional(),
     })
     .optional(),
 };
@@ -109,8 +110,7 @@ export const slotRecordSchema = z.object({
   purge: z.object(whyAndWhen).optional(),
   /** The latest generations that were seen refused after an order to revoke them. */
   refused: z.array(z.string()).optional(),
-  /** What could not be checked, so that what this declaration replaced stays. */
-  unchecked: z.string().optional(),
+
   /** The generation in force, while that is from a source which its team may no longer read. */
   forfeited: z.string().optional(),
   /** A mint that answered "pending". */
@@ -156,6 +156,8 @@ export const deliveryRecordSchema = z.object({
   blankAt: z.string().optional(),
   /** The other name of this cluster under which its objects are kept up. */
   yieldsTo: z.string().optional(),
+  /** Until then a delete may still land, which was sent before it was wanted again. */
+  inDoubtUntil: z.number().optional(),
   /** Its place was last seen taken by someone else's object. */
   occupied: z.boolean().optional(),
   /** The objects that we have made to refer to it. One that is no longer named waits for the sweep. */
@@ -188,17 +190,24 @@ export const clusterRecordSchema = z.object({
   server: z.string().optional(),
   authority: z.string().optional(),
   /** The login that it last took, and since when it has taken that version. */
-  login: z.object({ access: accessSchema, versionId: z.string().optional(), since: z.number().optional() }).optional(),
-  /** Set for a cluster whose name has moved to another. */
-  former: z
+  login: z
     .object({
-      since: z.number(),
-      /** It was shown to be another cluster than its name's, whatever their UIDs say. */
-      distinct: z.boolean().optional(),
-      /** Only its secret is known so far, as after a lost table. */
-      recovering: z.boolean().optional(),
+      access: accessSchema,
+      arn: z.string().optional(),
+      versionId: z.string().optional(),
+      since: z.number().optional(),
     })
     .optional(),
+  /** The member's `tenure` that these records have been made ready for. */
+  tenure: z.number().optional(),
+  /** The tenure in which it last took its name's mirrors over. */
+  heldSince: z.number().optional(),
+  /** The version of its login secret that last said whose login that is. */
+  note: z.string().optional(),
+  /** It was found after a lost table, and has been given the records that the configuration implies. */
+  recovered: z.boolean().optional(),
+  /** How the ending of its spent logins goes. */
+  ending: z.object(progress).optional(),
   accessExpiresAt: z.number().optional(),
   /** A digest of the teams' limits, since when they stand, and whether all that exceeded them here has been taken away. */
   limits: z.object({ digest: z.string(), since: z.number(), enforced: z.boolean() }).optional(),
@@ -250,16 +259,14 @@ export const requestSchema = z.object({
   links: z.array(z.string()).optional(),
   mirrors: z.array(z.string()).optional(),
   found: z.array(z.string()).optional(),
-  keep: z.boolean().optional(),
-  abandon: z.boolean().optional(),
   /** For `sweep`: someone has agreed to what looks like a slip. */
   confirmed: z.boolean().optional(),
   /** Publish a read value even if it is plainly worse. */
   force: z.boolean().optional(),
   /** For `rollback` and `revokeGeneration`. */
   generation: z.string().optional(),
-  /** For a `sync` after registering: the version of the login that was stored. */
-  login: z.string().optional(),
+  /** For a `sync` of `@aws`: the names whose kubeconfig secrets may have changed. */
+  registrations: z.array(z.string()).optional(),
   /** Its turn in a request too large for the write quota to take at once. */
   notBefore: z.number().optional(),
   /** Skip `minInterval`. */
@@ -273,24 +280,6 @@ export const requestSchema = z.object({
   refused: z.record(z.string(), z.string()).optional(),
 });
 export type Request = z.infer<typeof requestSchema>;
-
-export const membershipSchema = z.object({
-  /** Omitted until Secrets Manager has been listed. */
-  registered: z.array(clusterSchema).optional(),
-  /** By `HOST#FINDER`. A finder that has never had a whole answer has no entry. */
-  discovered: z.record(z.string(), z.array(clusterSchema)),
-  /** An uninstall is under way: every cluster is leaving. */
-  closing: z.boolean().optional(),
-  /** The leaving clusters whose mirrors and deliveries are to stay. */
-  keeping: z.array(z.string()).optional(),
-  /** Removed names that are being registered again. Until that is done, their secrets hold the old labels. */
-  restoring: z.array(z.string()).optional(),
-  /** When the secrets of such names were restored, for as long as a stale read may miss that. */
-  restored: z.array(z.object({ name: z.string(), at: z.number() })).optional(),
-  /** Registered clusters whose keyless way in has been seen to work. Their stored login is on its way out. */
-  superseded: z.array(z.string()).optional(),
-});
-export type Membership = z.infer<typeof membershipSchema>;
 
 export const appliedSchema = z.object({
   document: z.unknown(),

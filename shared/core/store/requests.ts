@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { DAY, MINUTE } from '../../model/duration.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row, RowKey } from '../../ports/services/table.ts';
+import { isOpen } from './migrations/format-1.ts';
 import { requestSchema, type Request } from './records.ts';
 import { decodeRow, loadEach, loadRow, newRow, unchanged, WORTH_READING_ALL } from './rows.ts';
 import { markDue, markDueAt, wake } from './schedule.ts';
@@ -24,11 +25,6 @@ export interface StoredRequest {
 
 function isFinished({ credentials, owed }: Request): boolean {
   return credentials?.length === 0 && owed === undefined;
-}
-
-/** Format 1 kept a finished request among the open ones if part of it was refused. */
-function isOpen(request: Request): boolean {
-  return !(isFinished(request) && request.refused !== undefined);
 }
 
 function rowOf(deps: StoreDeps, cluster: string, request: Request): Row {

@@ -7,7 +7,10 @@ import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Expected, Row, RowKey } from '../../ports/services/table.ts';
 
 /** Raised whenever an older release could misread a record or drop part of it. */
-export const FORMAT = 2;
+export const FORMAT = 3;
+
+/** Of every row but the inventory's head, so that a deploy can roll back until that one has been written. */
+const ROW_FORMAT = 2;
 const MAX_CONTENDED_ATTEMPTS = 40;
 
 type RowTimes = Pick<Row, 'dueAt' | 'discardAt'>;
@@ -21,7 +24,7 @@ export function decodeRow<T>(row: Row, schema: z.ZodType<T>): T {
 }
 
 export function newRow(deps: StoreDeps, { partition, key }: RowKey, value: unknown, times: RowTimes = {}): Row {
-  return { partition, key, revision: deps.newId(), format: FORMAT, body: JSON.stringify(value), ...times };
+  return { partition, key, revision: deps.newId(), format: ROW_FORMAT, body: JSON.stringify(value), ...times };
 }
 
 /** The condition that a row is still as it was read. */

@@ -38,11 +38,6 @@ export function isLeased(schedule: Schedule | undefined, now: number): boolean {
   return schedule?.lease !== undefined && schedule.lease.until > now;
 }
 
-/** When the cluster was last looked at. Format 1 did not say, but its next resync was then at most `resync` away. */
-export function checkedAtOf(schedule: Schedule | undefined, resync: number): number | undefined {
-  return schedule?.checkedAt ?? (schedule?.resyncAt ? schedule.resyncAt - resync : undefined);
-}
-
 export async function loadSchedule(deps: StoreDeps, cluster: string): Promise<Schedule | undefined> {
   const row = await deps.table.get({ partition: PARTITION, key: cluster });
   return row && scheduleIn(row);

@@ -1,4 +1,3 @@
-import { digest } from '../../lib/hash.ts';
 import type { Mark } from '../../ports/source.ts';
 import type { Generation, Intent, Revocation, SlotRecord } from './records.ts';
 
@@ -77,31 +76,6 @@ export function whyStranded(revocations: readonly Revocation[] = []): string | u
 export function withRevocations(record: SlotRecord, added: readonly Revocation[]): SlotRecord {
   const rest = added.reduce((others, { generation }) => withoutGeneration(others, generation), record);
   return { ...rest, condemned: [...rest.condemned, ...added] };
-}
-
-/** The record once it also answers for these values of another, and knows where that one minted and mirrored. */
-export function withValuesOf(record: SlotRecord, other: SlotRecord, values: readonly Known[], now: number): SlotRecord {
-  const places = new Set(record.origins.map(({ kind, spec }) => digest([kind, spec])));
-  const origins = [...record.origins, ...other.origins.filter(({ kind, spec }) => !places.has(digest([kind, spec])))];
-  const mirrors = [...(record.retired ?? []), { name: other.mirror, since: now }, ...(other.retired ?? [])];
-  const retired = [...new Set(mirrors.map(({ name }) => name))]
-    .filter((name) => name !== record.mirror)
-    .map((name) => ({ name, since: now }));
-  let next: SlotRecord = { ...record, origins, retired: retired.length > 0 ? retired : undefined };
-  for (const value of values) {
-    const { generation, number, issuedAt } = value;
-    const marked = other.condemned.find((entry) => entry.generation === generation);
-    if (marked) next = withRevocations(next, [marked]);
-    else if (
-      number !== undefined &&
-      issuedAt !== undefined &&
-      !next.condemned.some((entry) => entry.generation === generation)
-    ) {
-      const others = next.replaced.filter((entry) => entry.generation !== generation);
-      next = { ...next, replaced: [...others, { ...generationOf({ ...value, number, issuedAt }), replacedAt: now }] };
-    }
-  }
-  return next;
 }
 
 /** The record once an ordered revocation has been seen to hold. Deliveries that still have the value are then failing. */

@@ -1,3 +1,4 @@
+import { groupBy } from '../../lib/group.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row } from '../../ports/services/table.ts';
 import { Ledger, ledgerType, pageKey, pageOf, STATE_PARTITION } from './ledger.ts';
@@ -10,7 +11,6 @@ import {
   type ClusterRecord,
   type DeliveryRecord,
   type FoundRecord,
-  type SlotKey,
   type SlotRecord,
 } from './records.ts';
 
@@ -19,6 +19,13 @@ const DELIVERIES = ledgerType('deliveries', deliveryRecordSchema);
 const FOUND = ledgerType('found', foundRecordSchema);
 const CLUSTER = ledgerType('cluster', clusterRecordSchema);
 
+/** Where a member's records are. */
+export interface Home {
+  key: string;
+  /** Set while its name leads to another cluster. */
+  retiredAt?: number | undefined;
+}
+
 /** All that the table knows of one cluster. Only the holder of its lease writes it. */
 export class ClusterState {
   /** By credential. */
@@ -26,9 +33,11 @@ export class ClusterState {
   /** By section and place. */
   readonly deliveries: Ledger<DeliveryRecord>;
   readonly found: Ledger<FoundRecord>;
+  readonly retiredAt: number | undefined;
   private readonly own: Ledger<ClusterRecord>;
 
-  constructor(deps: StoreDeps, cluster: string, rows: readonly Row[], leaseEnd?: number) {
+  constructor(deps: StoreDeps, { key: cluster, retiredAt }: Home, rows: readonly Row[], leaseEnd?: number) {
+    this.retiredAt = retiredAt;
     this.slots = new Ledger(deps, cluster, SLOTS, rows, leaseEnd);
     this.deliveries = new Ledger(deps, cluster, DELIVERIES, rows, leaseEnd);
     this.found = new Ledger(deps, cluster, FOUND, rows, leaseEnd);
@@ -44,6 +53,12 @@ export class ClusterState {
     this.own.set('', { ...this.record, ...change });
   }
 
+  /** Commits, and thereby stops any worker that read these records earlier from recording, and so from starting, anything. */
+  fence(): Promise<void> {
+    for (const ledger of [this.slots, this.deliveries, this.found, this.own]) ledger.touchAll();
+    return this.commit();
+  }
+
   async commit(): Promise<void> {
     await Promise.all([this.slots.commit(), this.deliveries.commit(), this.found.commit()]);
     await this.own.commit();
@@ -57,46 +72,36 @@ export interface ReadonlyState {
   readonly deliveries: ReadonlyLedger<DeliveryRecord>;
   readonly found: ReadonlyLedger<FoundRecord>;
   readonly record: ClusterRecord | undefined;
+  readonly retiredAt: number | undefined;
 }
 
-export async function loadState(deps: StoreDeps, cluster: string, leaseEnd?: number): Promise<ClusterState> {
-  return new ClusterState(deps, cluster, await queryPages(deps, STATE_PARTITION, `${cluster}#`), leaseEnd);
+export async function readState(deps: StoreDeps, home: Home, leaseEnd?: number): Promise<ClusterState> {
+  return new ClusterState(deps, home, await queryPages(deps, STATE_PARTITION, `${home.key}#`), leaseEnd);
 }
 
 /** For reading only: the cluster's own record and its slots, and of its deliveries at least these. */
-export async function loadStateWith(
-  deps: StoreDeps,
-  cluster: string,
-  deliveries: readonly string[],
-): Promise<ClusterState> {
+export async function readStateWith(deps: StoreDeps, home: Home, deliveries: readonly string[]): Promise<ClusterState> {
   const [ledgers, pages] = await Promise.all([
-    Promise.all([CLUSTER, SLOTS].map(({ name }) => queryPages(deps, STATE_PARTITION, `${cluster}#${name}#`))),
+    Promise.all([CLUSTER, SLOTS].map(({ name }) => queryPages(deps, STATE_PARTITION, `${home.key}#${name}#`))),
     Promise.all(
-      [...new Set(deliveries.map(pageOf))].map((page) => getPage(deps, pageKey(cluster, DELIVERIES.name, page))),
+      [...new Set(deliveries.map(pageOf))].map((page) => getPage(deps, pageKey(home.key, DELIVERIES.name, page))),
     ),
   ]);
   const rows = [...ledgers.flat(), ...pages.flatMap(({ head, parts }) => (head ? [head, ...parts] : []))];
-  return new ClusterState(deps, cluster, rows);
+  return new ClusterState(deps, home, rows);
 }
 
-/** Every cluster that has any record, whether or not it is still in the fleet. */
-export async function loadAllStates(deps: StoreDeps): Promise<Map<string, ClusterState>> {
-  const byCluster = new Map<string, Row[]>();
-  for (const row of await queryPages(deps, STATE_PARTITION)) {
-    const cluster = row.key.slice(0, row.key.indexOf('#'));
-    const rows = byCluster.get(cluster) ?? [];
-    rows.push(row);
-    byCluster.set(cluster, rows);
-  }
-  return new Map([...byCluster].map(([cluster, rows]) => [cluster, new ClusterState(deps, cluster, rows)]));
+/** By member's key. */
+export async function readAllRows(deps: StoreDeps): Promise<Map<string, Row[]>> {
+  return groupBy(await queryPages(deps, STATE_PARTITION), ({ key }) => key.slice(0, key.indexOf('#')));
 }
 
-export async function loadSlot(deps: StoreDeps, { cluster, credential }: SlotKey): Promise<SlotRecord | undefined> {
-  const page = await getPage(deps, pageKey(cluster, SLOTS.name, pageOf(credential)));
-  return recordsOf(page, SLOTS.page).find(([key]) => key === credential)?.[1];
+export async function readSlot(deps: StoreDeps, { key }: Home, credential: string): Promise<SlotRecord | undefined> {
+  const page = await getPage(deps, pageKey(key, SLOTS.name, pageOf(credential)));
+  return recordsOf(page, SLOTS.page).find(([name]) => name === credential)?.[1];
 }
 
-export async function deleteState(deps: StoreDeps, cluster: string): Promise<void> {
+export async function deleteState(deps: StoreDeps, { key: cluster }: Home): Promise<void> {
   const rows = await deps.table.query(STATE_PARTITION, { prefix: `${cluster}#` });
   // Another worker may have given it slots or deliveries since the caller found that it had none.
   if (rows.some(({ key, body }) => /#(slots|deliveries)#\d+$/.test(key) && body !== '[]')) return;

@@ -49,7 +49,7 @@ export function expand(
       wanted.slots.set(declaration.name, slotOf(context, inventory, declaration, host));
   };
 
-  if (cluster?.managed) addSlot(accessDeclaration(context, inventory, name));
+  if (cluster?.managed) addSlot(accessDeclaration(context, inventory, cluster));
   if (inventory.isLeaving(name)) return wanted;
   for (const declaration of inventory.config.credentials.values()) {
     if (cluster ? declaration.picks?.(cluster) : !declaration.picks) addSlot(declaration);

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Cluster } from '../../model/cluster.ts';
 import { isRefused } from '../../model/errors.ts';
 import { ACCESS_REVIEW, CLUSTER_ROLE, permission, SECRET, type Permission } from '../../model/kube.ts';
-import { accessRoleName, howToGrant, IDENTIFY_CLUSTER, isOptional, rightsOf, type Right } from '../../model/rights.ts';
+import { accessRoleName, howToGrant, IDENTIFY_CLUSTER, rightsOf, type Right } from '../../model/rights.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
@@ -72,13 +72,9 @@ export function deniedRights(context: Asker, rights: readonly Right[]): Promise<
   return pMap(rights, denied, { concurrency: REVIEWS_AT_ONCE }).then((lists) => lists.flat());
 }
 
-export function requiredRights(permissions: readonly Permission[]): Right[] {
-  return rightsOf(permissions.filter((wanted) => !isOptional(wanted)));
-}
-
-/** The required rights that are denied. None where the server does not answer such questions. */
+/** The rights that are denied. None where the server does not answer such questions. */
 export function deniedAmong(context: Asker, permissions: readonly Permission[]): Promise<Right[]> {
-  return deniedRights(context, requiredRights(permissions)).catch((error: unknown) => {
+  return deniedRights(context, rightsOf(permissions)).catch((error: unknown) => {
     if (isRefused(error, 403, 404)) return [];
     throw error;
   });

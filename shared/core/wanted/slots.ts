@@ -1,8 +1,14 @@
 import { digestBeside, isSameJson } from '../../lib/hash.ts';
-import { AWS_HOST, type Host } from '../../model/cluster.ts';
+import { AWS_HOST, type Cluster, type Host } from '../../model/cluster.ts';
 import { reasonOf } from '../../model/errors.ts';
 import { inboxSecretName } from '../../model/messages/inbox.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName, defaultMirrorName, secretNameSchema } from '../../model/names.ts';
+import {
+  ACCESS_CREDENTIAL,
+  clusterSecretName,
+  defaultMirrorName,
+  loginSecretName,
+  secretNameSchema,
+} from '../../model/names.ts';
 import type { SlotDeclaration } from '../../model/slot.ts';
 import { reservedPrefixOf, teamFor } from '../../model/teams.ts';
 import { render } from '../../model/template.ts';
@@ -44,7 +50,7 @@ function mirrorNameOf(context: Context, declaration: SlotDeclaration, host: Host
 
 /** A mirror there would register a cluster, or be cleared away as an offer to join. */
 function reservation({ deployment }: Context, declaration: SlotDeclaration, mirror: string): string | undefined {
-  const prefix = [clusterSecretName, inboxSecretName]
+  const prefix = [clusterSecretName, loginSecretName, inboxSecretName]
     .map((nameOf) => nameOf(deployment.name, ''))
     .find((start) => mirror.startsWith(start));
   return prefix && declaration.name !== ACCESS_CREDENTIAL
@@ -78,14 +84,14 @@ export function slotOf(context: Context, inventory: Inventory, declaration: Slot
   };
 }
 
-export function accessDeclaration(context: Context, inventory: Inventory, cluster: string): SlotDeclaration {
+export function accessDeclaration(context: Context, inventory: Inventory, { access }: Cluster): SlotDeclaration {
   return {
     name: ACCESS_CREDENTIAL,
     source: { kind: context.kinds.access.kind, spec: {} },
     ttl: inventory.config.settings.accessTtl,
     renewAt: { share: ACCESS_RENEWAL_SHARE },
     overlap: 0,
-    mirror: { name: clusterSecretName(context.deployment.name, cluster), field: 'kubeconfig', import: true },
+    mirror: { name: access.secret, field: 'kubeconfig', import: true },
   };
 }
 

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import type { Inventory } from '../../core/members/inventory.ts';
+import { groupBy } from '../../lib/group.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { isRefused } from '../../model/errors.ts';
 import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING, type Resource } from '../../model/kube.ts';
@@ -10,7 +11,7 @@ import type { Kube } from '../../ports/services/kube.ts';
 import { visit } from '../commands/visit.ts';
 import { legacyTokensOf } from './legacy-tokens.ts';
 import { bindingSchema, readersByRbac, roleSchema, type Rbac } from './rbac.ts';
-import { groupBy, type Findings, type Reader } from './result.ts';
+import type { Findings, Reader } from './result.ts';
 import { mintersBySecret } from './secret-minters.ts';
 
 const ROLE: Resource = { ...CLUSTER_ROLE, kind: 'Role', plural: 'roles' };

@@ -1,6 +1,6 @@
 import type { Inventory } from '../../core/members/inventory.ts';
+import { loadAllStates } from '../../core/members/states.ts';
 import type { DeliveryRecord, SlotRecord } from '../../core/store/records.ts';
-import { loadAllStates } from '../../core/store/state.ts';
 import { hostsOf } from '../../core/wanted/slots.ts';
 import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind } from '../../model/names.ts';
 import type { Exposure } from '../../ports/exposure.ts';

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { groupBy } from '../../lib/group.ts';
 import type { Exposure } from '../../ports/exposure.ts';
-import { firstFew, groupBy, type Reader } from './result.ts';
+import { firstFew, type Reader } from './result.ts';
 
 // Kubernetes' RBAC, turned round: not "may this subject?" but "which subjects may?". Pure.
 

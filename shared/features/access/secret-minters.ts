@@ -1,5 +1,6 @@
+import { groupBy } from '../../lib/group.ts';
 import { includes, isAbout, rulesAmong, subjectsOf, throughOf, type Binding, type Rbac } from './rbac.ts';
-import { groupBy, type Reader } from './result.ts';
+import type { Reader } from './result.ts';
 
 // A cluster puts a token of any account in a Secret of the right type that names it. So whoever can both create and read
 // a Secret in the account's namespace can mint, even if those two rights come from two bindings. Pure.

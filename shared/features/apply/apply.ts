@@ -1,7 +1,6 @@
 import { appendHistory, eventAt } from '../../core/history/history.ts';
-import { inventoryUnder } from '../../core/members/inventory-under.ts';
 import { CONFIGURATION, loadInventory, type Inventory } from '../../core/members/inventory.ts';
-import { refreshRegistered } from '../../core/members/membership.ts';
+import { inventoryUnder, refreshRegistered } from '../../core/members/refresh.ts';
 import { modifyDocument } from '../../core/store/documents.ts';
 import type { Applied } from '../../core/store/records.ts';
 import { loadSchedules, wake } from '../../core/store/schedule.ts';

@@ -1,5 +1,5 @@
 import { loadInventory } from '../../core/members/inventory.ts';
-import { refreshRegistered } from '../../core/members/membership.ts';
+import { refreshRegistered } from '../../core/members/refresh.ts';
 import { RESYNC_REQUEST } from '../../core/pass/actor.ts';
 import { loadStatus } from '../../core/status/load.ts';
 import type { Request } from '../../core/store/records.ts';

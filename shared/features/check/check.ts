@@ -2,20 +2,18 @@ import pMap from 'p-map';
 import { z } from 'zod';
 import { explainRejection, obstacleTo } from '../../core/cleanup/go-keyless.ts';
 import { keylessOf } from '../../core/members/federation.ts';
-import { inventoryUnder } from '../../core/members/inventory-under.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { reach } from '../../core/members/reach.ts';
+import { inventoryUnder } from '../../core/members/refresh.ts';
 import type { Pass } from '../../core/pass/pass.ts';
 import type { PassWriter } from '../../core/pass/roles.ts';
 import { look } from '../../core/reconcile/find.ts';
 import { clusterStandingOf, clusterStatusOf } from '../../core/status/cluster.ts';
-import { deniedRights, grantAdvice, neededPermissions, phrasesOf, requiredRights } from '../../core/wanted/rights.ts';
+import { deniedRights, grantAdvice, neededPermissions, phrasesOf } from '../../core/wanted/rights.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { isRefused, isRejectedLogin, reasonOf, Unreachable } from '../../model/errors.ts';
-import type { Permission } from '../../model/kube.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
-import { isOptional, rightsOf, type Right } from '../../model/rights.ts';
-import type { ClusterContext } from '../../ports/cluster-context.ts';
+import { rightsOf, type Right } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { isMinter } from '../../ports/source.ts';
@@ -50,27 +48,12 @@ type CheckProblem = z.infer<typeof problemSchema>;
 type ClusterCheck = z.infer<typeof clusterCheckSchema>;
 export type CheckResult = z.infer<typeof resultSchema>;
 
-/** One problem for each resource, with all its verbs. An optional right gives a warning that says what is lost. */
-function lacking(cluster: Cluster, denied: readonly Right[], without?: string): CheckProblem[] {
+/** One problem for each resource, with all its verbs.  */
+function lacking(cluster: Cluster, denied: readonly Right[]): CheckProblem[] {
   return phrasesOf(denied).map((phrase) => ({
     check: 'permission',
-    reason: `it may not ${phrase}${without ? `, so ${without}` : ''}. ${grantAdvice(cluster)}`,
-    ...(without && { warning: true }),
+    reason: `it may not ${phrase}. ${grantAdvice(cluster)}`,
   }));
-}
-
-async function lackingOptional(
-  context: ClusterContext,
-  cluster: Cluster,
-  permissions: readonly Permission[],
-): Promise<CheckProblem[]> {
-  const wanted = permissions.filter(isOptional);
-  const problems: CheckProblem[] = [];
-  for (const loss of new Set(wanted.map(({ without }) => without))) {
-    const denied = await deniedRights(context, rightsOf(wanted.filter(({ without }) => without === loss)));
-    problems.push(...lacking(cluster, denied, loss));
-  }
-  return problems;
 }
 
 function connectionProblem({ name, origin }: Cluster, error: unknown): CheckProblem {
@@ -147,16 +130,16 @@ async function entryProblem(
 async function checkCluster(deps: EngineDeps, pass: Pass, cluster: Cluster, witness?: Kube): Promise<Checked> {
   const { inventory, name, context } = pass;
   try {
-    pass.connection = await reach(pass.deps, inventory, cluster, pass.signal);
+    pass.connection = await reach(pass.deps, inventory, cluster, pass.signal, pass.state);
     const { kube, endpoint } = pass.connection;
     const user = await whoIs(kube);
     const permissions = neededPermissions(deps, inventory, name, pass.state);
-    const denied = await deniedRights(context, requiredRights(permissions));
+    const denied = await deniedRights(context, rightsOf(permissions));
     // A finder or a dry run that lacks a right would only say so again.
     const trial = denied.length > 0 ? undefined : new Trial(deps, pass);
     const problems = [
       ...(trial ? await finderProblems(pass) : lacking(cluster, denied)),
-      ...(await lackingOptional(context, cluster, permissions)),
+
       ...(await moveProblems(pass, cluster, witness)),
       ...warningsOf(pass),
     ];

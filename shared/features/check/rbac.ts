@@ -1,12 +1,12 @@
 import { keylessOf } from '../../core/members/federation.ts';
-import { inventoryUnder } from '../../core/members/inventory-under.ts';
 import { Inventory } from '../../core/members/inventory.ts';
-import { withRegistrations } from '../../core/members/membership.ts';
-import { loadState } from '../../core/store/state.ts';
+import { inventoryUnder } from '../../core/members/refresh.ts';
+import { loadState } from '../../core/members/states.ts';
+import { currentOf, newEntry } from '../../core/store/entry.ts';
 import { neededPermissions } from '../../core/wanted/rights.ts';
 import { InputError, suggest } from '../../model/errors.ts';
 import { permission, SECRET, type Permission } from '../../model/kube.ts';
-import { clusterSecretName, nameSchema, type Labels } from '../../model/names.ts';
+import { type Labels, loginSecretName, nameSchema } from '../../model/names.ts';
 import { EXTERNAL_MARK } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { accessObjects, fixedPermissions } from '../clusters/access-objects.ts';
@@ -35,9 +35,10 @@ function withNewcomer(
   name: string,
   labels: Labels,
 ): Inventory {
-  const access = { secret: clusterSecretName(deployment, name) };
-  const cluster = { name, labels, origin: 'registered' as const, access, managed: true };
-  return new Inventory(config, applied, withRegistrations(membership, new Map([[name, cluster]])));
+  const entry = { ...newEntry(name), labels };
+  currentOf(entry).login = { secret: loginSecretName(deployment, name), since: 0, own: true };
+  const entries = [...(membership.entries ?? []).filter((other) => other.name !== name), entry];
+  return new Inventory(config, applied, { ...membership, entries });
 }
 
 /** The access objects as manifests, for those who apply them by other means. Reads only. */

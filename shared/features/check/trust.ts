@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { addressOf } from '../../core/members/address.ts';
 import { audienceOf, keylessOf } from '../../core/members/federation.ts';
-import { inventoryUnder } from '../../core/members/inventory-under.ts';
 import { loginOf } from '../../core/members/reach.ts';
+import { inventoryUnder } from '../../core/members/refresh.ts';
 import type { Cluster, Login } from '../../model/cluster.ts';
 import { MINUTE } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';

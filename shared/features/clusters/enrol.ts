@@ -4,7 +4,7 @@ import { MINUTE, SECOND } from '../../model/duration.ts';
 import { InputError, isRefused, isRejectedLogin, reasonOf, Refused } from '../../model/errors.ts';
 import { textField } from '../../model/fields.ts';
 import { CLUSTER_ROLE, SERVICE_ACCOUNT } from '../../model/kube.ts';
-import { helperLabels } from '../../model/marks.ts';
+import { helperLabels, MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL, accessAccount, type Labels } from '../../model/names.ts';
 import { accessRoleName, isOwnRole } from '../../model/rights.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
@@ -13,12 +13,11 @@ import { accessObjects, fixedPermissions } from './access-objects.ts';
 
 // Setting up tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
 
-export type Enroller = Pick<EngineDeps, 'deployment' | 'clock' | 'newId' | 'dial' | 'kinds'>;
+export type Enroller = Pick<EngineDeps, 'deployment' | 'clock' | 'dial' | 'kinds'>;
 
 export interface FirstAccess {
   /** Holds tokenwheel's own identity, and nothing of the administrator's. */
   kubeconfig: string;
-  generation: string;
   expiresAt: number | undefined;
 }
 
@@ -29,6 +28,7 @@ export interface Enrolment extends FirstAccess {
 
 /** How long the token is to last. A fingerprint tells one that is not meant to be stored from one that is. */
 export interface Terms {
+  generation: string;
   ttl: number;
   fingerprint?: string;
   /** `settings.labels`. */
@@ -43,6 +43,7 @@ const PATIENCE = 2 * MINUTE;
 async function applyObjects(
   { kube, labels: given }: ClusterContext,
   { deployment, kinds }: Enroller,
+  generation: string,
   onChange: () => void,
 ): Promise<boolean> {
   const [role, ...owned] = accessObjects(deployment, fixedPermissions(deployment, kinds));
@@ -51,7 +52,8 @@ async function applyObjects(
   const labels = helperLabels(deployment, 'access', given);
   const { metadata } = await kube.apply(role.resource, {
     ...role.manifest,
-    metadata: { ...role.manifest.metadata, labels },
+    // A deletion that is on its way carries the role's resourceVersion, so this makes it fail.
+    metadata: { ...role.manifest.metadata, labels, annotations: { [MARK.generation]: generation } },
   });
   onChange();
   const ownerReferences = [
@@ -103,12 +105,12 @@ async function contextBeforeJoining(
 }
 
 async function mintIn(
-  { kinds: { access }, newId }: Enroller,
+  { kinds: { access } }: Enroller,
   context: ClusterContext,
-  { ttl, fingerprint = '' }: Terms,
+  { generation, ttl, fingerprint = '' }: Terms,
 ): Promise<FirstAccess> {
   const slot = { credential: ACCESS_CREDENTIAL, spec: {} };
-  const generation = newId();
+
   const minted = await access.mint(context, slot, { generation, fingerprint, ttl });
   if ('pending' in minted) throw new Error(minted.pending);
   const verdict = await access
@@ -122,7 +124,7 @@ async function mintIn(
     );
   }
   const kubeconfig = textField(minted.fields, 'kubeconfig') ?? '';
-  return { kubeconfig, generation, expiresAt: minted.expiresAt };
+  return { kubeconfig, expiresAt: minted.expiresAt };
 }
 
 /** Mints a token that is seen to work, where the access objects exist. The login may be that access itself. */
@@ -136,7 +138,7 @@ async function setUp(
   terms: Terms,
   onChange: () => void,
 ): Promise<Enrolment> {
-  const external = !(await applyObjects(context, enroller, onChange));
+  const external = !(await applyObjects(context, enroller, terms.generation, onChange));
   if (external && !(await context.kube.get(SERVICE_ACCOUNT, accessAccount(context.deployment)))) {
     throw new InputError(
       `the ClusterRole ${accessRoleName(context.deployment)} was applied by someone else, and its account is missing. Apply the output of \`tokenwheel rbac ${context.cluster.name}\` again, or delete that role.`,

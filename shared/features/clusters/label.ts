@@ -1,13 +1,17 @@
-import { withRegistrations } from '../../core/members/membership.ts';
-import { changeRegistered } from '../../core/members/registrations.ts';
+import { changeEntry } from '../../core/members/membership.ts';
+import { openFleet } from '../../core/members/refresh.ts';
+import { retag } from '../../core/members/registrations.ts';
+import { currentOf, nextRev } from '../../core/store/entry.ts';
 import type { Cluster } from '../../model/cluster.ts';
-import { chosenTags, LABEL_TAG_PREFIX, labelTags, MARK } from '../../model/marks.ts';
-import { clusterSecretName, type Labels } from '../../model/names.ts';
-import { type CommandContext } from '../commands/context.ts';
+import { InputError } from '../../model/errors.ts';
+import { LABEL_TAG_PREFIX, MARK } from '../../model/marks.ts';
+import type { Labels } from '../../model/names.ts';
+import type { CommandContext } from '../commands/context.ts';
 import { checkLabels } from '../commands/valid.ts';
 import { note } from '../history/history.ts';
 import { registeredCluster, requireNotConfigured } from './registered.ts';
 import { stillChosen } from './route.ts';
+import { saveForRecovery } from './save-for-recovery.ts';
 
 export async function labelCluster(
   context: CommandContext,
@@ -16,30 +20,33 @@ export async function labelCluster(
   unset: readonly string[],
 ): Promise<Cluster> {
   const { deps } = context;
-  const before = requireNotConfigured(await registeredCluster(deps, name));
-  const relabelled = ({ labels }: Cluster): Labels =>
+  const before = requireNotConfigured(
+    registeredCluster(await openFleet(deps, { names: [name], listing: false }), name),
+  );
+  if (before.leaving)
+    throw new InputError(`${name} is being removed. To keep it, run \`tokenwheel clusters add ${name}\`.`);
+  const relabelled = (labels: Labels): Labels =>
     Object.fromEntries(Object.entries({ ...labels, ...set }).filter(([key]) => !unset.includes(key)));
-  checkLabels(relabelled(before));
-  const secret = clusterSecretName(deps.deployment.name, name);
-  if (Object.keys(set).length > 0)
-    await deps.secrets.tag(secret, { ...labelTags(set), ...chosenTags({ chosen: stillChosen(before.chosen, set) }) });
-  if (before.chosen && !stillChosen(before.chosen, set)) await deps.secrets.untag(secret, [MARK.chosen]);
-  if (unset.length > 0)
-    await deps.secrets.untag(
-      secret,
-      unset.map((key) => `${LABEL_TAG_PREFIX}${key}`),
-    );
+  checkLabels(relabelled(before.labels));
   // Only this change, on top of whatever another command has recorded meanwhile.
-  let cluster = before;
-  await changeRegistered(deps, (membership) => {
-    const latest = membership.registered?.find((other) => other.name === name) ?? before;
-    cluster = { ...latest, labels: relabelled(latest), chosen: stillChosen(latest.chosen, set) };
-    return withRegistrations(membership, new Map([[name, cluster]]));
+  const entry = await changeEntry(deps, name, (latest) => {
+    if (!currentOf(latest).login || currentOf(latest).state !== 'active') return undefined;
+    const untag = [...unset.map((key) => LABEL_TAG_PREFIX + key), ...(latest.chosen ? [MARK.chosen] : [])];
+    Object.assign(latest, {
+      rev: nextRev(latest, deps.clock.now()),
+      labels: relabelled(latest.labels),
+      chosen: stillChosen(latest.chosen, set),
+    });
+    if (currentOf(latest).login?.note === undefined)
+      retag(latest, Object.fromEntries(Object.entries(set).filter(([key]) => !unset.includes(key))), untag);
+    return structuredClone(latest);
   });
+  if (!entry) throw new Error(`${name} has left the fleet while this ran.`);
   const reason = [
     ...Object.entries(set).map(([key, value]) => `${key}=${value}`),
     ...unset.map((key) => `${key}-`),
   ].join(' ');
   await note(context, { action: 'labelled', cluster: name, reason });
-  return cluster;
+  await saveForRecovery(deps, entry);
+  return { ...before, labels: entry.labels, chosen: entry.chosen };
 }

@@ -8,7 +8,7 @@ import { keepsLogin, type Cluster } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
 import { refText } from '../../model/kube.ts';
 import { MARK } from '../../model/marks.ts';
-import { ACCESS_CREDENTIAL, accessAccount, clusterSecretName, nameBehind } from '../../model/names.ts';
+import { ACCESS_CREDENTIAL, accessAccount, nameBehind } from '../../model/names.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import { isMinter } from '../../ports/source.ts';
@@ -29,8 +29,9 @@ export function slotsIn(states: States, cluster: string): [string, SlotRecord][]
 }
 
 /** These clusters, and those that their names once led to. */
-export function withFormers(states: States, names: ReadonlySet<string>): Set<string> {
-  return new Set([...names, ...[...states.keys()].filter((other) => names.has(nameBehind(other) ?? ''))]);
+export function withFormers(inventory: Inventory, states: States, names: readonly string[]): Set<string> {
+  const lingering = [...states.keys()].filter((other) => names.includes(nameBehind(other) ?? ''));
+  return new Set([...names, ...names.flatMap((name) => inventory.formersOf(name)), ...lingering]);
 }
 
 /** The deliveries that go with these clusters: those in them, and those that their slots fill elsewhere. */
@@ -82,7 +83,7 @@ function clusterSteps({ deployment }: StoreDeps, { name: cluster, managed, origi
     steps.push({ ...about, action: 'keep', name: keepsLogin(access) ? 'kubeconfig' : 'IAM', detail });
   }
   if (origin === 'registered')
-    steps.push({ action: 'delete', kind: 'registration', cluster, name: clusterSecretName(deployment.name, cluster) });
+    steps.push({ action: 'delete', kind: 'registration', cluster, name: access.secret ?? '' });
   return steps;
 }
 
@@ -101,11 +102,8 @@ function stepsOf(
       return { action, kind: 'delivery', cluster, name, detail: id ?? refText(place) };
     });
   const own = [...leaving].sort().flatMap((cluster) => {
-    const state = states.get(cluster);
-    const managed = state?.slots.get(ACCESS_CREDENTIAL) !== undefined;
-    const member =
-      inventory.clusters.get(cluster) ??
-      (state?.record?.former && state.record.cluster && { ...state.record.cluster, managed });
+    const { login } = inventory.seats.get(cluster)?.member ?? {};
+    const member = inventory.clusters.get(cluster) ?? (login && inventory.clusterCalled(cluster));
     const adopted = (states.get(cluster)?.found.values() ?? []).filter(({ credential }) => credential);
     return [
       ...slotsIn(states, cluster).flatMap((slot) => slotSteps(deps, cluster, slot, keep)),
@@ -116,7 +114,7 @@ function stepsOf(
         name: refText(found),
         detail: found.kind,
       })),
-      ...(member ? clusterSteps(deps, member) : []),
+      ...(member ? clusterSteps(deps, { ...member, managed: login?.own }) : []),
     ];
   });
   return [...deliveries, ...own];
@@ -149,5 +147,5 @@ export async function preview(
   keep = false,
 ): Promise<LeaveStep[]> {
   await requireRecords(deps, inventory, states, leaving);
-  return stepsOf(deps, inventory, states, withFormers(states, leaving), keep);
+  return stepsOf(deps, inventory, states, leaving, keep);
 }

@@ -1,9 +1,8 @@
-import { loadInventory } from '../../core/members/inventory.ts';
-import { describeRegistered } from '../../core/members/membership.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { openFleet } from '../../core/members/refresh.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
-import { ACCESS_CREDENTIAL, nameSchema } from '../../model/names.ts';
-import type { EngineDeps } from '../../ports/services/deps.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { carryOut, type CommandContext } from '../commands/context.ts';
 import type { Answer } from '../commands/request.ts';
 import { clusterNamed } from '../commands/select.ts';
@@ -11,12 +10,8 @@ import { clusterNamed } from '../commands/select.ts';
 // What can be done to a cluster once it is registered.
 
 /** A cluster that the command line, and not the configuration, is in charge of. */
-export async function registeredCluster(deps: EngineDeps, name: string): Promise<Cluster> {
-  const inventory = await loadInventory(deps);
-  const known = inventory.clusters.get(name);
-  const fresh =
-    nameSchema.safeParse(name).success && !known ? (await describeRegistered(deps, [name])).get(name) : undefined;
-  const cluster = fresh ?? clusterNamed(inventory, name);
+export function registeredCluster(inventory: Inventory, name: string): Cluster {
+  const cluster = clusterNamed(inventory, name);
   if (cluster.origin === 'registered') return cluster;
   throw new InputError(
     `"${name}" is a ${cluster.origin} cluster. Change it in the configuration, or where it was found.`,
@@ -34,7 +29,7 @@ export async function rotateAccess(
   context: CommandContext,
   { cluster: name, revokeNow }: { cluster: string; revokeNow?: boolean | undefined },
 ): Promise<Answer> {
-  if (!(await registeredCluster(context.deps, name)).managed) {
+  if (!registeredCluster(await openFleet(context.deps, { names: [name], listing: false }), name).managed) {
     throw new InputError(
       `"${name}" has an identity that tokenwheel did not make. Run \`tokenwheel clusters add ${name}\` without --as-is to give it one that rotates.`,
     );

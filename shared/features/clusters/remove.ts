@@ -1,26 +1,20 @@
-import { recoverFormers } from '../../core/members/formers.ts';
-import { inventoryUnder } from '../../core/members/inventory-under.ts';
-import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
-import {
-  changeMembership,
-  describeRegistered,
-  listing,
-  registeredBy,
-  withRegistrations,
-} from '../../core/members/membership.ts';
-import { changeRegistered } from '../../core/members/registrations.ts';
-import { loadAllStates } from '../../core/store/state.ts';
+import type { Inventory } from '../../core/members/inventory.ts';
+import { changeEntry } from '../../core/members/membership.ts';
+import { openFleet } from '../../core/members/refresh.ts';
+import { closeUnread } from '../../core/members/registrations.ts';
+import { loadAllStates } from '../../core/members/states.ts';
+import { beginLeaving, dropAdding, loginsOf, newEntry } from '../../core/store/entry.ts';
+import type { RemovalOrder } from '../../core/store/membership-record.ts';
 import { InputError } from '../../model/errors.ts';
-import { AWS_CLUSTER, clusterSecretName } from '../../model/names.ts';
+import { AWS_CLUSTER, clusterSecretName, nameBehind } from '../../model/names.ts';
 import type { CommandContext } from '../commands/context.ts';
-import { depart, forget, wayTo, type DepartOptions, type Remains } from './depart.ts';
-import { describeRegistration } from './leave-access.ts';
+import { awaitDeparture, type Remains } from './depart.ts';
 import { preview, withFormers, type LeaveStep, type States } from './leave-preview.ts';
 import { registeredCluster, requireNotConfigured } from './registered.ts';
 
-// What `clusters remove` checks, shows and asks before a cluster departs, and what it clears after.
+// What `clusters remove` checks, shows and asks before a cluster leaves.
 
-export interface LeaveOptions extends DepartOptions {
+export interface LeaveOptions extends Pick<RemovalOrder, 'keep' | 'abandon'> {
   /** Shown what would be done. Nothing has changed if it gives false. */
   confirm: (steps: LeaveStep[]) => Promise<boolean>;
 }
@@ -28,6 +22,13 @@ export interface LeaveOptions extends DepartOptions {
 export interface Departure extends Remains {
   state: 'unconfirmed' | 'done' | 'unfinished';
   steps: LeaveStep[];
+}
+
+/** The cluster and every hub on the way to it. */
+function wayTo(inventory: Inventory, states: States, name: string, seen: string[] = []): string[] {
+  const access = (inventory.clusterCalled(name) ?? states.get(name)?.record?.cluster)?.access;
+  if (seen.includes(name)) return seen;
+  return access?.hub ? wayTo(inventory, states, access.hub.cluster, [...seen, name]) : [...seen, name];
 }
 
 function requireNoDependents(inventory: Inventory, states: States, name: string): void {
@@ -47,48 +48,54 @@ function requireNoDependents(inventory: Inventory, states: States, name: string)
 
 export const UNCONFIRMED = { state: 'unconfirmed', unfinished: [], leftBehind: [] } satisfies Partial<Departure>;
 
-/** Takes a registered cluster out of the fleet, with its slots, and the deliveries that it holds or fills. */
-export async function removeCluster(context: CommandContext, name: string, options: LeaveOptions): Promise<Departure> {
-  const { deps } = context;
-  const [inventory, states] = await Promise.all([inventoryUnder(deps), loadAllStates(deps)]);
-  const restored = inventory.membership.restoring?.includes(name)
-    ? registeredBy(await describeRegistration(deps, name), deps.deployment.name)
-    : undefined;
-  // One that is out of the fleet may still have things to clean up or to give up, as after an interrupted removal.
-  const departed =
-    !(await loadInventory(deps)).clusters.has(name) && !inventory.clusters.has(name) && name !== AWS_CLUSTER;
-  const lingers = [...withFormers(states, new Set([name]))].some((other) => states.has(other));
-  const cluster =
-    restored ??
-    (departed && lingers && !(await describeRegistered(deps, [name])).get(name)
-      ? undefined
-      : requireNotConfigured(await registeredCluster(deps, name)));
-  requireNoDependents(inventory, states, name);
-  const leaving = new Set([name]);
-  const steps = await preview(deps, inventory, states, leaving, options.keep);
-  if (!(await options.confirm(steps))) return { ...UNCONFIRMED, steps };
+/** Whether something is left of a cluster that is not in the fleet, as after an interrupted add or removal. */
+function lingers(inventory: Inventory, states: States, name: string): boolean {
+  const { entry, member } = inventory.seats.get(name) ?? {};
+  const open = name === entry?.name ? entry.members : [member];
+  const busy = open.some((each) => each && (each.spent ?? !['active', 'gone'].includes(each.state)));
+  return (
+    name !== AWS_CLUSTER &&
+    (busy ||
+      entry?.adding !== undefined ||
+      [...withFormers(inventory, states, [name])].some((other) => states.has(other)))
+  );
+}
 
-  const reason = `${name} was removed`;
-  // With --keep in the same write, so that no sweep can find it leaving and not know.
-  await changeRegistered(deps, ({ keeping, restoring, ...rest }) => {
-    const membership = {
-      ...rest,
-      // Safeguard: --keep survives a kill.
-      keeping: listing(keeping, name, options.keep === true),
-      // A `clusters add` that was cut off may have restored its secret, which has to go again.
-      restoring: cluster ? listing(restoring, name, false) : restoring,
-    };
-    return cluster ? withRegistrations(membership, new Map([[name, { ...cluster, leaving: true }]])) : membership;
+/** Takes a registered cluster out of the fleet, with its slots, and the deliveries that it holds or fills. */
+export async function removeCluster(
+  context: CommandContext,
+  name: string,
+  { keep, abandon, confirm }: LeaveOptions,
+): Promise<Departure> {
+  const { deps, actor } = context;
+  // With every other name, since one of them may share this one's access.
+  const inventory = await openFleet(deps, { names: [name] });
+  const states = await loadAllStates(deps, inventory);
+  if (inventory.clusters.has(name) || !lingers(inventory, states, name))
+    requireNotConfigured(registeredCluster(inventory, name));
+  requireNoDependents(inventory, states, name);
+  const steps = await preview(deps, inventory, states, withFormers(inventory, states, [name]), keep);
+  if (!(await confirm(steps))) return { ...UNCONFIRMED, steps };
+  const { entry: seen = newEntry(nameBehind(name) ?? name), member: only } = inventory.seats.get(name) ?? {};
+  const removal = { actor, reason: `${name} was removed`, at: deps.clock.now(), keep, abandon };
+  const secret = clusterSecretName(deps.deployment.name, name);
+  const unread =
+    name === seen.name && !loginsOf(seen).some((login) => login.secret === secret)
+      ? await deps.secrets.describe(secret)
+      : undefined;
+  const keys = await changeEntry(deps, seen.name, (entry) => {
+    // What was shown, and agreed to, is about the cluster that the name led to then.
+    if (entry.current !== seen.current) return undefined;
+    if (name === entry.name || entry.adding?.target === only?.key) dropAdding(entry, deps.clock.now());
+    const members = entry.members.filter(({ key }) => name === entry.name || key === only?.key);
+    members.push(...closeUnread(entry, unread, removal.at));
+    for (const member of members) beginLeaving(member, removal);
+    return members.filter(({ key, state }) => state !== 'gone' || key === entry.current).map(({ key }) => key);
   });
-  // A `clusters add` that was cut off may have saved a former login, of which the table knows nothing yet.
-  await recoverFormers(deps, await deps.secrets.list({ prefix: clusterSecretName(deps.deployment.name, `${name}@`) }));
-  const outcome = await depart(context, leaving, options, reason);
-  await forget(context, leaving, reason, options);
-  const done = outcome.unfinished.length === 0;
-  if (done)
-    await changeMembership(deps, (membership) => ({
-      ...membership,
-      keeping: listing(membership.keeping, name, false),
-    }));
-  return { state: done ? 'done' : 'unfinished', steps, ...outcome };
+  if (!keys) throw new Error(`${name} was changed while this ran, and stays as it now is. Run this again.`);
+  // Records that no member answers for are taken down like any former cluster's.
+  const leavingIn = (latest: Inventory): Set<string> =>
+    new Set(keys.length > 0 ? keys.map((key) => latest.nameAt(key)) : [name]);
+  const outcome = await awaitDeparture(context, leavingIn, removal.reason);
+  return { state: outcome.unfinished.length === 0 ? 'done' : 'unfinished', steps, ...outcome };
 }

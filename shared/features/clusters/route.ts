@@ -7,7 +7,7 @@ import { NAMESPACE } from '../../model/kube.ts';
 import { chosenMark } from '../../model/marks.ts';
 import type { Labels } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { dialBriefly } from './earlier-cluster.ts';
+import { dialBriefly } from './survey.ts';
 
 // The administrator and the functions may reach one cluster by different ways.
 

@@ -17,17 +17,18 @@ export function work({ deps, actor, onPass, awaitPasses }: CommandContext, optio
   return awaitPasses ? awaitPasses(options) : drain({ ...deps, runBy: actor }, { onPass, ...options });
 }
 
-/** Asks for something, and sees it through until it is done or cannot go on. */
+/** Asks for something, and sees it through until it is done or cannot go on. `beside`: other clusters to serve meanwhile. */
 export async function carryOut(
   context: CommandContext,
   scope: Ticket['scope'],
   spec: Omit<RequestSpec, 'actor'>,
+  beside: readonly string[] = [],
 ): Promise<Answer> {
   const { deps, actor } = context;
   const ticket = { id: deps.newId(), scope };
   await submitRequest(deps, ticket, { ...spec, actor });
   await work(context, {
-    clusters: scope.map(([cluster]) => cluster),
+    clusters: [...scope.map(([cluster]) => cluster), ...beside],
     isDone: async () => (await requestOutcome(deps, ticket)).state !== 'pending',
   });
   return requestOutcome(deps, ticket);

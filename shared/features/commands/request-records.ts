@@ -1,9 +1,10 @@
 import type { Inventory } from '../../core/members/inventory.ts';
+import { loadState } from '../../core/members/states.ts';
 import type { Records } from '../../core/status/fleet.ts';
 import { loadRecords } from '../../core/status/load.ts';
 import { loadEach, WORTH_READING_ALL } from '../../core/store/rows.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
-import { loadState, loadStateWith, type ClusterState } from '../../core/store/state.ts';
+import { type ClusterState, readStateWith } from '../../core/store/state.ts';
 import { expand } from '../../core/wanted/expand.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 
@@ -17,15 +18,15 @@ export async function recordsOf(
   asked: ReadonlyMap<string, unknown>,
   clusters: readonly string[],
 ): Promise<Records> {
-  if (clusters.length > WORTH_READING_ALL) return loadRecords(deps, clusters);
+  if (clusters.length > WORTH_READING_ALL) return loadRecords(deps, clusters, inventory);
   const load = (cluster: string): Promise<ClusterState> => {
     const all = asked.has(cluster) ? [] : [...expand(deps, inventory, cluster).deliveries.values()];
     const filled = all.filter(({ from }) => from && asked.has(from.cluster));
     // A fan-out's namespaces are known only from the rest of the records.
-    if (all.length <= MANY_DELIVERIES || filled.some(({ head }) => head)) return loadState(deps, cluster);
-    return loadStateWith(
+    if (all.length <= MANY_DELIVERIES || filled.some(({ head }) => head)) return loadState(deps, cluster, inventory);
+    return readStateWith(
       deps,
-      cluster,
+      inventory.homeOf(cluster),
       filled.map(({ key }) => key),
     );
   };

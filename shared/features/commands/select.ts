@@ -1,5 +1,6 @@
 import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
-import { loadStates } from '../../core/status/load.ts';
+import { requireRecovered } from '../../core/members/refresh.ts';
+import { loadStates } from '../../core/members/states.ts';
 import type { SlotKey, SlotRecord } from '../../core/store/records.ts';
 import { expand } from '../../core/wanted/expand.ts';
 import { hostsOf, type WantedSlot } from '../../core/wanted/slots.ts';
@@ -20,6 +21,7 @@ export type SelectedSlot = WantedSlot & { record: SlotRecord | undefined };
 export function clusterNamed(inventory: Inventory, name: string): Cluster {
   const cluster = inventory.clusters.get(name);
   if (cluster) return cluster;
+  requireRecovered(inventory);
   throw new InputError(`there is no cluster "${name}". ${suggest(name, [...inventory.clusters.keys()])}`);
 }
 
@@ -34,7 +36,7 @@ export async function selectSlots(deps: StoreDeps, { credential, cluster }: Slot
   const configured = credential !== undefined && inventory.config.credentials.has(credential);
   const hosts = configured ? hostsOf(inventory, credential).map(({ name }) => name) : inventory.names;
   const names = cluster === undefined ? hosts : [cluster];
-  const states = await loadStates(deps, names);
+  const states = await loadStates(deps, names, inventory);
   const all = names.flatMap((name) =>
     [...expand(deps, inventory, name, states.get(name)?.found.values()).slots.values()]
       .filter((slot) => slot.credential !== ACCESS_CREDENTIAL)
@@ -42,6 +44,7 @@ export async function selectSlots(deps: StoreDeps, { credential, cluster }: Slot
   );
   const slots = all.filter((slot) => (credential ?? slot.credential) === slot.credential);
   if (slots.length > 0) return slots;
+  requireRecovered(inventory);
   if (!inventory.applied) throw new InputError('no configuration has been applied. Run `tokenwheel apply FILE`.');
   if (credential === undefined) throw new InputError('there are no slots there. See `tokenwheel status`.');
   if (

@@ -2,7 +2,7 @@ import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import { connect } from '../../core/pass/connect.ts';
 import { CLOSING_TIME, Pass } from '../../core/pass/pass.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
-import { claim, extend, release } from '../../core/store/schedule.ts';
+import { claim, release } from '../../core/store/schedule.ts';
 import { poll } from '../../lib/retry.ts';
 import { SECOND } from '../../model/duration.ts';
 import { Pending } from '../../model/errors.ts';
@@ -20,13 +20,13 @@ export async function visit(deps: EngineDeps, cluster: string, inventory?: Inven
 
 /**
  * Keeps passes away from a cluster while `work` runs, and leaves it due. Waits up to `patience` for one under way.
- * `stillHeld` renews the lease, and throws if it has been lost.
+ 
  */
 export async function withLease<T>(
   deps: EngineDeps,
   cluster: string,
   patience: number,
-  work: (stillHeld: () => Promise<void>) => Promise<T>,
+  work: () => Promise<T>,
   lasting: number = PASS_BUDGET + CLOSING_TIME,
 ): Promise<T> {
   const { clock } = deps;
@@ -35,11 +35,7 @@ export async function withLease<T>(
   );
   if (!lease) throw new Pending(`another worker is busy with ${cluster}. Try again.`);
   const due = { dueAt: clock.now(), woken: true, resyncAt: 0, failures: 0 };
-  const stillHeld = async (): Promise<void> => {
-    if (!(await extend(deps, cluster, lease, clock.now() + lasting)))
-      throw new Error(`this command was held up, and a reconcile has been at ${cluster} meanwhile. Run it again.`);
-  };
-  return work(stillHeld).finally(async () => {
+  return work().finally(async () => {
     await release(deps, cluster, lease, due);
     // A message that came during the lease found it held, and was dropped.
     await deps.queue?.send([cluster], lease.lease.id);

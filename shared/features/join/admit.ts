@@ -1,34 +1,28 @@
 import pMap from 'p-map';
 import { appendHistory, eventAt } from '../../core/history/history.ts';
-import { loadInventory } from '../../core/members/inventory.ts';
-import { describeRegistered } from '../../core/members/membership.ts';
 import { accessGenerationOf } from '../../core/members/reach.ts';
+import { openFleet } from '../../core/members/refresh.ts';
 import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
-import { newSlotRecord } from '../../core/store/slot-record.ts';
-import { loadState } from '../../core/store/state.ts';
 import { digest } from '../../lib/hash.ts';
 import { decodeText } from '../../lib/text.ts';
 import { loggedReason } from '../../model/bugs.ts';
-import type { Login } from '../../model/cluster.ts';
-import { SECOND } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
-import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { inboxSecretName } from '../../model/messages/inbox.ts';
 import { Refusal } from '../../model/messages/route.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName } from '../../model/names.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { jsonAs } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { enrol, mintAccess, type Terms } from '../clusters/enrol.ts';
-import { checkRegistrable, storeRegistration } from '../clusters/registration.ts';
-import { CLUSTERS_AT_ONCE, withLease } from '../commands/visit.ts';
+import { enrol, type FirstAccess, mintAccess } from '../clusters/enrol.ts';
+import { ownLogin } from '../clusters/make-login.ts';
+import { checkRegistrable, register } from '../clusters/register.ts';
+import { CLUSTERS_AT_ONCE } from '../commands/visit.ts';
 import {
   authenticate,
   checkApplicant,
   chosenKeys,
   labelsFor,
-  nameTaken,
   offeredLogin,
   offerIdOf,
   proveIdentity,
@@ -38,8 +32,6 @@ import { badToken, OFFER_LIFETIME, offerSchema, type JoinToken, type Offer } fro
 import { changeJoinToken, changeWaiting, loadAllWaiting, loadWaiting, type Waiting } from './store.ts';
 
 // The inbox is written by the role that faces the internet, so nothing in it is believed until it has been checked here.
-
-const LEASE_PATIENCE = 10 * SECOND;
 
 async function readOffer(deps: EngineDeps, name: string, waiting: Waiting): Promise<Offer> {
   const value = await deps.secrets.read(inboxSecretName(deps.deployment.name, waiting.offer));
@@ -59,12 +51,6 @@ function spendUse(deps: EngineDeps, token: JoinToken, offer: Offer, server: stri
   });
 }
 
-/** `tokenwheel join` offers our own account. Any other identity is used once to set that up, as in `clusters add`. */
-async function ownLogin(deps: EngineDeps, name: string, offered: Login, terms: Terms): Promise<Login> {
-  if (accessGenerationOf(deps, offered) !== undefined) return offered;
-  return { ...parseKubeconfig((await enrol(deps, name, offered, terms)).kubeconfig), via: offered.via };
-}
-
 async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<void> {
   const offer = await readOffer(deps, name, waiting);
   const token = await authenticate(deps, offer.joinToken);
@@ -73,49 +59,36 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<
   const { clientID } = offer;
   const { server } = offered.endpoint;
   const labels = labelsFor(token, offer.clusterLabels);
-  const checkName = async (): Promise<void> => {
-    if (await checkApplicant(deps, token, { ...offer, server })) return;
-    // Another tool may have registered the name since the fleet was last listed.
-    const [registered, { record }] = await Promise.all([describeRegistered(deps, [name]), loadState(deps, name)]);
-    if (registered.get(name) && (record?.uid !== clientID || record.server !== server)) throw nameTaken(name);
-  };
-  await checkName();
-  await checkRegistrable(deps, name, labels);
+  const inventory = await openFleet(deps, { names: [name], listing: false });
+  await checkApplicant(deps, token, { ...offer, server }, inventory);
+  checkRegistrable(inventory, name, labels);
   await proveIdentity(deps, offered, clientID);
   await spendUse(deps, token, offer, server);
-
-  const { settings } = (await loadInventory(deps)).config;
-  const terms = { ttl: settings.accessTtl, labels: settings.labels };
-  const login = await ownLogin(deps, name, offered, terms);
+  const { accessTtl: ttl, labels: marks } = inventory.config.settings;
+  const ours = accessGenerationOf(deps, offered);
+  // `tokenwheel join` offers our own account. Any other identity is used once to set that up, as in `clusters add`.
+  const mint = (generation: string): Promise<FirstAccess> =>
+    (ours === undefined ? enrol : mintAccess)(deps, name, offered, { generation, ttl, labels: marks });
+  const application = {
+    name,
+    labels,
+    chosen: chosenKeys(token, offer),
+    endpoint: offered.endpoint,
+    seen: { uid: clientID, access: undefined },
+  };
   const actor = `join:${token.id}`;
-  // Under the lease, or a pass could revoke the new token between its minting and its storing.
-  await withLease(deps, name, LEASE_PATIENCE, async () => {
-    await checkName();
-    // By compare-and-swap, or a worker that thaws would put a token that has been revoked over its successor.
-    const replacing = (await deps.secrets.describe(clusterSecretName(deps.deployment.name, name)))?.currentVersion;
-    const { kubeconfig, generation } = await mintAccess(deps, name, login, terms);
-    const state = await loadState(deps, name);
-    state.update({ uid: clientID, server });
-    // A record that starts now would take the tokens of earlier, cut-off joins for published ones, and spare them.
-    if (!state.slots.get(ACCESS_CREDENTIAL))
-      state.slots.set(ACCESS_CREDENTIAL, newSlotRecord(clusterSecretName(deps.deployment.name, name), 0));
-    await state.commit();
-    await storeRegistration(
-      { deps, actor },
-      { name, labels, chosen: chosenKeys(token, offer), kubeconfig, generation, replacing },
-    );
-    // Just this one: another join of the same cluster may be under way. What cut-off joins left goes after `settle`.
-    const revocation: Request = {
-      id: `joined-${waiting.offer}`,
-      at: deps.clock.now(),
-      actor,
-      reason: 'it was offered in a join, and has been replaced',
-      action: 'revokeGeneration',
-      credentials: [ACCESS_CREDENTIAL],
-      generation: accessGenerationOf(deps, login),
-    };
-    await submitRequests(deps, new Map([[name, revocation]]));
-  });
+  await register({ deps, actor }, inventory, application, ownLogin(deps, name, mint));
+  // Just this one: another join of the same cluster may be under way. What cut-off joins left goes after `settle`.
+  const revocation: Request = {
+    id: `joined-${waiting.offer}`,
+    at: deps.clock.now(),
+    actor,
+    reason: 'it was offered in a join, and has been replaced',
+    action: 'revokeGeneration',
+    credentials: [ACCESS_CREDENTIAL],
+    generation: ours,
+  };
+  if (ours !== undefined) await submitRequests(deps, new Map([[name, revocation]]));
 }
 
 /** False if the offer is to be tried again. */

@@ -1,7 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import { loadInventory } from '../../core/members/inventory.ts';
+import { type Inventory, loadInventory } from '../../core/members/inventory.ts';
 import { connectWith } from '../../core/members/reach.ts';
-import { loadState } from '../../core/store/state.ts';
+import { identityOf, loadState } from '../../core/members/states.ts';
 import type { Login } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
 import { InputError, isRefused, reasonOf, Throttled, Unreachable } from '../../model/errors.ts';
@@ -32,7 +32,7 @@ export async function authenticate(deps: StoreDeps, text: string): Promise<JoinT
   const token = id === undefined ? undefined : await loadJoinToken(deps, id);
   if (!token || !timingSafeEqual(Buffer.from(token.hash), Buffer.from(hash('sha256', text)))) throw badToken();
   const { config, membership } = await loadInventory(deps);
-  if (config.settings.join && !membership.closing) return token;
+  if (config.settings.join && !membership.uninstall) return token;
   throw new Refusal(403, 'this deployment does not let clusters join. Set settings.join to true.');
 }
 
@@ -55,8 +55,8 @@ export function nameTaken(name: string): Refusal {
   );
 }
 
-async function checkAddress(deps: StoreDeps, address: string): Promise<void> {
-  if (isAllowed(address, (await loadInventory(deps)).config.settings.allowedServers)) return;
+function checkAddress({ config }: Inventory, address: string): void {
+  if (isAllowed(address, config.settings.allowedServers)) return;
   const shown = URL.canParse(address) ? new URL(address).host : 'the server';
   throw new Refusal(403, `${shown} is not in settings.allowedServers. Add a pattern for it there if you trust it.`);
 }
@@ -74,24 +74,25 @@ function checkUnlisted({ credentials, deliveries, finders, settings }: Config, n
   );
 }
 
-/** Gives whether the cluster is in the fleet already. A UID is only what a server claims, so the address counts too. */
-export async function checkApplicant(deps: StoreDeps, token: JoinToken, applicant: Applicant): Promise<boolean> {
+/** A UID is only what a server claims, so the address counts too. */
+export async function checkApplicant(
+  deps: StoreDeps,
+  token: JoinToken,
+  applicant: Applicant,
+  given?: Inventory,
+): Promise<void> {
   const { clusterName, clientID, server } = applicant;
+  const inventory = given ?? (await loadInventory(deps));
   labelsFor(token, applicant.clusterLabels);
-  await checkAddress(deps, server);
-  const [inventory, { record, slots, deliveries }] = await Promise.all([
-    loadInventory(deps),
-    loadState(deps, clusterName),
-  ]);
-  const holder = inventory.clusters.get(clusterName);
+  checkAddress(inventory, server);
+  const { record, slots, deliveries } = await loadState(deps, clusterName, inventory);
+  const [holder, member] = [inventory.clusters.get(clusterName), inventory.seats.get(clusterName)?.member];
   // A cluster that has left keeps its name until what it had has been removed.
-  if (!holder && slots.size + deliveries.size === 0) {
-    checkUnlisted(inventory.config, clusterName);
-    return false;
-  }
-  const same = record?.uid === clientID && record.server === server;
+  if (!holder && slots.size + deliveries.size === 0 && member?.state !== 'closing')
+    return checkUnlisted(inventory.config, clusterName);
+  const known = identityOf(member, record);
+  const same = known.uid === clientID && known.server === server && member?.state !== 'closing';
   if (!same || holder?.leaving || (holder && holder.origin !== 'registered')) throw nameTaken(clusterName);
-  return holder !== undefined;
 }
 
 /** A login that runs no program, reads no file, and leads to its server alone. */

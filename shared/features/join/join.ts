@@ -5,7 +5,7 @@ import type { Login } from '../../model/cluster.ts';
 import { HOUR, SECOND } from '../../model/duration.ts';
 import { InputError, isRefused, reasonOf, Unreachable } from '../../model/errors.ts';
 import { formatKubeconfig, parseKubeconfig } from '../../model/formats/kubeconfig.ts';
-import { NAMESPACE, SECRET, type KubeObject } from '../../model/kube.ts';
+import { NAMESPACE, SECRET } from '../../model/kube.ts';
 import { MARK } from '../../model/marks.ts';
 import type { Deployment, Labels } from '../../model/names.ts';
 import { jsonAs, jsonOf, parseAs, stringMap } from '../../model/schema.ts';
@@ -74,22 +74,22 @@ async function clientIdOf(kube: Kube): Promise<string> {
   throw new InputError('the kubeconfig leads to no cluster: there is no kube-system. Check its server.');
 }
 
-function isOf(generation: string): (anchor: KubeObject) => boolean {
-  return ({ metadata }) => metadata.annotations?.[MARK.generation] === generation;
-}
-
 /** The generations that were minted to be registered under this name. An offered or renewed one has a fingerprint. */
-function registeredIn(anchors: readonly Anchor[], name: string): (string | undefined)[] {
+function registeredIn(anchors: readonly Anchor[], name: string): string[] {
   return anchors
     .filter(({ cluster, metadata }) => cluster === name && !metadata.annotations?.[MARK.fingerprint])
-    .map(({ metadata }) => metadata.annotations?.[MARK.generation]);
+    .map(({ generation }) => generation);
 }
 
 /** Revokes what was offered. The access objects go too, unless another join, past or present, has a token there. */
 async function withdraw(kube: Kube, deployment: Deployment, name: string, generation: string): Promise<void> {
-  for (const { metadata } of (await anchorsOf(kube, deployment)).filter(isOf(generation)))
+  for (const { metadata } of (await anchorsOf(kube, deployment)).filter((anchor) => anchor.generation === generation))
     await kube.delete(SECRET, metadata);
-  if ((await anchorsOf(kube, deployment)).length === 0) await tearDownAccess(kube, deployment, name, []);
+  if ((await anchorsOf(kube, deployment)).length === 0)
+    await tearDownAccess(kube, deployment, { name, generations: [] }, async () => ({
+      names: new Set(),
+      generations: new Set(),
+    }));
 }
 
 /** Sets up access in the cluster, and offers it. `replaced`: tokenwheel has been seen to put a token in its place. */
@@ -113,8 +113,10 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
   // Marks need the owner alone, and the account and region are not a joining cluster's business.
   const deployment = { ...terms.deployment, account: '', region: '' };
   say(`Setting up access for ${deployment.name}.`);
-  const { generation, kubeconfig: minted } = await enrol({ ...joiner, deployment }, name, admin, {
+  const generation = joiner.newId();
+  const { kubeconfig: minted } = await enrol({ ...joiner, deployment }, name, admin, {
     ...OFFERED,
+    generation,
     labels: terms.labels ?? {},
   });
   const kubeconfig = formatKubeconfig(name, { ...parseKubeconfig(minted), endpoint });
@@ -131,7 +133,7 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
     const anchors = await anchorsOf(kube, deployment);
     // That ours is gone proves nothing: where the cluster has joined before, a pass revokes it as never published.
     const isTaken = registeredIn(anchors, name).some((one) => !earlier.includes(one));
-    return isTaken && !anchors.some(isOf(generation)) ? true : undefined;
+    return isTaken && !anchors.some((anchor) => anchor.generation === generation) ? true : undefined;
   });
   return { ...grant, replaced: replaced ?? false };
 }

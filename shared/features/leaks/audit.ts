@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import { inventoryUnder } from '../../core/members/inventory-under.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
+import { inventoryUnder } from '../../core/members/refresh.ts';
 import { digest } from '../../lib/hash.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { DAY } from '../../model/duration.ts';

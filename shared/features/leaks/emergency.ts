@@ -1,19 +1,21 @@
+import { unsettledIn } from '../../core/cleanup/tend-fleet.ts';
 import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
-import { refreshRegistered } from '../../core/members/membership.ts';
+import { changeEntry, hurryFormers } from '../../core/members/membership.ts';
+import { recoveryText, refreshRegistered } from '../../core/members/refresh.ts';
+import { loadAllStates, loadStates } from '../../core/members/states.ts';
+import { holdUpOf } from '../../core/pass/progress.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { holderOf } from '../../core/slots/mirror.ts';
-import { loadStates } from '../../core/status/load.ts';
+import { dropAdding, isClosed, otherOwnLogins } from '../../core/store/entry.ts';
 import type { Request, SlotKey, SlotRecord } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
-import { loadSchedules } from '../../core/store/schedule.ts';
 import { whyStranded } from '../../core/store/slot-record.ts';
-import { loadAllStates, type ReadonlyState } from '../../core/store/state.ts';
-import { parseVersionId } from '../../core/store/version.ts';
+import type { ReadonlyState } from '../../core/store/state.ts';
 import { expand } from '../../core/wanted/expand.ts';
 import { keepsLogin } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
 import { MARK } from '../../model/marks.ts';
-import { ACCESS_CREDENTIAL, clusterSecretName, nameBehind, slotId } from '../../model/names.ts';
+import { ACCESS_CREDENTIAL, nameBehind, slotId } from '../../model/names.ts';
 import { matcherOf } from '../../model/selector.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
@@ -59,13 +61,17 @@ function clustersPicked(
   states: ReadonlyMap<string, ReadonlyState>,
   { clusters, cluster }: EmergencyOptions,
 ): string[] {
-  if (cluster !== undefined && !states.has(cluster)) clusterNamed(inventory, cluster);
+  if (cluster !== undefined && !states.has(cluster) && !unsettledIn(inventory).includes(cluster))
+    clusterNamed(inventory, cluster);
   // One that has left the fleet may still have working tokens.
-  const all = [...new Set([...inventory.names, ...states.keys()])].sort();
+  const all = [...new Set([...inventory.names, ...unsettledIn(inventory), ...states.keys()])].sort();
   if (clusters === undefined && cluster === undefined) return all;
   const picks = matcherOf(clusters ?? '*');
   const picked = all.filter((name) => {
-    const known = inventory.clusters.get(name) ?? states.get(name)?.record?.cluster;
+    const known =
+      inventory.clusterCalled(name) ??
+      states.get(name)?.record?.cluster ??
+      (inventory.seats.has(name) ? { labels: {} } : undefined);
     const called = nameBehind(name) ?? name;
     return known && picks({ ...known, name: called }) && [name, called].includes(cluster ?? name);
   });
@@ -87,13 +93,9 @@ function triage(
   into: Triage,
 ): void {
   const { slots } = expand(deps, inventory, cluster, state?.found.values());
-  const member = inventory.clusters.get(cluster) ?? (state?.record?.former && state.record.cluster);
-  if (
-    member &&
-    !(state?.record?.former && state.slots.get(ACCESS_CREDENTIAL)) &&
-    !member.managed &&
-    keepsLogin(member.access)
-  ) {
+  const member = inventory.clusterCalled(cluster);
+  const seat = inventory.seats.get(cluster)?.member;
+  if (member && !(seat && isClosed(seat)) && !seat?.login?.own && keepsLogin(member.access)) {
     const reason = 'tokenwheel was given this kubeconfig. Replace and revoke it where it was issued.';
     into.notOurs.push({ cluster, credential: ACCESS_CREDENTIAL, reason });
   }
@@ -113,9 +115,14 @@ function triage(
     }
   }
   for (const [credential, record] of state?.slots.entries() ?? []) {
-    if (slots.has(credential) || !record.origins.some(({ kind }) => isMinter(sourceOf(deps.kinds, kind)))) continue;
+    if (
+      slots.has(credential) ||
+      credential === ACCESS_CREDENTIAL ||
+      !record.origins.some(({ kind }) => isMinter(sourceOf(deps.kinds, kind)))
+    )
+      continue;
     const slot = { cluster, credential, generations: generationsIn(deps, record) };
-    if (state?.record?.former || record.removal || record.paused === 'revoked' || credential === ACCESS_CREDENTIAL) {
+    if (state?.retiredAt !== undefined || record.removal || record.paused === 'revoked') {
       into.leaving.push(slot);
     } else {
       const reason = mintsIrrevocably(deps.kinds, record)
@@ -124,6 +131,19 @@ function triage(
       into.notYet.push({ cluster, credential, reason });
     }
   }
+}
+
+/** The picked clusters, and the former ones of picked names, that have a login of ours which is to end. */
+function withOtherLogins({ membership }: Inventory, picked: readonly string[]): string[] {
+  return (membership.entries ?? [])
+    .flatMap(otherOwnLogins)
+    .filter((name) => picked.includes(name) || picked.includes(nameBehind(name) ?? ''));
+}
+
+/** An add that is under way may have minted its token before the emergency, so it is called off. */
+async function callOffAdds(deps: EngineDeps, { membership }: Inventory, picked: readonly string[]): Promise<void> {
+  const adding = membership.entries?.filter((entry) => entry.adding?.login.own && picked.includes(entry.name)) ?? [];
+  await Promise.all(adding.map(({ name }) => changeEntry(deps, name, (entry) => dropAdding(entry, deps.clock.now()))));
 }
 
 /** Until a table that was lost has its configuration again, and passes have looked, only mirrors tell of some slots. */
@@ -143,49 +163,35 @@ async function unknownSlots(
     );
 }
 
-/** The names whose `clusters add` was cut off after it may have stored a token of ours, which no pass looks after. */
-async function halfAdded({ secrets, deployment }: EngineDeps, { clusters, membership }: Inventory): Promise<string[]> {
-  const prefix = clusterSecretName(deployment.name, '');
-  const untagged = (await secrets.list({ prefix }))
-    .filter(({ currentVersion }) => parseVersionId(currentVersion))
-    .map(({ name }) => name.slice(prefix.length))
-    .filter((name) => clusters.get(name)?.origin === 'registered' && !clusters.get(name)?.managed);
-  // A listing lags, and may show the access that an --as-is has since replaced.
-  const heads = await Promise.all(untagged.map((name) => secrets.describe(prefix + name)));
-  const still = untagged.filter((_name, index) => parseVersionId(heads[index]?.currentVersion));
-  return [...new Set([...(membership.restoring ?? []), ...still])];
-}
-
-/** Has the clusters that names have left cleaned up now, and sees every revocation that was already owed through. */
-async function hurryLeaving(context: CommandContext, slots: readonly SlotKey[], reason: string): Promise<void> {
+/** Sees every revocation through that is owed of these slots, and the end of these clusters' other logins. */
+async function seeThrough(
+  context: CommandContext,
+  slots: readonly SlotKey[],
+  ending: readonly string[],
+  reason: string,
+): Promise<void> {
   const { deps, actor } = context;
-  const clusters = [...new Set(slots.map(({ cluster }) => cluster))];
+  const clusters = [...new Set([...slots.map(({ cluster }) => cluster), ...ending])];
   if (clusters.length === 0) return;
-  const about = { id: `emergency-${deps.newId()}`, at: deps.clock.now(), actor, reason };
-  const orderFor = (cluster: string): Request => ({ ...about, action: nameBehind(cluster) ? 'remove' : 'sync' });
-  await submitRequests(deps, new Map(clusters.map((cluster) => [cluster, orderFor(cluster)])));
+  const request: Request = { id: `emergency-${deps.newId()}`, at: deps.clock.now(), actor, reason, action: 'sync' };
+  await submitRequests(deps, new Map(clusters.map((cluster) => [cluster, request])));
   const isDone = async (): Promise<boolean> => {
     const states = await loadStates(deps, clusters);
-    return slots.every(({ cluster, credential }) => {
-      const record = states.get(cluster)?.slots.get(credential);
-      return !record?.waiting || record.failure;
-    });
+    const records = [
+      ...slots.map(({ cluster, credential }) => states.get(cluster)?.slots.get(credential)),
+      ...ending.map((cluster) => states.get(cluster)?.record?.ending),
+    ];
+    return records.every((record) => !record?.waiting || record.failure);
   };
   await work(context, { clusters, isDone });
-}
-
-/** After a lost table, it takes a pass to learn what a former cluster has. */
-async function recoverFormerRecords(context: CommandContext): Promise<void> {
-  const clusters = [...(await loadSchedules(context.deps)).keys()].filter((name) => nameBehind(name));
-  if (clusters.length > 0) await work(context, { clusters, isDone: () => Promise.resolve(true) });
 }
 
 /** Replaces every minted value, tokenwheel's own access included. With `revokeNow`, says which earlier ones are dead. */
 export async function rotateAll(context: CommandContext, options: EmergencyOptions): Promise<Emergency> {
   const { deps } = context;
   await refreshRegistered(deps);
-  await recoverFormerRecords(context);
-  const [inventory, before] = await Promise.all([loadInventory(deps), loadAllStates(deps)]);
+  const inventory = await loadInventory(deps);
+  const before = await loadAllStates(deps, inventory);
   const sorted: Triage = { targets: [], halted: [], leaving: [], notYet: [], notOurs: [] };
   const picked = clustersPicked(inventory, before, options);
   for (const name of picked) triage(deps, inventory, name, before.get(name), sorted);
@@ -200,30 +206,39 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
     : 'the table has no configuration. Run `tokenwheel apply`, and then this again.';
   for (const slot of (await unknownSlots(deps, inventory, before)).filter(isPicked))
     if (!covered.has(slotId(slot.cluster, slot.credential))) notYet.push({ ...slot, reason: unknown });
-  for (const cluster of options.revokeNow ? await halfAdded(deps, inventory) : []) {
-    // One that is in no fleet yet has no labels for a selector to pick.
-    if (inventory.clusters.has(cluster) ? !picked.includes(cluster) : options.cluster !== undefined) continue;
-    const reason = `its \`clusters add\` was cut off. Repeat that, or run \`tokenwheel clusters remove ${cluster}\`.`;
-    notYet.push({ cluster, credential: ACCESS_CREDENTIAL, reason });
-  }
-
+  const { recoveryAt } = inventory;
+  if (recoveryAt !== undefined)
+    notYet.push({ cluster: '*', credential: ACCESS_CREDENTIAL, reason: recoveryText(recoveryAt) });
   const { revokeNow, reason = revokeNow ? 'asked to rotate and revoke everything' : 'asked to rotate everything' } =
     options;
-  const answer = await carryOut(context, scopeOf(targets), { action: 'rotate', urgent: true, revokeNow, reason });
+  const removal = { actor: context.actor, reason, at: deps.clock.now(), urgent: true };
+  const formersIn = (fleet: Inventory): string[] => picked.flatMap((name) => [name, ...fleet.formersOf(name)]);
+  if (revokeNow) await callOffAdds(deps, inventory, picked);
+  // Former clusters are emptied beside the rotation, since each waits for its API server's cache twice.
+  const hurried = revokeNow ? await hurryFormers(deps, inventory, formersIn(inventory), removal) : [];
+  const answer = await carryOut(
+    context,
+    scopeOf(targets),
+    { action: 'rotate', urgent: true, revokeNow, reason },
+    hurried,
+  );
   if (!revokeNow) return { ...answer, dead: [], notYet: [], notOurs };
 
   // The passes may have found that a name has moved, or a former cluster's records may have been recovered.
   const known = new Set(leaving.map(({ cluster, credential }) => slotId(cluster, credential)));
   const names = new Set(picked);
-  for (const [cluster, { slots, record }] of await loadAllStates(deps)) {
-    if (!record?.former || !(names.has(cluster) || names.has(nameBehind(cluster) ?? ''))) continue;
+  const moved = await loadInventory(deps);
+  for (const [cluster, { slots, retiredAt }] of await loadAllStates(deps, moved)) {
+    if (retiredAt === undefined || !(names.has(cluster) || names.has(nameBehind(cluster) ?? ''))) continue;
     for (const [credential, slot] of slots.entries())
-      if (!known.has(slotId(cluster, credential)))
+      if (!known.has(slotId(cluster, credential)) && credential !== ACCESS_CREDENTIAL)
         leaving.push({ cluster, credential, generations: generationsIn(deps, slot) });
   }
-  await hurryLeaving(context, [...halted, ...leaving], reason);
-
-  const after = await loadAllStates(deps);
+  const ending = [...new Set([...withOtherLogins(inventory, picked), ...withOtherLogins(moved, picked)])];
+  const formers = [...(await hurryFormers(deps, moved, formersIn(moved), removal)), ...withOtherLogins(moved, picked)];
+  await seeThrough(context, [...halted, ...leaving], formers, reason);
+  const last = await loadInventory(deps);
+  const after = await loadAllStates(deps, last);
   const outcomes = new Map(answer.outcomes.map((outcome) => [slotId(outcome.cluster, outcome.credential), outcome]));
   const away = new Map(answer.unreached.map(({ cluster, reason: cause }) => [cluster, cause]));
   const excuseOfTarget = ({ cluster, credential }: SlotKey): string | undefined => {
@@ -235,7 +250,7 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
     const state = after.get(cluster);
     const record = state?.slots.get(credential);
     // Until its sources have been listed, a record may not know all its values.
-    const unlisted = record?.purge !== undefined || (state?.record?.former && record?.origins.length);
+    const unlisted = record?.purge !== undefined || (state?.retiredAt !== undefined && record?.origins.length);
     if (!record || (generationsIn(deps, record).length === 0 && !unlisted)) return undefined;
     const stranded = whyStranded(record.condemned) ?? record.removal?.stranded;
     return stranded ?? state?.record?.failure?.reason ?? record.failure?.reason ?? UNDER_WAY;
@@ -251,6 +266,18 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
       if (excuse !== undefined) notYet.push({ cluster: slot.cluster, credential: slot.credential, reason: excuse });
       else if (slot.generations.length > 0 || inventory.names.includes(slot.cluster)) dead.push(slot);
     }
+  }
+  const open = withOtherLogins(last, picked);
+  for (const cluster of new Set([...ending, ...open])) {
+    const slot = { cluster, credential: ACCESS_CREDENTIAL };
+    const { record } = after.get(cluster) ?? {};
+    if (open.includes(cluster))
+      notYet.push({ ...slot, reason: record?.failure?.reason ?? holdUpOf(record?.ending) ?? UNDER_WAY });
+    else if (
+      !dead.some((other) => other.cluster === cluster && other.credential === ACCESS_CREDENTIAL) &&
+      !inventory.clusters.get(cluster)?.managed
+    )
+      dead.push({ ...slot, generations: generationsIn(deps, before.get(cluster)?.slots.get(ACCESS_CREDENTIAL)) });
   }
   // A name is not safe while its own secret, or a cluster that it once led to, may have a working value.
   const owing = new Set(notYet.map(({ cluster, credential }) => slotId(nameBehind(cluster) ?? cluster, credential)));

@@ -1,12 +1,13 @@
 import pMap from 'p-map';
 import { loadHistory } from '../../core/history/history.ts';
 import { loadInventory } from '../../core/members/inventory.ts';
+import { requireRecovered } from '../../core/members/refresh.ts';
+import { loadAllStates } from '../../core/members/states.ts';
 import type { PassReader } from '../../core/pass/roles.ts';
 import { listMarks } from '../../core/slots/observe.ts';
 import type { ListedMark } from '../../core/slots/view.ts';
 import type { SlotKey, SlotRecord } from '../../core/store/records.ts';
 import type { Known } from '../../core/store/slot-record.ts';
-import { loadAllStates } from '../../core/store/state.ts';
 import { digest } from '../../lib/hash.ts';
 import { reasonOf } from '../../model/errors.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
@@ -110,6 +111,7 @@ async function searchSources(deps: EngineDeps, clues: readonly Clue[]): Promise<
   const former = [...states].flatMap(([key, { slots }]) =>
     key !== AWS_CLUSTER && slots.entries().length > 0 ? key : [],
   );
+  requireRecovered(inventory);
   await pMap(new Set([...inventory.clusters.keys(), ...former]), searchOne, { concurrency: CLUSTERS_AT_ONCE });
   return {
     matches: matching(entries, clues),

@@ -1,5 +1,6 @@
 import { addressOf, isSameAddress } from '../../core/members/address.ts';
-import { loadFormers } from '../../core/members/formers.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
+import { loadFormers } from '../../core/members/states.ts';
 import type { PassReader } from '../../core/pass/roles.ts';
 import { findMarks } from '../../core/slots/revoke-generation.ts';
 import type { ListedMark } from '../../core/slots/view.ts';
@@ -30,7 +31,7 @@ function listedStanding(mark: ListedMark | undefined, now: number): Verdict {
 
 /** The cluster that issued a value: its name's, or one that the name has since left. */
 async function issuerOf(deps: EngineDeps, { cluster, credential, generation }: Match): Promise<string> {
-  for (const [name, { slots }] of await loadFormers(deps, cluster)) {
+  for (const [name, { slots }] of await loadFormers(deps, cluster, await loadInventory(deps))) {
     const record = slots.get(credential);
     const known = [
       ...(record?.refused ?? []),

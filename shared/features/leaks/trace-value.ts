@@ -1,8 +1,8 @@
 import { loadHistory } from '../../core/history/history.ts';
+import { loadAllStates, loadSlot } from '../../core/members/states.ts';
 import { mintsIrrevocably } from '../../core/requests/owed.ts';
 import { readPublication } from '../../core/slots/mirror.ts';
 import type { SlotRecord } from '../../core/store/records.ts';
-import { loadAllStates, loadSlot } from '../../core/store/state.ts';
 import { isHeadKey } from '../../core/wanted/fan-out.ts';
 import { timestamp } from '../../model/duration.ts';
 import type { Fields } from '../../model/fields.ts';

@@ -6,8 +6,8 @@ import { nameSchema } from '../../model/names.ts';
 import type { KeptLogin } from '../../ports/login-keeper.ts';
 import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { clusterNamesOf } from '../clusters/context-names.ts';
-import { dialBriefly } from '../clusters/earlier-cluster.ts';
 import { proxyWith } from '../clusters/route.ts';
+import { dialBriefly } from '../clusters/survey.ts';
 import type { Member, Survey } from './survey.ts';
 
 // Which cluster a Secret leads to. Its name is never believed, and an address that the fleet does not have must be allowed.

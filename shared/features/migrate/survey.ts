@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
 import { loginOf } from '../../core/members/reach.ts';
+import { identityOf, loadAllStates } from '../../core/members/states.ts';
 import { loadStatus } from '../../core/status/load.ts';
-import { loadAllStates } from '../../core/store/state.ts';
 import type { Cluster, Login } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
 import { SECRET, type KubeObject } from '../../model/kube.ts';
@@ -47,10 +47,10 @@ export function ownLogin({ deps, inventory }: Pick<Survey, 'deps' | 'inventory'>
 async function membersOf(deps: EngineDeps, inventory: Inventory): Promise<Member[]> {
   const states = await loadAllStates(deps);
   const memberOf = async (cluster: Cluster): Promise<Member> => {
-    const record = states.get(cluster.name)?.record;
+    const { server, uid } = identityOf(inventory.seats.get(cluster.name)?.member, states.get(cluster.name)?.record);
     // Only a cluster that has never been reached has no address on record.
-    const login = record?.server ? undefined : await ownLogin({ deps, inventory }, cluster).catch(() => undefined);
-    return { cluster, server: record?.server ?? login?.endpoint.server, uid: record?.uid };
+    const login = server ? undefined : await ownLogin({ deps, inventory }, cluster).catch(() => undefined);
+    return { cluster, server: server ?? login?.endpoint.server, uid };
   };
   return pMap(inventory.clusters.values(), memberOf, { concurrency: CLUSTERS_AT_ONCE });
 }

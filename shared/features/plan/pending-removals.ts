@@ -2,6 +2,7 @@ import { excessAt } from '../../core/cleanup/excess.ts';
 import { Holds } from '../../core/cleanup/holds.ts';
 import { allLeftovers, decideRemoval, type Leftover } from '../../core/cleanup/sweep.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
+import { isAlias } from '../../core/members/states.ts';
 import type { PassReader } from '../../core/pass/roles.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
@@ -12,7 +13,7 @@ import { partsOfLinkKey } from '../../core/wanted/links.ts';
 import { mirrorClaims, withDeclaration } from '../../core/wanted/slots.ts';
 import { allowedPartOf, exceedsLimits, staysBehind, teamOfSlot } from '../../core/wanted/withdrawn.ts';
 import { refText } from '../../model/kube.ts';
-import { ACCESS_CREDENTIAL, nameBehind } from '../../model/names.ts';
+import { nameBehind } from '../../model/names.ts';
 import type { Origin, SlotDeclaration } from '../../model/slot.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
@@ -72,15 +73,8 @@ function anticipate(deps: StoreDeps, inventory: Inventory, states: States): Scen
   return { deps, inventory, states, wanted, wantedIn };
 }
 
-/** Whether these two names in the states are one cluster. */
-function isAlias(states: States, cluster: string, other: string): boolean {
-  const { uid, former } = states.get(cluster)?.record ?? {};
-  if (other === cluster || (former?.distinct && other === nameBehind(cluster))) return false;
-  return uid !== undefined && states.get(other)?.record?.uid === uid;
-}
-
 function releaseOf(
-  { deps, states, wanted }: Scene,
+  { deps, inventory, states, wanted }: Scene,
   cluster: string,
   credential: string,
   origins: readonly Origin[],
@@ -88,7 +82,7 @@ function releaseOf(
 ): PendingRemoval['release'] {
   return async (context) => {
     const needed = [...wanted].flatMap(([name, declarations]) =>
-      name === cluster || isAlias(states, cluster, name) ? declarations : [],
+      name === cluster || isAlias(inventory, states, cluster, name) ? declarations : [],
     );
     needed.push(...staying.map((source) => ({ name: credential, source })));
     const deleted: string[] = [];
@@ -155,9 +149,9 @@ function slotParts(scene: Scene, { cluster, key }: Leftover, record: SlotRecord)
     kind: 'Token',
     name: value.generation,
   }));
-  // Our own access's mirror is the cluster's registration, and a former cluster's mirrors are its name's.
+  // A former cluster's mirrors are its name's.
   const mirrors =
-    key === ACCESS_CREDENTIAL || nameBehind(cluster) !== undefined
+    nameBehind(cluster) !== undefined
       ? []
       : [...(record.current ? [record.mirror] : []), ...(record.retired ?? []).map(({ name }) => name)];
   return {
@@ -175,7 +169,9 @@ function deliveryParts(
   if (key.includes('?')) return {};
   const { section, place, id, memo } = record;
   const object = { kind: `${section.charAt(0).toUpperCase()}${section.slice(1, -1)}`, name: id ?? refText(place) };
-  const heir = [...states.keys()].find((name) => isAlias(states, cluster, name) && wantedIn(name).deliveries.has(key));
+  const heir = [...states.keys()].find(
+    (name) => isAlias(inventory, states, cluster, name) && wantedIn(name).deliveries.has(key),
+  );
   if (heir !== undefined)
     return { recorded: [{ action: 'keep', ...object, detail: `it passes to the cluster ${heir}` }] };
   if (record.occupied) return { recorded: [{ action: 'keep', ...object, detail: "it is someone else's" }] };

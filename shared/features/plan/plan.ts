@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import { wavesOf } from '../../core/deliveries/examine.ts';
-import { inventoryUnder, withDocument } from '../../core/members/inventory-under.ts';
-import { Inventory } from '../../core/members/inventory.ts';
-import { loadAllStates } from '../../core/store/state.ts';
+import { Inventory, withDocument } from '../../core/members/inventory.ts';
+import { inventoryUnder } from '../../core/members/refresh.ts';
+import { loadAllStates } from '../../core/members/states.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { estimateCost, type Cost } from './cost.ts';
 import { judgeDoubts } from './doubts.ts';
@@ -19,7 +19,7 @@ import { Trial } from './trial.ts';
 
 export interface Plan {
   steps: PlanStep[];
-  /** What could not be checked, or looks odd. None of it fails the plan. An older worker gives none. */
+  /** What could not be checked, or looks odd. None of it fails the plan.  */
   warnings?: PlanWarning[] | undefined;
   /** The size of the fleet under the planned configuration. */
   totals: { clusters: number; slots: number; deliveries: number };

@@ -1,5 +1,5 @@
 import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
-import { loadAllStates } from '../../core/store/state.ts';
+import { loadAllStates } from '../../core/members/states.ts';
 import { doubtsAbout } from '../../core/wanted/doubts.ts';
 import { timestamp } from '../../model/duration.ts';
 import { SERVICE_ACCOUNT } from '../../model/kube.ts';

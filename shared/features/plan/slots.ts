@@ -51,8 +51,7 @@ async function examineAndRepair(trial: Trial, slot: WantedSlot): Promise<SlotPla
   trial.guard?.requireKnownSource(trial.pass, slot);
   const { view, steps: decided } = await examineSlot(trial.pass, slot, false);
   const support = isMinter(slot.source) ? slot.source.support : undefined;
-  const unchecked = await support?.unchecked?.(trial.pass.context, slot);
-  if (unchecked) trial.warnings.push({ credential: slot.credential, reason: unchecked });
+
   const repair = decided.find((step) => step.do === 'repair');
   const rest = { view, todo: decided.filter((step) => step !== repair) };
   if (!repair || !support) return { slot, steps: [], rest };

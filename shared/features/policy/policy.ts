@@ -1,5 +1,5 @@
-import { inventoryUnder } from '../../core/members/inventory-under.ts';
 import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { inventoryUnder } from '../../core/members/refresh.ts';
 import { hostsOf } from '../../core/wanted/slots.ts';
 import { InputError, suggest } from '../../model/errors.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';

@@ -1,6 +1,7 @@
 import { startSweep, type Leftover } from '../../core/cleanup/sweep.ts';
 import { loadInventory } from '../../core/members/inventory.ts';
-import { loadStates, loadStatus } from '../../core/status/load.ts';
+import { loadStates } from '../../core/members/states.ts';
+import { loadStatus } from '../../core/status/load.ts';
 import type { Progress, Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
 import { partsOfLinkKey } from '../../core/wanted/links.ts';

@@ -1,5 +1,5 @@
 import type { Inventory } from '../../core/members/inventory.ts';
-import { loadStates } from '../../core/status/load.ts';
+import { loadStates } from '../../core/members/states.ts';
 import { expand } from '../../core/wanted/expand.ts';
 import { suggest } from '../../model/errors.ts';
 import { Refusal } from '../../model/messages/route.ts';
@@ -54,7 +54,7 @@ export async function scopeOfMessage(
   if (!named && !asked.revokeNow) return clusters.map((cluster) => [cluster, null]);
 
   const mayBeAdopted = !named?.every((credential) => inventory.config.credentials.has(credential));
-  const states = mayBeAdopted ? await loadStates(deps, clusters) : undefined;
+  const states = mayBeAdopted ? await loadStates(deps, clusters, inventory) : undefined;
   const scope = clusters.flatMap((cluster): [string, string[]][] => {
     const slots = [...expand(deps, inventory, cluster, states?.get(cluster)?.found.values()).slots.values()];
     const credentials = slots

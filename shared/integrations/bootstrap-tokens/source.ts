@@ -5,11 +5,19 @@ import { textField, type Fields } from '../../model/fields.ts';
 import { chainOf } from '../../model/formats/certificate.ts';
 import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
 import { permission, refText, SECRET, secretFields } from '../../model/kube.ts';
+import { slotsMarkedOn } from '../../model/marks.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { whoIs } from '../../ports/services/kube.ts';
 import type { Minted, MintOrder, RevocableMinter, SlotRef, Verdict } from '../../ports/source.ts';
 import { NO_TOKEN, rejectionIn } from '../kubernetes/tokens/bearer.ts';
-import { createTokenSecret, listTokenSecrets, markOf, refOf, TOKEN_NAMESPACE } from './token-secret.ts';
+import {
+  createTokenSecret,
+  listTokenSecrets,
+  markOf,
+  ourTokenSecrets,
+  refOf,
+  TOKEN_NAMESPACE,
+} from './token-secret.ts';
 import { identifyToken, idOf, tokenIn } from './token.ts';
 
 /** The group that `kubeadm init` allows to join nodes. */
@@ -105,4 +113,9 @@ export const bootstrapToken: RevocableMinter<Spec> = {
   verify: (context, _slot, fields) => verify(context, fields),
   revoke: (context, _slot, { handle }) => context.kube.delete(SECRET, { ...refOf(handle.id), uid: handle.uid ?? '' }),
   identify: identifyToken,
+  marked: {
+    everywhere: [permission(SECRET, ['list'], { namespace: TOKEN_NAMESPACE })],
+    list: async (context, known, confined) =>
+      slotsMarkedOn(context.cluster.name, confined ? [] : await ourTokenSecrets(context), () => ({}), known),
+  },
 };

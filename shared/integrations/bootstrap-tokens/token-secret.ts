@@ -69,13 +69,15 @@ export function markOf(context: ClusterContext, credential: string, secret: Kube
   };
 }
 
+export function ourTokenSecrets(context: ClusterContext): Promise<KubeObject[]> {
+  const options = {
+    namespace: TOKEN_NAMESPACE,
+    labelSelector: ownerSelector(context.deployment),
+    fieldSelector: `type=${TYPE}`,
+  };
+  return context.once('bootstrap tokens', () => context.kube.list(SECRET, options));
+}
+
 export async function listTokenSecrets(context: ClusterContext, credential: string): Promise<Mark[]> {
-  const secrets = await context.once('bootstrap tokens', () =>
-    context.kube.list(SECRET, {
-      namespace: TOKEN_NAMESPACE,
-      labelSelector: ownerSelector(context.deployment),
-      fieldSelector: `type=${TYPE}`,
-    }),
-  );
-  return secrets.flatMap((secret) => markOf(context, credential, secret) ?? []);
+  return (await ourTokenSecrets(context)).flatMap((secret) => markOf(context, credential, secret) ?? []);
 }

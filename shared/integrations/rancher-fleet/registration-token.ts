@@ -3,7 +3,7 @@ import { SECOND, timestamp } from '../../model/duration.ts';
 import { InputError, isRefused } from '../../model/errors.ts';
 import type { Fields } from '../../model/fields.ts';
 import { ACCESS_REVIEW, permission, SECRET, type KubeObject } from '../../model/kube.ts';
-import { MARK, ownerLabels, ownerSelector } from '../../model/marks.ts';
+import { MARK, ownerLabels, ownerSelector, slotsMarkedOn } from '../../model/marks.ts';
 import { namespaceSchema } from '../../model/names.ts';
 import { jsonAs, parseAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
@@ -27,8 +27,8 @@ type Spec = z.infer<typeof schema>;
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 const claimsSchema = z.object({ 'kubernetes.io/serviceaccount/service-account.name': z.string() });
 
-function ourTokens(context: ClusterContext, { namespace }: Spec): Promise<KubeObject[]> {
-  return context.once(`fleet tokens ${namespace}`, () =>
+function ourTokens(context: ClusterContext, { namespace }: Partial<Spec>): Promise<KubeObject[]> {
+  return context.once(`fleet tokens ${namespace ?? ''}`, () =>
     context.kube
       .list(REGISTRATION_TOKEN, { namespace, labelSelector: ownerSelector(context.deployment) })
       .catch((error: unknown) => {
@@ -157,4 +157,13 @@ export const fleetRegistrationToken: RevocableMinter<Spec> = {
     context.kube.delete(REGISTRATION_TOKEN, { namespace, name: handle.id, uid: handle.uid ?? '' }),
   verify,
   identify,
+  marked: {
+    everywhere: [permission(REGISTRATION_TOKEN, ['list'])],
+    async list(context, known, confined) {
+      const lists = await Promise.all(
+        (confined ? known.map(({ spec }) => spec) : [{}]).map((spec) => ourTokens(context, spec)),
+      );
+      return slotsMarkedOn(context.cluster.name, lists.flat(), ({ metadata: { namespace } }) => ({ namespace }), known);
+    },
+  },
 };

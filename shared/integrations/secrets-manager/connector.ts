@@ -36,7 +36,8 @@ export const secretConnector: Connector<string> = {
         `the kubeconfig secret ${secret} is missing, empty or deleted. Create it in Secrets Manager, or correct its name.`,
       );
     }
-    const login = storedLogin(decodeText(value.bytes), logins.plugins, cluster.access.context);
-    return { ...(await pinnedOrAllowed(login, context)), versionId: value.versionId };
+    const { bytes, ...stored } = value;
+    const login = storedLogin(decodeText(bytes), logins.plugins, cluster.access.context);
+    return { ...(await pinnedOrAllowed(login, context)), stored };
   },
 };

@@ -23,10 +23,7 @@ export function messageFor(key: string, crowded?: boolean): Message {
 export const messageSchema: z.ZodType<Message> = z.union([
   z.object({ job: z.string() }),
   z.object({ join: z.string() }),
-  // Format 1 sent every key as `cluster`, and such messages may still be queued at an upgrade.
-  z
-    .object({ cluster: z.string().min(1), crowded: z.boolean().optional() })
-    .transform(({ cluster, crowded }) => messageFor(cluster, crowded)),
+  z.object({ cluster: z.string().min(1), crowded: z.boolean().optional() }),
 ]);
 
 /** A message, and the FIFO group that it goes in. */

@@ -17,5 +17,4 @@ export interface SecretChange {
   /** Names and ARNs, all of one secret. */
   ids: string[];
   tagsOnly: boolean;
-  versionId?: string | undefined;
 }

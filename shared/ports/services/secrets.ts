@@ -25,6 +25,8 @@ export interface SecretHead {
   kmsKeyId?: string | undefined;
   /** The holder of AWSCURRENT. Undefined for an empty secret. */
   currentVersion?: string | undefined;
+  /** The holder of `NOTE_STAGE`. */
+  noteVersion?: string | undefined;
   /** Every version that has a label. */
   versions: readonly string[];
   /** Scheduled for deletion: unreadable, and its name is taken. */
@@ -38,6 +40,8 @@ export interface SecretHead {
 export interface SecretValue {
   arn: string;
   versionId: string;
+  /** When this version was made, by the service's clock. */
+  createdAt: number;
   bytes: Uint8Array;
 }
 
@@ -62,8 +66,8 @@ export interface SecretStore {
   create(secret: NewSecret): Promise<string>;
   /** Adds a version under this label. An empty secret's first version becomes current whatever the label. */
   put(id: string, version: { text: string; versionId: string; stage: string }): Promise<void>;
-  /** Compare-and-swap: moves AWSCURRENT, and fails unless `from` holds it. */
-  promote(id: string, versionId: string, from: string): Promise<void>;
+  /** Compare-and-swap: moves a label, by default AWSCURRENT, and fails unless `from` holds it. */
+  promote(id: string, versionId: string, from: string, stage?: string): Promise<void>;
   tag(id: string, tags: Readonly<Record<string, string>>): Promise<void>;
   untag(id: string, keys: readonly string[]): Promise<void>;
   setKmsKey(id: string, kmsKeyId: string): Promise<void>;

@@ -13,6 +13,7 @@ import { DAY } from '../../../shared/model/duration.ts';
 import { CLUSTER_ROLE } from '../../../shared/model/kube.ts';
 import { accessRoleName } from '../../../shared/model/rights.ts';
 import { openEngineDeps } from '../../../shared/wire/engine-deps.ts';
+import { accessOf, secretsStored } from '../../support/inventory.ts';
 import { statesOf, withMovableClock } from '../../support/kubeconfigs.ts';
 import { deployment, describeLab, eventually, lab } from '../../support/lab.ts';
 import { stsStandIn } from '../../support/sts.ts';
@@ -117,12 +118,12 @@ describeLab('awsIdentity, with a stand-in for STS and its issuer', () => {
   test('a registered cluster moves to it only once it works, and its stored token is then revoked', async () => {
     const wheel = await keyless();
     const { hub, edge } = wheel.clusters;
-    const secret = `${wheel.name}/clusters/edge`;
+
     await addCluster(wheel.context, 'edge', edge.login, {});
     const configure = (way) => wheel.configure({ clusters: { edge: way }, credentials: ci(wheel) });
     await wheel.configure({ credentials: ci(wheel) });
     await run(wheel.context);
-    const stored = Buffer.from((await wheel.deps.secrets.read(secret)).bytes).toString();
+    const stored = await accessOf(wheel, 'edge');
     const minted = await wheel.mirror('ci', 'edge');
 
     const mistakes = [
@@ -154,7 +155,7 @@ describeLab('awsIdentity, with a stand-in for STS and its issuer', () => {
         clusters: [{ origin: 'configured', state: 'ready' }],
         owed: [],
       });
-      expect((await wheel.deps.secrets.describe(secret)).deleted).toBe(true);
+      expect(await secretsStored(wheel)).toEqual(['credentials/ci/edge']);
     });
     expect([await wheel.accepts(stored), await wheel.accepts(minted.kubeconfig)]).toEqual([false, true]);
     expect(await wheel.mirror('ci', 'edge')).toEqual(minted);

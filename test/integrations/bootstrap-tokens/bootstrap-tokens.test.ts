@@ -1,6 +1,5 @@
 import { expect, test } from '@jest/globals';
 import { MemoryBootstrapAuth } from '../../../lab/integrations/bootstrap-tokens/memory.ts';
-import { MemoryTable } from '../../../lab/memory/table.ts';
 import { checkConfig } from '../../../shared/config/load.ts';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { trace } from '../../../shared/features/leaks/trace.ts';
@@ -45,7 +44,7 @@ test('it is renewed, outlives the table, and is swept once expired; a copy of it
   await fleet.after('90m');
   const second = await fleet.token();
   expect([second === first, fleet.works(first), fleet.works(second)]).toEqual([false, true, true]);
-  fleet.deps.table = new MemoryTable();
+  await fleet.loseTable();
   await fleet.configure(CONFIG);
   await fleet.after('1h', { resync: true });
   await sweep(fleet.context, {});

@@ -2,7 +2,6 @@ import { describe, expect, test } from '@jest/globals';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { MemoryEcr } from '../../../lab/integrations/ecr/memory.ts';
-import { MemoryTable } from '../../../lab/memory/table.ts';
 import { awsClientConfig } from '../../../lab/servers/aws.ts';
 import { compileStored } from '../../../shared/config/compile.ts';
 import { checkConfig } from '../../../shared/config/load.ts';
@@ -74,7 +73,7 @@ describe('a login', () => {
     const config = configOf({ mirror: { field: 'password' } });
     const fleet = await running(config);
     const [{ expiresAt, jti }] = (await fleet.status()).slots;
-    fleet.deps.table = new MemoryTable();
+    await fleet.loseTable();
     await fleet.configure(config);
     expect((await fleet.after('1h', { resync: true })).slots).toMatchObject([{ state: 'ready', expiresAt, jti }]);
     expect(fleet.ecr.logins.size).toBe(1);

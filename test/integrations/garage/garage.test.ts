@@ -1,9 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import { MemoryGarage } from '../../../lab/integrations/garage/memory.ts';
-import { MemoryTable } from '../../../lab/memory/table.ts';
 import { checkConfig } from '../../../shared/config/load.ts';
+import { loadState } from '../../../shared/core/members/states.ts';
 import { pageOf } from '../../../shared/core/store/ledger.ts';
-import { loadState } from '../../../shared/core/store/state.ts';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { history } from '../../../shared/features/history/history.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
@@ -51,7 +50,7 @@ describe('the source', () => {
     await fleet.after('2h');
     const second = await fleet.token();
     expect([second === first, fleet.garage.accepts(first), fleet.garage.accepts(second)]).toEqual([false, true, true]);
-    fleet.deps.table = new MemoryTable();
+    await fleet.loseTable();
     await fleet.configure({ credentials: { storage: { clusters: '*', garageAdminToken: fleet.source, ttl: '3h' } } });
     await fleet.run();
     expect([await fleet.token(), fleet.garage.tokens.size]).toEqual([second, 2]);
@@ -247,7 +246,7 @@ describe('managed GarageAdminTokens', () => {
       phase: 'Deleting',
       conditions: [{ message: expect.stringContaining('refused the connection') }],
     });
-    fleet.deps.table = new MemoryTable();
+    await fleet.loseTable();
     await fleet.configure(fleet.config);
     fleet.garage.down = false;
     await fleet.run();

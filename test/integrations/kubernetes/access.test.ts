@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { loadInventory } from '../../../shared/core/members/inventory.ts';
-import { loadState } from '../../../shared/core/store/state.ts';
+import { loadState } from '../../../shared/core/members/states.ts';
 import { neededPermissions } from '../../../shared/core/wanted/rights.ts';
 import { AUDIT_PERMISSIONS, rbac } from '../../../shared/features/check/rbac.ts';
 import { fixedPermissions } from '../../../shared/features/clusters/access-objects.ts';

@@ -131,7 +131,7 @@ describeLab('stored kubeconfigs', () => {
       misnamedBySocks: like(/^failing\ntls: .*hub\.lab\.test/),
       stale: like(/^failing\nidentity: .*Renew/),
       weak: like(
-        /^failing\n[^]*may not create, delete, list secrets in ns-.*rbac weak --minimal[^]*serviceaccounts\/token "ci"/,
+        /^failing\n[^]*may not create, delete, get, list secrets in ns-.*rbac weak --minimal[^]*serviceaccounts\/token "ci"/,
       ),
       insecure: like(/^ready\ntls: .*not checked/),
     });

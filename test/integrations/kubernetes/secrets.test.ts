@@ -1,8 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { MemoryTable } from '../../../lab/memory/table.ts';
 import { checkConfig } from '../../../shared/config/load.ts';
 import { examineDelivery, inspectorFor } from '../../../shared/core/deliveries/examine.ts';
-import { loadState } from '../../../shared/core/store/state.ts';
+import { loadState } from '../../../shared/core/members/states.ts';
 import { visit } from '../../../shared/features/commands/visit.ts';
 import { resume, rollback } from '../../../shared/features/credentials/orders.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
@@ -44,7 +43,7 @@ test('a lost table changes the seals, so metadata alone confirms no guess, and i
     JSON.parse((await fleet.secrets.get('app')).metadata.annotations['tokenwheel.dev/delivery']).seal;
   await fleet.run();
   const before = await seal();
-  fleet.deps.table = new MemoryTable();
+  await fleet.loseTable();
   await fleet.configure(configOf(app));
   expect(deliveryIn(await fleet.run(), 'app').state).toBe('ready');
   expect(await seal()).not.toBe(before);

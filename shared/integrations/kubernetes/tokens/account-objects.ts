@@ -11,21 +11,12 @@ import {
   type Resource,
 } from '../../../model/kube.ts';
 import { isOurs, ownerLabels, ownerSelector } from '../../../model/marks.ts';
-import { howToGrant } from '../../../model/rights.ts';
 import type { Team } from '../../../model/settings.ts';
 import { teamMark } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { isMadeFor, mayUse, othersAccountText, requireTeamsAccount } from '../teams/accounts.ts';
 import { listedAccount, type Account } from './anchors.ts';
-import {
-  missingRoleError,
-  missingRoleText,
-  resourceOf,
-  roleState,
-  roleText,
-  type RoleRef,
-  type RoleState,
-} from './roles.ts';
+import { isMissing, missingRoleError, missingRoleText, resourceOf, type RoleRef, roleText } from './roles.ts';
 
 /** An account, and what tokenwheel is asked to make for it. */
 export interface AccountSetup extends Account {
@@ -40,12 +31,12 @@ interface Binding extends ObjectRef {
   role: RoleRef;
 }
 
-const subjectsSchema = z.tuple([
+export const subjectsSchema = z.tuple([
   z.object({ kind: z.literal(SERVICE_ACCOUNT.kind), namespace: z.string(), name: z.string() }),
 ]);
 
 /** Named for what they grant alone, so that they pass to whichever declaration or cluster name still wants them. */
-function bindingsOf(context: ClusterContext, account: AccountSetup): Binding[] {
+export function bindingsOf(context: ClusterContext, account: AccountSetup): Binding[] {
   return account.bindings.flatMap(({ clusterRole = '', role, namespaces }): Binding[] => {
     // A binding's role cannot be changed, so one to a Role must not share the name of one to its namesake.
     const granted = role === undefined ? [clusterRole] : ['Role', role];
@@ -85,22 +76,14 @@ async function isAccountToMake(context: ClusterContext, account: AccountSetup): 
   return account.create && !(await listedAccount(context, account));
 }
 
-async function rolesThatAre(state: RoleState, context: ClusterContext, account: AccountSetup): Promise<RoleRef[]> {
+async function missingRoles(context: ClusterContext, account: AccountSetup): Promise<RoleRef[]> {
   const roles = bindingsOf(context, account).map(({ role }) => role);
-  const states = await Promise.all(roles.map((role) => roleState(context, role)));
-  return roles.filter((_role, index) => states[index] === state);
-}
-
-export async function uncheckedRoles(context: ClusterContext, account: AccountSetup): Promise<string | undefined> {
-  const [role] = await rolesThatAre('unreadable', context, account);
-  return (
-    role &&
-    `tokenwheel may not read ${roleText(role)}, so it cannot tell whether that exists. ${howToGrant(context.cluster.name)}`
-  );
+  const missing = await Promise.all(roles.map((role) => isMissing(context, role)));
+  return roles.filter((_role, index) => missing[index]);
 }
 
 export async function accountDrift(context: ClusterContext, account: AccountSetup): Promise<string | undefined> {
-  const [role] = await rolesThatAre('missing', context, account);
+  const [role] = await missingRoles(context, account);
   if (role) return missingRoleText(role);
   if (await isAccountToMake(context, account)) return `the service account ${refText(account)} is missing`;
   const { team } = account;
@@ -120,13 +103,6 @@ function explainMissingNamespace(namespace: string | undefined): (error: unknown
   };
 }
 
-/** A cluster that was added before Roles could be bound has not granted that. */
-function explainUnbindable(context: ClusterContext, role: RoleRef, error: unknown): unknown {
-  if (role.namespace === undefined || !isRefused(error, 403) || !/not currently held|cannot bind/.test(error.message))
-    return error;
-  return new Error(`tokenwheel may not bind ${roleText(role)}. ${howToGrant(context.cluster.name)}`, { cause: error });
-}
-
 export async function repairAccount(context: ClusterContext, account: AccountSetup): Promise<void> {
   const { namespace, name, team } = account;
   const marks = { labels: ownerLabels(context.deployment), ...(team && { annotations: teamMark(team.name) }) };
@@ -137,7 +113,7 @@ export async function repairAccount(context: ClusterContext, account: AccountSet
     });
   }
   await requireTeamsAccount(context, team, account);
-  const missing = await rolesThatAre('missing', context, account);
+  const missing = await missingRoles(context, account);
   const faults: unknown[] = [];
   for (const { resource, role, ...ref } of await brokenBindings(context, account)) {
     // It would grant nothing now, and whatever anyone later puts under that name.
@@ -150,11 +126,9 @@ export async function repairAccount(context: ClusterContext, account: AccountSet
     try {
       await context.kube.apply(resource, manifest).catch(explainMissingNamespace(ref.namespace));
     } catch (error) {
-      // Whoever may not bind a role is told that it is missing, even without the right to read it.
-      if (isRefused(error, 404) && error.message.includes(`"${role.name}" not found`)) missing.push(role);
       // One binding that is refused must not keep the others broken. A cluster that is silent would be so for each.
-      else if (error instanceof Unreachable) throw error;
-      else faults.push(explainUnbindable(context, role, error));
+      if (error instanceof Unreachable) throw error;
+      faults.push(error);
     }
   }
   const [role] = missing;

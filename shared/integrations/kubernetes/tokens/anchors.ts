@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { SECOND, timestamp } from '../../../model/duration.ts';
-import { isRefused } from '../../../model/errors.ts';
 import { claimsOf } from '../../../model/formats/jwt.ts';
 import {
   permission,
@@ -12,7 +11,6 @@ import {
   type Permission,
 } from '../../../model/kube.ts';
 import { helperLabels, MARK, ownerSelector } from '../../../model/marks.ts';
-import { optional } from '../../../model/rights.ts';
 import { parseAs } from '../../../model/schema.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Identity, Mark, Minted, MintOrder } from '../../../ports/source.ts';
@@ -35,10 +33,7 @@ const tokenReplySchema = z.object({
 });
 
 export function anchorPermissions({ namespace }: Account): Permission[] {
-  return [
-    permission(SECRET, ['list', 'create', 'delete'], { namespace }),
-    optional(permission(SECRET, ['get'], { namespace }), 'a revoked token is looked for in a list, and not by name'),
-  ];
+  return [permission(SECRET, ['get', 'list', 'create', 'delete'], { namespace })];
 }
 
 function accountsIn(context: ClusterContext, namespace: string): Promise<Map<string, KubeObject>> {
@@ -99,20 +94,15 @@ export async function listAnchors(context: ClusterContext, credential: string, a
   return (anchors.get(credential) ?? []).flatMap((anchor) => markOf(anchor, account, present) ?? []);
 }
 
-/** A minimal role may list Secrets and not get them, so there a list of the one name has to do. */
 export async function findAnchor(
   context: ClusterContext,
   account: Account,
   generation: string,
 ): Promise<Mark | undefined> {
-  const fieldSelector = `type=${ANCHOR_TYPE},metadata.name=${ANCHOR_PREFIX}${generation}`;
-  const { namespace } = account;
-  const anchor = await context.kube
-    .get(SECRET, { namespace, name: `${ANCHOR_PREFIX}${generation}` })
-    .catch(async (error: unknown) => {
-      if (!isRefused(error, 403)) throw error;
-      return (await context.kube.list(SECRET, { namespace, fieldSelector }))[0];
-    });
+  const anchor = await context.kube.get(SECRET, {
+    namespace: account.namespace,
+    name: `${ANCHOR_PREFIX}${generation}`,
+  });
   return anchor?.type === ANCHOR_TYPE ? markOf(anchor, account, await listedAccount(context, account)) : undefined;
 }
 

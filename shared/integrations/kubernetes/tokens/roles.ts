@@ -1,4 +1,3 @@
-import { isRefused } from '../../../model/errors.ts';
 import { CLUSTER_ROLE, refText, type ObjectRef, type Resource } from '../../../model/kube.ts';
 import { typoHint } from '../../../model/typo.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
@@ -7,8 +6,6 @@ import type { ClusterContext } from '../../../ports/cluster-context.ts';
 
 const ROLE: Resource = { ...CLUSTER_ROLE, kind: 'Role', plural: 'roles' };
 const IN_EVERY_CLUSTER: readonly string[] = ['view', 'edit', 'admin', 'cluster-admin'];
-
-export type RoleState = 'present' | 'missing' | 'unreadable';
 
 /** A Role, or with no namespace, a ClusterRole. */
 export type RoleRef = ObjectRef;
@@ -21,16 +18,9 @@ export function roleText(role: RoleRef): string {
   return `the ${resourceOf(role).kind} "${refText(role)}"`;
 }
 
-export function roleState(context: ClusterContext, role: RoleRef): Promise<RoleState> {
-  return context.once(roleText(role), async () => {
-    try {
-      // Safeguard: a slot whose role does not exist is failing.
-      return (await context.kube.get(resourceOf(role), role)) ? 'present' : 'missing';
-    } catch (error) {
-      if (isRefused(error, 403)) return 'unreadable';
-      throw error;
-    }
-  });
+export function isMissing(context: ClusterContext, role: RoleRef): Promise<boolean> {
+  // Safeguard: a slot whose role does not exist is failing.
+  return context.once(roleText(role), async () => (await context.kube.get(resourceOf(role), role)) === undefined);
 }
 
 /** Only for a hint, so any trouble with the list is passed over. A minimal role may not list them. */

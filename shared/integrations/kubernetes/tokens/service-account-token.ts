@@ -3,19 +3,19 @@ import { formatKubeconfig } from '../../../model/formats/kubeconfig.ts';
 import {
   CLUSTER_ROLE_BINDING,
   permission,
+  type Permission,
   refText,
   ROLE_BINDING,
+  SECRET,
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
-  type Permission,
 } from '../../../model/kube.ts';
 import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
-import { optional } from '../../../model/rights.ts';
 import { hasNamespace, teamFor } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { RevocableMinter, SlotRef } from '../../../ports/source.ts';
 import { mayUse, requireTeamsAccount } from '../teams/accounts.ts';
-import { accountDrift, releaseAccount, repairAccount, uncheckedRoles, type AccountSetup } from './account-objects.ts';
+import { accountDrift, releaseAccount, repairAccount, type AccountSetup } from './account-objects.ts';
 import {
   anchorPermissions,
   findAnchor,
@@ -28,6 +28,7 @@ import {
 } from './anchors.ts';
 import { verifyToken } from './bearer.ts';
 import { resourceOf } from './roles.ts';
+import { strayAccounts } from './stray-accounts.ts';
 
 const bindingSchema = z
   .strictObject({
@@ -66,10 +67,7 @@ function bindingPermissions({ bindings }: Spec): Permission[] {
       return [
         permission(namespace ? ROLE_BINDING : CLUSTER_ROLE_BINDING, verbs, { namespace }),
         permission(resource, ['bind'], { namespace, resourceNames }),
-        optional(
-          permission(resource, ['get'], { ...(role !== undefined && { namespace }), resourceNames }),
-          'a role that does not exist goes unnoticed',
-        ),
+        permission(resource, ['get'], { ...(role !== undefined && { namespace }), resourceNames }),
       ];
     }),
   );
@@ -128,11 +126,17 @@ export const serviceAccountToken: RevocableMinter<Spec> = {
   verify: (context, { spec }, fields) => verifyToken(context, fields, spec.audiences),
   revoke: (context, { spec }, mark) => revokeAnchor(context, spec, mark),
   identify: identifyToken,
+  marked: {
+    everywhere: [SECRET, SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING].map((resource) =>
+      permission(resource, ['list']),
+    ),
+    list: strayAccounts,
+  },
 
   support: {
     drift: (context, slot) => accountDrift(context, setupOf(context, slot)),
     repair: (context, slot) => repairAccount(context, setupOf(context, slot)),
-    unchecked: (context, { spec }) => uncheckedRoles(context, spec),
+
     async isOthers(context, { credential, spec }) {
       const team = teamFor(context.settings, credential);
       if (!team || team.accounts.includes(refText(spec))) return false;

@@ -1,0 +1,72 @@
+// Someone else's login may come to lead to another cluster. The name's pass sees that, and moves the name.
+import { Pending } from '../../model/errors.ts';
+import { type Address, addressOf, isSameAddress } from '../members/address.ts';
+import { changeEntry } from '../members/membership.ts';
+import { loadFormers } from '../members/states.ts';
+import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
+import { mintedValues } from '../requests/owed.ts';
+import { findMarks } from '../slots/revoke-generation.ts';
+import { activate, addMember, beginLeaving, currentOf, memberAt, nextRev } from '../store/entry.ts';
+import type { ReadonlyState } from '../store/state.ts';
+import { requireTime } from './release.ts';
+
+/** Whether these records are about the cluster that the pass has reached at another address. A UID is only a claim. */
+async function isHere(pass: PassScope, { record, slots }: ReadonlyState, uid: string | undefined): Promise<boolean> {
+  if (uid && record?.uid && uid !== record.uid) return false;
+  const values = slots
+    .entries()
+    .flatMap(([credential, slot]) =>
+      mintedValues(pass.deps.kinds, slot, pass.now()).map((value) => [credential, slot, value] as const),
+    );
+  // An error is no evidence.
+  for (const value of values) if ((await findMarks(pass, ...value).catch(() => [])).length > 0) return true;
+  return values.length === 0 && (uid === undefined || record?.uid !== undefined);
+}
+
+/** The former member that the name has come back to, if it has. */
+async function returnedTo(pass: PassReader, address: Address, uid: string | undefined): Promise<string | undefined> {
+  for (const [name, state] of await loadFormers(pass.deps, pass.name, pass.inventory)) {
+    const member = pass.inventory.seats.get(name)?.member;
+    if (member?.state !== 'retired' || state.record?.server === undefined) continue;
+    if (
+      isSameAddress(state.record, address) ||
+      (!member.distinct && uid !== undefined && (await isHere(pass, state, uid)))
+    )
+      return member.key;
+  }
+  return undefined;
+}
+
+/** Ends the pass if its name has moved: the records that it has open are then a former cluster's. */
+export async function followName(pass: PassActor, uid: string | undefined): Promise<void> {
+  const { deps, state, cluster, connection, seat } = pass;
+  const { record } = state;
+  const { login } = seat.member;
+  if (!cluster || !connection || record?.server === undefined || state.retiredAt !== undefined) return;
+  const address = addressOf(connection.endpoint);
+  // `clusters add` has judged where a login that it made leads.
+  if (isSameAddress(record, address) || (cluster.managed && login?.version !== undefined)) return;
+  const earlier = await returnedTo(pass, address, uid);
+  // Safeguard: a name that leads elsewhere has moved.
+  if (earlier === undefined && (await isHere(pass, state, uid))) return;
+  requireTime(pass);
+  const before = {
+    ...cluster,
+    access: record.login?.access ?? cluster.access,
+    server: cluster.server && record.server,
+  };
+  const { arn, versionId: version } = connection.stored ?? {};
+  const isInUse = login !== undefined && login.secret === cluster.access.secret;
+  await changeEntry(deps, pass.name, (entry) => {
+    const now = pass.now();
+    const back = earlier === undefined ? undefined : memberAt(entry, earlier);
+    const { state: was, removal } = currentOf(entry);
+    if (entry.rev !== seat.entry.rev || entry.adding || (was !== 'active' && was !== 'leaving')) return;
+    const rev = nextRev(entry, now);
+    const target = back?.state === 'retired' ? back : addMember(entry, rev, { state: 'adding' });
+    const next = isInUse ? { ...login, since: now, ...(!login.own && { arn, version }) } : undefined;
+    activate(entry, { target: Object.assign(target, address, { uid }), login: next, before, rev, now });
+    if (was === 'leaving' && removal) beginLeaving(target, removal);
+  });
+  throw new Pending('its login now leads to another cluster');
+}

@@ -1,0 +1,94 @@
+// A name's first pass after it has moved. The mirrors belong to the name, and every value to the member that minted it.
+import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { withdrawReceipts } from '../deliveries/reconcile-deliveries.ts';
+import type { Pass } from '../pass/pass.ts';
+import type { PassReader, PassWriter } from '../pass/roles.ts';
+import { mints } from '../requests/owed.ts';
+import { isClosed } from '../store/entry.ts';
+import type { Member } from '../store/membership-record.ts';
+import { deleteReceipt } from '../store/receipts.ts';
+import type { SlotRecord } from '../store/records.ts';
+import { loadEach } from '../store/rows.ts';
+import { liveGenerations, newSlotRecord, withCurrent } from '../store/slot-record.ts';
+import { type ReadonlyState, readState } from '../store/state.ts';
+
+/** The member's record of a slot, once it has the mirror as its predecessor left it. */
+function succeeding(
+  pass: PassReader,
+  own: SlotRecord | undefined,
+  theirs: SlotRecord,
+  predecessor: string,
+): SlotRecord {
+  const now = pass.now();
+  const { current, mirror, retired, paused, purge, origins, spentUntil, tagKeys, restoredAt, team, selectedBy } =
+    theirs;
+  const base = own ?? { ...newSlotRecord(mirror, now), origins, team, selectedBy };
+  const isOwn = liveGenerations(base, now).some(({ generation }) => generation === current?.generation);
+  const former = isOwn || !mints(pass.deps.kinds, theirs) ? undefined : (current?.former ?? predecessor);
+  const record = current ? { ...withCurrent(base, current.arn, current, now), current: { ...current, former } } : base;
+  return {
+    ...record,
+    mirror,
+    retired,
+    paused,
+    purge: base.purge ?? purge,
+    spentUntil,
+    tagKeys,
+    restoredAt,
+    failure: undefined,
+    pendingAt: 0,
+  };
+}
+
+async function succeed(pass: PassWriter, predecessor: string, { slots, deliveries }: ReadonlyState): Promise<void> {
+  for (const [credential, theirs] of slots.entries()) {
+    if (credential !== ACCESS_CREDENTIAL)
+      pass.state.slots.set(credential, succeeding(pass, pass.state.slots.get(credential), theirs, predecessor));
+  }
+  await pass.each(
+    deliveries.entries().filter(([, { fannedBy }]) => fannedBy === undefined),
+    async ([delivery, { from, formerly = [] }]) => {
+      for (const slot of from ? [from, ...formerly] : formerly)
+        await deleteReceipt(pass.deps, slot, { cluster: pass.name, delivery });
+    },
+  );
+  await withdrawReceipts(pass);
+}
+
+/** Whether its records may still be written under the lease that it had before its name came or went. */
+export function isUnfenced(member: Member, { record }: ReadonlyState): boolean {
+  return !isClosed(member) && member.tenure !== record?.tenure && member.tenure !== undefined;
+}
+
+/** The name's lease last covered its former members' records, so this pass is also the last of each of those under it. */
+export async function takeOver(pass: Pass): Promise<void> {
+  const { deps, inventory, name, state, seat } = pass;
+  const formers = await loadEach(inventory.formersOf(name), (former) =>
+    readState(deps, inventory.homeOf(former), pass.deadline),
+  );
+  for (const [former, theirs] of formers) {
+    const member = inventory.seats.get(former)?.member;
+    if (!member || !isUnfenced(member, theirs)) continue;
+    theirs.update({ tenure: member.tenure, heldSince: theirs.record?.heldSince ?? 0 });
+    await theirs.fence();
+    pass.wake(former);
+    const reason = `it led to ${theirs.record?.server ?? ''}, which is cleaned up as ${former}`;
+    if (theirs.record?.server !== undefined) pass.note({ actor: SCHEDULE_ACTOR, action: 'moved', reason });
+  }
+  if (!isUnfenced(seat.member, state)) return;
+  const heldSince = ({ record, slots, deliveries }: ReadonlyState): number =>
+    slots.size + deliveries.size > 0 ? (record?.heldSince ?? -1) : -1;
+  const [last] = [...formers].sort(([, a], [, b]) => heldSince(b) - heldSince(a));
+  // What was to go with it as a former cluster waits like anything else, now that it has its name back.
+  const wanted = { removal: undefined, unwantedSince: undefined, pendingAt: 0 };
+  for (const [key, record] of state.slots.entries())
+    if (record.unwantedSince !== undefined) state.slots.set(key, { ...record, ...wanted });
+  for (const [key, record] of state.deliveries.entries())
+    if (record.unwantedSince !== undefined) state.deliveries.set(key, { ...record, ...wanted });
+  // Safeguard: a successor starts from its predecessor's records.
+  if (last && heldSince(last[1]) > heldSince(state)) await succeed(pass, ...last);
+  state.update({ tenure: seat.member.tenure, heldSince: seat.member.tenure, failure: undefined });
+  await state.fence();
+  pass.resync = pass.tookOver = true;
+}
