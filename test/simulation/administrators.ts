@@ -38,6 +38,9 @@ export class Administrators {
   uninstalled = false;
   /** By name, the latest that adds or removes it. An uninstall has the empty name. */
   private readonly attempts = new Map<string, Attempt>();
+  private readonly lockedOut = new Set<string>();
+  /** Rebuilt, and removed before its repair had finished. */
+  private readonly rejected = new Set<string>();
   private readonly stage: Stage;
   private readonly outsiders: Outsiders;
 
@@ -52,13 +55,24 @@ export class Administrators {
 
   /** Whoever saw a command fail, or never return, runs it again. */
   repeat(attempts: readonly Attempt[] = this.unfinished): void {
-    for (const { action, worker } of attempts) if (worker.state !== 'running') this.act(action);
+    const { cutOffAt } = this.stage.watch.facts;
+    for (const { action, worker } of attempts) {
+      // With its login gone, a removal says to add --abandon.
+      const isCutOff =
+        action.do === 'uninstall'
+          ? cutOffAt.size > 0
+          : action.do === 'remove' && (cutOffAt.has(action.cluster) || this.rejected.has(action.cluster));
+      if (worker.state !== 'running') this.act(isCutOff ? { ...action, how: 'abandon' } : action);
+    }
   }
 
   /** With no fault left, a few tries are enough. Even the careless see an uninstall through, since nothing else ends one. */
-  async finish(careless: boolean): Promise<void> {
+  async finish(careless: boolean, down: string | undefined): Promise<void> {
     const { values } = this.stage.watch.facts;
-    const owed = (): Attempt[] => this.unfinished.filter(({ action }) => !careless || action.do === 'uninstall');
+    const owed = (): Attempt[] =>
+      this.unfinished.filter(
+        ({ action }) => !careless || action.do === 'uninstall' || this.lockedOut.has(action.cluster),
+      );
     // An uninstall cannot end while a login that nothing revokes may work.
     if (owed().some(({ action }) => action.do === 'uninstall') && values.some(({ irrevocable }) => irrevocable)) {
       this.repeat(owed());
@@ -70,30 +84,46 @@ export class Administrators {
       this.repeat(owed());
       await this.stage.scheduler.runFor(2 * MINUTE);
     }
-    const [stuck] = owed();
+    const stuck = owed().find(({ action }) => action.do !== 'add' || action.cluster !== down);
     if (stuck) throw new Violation(`3: ${stuck.action.do} cannot be finished`, JSON.stringify(stuck.action));
+  }
+
+  /** A cluster has been rebuilt, and no longer knows tokenwheel's own access. */
+  repair(cluster: string): void {
+    this.lockedOut.add(cluster);
+    this.act({ do: 'add', cluster, asIs: false, labels: {} });
   }
 
   act(action: FleetAction): void {
     const { stage } = this;
     const name = action.do === 'uninstall' ? '' : action.cluster;
-    if (this.uninstalled && name !== '') return;
-    if (name === '') this.attempts.clear();
+    if (this.uninstalled && name !== '' && !(action.do === 'add' && this.lockedOut.has(name))) return;
+    for (const [other, { action: earlier }] of name === '' ? this.attempts : [])
+      if (earlier.do !== 'add' || !this.lockedOut.has(other)) this.attempts.delete(other);
     this.uninstalled ||= name === '';
+    const earlier = this.attempts.get(name);
     const work = async (deps: EngineDeps, worker: Worker): Promise<void> => {
       const change = this.announce(action, worker);
       try {
-        const finished = await this.carryOut(action, deps, change);
-        attempt.finished = finished;
+        const outcome = await this.carryOut(action, deps, change);
+        attempt.finished = outcome !== false;
+        if (outcome === 'refused') keepRepairing();
       } catch (error) {
         if (!(error instanceof InputError)) throw error;
         // Nobody repeats what they were told is wrong.
         attempt.finished = true;
+        keepRepairing();
         stage.watch.fleet.refused(change);
         // An uninstall that is refused after a lost table says to apply the configuration.
         if (name === '') this.uninstalled = false;
         throw error;
       }
+    };
+    // A command that was refused has not ended a lockout.
+    const keepRepairing = (): void => {
+      const repairs = [earlier?.action.do, action.do].includes('add');
+      if (earlier && repairs && this.lockedOut.has(name) && this.attempts.get(name) === attempt)
+        this.attempts.set(name, earlier);
     };
     const attempt: Attempt = { action, finished: false, worker: stage.spawn(action.do, work) };
     if (action.do !== 'label') this.attempts.set(name, attempt);
@@ -117,7 +147,7 @@ export class Administrators {
   }
 
   /** True if it said that it was done. */
-  private async carryOut(action: FleetAction, deps: EngineDeps, change: Change): Promise<boolean> {
+  private async carryOut(action: FleetAction, deps: EngineDeps, change: Change): Promise<boolean | 'refused'> {
     const context = { deps, actor: 'someone' };
     if (action.do === 'remove' || action.do === 'uninstall') return this.remove(action, context, change);
     if (action.do !== 'label') return this.add(action, context, change);
@@ -138,10 +168,15 @@ export class Administrators {
     const formerOnly = action.do === 'remove' && action.formerOnly;
     const target = formerOnly ? await this.formerOf(name) : name;
     if (formerOnly && !target) return true;
-    watch.departing({ cluster: name, at: this.stage.now(), ...options, formerOnly });
-    const { state, leftBehind } = await (target
+    watch.departing({ cluster: name, at: this.stage.now(), ...options, formerOnly, by: change.worker });
+    const { state, unfinished, leftBehind } = await (target
       ? removeCluster(context, target, options)
       : uninstall(context, options));
+    this.stage.note?.(`${action.do} said ${state}: ${JSON.stringify({ unfinished, leftBehind })}`);
+    if (name && this.lockedOut.has(name) && unfinished.some(({ reason }) => reason.includes('(401)')))
+      this.rejected.add(name);
+    // Nobody repeats a command that says that it will finish by itself. Convergence sees to it that it does.
+    if (formerOnly && unfinished.some(({ reason }) => reason.includes('until the sweep removes'))) return true;
     // A removal cannot tell that its records were lost under it.
     if (state !== 'done' || facts.tableLostAt >= change.startedAt) return false;
     // A lost table has no configuration left to delete.
@@ -160,7 +195,7 @@ export class Administrators {
     action: Extract<FleetAction, { do: 'add' | 'join' }>,
     context: CommandContext,
     change: Change,
-  ): Promise<boolean> {
+  ): Promise<boolean | 'refused'> {
     const { watch } = this.stage;
     const { cluster: name, labels } = action;
     const host = hostFor(action);
@@ -183,7 +218,8 @@ export class Administrators {
         asIs: action.asIs,
       });
       // It says why, and exits with 1.
-      if (addition?.outcome === 'failed') return /To move the name|configured cluster/.test(addition.reason ?? '');
+      if (addition?.outcome === 'failed')
+        return /To move the name|configured cluster/.test(addition.reason ?? '') && 'refused';
     } else await (action.asIs ? addClusterAsIs : addCluster)(context, name, admin, labels);
     if (!action.asIs) watch.facts.enrolledAt.set(host, change.startedAt);
     judgeAdded(watch, change);

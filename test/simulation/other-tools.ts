@@ -33,6 +33,9 @@ export function editRegistration(stage: Stage, outsiders: Outsiders, edit: Regis
     watch.fleet.begin(name, { access: undefined }, true);
     watch.facts.cutOffAt.set(name, stage.now());
     secret.deleted = true;
+    // A founder that the product has yet to read leaves no change in its inventory.
+    if (watch.facts.listedAt === undefined)
+      watch.regroup({ ...watch.census, clusters: watch.census.clusters.filter((each) => each !== member) });
   }
   stage.secretChanged(id);
   stage.announce(id);

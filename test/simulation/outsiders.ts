@@ -127,22 +127,24 @@ export class Outsiders {
       facts.registeredByOthers.has(name) ||
       facts.cutOffAt.has(name);
     if (!access || administered || !members.some((member) => member.name === name)) return;
+    if (clusters.has(name)) facts.rebuiltAt.set(name, stage.now());
     const cluster = stage.build(name);
     furnish(stage, cluster);
-    if (access === 'own') grantAccess(cluster, deployment);
+    if (access === 'own' && !stage.logins.has(name)) grantAccess(cluster, deployment, name);
     if (name === 'hub') litter(cluster, stage.watch.census.spent ?? 0);
     const tags = Object.fromEntries(Object.entries(labels).map(([key, value]) => [`label:${key}`, value]));
     const marks = {
       ...tags,
-      [MARK.access]: 'managed',
+      'tokenwheel.dev/access': 'managed',
       [MARK.owner]: deployment.owner,
       [MARK.credential]: ACCESS,
       [MARK.cluster]: name,
     };
-    if (access === 'own' || access === 'asIs' || access === 'configured') {
+    // Our own access is founded as an earlier release left it. After a rebuild it takes a `clusters add`.
+    if ((access === 'own' && !stage.logins.has(name)) || access === 'asIs' || access === 'configured') {
       const secret = (access === 'configured' ? KUBECONFIGS : REGISTRATIONS) + name;
       stage.logins.set(name, secret);
-      this.putSecret(secret, cluster.kubeconfig, access === 'own' ? marks : tags);
+      this.putSecret(secret, cluster.kubeconfig, access === 'own' ? marks : { ...tags, [MARK.revision]: '0' });
     }
     for (const member of members.filter((each) => ['clusterApi', 'fleet', 'argoCd'].includes(each.access))) {
       const [hub, found] = [clusters.get('hub'), clusters.get(member.name)];

@@ -121,7 +121,7 @@ export class People {
       case 'sweep':
         return stage.sweep(action.confirm);
       case 'rebuild':
-        return outsiders.rebuild(action.cluster);
+        return this.rebuild(action.cluster);
       case 'depart':
         return outsiders.depart(action.cluster);
       case 'namespace':
@@ -146,6 +146,14 @@ export class People {
         if ('local' in action) this.command(action.do, action, action.local);
         else outsiders.tamperWithSlot(action.do, `${action.cluster}/${action.credential}`);
     }
+  }
+
+  private rebuild(cluster: string): void {
+    const { clusters, watch } = this.stage;
+    const before = clusters.get(cluster);
+    this.outsiders.rebuild(cluster);
+    const isOwn = watch.census.clusters.some(({ name, access }) => name === cluster && access === 'own');
+    if (isOwn && clusters.get(cluster) !== before) this.administrators.repair(cluster);
   }
 
   private ask({ cluster, credential }: SlotName, wish: Omit<RequestSpec, 'actor' | 'reason'>): void {

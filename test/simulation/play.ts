@@ -1,7 +1,9 @@
 import { loadInventory } from '../../shared/core/members/inventory.ts';
+import { refreshRegistered } from '../../shared/core/members/refresh.ts';
 import { statusOf as statusFrom } from '../../shared/core/status/fleet.ts';
 import { loadRecords, loadStatus } from '../../shared/core/status/load.ts';
 import type { Status } from '../../shared/model/status.ts';
+import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import { judgeStatus } from './checker/claims.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
 import type { Excuse } from './checker/excuses.ts';
@@ -93,7 +95,8 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   const times = slots.flatMap(({ renewAt, earlier = [] }) => [renewAt, ...earlier.map(({ revokeAt }) => revokeAt)]);
   const recent = facts.lastWriteAt > stage.now() - stage.climate.settle - MINUTE;
   const held = slots.some(({ heldBy }) => heldBy);
-  if (accessDue || recent || held || times.some((time) => time && Date.parse(time) < end)) return;
+  if (accessDue || stage.watch.fleet.isAdding || recent || held || times.some((time) => time && Date.parse(time) < end))
+    return;
 
   const working = facts.values.filter((value) => value.works() && value.expiresAt > end);
   const known = facts.values.length;
@@ -126,7 +129,7 @@ async function recover(
   await scheduler.runFor(Math.max(faults.busyUntil - stage.now(), 0) + 10 * SECOND);
   people.outsiders.evictSquatters();
   await people.applyIfInDoubt();
-  await people.administrators.finish(careless);
+  await people.administrators.finish(careless, staysDown);
   await people.applyIfInDoubt();
   people.outsiders.evictUnimported();
   people.outsiders.evictKept();
@@ -144,9 +147,9 @@ async function recover(
     (epilogue === 'loseTable' && did('rollback') && did('edit', 'rebuild'))
   )
     return;
-  if (faults.sprung > 0 || did('withhold')) {
+  if (faults.sprung > 0 || did('withhold', 'register', 'retag', 'deregister')) {
     // A write that landed late may have left a tag, an anchor or a spare Secret, and a missing right a found object
-    // unread. A resync puts that right.
+    // unread, as has a lost event another tool's edit. A resync puts that right.
     people.act({ do: 'resync' });
     await converge(stage, undefined);
   }
@@ -156,6 +159,8 @@ async function recover(
 /** Plays a history to its end, or to the first broken promise. The same history always gives the same outcome. */
 export async function play(history: History, trace?: string[]): Promise<Outcome> {
   const stage = new Stage(history, trace);
+  // The founders were registered while this table stood, so it has nothing to recover.
+  await refreshRegistered({ ...stage.storeDeps, secrets: stage.secrets } as EngineDeps);
   const people = new People(stage, history);
   const { scheduler, faults } = stage;
 

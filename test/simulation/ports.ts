@@ -82,7 +82,9 @@ function secretsOf(stage: Stage, seat: Seat, signal?: AbortSignal): SecretStore 
     const stale =
       READS.has(method) && faults.has('staleReads') && id !== lastStaleSource && random.chance(climate.stale);
     if (typeof id === 'string' && id.startsWith('shared/')) lastStaleSource = stale ? id : undefined;
-    return stale ? timeline.asOf(stage.now() - random.pick([SECOND, staleness, staleness])) : stage.secrets;
+    return stale
+      ? timeline.asOf(stage.now() - random.pick([SECOND, staleness, staleness]), stage.secrets)
+      : stage.secrets;
   };
   const perform: Route['perform'] = (method, args) => invoke(answering(method, args), method, args);
   return {

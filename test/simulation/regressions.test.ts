@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
+import { FLEET_HISTORIES } from './fleet-histories.ts';
 import type { Action, History } from './history.ts';
 import { GARAGE, GARAGE_ADMIN } from './scenery.ts';
 import {
@@ -427,6 +428,10 @@ const HISTORIES: Record<string, History> = {
 
 /** So did these, which turn on their timing, and so are kept as the simulation cut them down. */
 const SHRUNK: Record<string, History> = JSON.parse(readFileSync(new URL('shrunk.json', import.meta.url), 'utf8'));
+
+test.each(Object.entries(FLEET_HISTORIES))('%s', async (_name, history) => {
+  for (let seed = 1; seed <= 8; seed++) expect((await play({ ...history, seed })).violation).toBeUndefined();
+});
 
 test.each(Object.entries({ ...HISTORIES, ...SHRUNK }))('%s', async (_name, history) => {
   for (const seed of [history.seed, history.seed + 1, history.seed + 2]) {

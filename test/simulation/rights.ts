@@ -1,19 +1,22 @@
 import type { MemoryCluster } from '../../lab/memory/cluster.ts';
 import { accessObjects, fixedPermissions } from '../../shared/features/clusters/access-objects.ts';
-import { CLUSTER_ROLE } from '../../shared/model/kube.ts';
-import { ownerLabels } from '../../shared/model/marks.ts';
-import type { Deployment } from '../../shared/model/names.ts';
+import { ANCHOR_TYPE } from '../../shared/integrations/kubernetes/tokens/anchors.ts';
+import { CLUSTER_ROLE, SECRET } from '../../shared/model/kube.ts';
+import { MARK, ownerLabels } from '../../shared/model/marks.ts';
+import { ACCESS_CREDENTIAL, accessAccount, type Deployment } from '../../shared/model/names.ts';
 import { accessRoleName } from '../../shared/model/rights.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 
 // tokenwheel's own rights in a cluster, as they were given and as people change them.
 
+const FIRST = '0'.repeat(16);
+
 interface Rule {
   resources: string[];
 }
 
-/** What an earlier `clusters add` has left. */
-export function grantAccess({ objects }: MemoryCluster, deployment: Deployment): void {
+/** What an earlier `clusters add` has left. The anchor stands for the token that it stored. */
+export function grantAccess({ objects }: MemoryCluster, deployment: Deployment, cluster: string): void {
   const [{ manifest: role }, ...owned] = accessObjects(deployment, fixedPermissions(deployment, kinds));
   const labels = ownerLabels(deployment);
 
@@ -24,6 +27,12 @@ export function grantAccess({ objects }: MemoryCluster, deployment: Deployment):
   const ownerReferences = [{ apiVersion: CLUSTER_ROLE.apiVersion, kind: CLUSTER_ROLE.kind, name, uid }];
   for (const { resource, manifest } of owned)
     objects.apply(resource, { ...manifest, metadata: { ...manifest.metadata, labels, ownerReferences } });
+  const annotations = { [MARK.credential]: ACCESS_CREDENTIAL, [MARK.cluster]: cluster, [MARK.generation]: FIRST };
+  const { namespace } = accessAccount(deployment);
+  objects.create(SECRET, {
+    metadata: { namespace, name: `tokenwheel-${FIRST}`, labels, annotations },
+    type: ANCHOR_TYPE,
+  });
 }
 
 /** Takes away every right over a resource. Gives the way to put them back. */

@@ -56,7 +56,7 @@ function invocation(
 export class Stage {
   readonly scheduler = new Scheduler();
   readonly deployment = deploymentOf('tokenwheel', '123456789012', 'us-east-1');
-  readonly secrets = new MemorySecrets();
+  readonly secrets = new MemorySecrets({ now: () => this.now() });
   readonly timeline = new SecretsTimeline();
   /** Every twin, and by name the one that the name leads to, or last did. */
   readonly hosts = new Map<string, MemoryCluster>();
@@ -203,9 +203,9 @@ export class Stage {
   /** EventBridge tells of a change, most of the time. */
   announce(name: string): void {
     if (this.random.chance(0.3)) return;
-    const versionId = this.secrets.secrets.get(name)?.stages.get('AWSCURRENT');
+
     this.scheduler.after(this.random.between(1, 3 * SECOND), () =>
-      this.spawn('changed', (deps) => changed.work({ resources: [], detail: { name, versionId } }, invocation(deps))),
+      this.spawn('changed', (deps) => changed.work({ resources: [], detail: { name } }, invocation(deps))),
     );
   }
 

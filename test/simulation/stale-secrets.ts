@@ -19,8 +19,8 @@ export class SecretsTimeline {
     return this.states.has(name);
   }
 
-  asOf(time: number): MemorySecrets {
-    const past = new MemorySecrets();
+  asOf(time: number, { createdAt }: MemorySecrets): MemorySecrets {
+    const past = Object.assign(new MemorySecrets(), { createdAt });
     for (const [name, states] of this.states) {
       const secret = states.findLast(({ at }) => at <= time)?.secret;
       if (secret) past.secrets.set(name, secret);

@@ -47,13 +47,20 @@ function judgeCluster(facts: Facts, { name, state, checkedAt }: ClusterStatus): 
     throw new Violation('11: checked later than it last answered', `${name} at ${checkedAt}`);
 }
 
+/** Another tool has pointed its secret elsewhere, which disturbs also what has come to be wanted since. */
+function hasJustMoved(facts: Facts, cluster: string): boolean {
+  return (
+    facts.registeredByOthers.has(cluster) && facts.moves.get(cluster)?.some((at) => at > unnoticedSince(facts)) === true
+  );
+}
+
 function judgeSlot(facts: Facts, { cluster, credential, state }: SlotStatus): void {
   const id = `${cluster}/${credential}`;
   const slot = facts.wishes.slots.get(id);
   const longAgo = unnoticedSince(facts);
   if (state !== 'ready' || !slot) return;
   requireSeen(facts, cluster, id);
-  if (facts.wasDisturbed(id, longAgo) || facts.forcedEmpty.has(id)) return;
+  if (hasJustMoved(facts, cluster) || facts.wasDisturbed(id, longAgo) || facts.forcedEmpty.has(id)) return;
   const value = facts.inForce(slot);
   if (!value || !(value.works() || isDeadUnawares(facts, value)))
     throw new Violation('11: a slot is ready with no working value', id);
@@ -80,7 +87,12 @@ function judgeDelivery(facts: Facts, delivery: DeliveryStatus): void {
 function judgeObject(facts: Facts, object: ObjectWish): void {
   const { id, cluster } = object;
   requireSeen(facts, cluster, id);
-  if (facts.wasDisturbed(id, unnoticedSince(facts)) || facts.forcedEmpty.has(object.slot.id)) return;
+  if (
+    hasJustMoved(facts, cluster) ||
+    facts.wasDisturbed(id, unnoticedSince(facts)) ||
+    facts.forcedEmpty.has(object.slot.id)
+  )
+    return;
   const value = facts.valueOf(facts.objectAt(object));
   // An immutable Secret is gone for a moment whenever it is replaced.
   if (!value && facts.spares(cluster).length > 0) return;

@@ -79,6 +79,12 @@ function isPausedIn({ paused }: Pick<Calm, 'paused'>, cluster: string): boolean 
   return [...paused].some((slot) => slot.startsWith(`${cluster}/`));
 }
 
+/** Garage is asked with a Secret of the slot's cluster. Once that is rebuilt, a former cluster cannot see its token refused. */
+function diedUnseen(facts: Facts, value: Value): boolean {
+  const rebuiltAt = facts.rebuiltAt.get(clusterOf(value)) ?? -1;
+  return value.host === undefined && !value.works() && rebuiltAt >= (value.mintedAt ?? 0);
+}
+
 /** Why a working value that is not in force should be dead by now, if it should. */
 function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   const { wishes, tableLostAt, publications } = facts;
@@ -102,11 +108,17 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   if (facts.excuse(name, unheld && !repeated && 'neverStored')) return undefined;
   if (facts.isFormer(value) || !slot) {
     const left = !slot && cluster !== AWS && !calm.members.includes(cluster) && !facts.wasRemoved(cluster);
+    // The sweep finds every mark in a cluster of the fleet. Garage's are elsewhere.
+    const isFindable =
+      value.host !== undefined &&
+      calm.members.includes(cluster) &&
+      !facts.isFormer(value) &&
+      !facts.cutOffAt.has(cluster);
+    const unknown = !isFindable && (facts.excuseOutOfReach(value) || (value.tooLate && 'late') || (left && 'noWayIn'));
     const excuse =
-      facts.excuseOutOfReach(value) ||
-      (isPausedIn(calm, cluster) && 'paused') ||
-      (value.tooLate && 'late') ||
-      (left && 'noWayIn');
+      unknown ||
+      ((isFindable ? calm.paused.size > 0 : isPausedIn(calm, cluster)) && 'paused') ||
+      (isFindable && calm.down !== undefined && inherited && 'held');
     return unless(excuse, slot ? '5: a former cluster kept a working value' : '5: a removed slot left a working value');
   }
   if (facts.excuse(name, inherited && hasLostOrigin(facts, slot.id) && 'lostWithTable')) return undefined;
@@ -130,8 +142,10 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   const everHeld =
     calm.down !== undefined && facts.wishesSince(0).some(({ routes }) => routes.has(`${slot.id} ${calm.down}`));
   if (slot.overlap === undefined || mintedAt >= calm.since) return undefined;
+  // Promise 2 keeps it for a Secret that has been switched to a slot with nothing to give. It is judged after `resume`.
+  const stuck = facts.holdersOf(value).some(({ id }) => calm.paused.has(wishes.objects.get(id)?.slot.id ?? ''));
   return unless(
-    (everHeld && 'held') || (inherited && !republished && 'lostWithTable'),
+    (everHeld && 'held') || (stuck && 'paused') || (inherited && !republished && 'lostWithTable'),
     '3: an earlier generation outlived its overlap',
   );
 }
@@ -143,6 +157,8 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
     // A replacement that was interrupted leaves only its spare.
     if (!facts.objectAt(delivered) && facts.spares(cluster).length === 0) continue;
     if (facts.wasAbandoned(cluster, writtenAt) && facts.excuse(id, 'abandoned')) continue;
+    // What no record named stays until all that might replace it has been ready.
+    if (facts.excuse(id, down !== undefined && writtenAt <= tableLostAt && !wishes.objects.has(id) && 'held')) continue;
     // A paused slot cannot fill the Secret that is to replace this one.
     const successors = [...wishes.objects.values()].filter((object) => object.cluster === cluster);
     if (successors.some(({ slot }) => paused.has(slot.id))) continue;
@@ -192,7 +208,7 @@ export function* shortcomings(watch: Watch, calm: Calm): Generator<Violation> {
   }
   yield* leftovers(facts, calm);
   yield* watch.fleet.shortcomings();
-  yield* formerLeftovers(watch, (cluster) => isPausedIn(calm, cluster));
+  yield* formerLeftovers(watch, (cluster) => isPausedIn(calm, cluster), calm.down);
   if (watch.spent() > 0 && !facts.wasRemoved('hub')) yield new Violation('5: an adopted object was never swept', 'hub');
   for (const { row, action, cluster, credentials, revokeNow, closedAt, tried } of facts.orders) {
     const resumed = credentials?.some((credential) => facts.ordersFor(`${cluster}/${credential}`, 'resume').length > 0);
@@ -246,11 +262,19 @@ export function* complaints(
     );
     if (asked !== said) yield new Violation('11: status shows another fleet', `${name}: ${said}`);
   }
+  const isCutOff = (generation: string): boolean =>
+    facts.values.some(
+      (value) =>
+        generationOf(value) === generation &&
+        (facts.excuseOutOfReach(value) === 'noWayIn' || diedUnseen(facts, value)) &&
+        facts.excuse(value.name, 'noWayIn'),
+    );
   for (const entry of owed.filter(
     ({ cluster, former }) =>
       cluster !== down && [AWS, ...members].includes(cluster) && !(former && isPausedIn({ paused }, cluster)),
   ))
     if (
+      !(entry.former && isCutOff(entry.generation)) &&
       !paused.has(`${entry.cluster}/${entry.credential}`) &&
       !hasLasting(facts, `${entry.cluster}/${entry.credential}`) &&
       !awaitsExpiry(facts, `${entry.cluster}/${entry.credential}`)

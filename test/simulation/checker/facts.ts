@@ -5,7 +5,7 @@ import type { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import type { MemoryTable } from '../../../lab/memory/table.ts';
 import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { Worker } from '../call.ts';
-import type { Climate } from '../history.ts';
+import { type Climate, MAX_LATENESS } from '../history.ts';
 import { EDITING } from '../scenery.ts';
 import type { Excuse } from './excuses.ts';
 import { ACCESS, type ObjectWish, type SlotWish, type Wishes } from './wishes.ts';
@@ -89,6 +89,7 @@ export interface Departure {
   keep: boolean;
   abandon: boolean;
   formerOnly: boolean | undefined;
+  by: Worker | undefined;
 }
 
 export interface Publication {
@@ -106,6 +107,8 @@ export interface Order {
   credentials: string[] | undefined;
   revokeNow: boolean;
   force: boolean;
+  /** When its turn comes. */
+  notBefore: number;
   /** A pass has taken it up. */
   tried?: boolean;
   generation: string | undefined;
@@ -155,6 +158,7 @@ export class Facts {
   /** By name: when the cluster last answered the product, and when the name moved to another twin. */
   readonly reachedAt = new Map<string, number>();
   readonly moves = new Map<string, number[]>();
+  readonly rebuiltAt = new Map<string, number>();
   /** By name: when another tool last took its login away, or put another cluster's in its place. */
   readonly cutOffAt = new Map<string, number>();
   /** By twin: when a command last set up tokenwheel's own access there, and came to its end. */
@@ -280,7 +284,9 @@ export class Facts {
 
   /** Whether someone has said, since this time, that what tokenwheel made there may stay. */
   forsaking(cluster: string, since: number): 'kept' | 'abandoned' | undefined {
-    const word = this.departuresOf(cluster).findLast(({ keep, abandon, at }) => (keep || abandon) && at >= since);
+    const word = this.departuresOf(cluster).findLast(
+      ({ keep, abandon, by }) => (keep || abandon) && (by?.endedAt ?? Infinity) + MAX_LATENESS >= since,
+    );
     return word && (word.keep ? 'kept' : 'abandoned');
   }
 
@@ -316,10 +322,15 @@ export class Facts {
     );
   }
 
+  /** A stale read may show a deleted login for `settle` longer. */
+  wasCutOffAfter(cluster: string, time: number): boolean {
+    return (this.cutOffAt.get(cluster) ?? -Infinity) + this.ground.climate.settle >= time;
+  }
+
   /** Why nothing can revoke a value of a cluster that has left, or that its name has. */
   excuseOutOfReach(value: Value): Excuse | false {
     const { mintedAt = 0, slot } = value;
-    if ((this.cutOffAt.get(clusterOf(value)) ?? 0) >= mintedAt) return 'noWayIn';
+    if (this.wasCutOffAfter(clusterOf(value), mintedAt)) return 'noWayIn';
     // Our own access is in its login, which outlasts the table.
     return mintedAt <= this.tableLostAt && !slot.endsWith(ACCESS) && 'lostWithTable';
   }

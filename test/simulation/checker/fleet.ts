@@ -42,10 +42,10 @@ export class TrueFleet {
 
   constructor(watch: Watch, founders: readonly Member[]) {
     this.watch = watch;
-    this.begin(undefined, { access: undefined }, true).doneAt = -2;
+    Object.assign(this.begin(undefined, { access: undefined }, true), { startedAt: -1, doneAt: -1 });
+    // They are secrets that the product has yet to read.
     for (const { name, access, labels = {} } of founders.filter(isRegistered))
-      this.begin(name, { access, host: name, ...labelChanges(labels) }, true).doneAt = -1;
-    for (const change of this.changes) change.startedAt = change.doneAt ?? 0;
+      this.begin(name, { access, host: name, ...labelChanges(labels) }, true).startedAt = 0;
   }
 
   begin(name: string | undefined, sets: Change['sets'], clears: boolean, worker?: Worker): Change {
@@ -80,13 +80,26 @@ export class TrueFleet {
     );
   }
 
+  /** A killed add is called off only after a while, and until then the fleet is not idle. */
+  get isAdding(): boolean {
+    return this.roster.adding === true;
+  }
+
+  /** When a command last said that it had given this name its cluster. */
+  addedAt(name: string): number {
+    return Math.max(
+      -1,
+      ...this.changes.filter((change) => change.name === name && change.sets.host).map(({ doneAt = -1 }) => doneAt),
+    );
+  }
+
   /** Whether another change to the name may have landed while this one's command ran. */
   wasContested(change: Change): boolean {
     return this.changes.some(
       (other) =>
         other !== change &&
         (change.name === undefined || touches(other, change.name, 'access')) &&
-        this.endOf(other, '') >= change.startedAt,
+        this.endOf(other, '') + this.hiddenFor(change, other) >= change.startedAt,
     );
   }
 
@@ -94,14 +107,13 @@ export class TrueFleet {
   claimed(roster: Roster): void {
     const { watch } = this;
     const before = watch.census;
-    const known = roster.registered.filter(({ unconfirmed }) => !unconfirmed);
+    const known = roster.registered;
     this.roster = roster;
     for (const { name, secret } of roster.registered) watch.facts.ground.logins.set(name, secret);
     this.follow();
     this.requireExplained();
     const others = before.clusters.filter(
-      (member) =>
-        !known.some(({ name }) => name === member.name) && (!isRegistered(member) || !this.speaksOf(member.name)),
+      (member) => !known.some(({ name }) => name === member.name) && (!isRegistered(member) || roster.partial),
     );
     const clusters = [
       ...known.map(({ name, access, labels, leaving }) => ({ name, access, labels, leaving })),
@@ -124,16 +136,16 @@ export class TrueFleet {
   /** In time, the product must show what other tools have done too. */
   *shortcomings(): Generator<Violation> {
     for (const [name, register, value] of this.claims()) {
+      // Tags have no compare-and-swap: a command's write that lands over an edit hides it.
+      const isUnder = (edit: Change, { worker, startedAt }: Change): boolean =>
+        worker !== undefined && startedAt < edit.startedAt && (worker.endedAt ?? Infinity) > edit.startedAt;
       const undisputed = (edit: Change): boolean =>
-        !edit.worker && this.commandsSince(name, edit.startedAt - UNFINISHED_FOR).length === 0;
+        !edit.worker &&
+        this.commandsSince(name, edit.startedAt - UNFINISHED_FOR).length === 0 &&
+        !this.changes.some((change) => change.name === name && isUnder(edit, change));
       if (!this.standing(name, register, undisputed).some(({ sets }) => sets[register] === value))
         yield new Violation("13: another tool's edit never counted", `${register} of ${name} is ${value}`);
     }
-  }
-
-  private speaksOf(name: string): boolean {
-    const listed = this.roster.registered.find((each) => each.name === name);
-    return listed ? !listed.unconfirmed : !this.roster.partial;
   }
 
   private *claims(): Generator<[name: string, register: string, value: string | undefined]> {
@@ -144,7 +156,7 @@ export class TrueFleet {
         .flatMap(Object.keys)
         .filter((key) => key.startsWith('label:')),
     );
-    for (const name of [...names].filter((each) => this.speaksOf(each))) {
+    for (const name of this.roster.partial ? [] : names) {
       const listed = registered.find((each) => each.name === name && !each.leaving);
       yield [name, 'access', listed?.access];
       if (!listed) continue;
@@ -159,10 +171,29 @@ export class TrueFleet {
     for (const [name, register, value] of this.claims()) {
       const causes = this.standing(name, register).filter(({ sets }) => sets[register] === value);
       const [cause] = causes;
+      if (!cause && value === undefined && register === 'access' && this.leftNoTrace(name)) continue;
       if (!cause)
         throw new Violation('13: the fleet is not as it was asked to be', `${register} of ${name} is ${value}`);
       if (causes.length === 1 && !cause.seenAt.has(name + register)) cause.seenAt.set(name + register, now);
     }
+  }
+
+  /** A table was lost so soon after its first cluster that no read need show either. It must still come back in time. */
+  private leftNoTrace(name: string): boolean {
+    const { tableLostAt, ground } = this.watch.facts;
+    const isRecent = ({ sets, startedAt }: Change): boolean =>
+      !sets.access || startedAt > tableLostAt - ground.climate.settle;
+    return (
+      this.roster.first === true &&
+      tableLostAt > 0 &&
+      this.changes.filter((change) => change.name === name).every(isRecent)
+    );
+  }
+
+  /** A removal can delete only a registration that it sees, and no read need show one within `settle`. */
+  private hiddenFor(command: Change, { worker, startedAt, sets }: Change): number {
+    const isRemoval = command.worker && 'access' in command.sets && !command.sets.access;
+    return isRemoval && !worker && startedAt > 0 && sets.access ? this.watch.facts.ground.climate.settle : 0;
   }
 
   /** When it can no longer land. */
@@ -176,9 +207,10 @@ export class TrueFleet {
     const key = name + register;
     const all = this.changes.filter((change) => touches(change, name, register));
     const certain = all.filter((change) => change.doneAt !== undefined || change.seenAt.has(key) || isCertain(change));
+    const shownAt = ({ worker, seenAt }: Change): number => (worker ? undefined : seenAt.get(key)) ?? Infinity;
     // What a killed command has recorded is written to the secret later, perhaps over another tool's edit.
     const replaces = (later: Change, change: Change): boolean =>
-      later.startedAt > this.endOf(change, key) &&
+      later.startedAt > Math.min(this.endOf(change, key) + this.hiddenFor(later, change), shownAt(change)) &&
       (later.worker !== undefined || !change.worker || change.doneAt !== undefined);
     return all.filter((change) => !certain.some((later) => replaces(later, change)));
   }

@@ -24,12 +24,12 @@ export function objectsOfOurs(facts: Facts, host: string): string[] {
       (facts.strays.has(uid) && 'late') ||
       facts.forsaking(name, madeAt) ||
       (madeAt <= facts.tableLostAt && 'lostWithTable') ||
-      (madeAt <= (facts.cutOffAt.get(name) ?? 0) && 'noWayIn');
+      (facts.wasCutOffAfter(name, madeAt) && 'noWayIn');
     return facts.excuse(uid, excuse) ? [] : `${host}/${namespace}/${object.metadata.name}`;
   });
 }
 
-export function* formerLeftovers({ facts, census }: Watch, isHeld: (cluster: string) => boolean): Generator<Violation> {
+export function* formerLeftovers({ facts, census }: Watch, isHeld: (cluster: string) => boolean, down: string | undefined): Generator<Violation> {
   const { ground } = facts;
   for (const [host, twin] of ground.hosts) {
     const [left] =
@@ -39,7 +39,8 @@ export function* formerLeftovers({ facts, census }: Watch, isHeld: (cluster: str
   for (const { name, secret } of storedLogins(ground)) {
     const inUse = census.clusters.some((member) => member.name === name) && ground.logins.get(name) === secret;
     const others = secret.startsWith(REGISTRATIONS) && facts.registeredByOthers.has(name);
-    if (!inUse && !others && !isHeld(name))
+    // A replaced login stays until its cluster has been seen to refuse it.
+    if (!inUse && !others && !isHeld(name) && name !== down)
       yield new Violation('5: a login that is not in use was never removed', secret);
   }
 }

@@ -140,14 +140,22 @@ function requireHandedOver({ facts }: Watch, value: Value): void {
   }
 }
 
+/** An add or a removal ends the access that was there before it, without a publication to wait for. */
 export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Value['endedBy'] {
-  const { facts, removals } = watch;
-  const cluster = value.slot.slice(0, value.slot.indexOf('/'));
-  if (value.slot.endsWith(ACCESS)) {
-    requireWayIn(watch, cluster, value, worker);
-    const replaced = watch.fleet.commandsSince(cluster, value.mintedAt ?? 0).length > 0;
-    if (facts.excuse(value.name, replaced && 'replacedByCommand')) return 'order';
+  const isAccess = value.slot.endsWith(ACCESS);
+  if (isAccess) requireWayIn(watch, clusterOf(value), value, worker);
+  try {
+    return judgeEnding(watch, value, worker);
+  } catch (violation) {
+    const replaced = isAccess && watch.fleet.commandsSince(clusterOf(value), value.mintedAt ?? 0).length > 0;
+    if (!watch.facts.excuse(value.name, replaced && 'replacedByCommand')) throw violation;
+    return 'order';
   }
+}
+
+function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy'] {
+  const { facts, removals } = watch;
+  const cluster = clusterOf(value);
   if (isSlotRevoked(facts, value)) return 'order';
   if (removals.allows(value.slot, worker)) {
     requireHandedOver(watch, value);
@@ -155,12 +163,13 @@ export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Val
   }
   // An emergency also ends what is waiting for its removal.
   const unwanted = facts.wishesSince(worker.startedAt).some(({ slots }) => !slots.has(value.slot));
-  if ((unwanted || facts.isFormer(value)) && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
-  // An order to revoke holds even if nothing is to replace what it revokes.
-  if (unwanted && isCutShort(facts, value)) return 'order';
   // A Garage serves both clusters, so its tokens may be cleaned up with either.
   const movedSince = facts.moves.get(cluster)?.some((at) => at > (value.mintedAt ?? 0));
-  if (facts.isFormer(value) || (value.host === undefined && movedSince)) {
+  const isFormers = facts.isFormer(value) || (value.host === undefined && movedSince);
+  if ((unwanted || isFormers) && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
+  // An order to revoke holds even if nothing is to replace what it revokes.
+  if (unwanted && isCutShort(facts, value)) return 'order';
+  if (isFormers) {
     if (!unwanted) requireReplaced(facts, value, worker);
     if (!unwanted && !isCutShort(facts, value)) requireMoved(watch, value, worker);
     return 'order';

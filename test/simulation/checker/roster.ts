@@ -65,8 +65,6 @@ export interface Listed {
   labels: Labels;
   leaving: boolean;
   secret: string;
-  /** It was found after a lost table, and the product does not act on it yet. */
-  unconfirmed: boolean;
 }
 
 export interface Roster {
@@ -74,6 +72,10 @@ export interface Roster {
   closing: boolean;
   /** It does not yet claim to be whole. */
   partial: boolean;
+  /** It has found no trace of an earlier table. */
+  first?: boolean;
+  /** An add is on record as under way. */
+  adding?: boolean;
 }
 
 /** The inventory that this head puts in force. */
@@ -84,14 +86,26 @@ export function rosterUnder(ground: Ground, head: string): Roster | undefined {
     ?.get(`inventory#${JSON.parse(head).id}#0`);
   if (!chunk) return undefined;
   const inventory = JSON.parse(gunzipSync(Buffer.from(JSON.parse(chunk.body), 'base64')).toString());
-  const closing = inventory.closing === true;
-  const registered = (inventory.registered ?? []).map(({ name, labels, managed, leaving }): Listed => ({
-    name,
-    labels,
-    access: managed ? 'own' : 'asIs',
-    leaving: closing || leaving === true,
-    secret: REGISTRATIONS + name,
-    unconfirmed: false,
-  }));
-  return { registered, closing, partial: !inventory.registered };
+  const closing = inventory.uninstall !== undefined;
+  const registered = (inventory.entries ?? []).flatMap(({ name, labels, current, members }): Listed[] => {
+    const { login, state } = members.find(({ key }) => key === current);
+    return login
+      ? [
+          {
+            name,
+            labels,
+            access: login.own ? 'own' : 'asIs',
+            leaving: closing || state === 'leaving',
+            secret: login.secret,
+          },
+        ]
+      : [];
+  });
+  return {
+    registered,
+    closing,
+    partial: !inventory.entries,
+    first: inventory.foundNewAt === undefined,
+    adding: inventory.entries?.some(({ adding }) => adding),
+  };
 }

@@ -7,6 +7,7 @@ import { secretNameOf } from '../stale-secrets.ts';
 import { Certificates } from './certificates.ts';
 import {
   BeyondPromises,
+  clusterOf,
   type Departure,
   Facts,
   generationOf,
@@ -122,8 +123,13 @@ export class Watch {
         clusters.map((each) => [each.name, each.access, each.labels?.env, each.leaving ?? false]).sort(),
       ]);
     const changed = text(census) !== text(this.census);
+    const left = this.census.clusters.filter(
+      ({ name, leaving }) => leaving && !census.clusters.some((each) => each.name === name),
+    );
     this.census = census;
     if (changed) this.configure();
+    // Our own access goes last.
+    for (const { name } of left) this.removals.departing(name);
   }
 
   /** How many adopted objects are still to be swept. */
@@ -249,8 +255,14 @@ export class Watch {
       else this.removals.staying(name);
     }
     // A removal goes on though its mark was lost with the table.
-    for (const { cluster, at, formerOnly } of facts.departures)
-      if (cluster && !formerOnly && at <= facts.tableLostAt && !census.clusters.some(({ name }) => name === cluster))
+    // So does one that has itself just found its cluster deregistered.
+    for (const { cluster, at, formerOnly, by } of facts.departures)
+      if (
+        cluster &&
+        !formerOnly &&
+        (at <= facts.tableLostAt || by?.state === 'running') &&
+        !census.clusters.some(({ name }) => name === cluster)
+      )
         this.removals.departing(cluster);
     // A mirror that is named again brings back whatever it held.
     for (const slot of wishes.slots.values()) {
@@ -294,13 +306,14 @@ export class Watch {
       generation,
       refused,
       tried,
+      notBefore = 0,
     } = name === 'table.put' && JSON.parse(body);
     if (order) order.closedAt = !action || (refused && credentials.length === 0) ? now : Infinity;
-    if (order) order.tried = tried;
+    if (order) Object.assign(order, { tried, notBefore });
     if (order || !action) return;
     const cluster = key.slice(0, key.indexOf('#'));
     const times = { askedAt: worker.startedAt, at: now, closedAt: Infinity };
-    facts.orders.push({ row: key, action, cluster, credentials, revokeNow, force, generation, ...times });
+    facts.orders.push({ row: key, action, cluster, credentials, revokeNow, force, generation, notBefore, ...times });
   }
 
   /** History may give a value up only on someone's word. The other cause, seven days, is longer than any history. */
@@ -446,6 +459,10 @@ export class Watch {
         throw new Violation("4: an import lost someone else's key", id);
       if (facts.isOurs(before) && after && !facts.isOurs(after)) this.letGo.add(after.metadata.uid);
       if (former) {
+        const addedAt = this.fleet.addedAt(cluster);
+        const isNew = facts.valueOf(after) !== undefined && facts.valueOf(after) !== facts.valueOf(before);
+        if (isNew && worker.startedAt > addedAt && addedAt >= (facts.moves.get(cluster)?.at(-1) ?? 0))
+          throw new Violation('13: a cluster that its name has left got a new value', `${host}/${namespace}/${name}`);
         if (
           facts.valueOf(before) &&
           !after &&
@@ -493,6 +510,14 @@ export class Watch {
     const isNew = this.facts.valueOf(earlier) !== value;
     if (isNew && !this.facts.wishesSince(since, 'unaware').some(({ objects }) => objects.has(place.id)))
       throw new Violation('13: a Secret that was taken away got a new value', `${value.name} in ${place.id}`);
+    if (
+      isNew &&
+      this.facts.isFormer(value) &&
+      clusterOf(value) === place.cluster &&
+      value.mintedAt !== undefined &&
+      value.works()
+    )
+      throw new Violation("13: a former cluster's token was sent to its successor", `${value.name} in ${place.id}`);
     const before = delivered.get(place.id)?.holds;
     const all = publications.get(value.slot) ?? [];
     const candidates = all.filter((publication) => publication.value === value);

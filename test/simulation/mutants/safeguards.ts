@@ -29,6 +29,7 @@ export interface Safeguard {
 const ROTATE = order('rotate');
 const CHANGE = { do: 'changeSource', ...REGISTRY } as const;
 const SQUAT = { do: 'squatObject', nth: 0 } as const;
+const lasting = { credentials: { web: web({ overlap: '40m' }) } };
 const overlapping = { credentials: { web: web({ overlap: '12m' }) } };
 const reading = { credentials: { registry } };
 const promotedWhilePaused = script({}, APPLY, trap('secrets.promote', 'stallBefore', 20), ROTATE, order('pause'));
@@ -177,7 +178,7 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
   },
   'marks older than the record count as published': {
     without: [['&& $a >= $b', '']],
-    shownBy: script(overlapping, APPLY, ROTATE, LOSE_TABLE, APPLY),
+    shownBy: script(lasting, APPLY, ROTATE, LOSE_TABLE, APPLY, wait(15)),
   },
   'a number is the last one plus one': {
     without: [['return $$a || $b;', 'return $b;']],
@@ -185,7 +186,15 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
   },
   'a delivery never goes back': {
     without: [['$a <= $b', 'true']],
-    shownBy: script(copyIn('hub'), APPLY, wait(5), ROTATE, weather('staleReads', 2), LOSE_TABLE, APPLY),
+    shownBy: script(
+      { ...copyIn('hub'), clusters: [{ name: 'hub', access: 'keyless' }] },
+      APPLY,
+      wait(5),
+      ROTATE,
+      weather('staleReads', 2),
+      LOSE_TABLE,
+      APPLY,
+    ),
   },
   "a delivery's write carries its resourceVersion": {
     without: [['uid, resourceVersion }', 'uid }']],
@@ -193,7 +202,7 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
   },
   'a delivery that is not heard from has not moved': {
     without: [['[...$a, ...$b]', '[...$a]']],
-    shownBy: script(copyIn('edge'), APPLY, ail('down', 'edge', 30), LOSE_TABLE, APPLY, ROTATE, wait(10)),
+    shownBy: script(copyIn('edge'), APPLY, ail('down', 'edge', 40), LOSE_TABLE, APPLY, wait(7), ROTATE, wait(10)),
   },
   'settle runs from when a version is seen current': {
     without: [['?? $a.issuedAt, seenAt: $b', '?? $a.issuedAt, seenAt: $a.issuedAt']],

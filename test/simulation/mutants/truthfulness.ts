@@ -11,7 +11,6 @@ import {
   registry,
   REGISTRY,
   remove,
-  REPEAT,
   script,
   SWEEP,
   trap,
@@ -23,7 +22,7 @@ import type { Safeguard } from './safeguards.ts';
 
 const MOVE = add({ elsewhere: true });
 
-/** Promise 11, and what a change to the fleet must see to. */
+/** Promise 11. */
 export const TRUTHFULNESS: Record<string, Safeguard> = {
   'a cluster that is not checked is failing': {
     without: [['if (', 'if (false && ']],
@@ -38,7 +37,7 @@ export const TRUTHFULNESS: Record<string, Safeguard> = {
     shownBy: script(copyIn('hub'), APPLY, order('revoke'), wait(1)),
   },
   'a slot whose role does not exist is failing': {
-    without: [["? '$a' : '$b'", "? '$a' : '$a'"]],
+    without: [['=== undefined', '=== null']],
     shownBy: script({ credentials: { web: BOUND } }, APPLY, mistype('web', 'role'), wait(1)),
   },
   'status lists what is owed': {
@@ -65,10 +64,7 @@ export const TRUTHFULNESS: Record<string, Safeguard> = {
     without: [[', ...$a.map(([$b]) => $c)]', ']']],
     shownBy: script({}, APPLY, trap('table.put', 'crashAfter', 0, 'requests'), order('rotate'), { do: 'run' }),
   },
-  'a name that moves hands its values over': {
-    without: [['const $a =', 'const $a = false &&']],
-    shownBy: script(FLEET, APPLY, wait(1), MOVE, wait(1)),
-  },
+
   'a context is measured before anything is made': {
     without: [
       ['$a($b($c, { endpoint, $$d;', ';'],
@@ -76,32 +72,13 @@ export const TRUTHFULNESS: Record<string, Safeguard> = {
     ],
     shownBy: script(FLEET, APPLY, add({ oversized: true })),
   },
-  'a removed name starts without its labels': {
-    without: [['restoring: $a($b, $c, true)', 'restoring: $b']],
-    shownBy: script(FLEET, APPLY, remove(), wait(1), trap('secrets.restore', 'crashAfter'), add(), REPEAT),
-  },
-  'removal ends our own access': {
-    without: [['if (', 'if (true || ']],
-    shownBy: script(FLEET, APPLY, remove(), wait(1)),
-  },
-  '--keep survives a kill': {
-    without: [['$a === true)', 'false)']],
-    shownBy: script(
-      FLEET,
-      APPLY,
-      trap('table.put', 'crashBefore', 0, '#leave'),
-      remove('keep'),
-      wait(22),
-      SWEEP,
-      wait(1),
-    ),
-  },
+
   'our own role has the rights that a pass needs': {
     without: [["['create']", '[]']],
     shownBy: script(FLEET, APPLY),
   },
   'adopted objects count against the brake': {
-    without: [['$a.filter(', "$a.filter(({ list }) => list !== 'found').filter("]],
+    without: [['leftovers.', "leftovers.filter(({ list }) => list !== 'found')."]],
     shownBy: script({ maxRemovals: 1, spent: 2 }, APPLY, SWEEP),
   },
 };

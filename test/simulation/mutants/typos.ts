@@ -12,15 +12,7 @@ export const TYPO_SAFEGUARDS: Record<string, Safeguard> = {
     without: [['$a && $b &&', '$a &&']],
     shownBy: script(bound, APPLY, mistype('web', 'role'), ...LATER),
   },
-  'a binding stays if the released role cannot check its successor': {
-    without: [['&& $a.unchecked === undefined', '']],
-    shownBy: script(
-      { ...bound, clusters: [{ name: 'hub', access: 'own', released: true }] },
-      APPLY,
-      mistype('web', 'role'),
-      ...LATER,
-    ),
-  },
+
   'a Secret stays until its successor is ready': {
     without: [['if ($a === $b || (', 'if (false && (']],
     shownBy: script(copyIn('hub'), APPLY, mistype('copy', 'namespace'), ...LATER),
