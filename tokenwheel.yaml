@@ -4,6 +4,10 @@
 # Register clusters with `tokenwheel clusters add NAME --kubeconfig FILE --label env=prod`.
 version: 1
 
+settings:
+  # tokenwheel's login may do what this file needs, and no more: see docs/least-privilege.md.
+  rights: minimal
+
 credentials:
   # In every cluster: a token that can read the default namespace, renewed after about 16 hours.
   # It is kept in Secrets Manager as tokenwheel/credentials/viewer/<cluster>.

@@ -111,8 +111,11 @@ export function action<Args extends unknown[]>(
 }
 
 /** Offers `--remote`, under which `open` gives a context that leaves passes and jobs to the deployment's workers. */
-export function withRemote(command: Command): Command {
-  return command.option('--remote', 'have the deployed functions, or `serve`, do the work');
+export function withRemote(
+  command: Command,
+  help: string = 'have the deployed functions, or `serve`, do the work',
+): Command {
+  return command.option('--remote', help);
 }
 
 /** Help text: `command.addHelpText('after', examples(...))`. */

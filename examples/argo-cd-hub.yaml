@@ -1,5 +1,6 @@
 # Argo CD in the hub gets a cluster Secret for each workload cluster, with a token that rotates.
 version: 1
+settings: { rights: minimal }
 credentials:
   argo:
     clusters: role=workload

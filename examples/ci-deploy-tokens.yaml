@@ -2,6 +2,7 @@
 #   aws secretsmanager get-secret-value --secret-id ci/CLUSTER/kubeconfig --query SecretString --output text
 # A stack must be allowed such names: add "ci/" to secretPrefixes in cdk.json.
 version: 1
+settings: { rights: minimal }
 credentials:
   deployer:
     clusters: env=prod

@@ -1,6 +1,7 @@
 # One Garage spans several sites, and its nodes share their tokens. Mint in the hub, where the root token stays,
 # and give every site a token that can only look.
 version: 1
+settings: { rights: minimal }
 credentials:
   garage-monitor:
     clusters: role=hub

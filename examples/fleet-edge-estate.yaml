@@ -2,6 +2,7 @@
 #   tokenwheel get fleet-join --field values > values.yaml
 version: 1
 settings:
+  rights: minimal
   # A shop that is switched off is `offline`, and raises no alarm.
   mayBeOffline: role=shop
 credentials:

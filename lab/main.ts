@@ -51,8 +51,9 @@ In another terminal, in this folder, try these. The first line sets the variable
 
   . ${quoted(settingsFile)}
   kubectl --context edge get namespaces
+  tokenwheel apply tokenwheel.yaml
   tokenwheel clusters add edge --kubeconfig "$LAB/edge/kubeconfig" --label env=prod
-  tokenwheel apply tokenwheel.yaml && tokenwheel run && tokenwheel status
+  tokenwheel run && tokenwheel status
   tokenwheel get viewer --field kubeconfig
 
 Nothing runs on a schedule here, and --remote has no worker, until you start \`tokenwheel serve\`.

@@ -16,6 +16,7 @@ import { collect, parseLabels } from '../input/options.ts';
 import { proxied, proxyFor } from '../input/proxy-variables.ts';
 import { readSecretInput } from '../input/secret-input.ts';
 import { action, examples } from '../invocation.ts';
+import { rightsLines } from '../output/rights.ts';
 
 interface Options {
   kubeconfig?: string;
@@ -69,7 +70,7 @@ export function define(command: Command): void {
         const text = joined.replaced
           ? `${name} has joined.`
           : `${name} was granted, but has not been taken up yet. Whoever runs the deployment can see why in \`tokenwheel history --cluster ${name}\`.`;
-        return { json: joined, text: [text], failing: !joined.replaced };
+        return { json: joined, text: [text, ...rightsLines(joined.rights)], failing: !joined.replaced };
       }),
     );
 }

@@ -17,7 +17,7 @@ function excuseTable(heading: string, excuses: Emergency['notYet']): string[] {
 export function emergencyResult(outcome: Emergency, revokeNow: boolean | undefined): Result {
   const notYet = outcome.notYet.map((slot) => ({ ...slot, reason: namingSlot(slot.reason, slot) }));
   const emergency = { ...outcome, notYet };
-  const { dead, notOurs, deliveries, state } = emergency;
+  const { dead, notOurs, notCovered, deliveries, state } = emergency;
   if (!revokeNow) return answerResult(emergency);
   const confirmed = table(dead, {
     'CONFIRMED DEAD': ({ credential }) => credential,
@@ -30,6 +30,9 @@ export function emergencyResult(outcome: Emergency, revokeNow: boolean | undefin
     text: paragraphs(
       confirmed,
       deliveryTable(deliveries.filter((delivery) => delivery.state !== 'ready')),
+      notCovered.length > 0
+        ? ["If tokenwheel's own login has leaked, this does not cover:", ...notCovered.map((line) => `- ${line}`)]
+        : [],
       excuseTable('NOT OURS TO REVOKE', notOurs),
       excuseTable('NOT YET DEAD', notYet),
       [`Earlier values are dead in ${dead.length} of ${count(dead.length + notYet.length, 'slot')}.${beyond}`],

@@ -15,6 +15,7 @@ export function clusterTable(clusters: readonly ClusterStatus[]): string[] {
   return table(clusters, {
     CLUSTER: ({ name }) => name,
     STATE: ({ state }) => state,
+    RIGHTS: ({ rights }) => rights,
     LABELS: ({ labels }) => labelsText(labels),
     CHECKED: ({ checkedAt }) => when(checkedAt),
     'ACCESS ENDS': ({ accessExpiresAt }) => when(accessExpiresAt),

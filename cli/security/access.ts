@@ -5,6 +5,7 @@ import { perform } from '../../shared/features/remote/jobs.ts';
 import { groupBy } from '../../shared/lib/group.ts';
 import { count } from '../../shared/lib/text.ts';
 import { printable } from '../../shared/model/errors.ts';
+import { type AdminFlags, openAsAdministrator, withAdministrators } from '../input/administrators.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { paragraphs, table } from '../output/style.ts';
 
@@ -33,13 +34,13 @@ function summaryOf({ credential, readers, complete }: Access): string {
 }
 
 export function define(command: Command): void {
-  withRemote(command)
+  withAdministrators(withRemote(command))
     .argument('<credential>', "the credential's name")
     .option('--cluster <name>', "only this cluster's value, wherever it is delivered")
     .addHelpText('after', examples('tokenwheel access deployer --cluster prod', 'tokenwheel access deployer --json'))
     .action(
-      action(async ({ open }, credential: string, { cluster }: { cluster?: string }) => {
-        const result = await perform(await open(), accessJob, { credential, cluster });
+      action(async (invocation, credential: string, { cluster, ...flags }: AdminFlags & { cluster?: string }) => {
+        const result = await perform(await openAsAdministrator(invocation, flags), accessJob, { credential, cluster });
         const notSeen = ['Not seen:', ...result.notSeen.map((line) => `- ${printable(line)}`)];
         return {
           json: result,

@@ -3,6 +3,7 @@ import { stringify } from 'yaml';
 import type { ClusterSecret } from '../../shared/features/leaks/audit-logins.ts';
 import { audit } from '../../shared/features/leaks/audit.ts';
 import { count } from '../../shared/lib/text.ts';
+import { type AdminFlags, openAsAdministrator, withAdministrators } from '../input/administrators.ts';
 import { action, examples } from '../invocation.ts';
 import { paragraphs, table } from '../output/style.ts';
 
@@ -27,13 +28,14 @@ function clusterSecretLines(secrets: readonly ClusterSecret[]): string[][] {
 }
 
 export function define(command: Command): void {
-  command
+  withAdministrators(command)
     .option('--clusters <selector>', 'only these clusters')
     .option('--config', 'print just the configuration that would replace them')
     .addHelpText('after', examples('tokenwheel audit', 'tokenwheel audit --clusters env=prod --config > rotated.yaml'))
     .action(
-      action(async ({ open, progress }, options: { clusters?: string; config?: boolean }) => {
-        const result = await audit((await open()).deps, options);
+      action(async (invocation, options: AdminFlags & { clusters?: string; config?: boolean }) => {
+        const { progress } = invocation;
+        const result = await audit((await openAsAdministrator(invocation, options)).deps, options);
         const { tokens, clusterSecrets, unread, configuration } = result;
         for (const { cluster, reason } of unread) progress.warn(`${cluster} could not be listed: ${reason}`);
         const yaml = stringify(configuration).trimEnd().split('\n');

@@ -1,15 +1,18 @@
 import { addClusters, type Addition } from '../../shared/features/clusters/add-many.ts';
 import { clusterNamesOf } from '../../shared/features/clusters/context-names.ts';
 import { matchesGlob } from '../../shared/lib/glob.ts';
+import { groupBy } from '../../shared/lib/group.ts';
 import { count } from '../../shared/lib/text.ts';
 import type { Login } from '../../shared/model/cluster.ts';
 import { InputError, suggest } from '../../shared/model/errors.ts';
 import { contextNames, selectContext, type Kubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { firstCallAlone } from '../input/exec-plugin.ts';
+import { identifierOf } from '../input/identifier.ts';
 import { adminLogin, readKubeconfigs, storableLogin } from '../input/local-kubeconfig.ts';
 import { parseLabels } from '../input/options.ts';
 import { confirmByTyping, isTerminal } from '../input/terminal.ts';
 import type { Invocation, Result } from '../invocation.ts';
+import { rightsLines } from '../output/rights.ts';
 import { paragraphs, table } from '../output/style.ts';
 
 export interface AddFlags {
@@ -56,7 +59,16 @@ async function confirm(entries: readonly Entry[]): Promise<void> {
   if (isTerminal() && !(await confirmByTyping(list, 'yes'))) throw new InputError('no cluster was added.');
 }
 
-export async function addAll({ open, progress }: Invocation, flags: AddFlags): Promise<Result> {
+/** Clusters that have had the same done to their rights share a paragraph. */
+function rightsParagraphs(additions: readonly Addition[]): string[][] {
+  const alike = groupBy(additions, ({ rights }) => rightsLines(rights).join('\n'));
+  return [...alike].map(([text, some]) =>
+    text ? [`${some.map(({ name }) => name).join(', ')}:`, ...text.split('\n')] : [],
+  );
+}
+
+export async function addAll(invocation: Invocation, flags: AddFlags): Promise<Result> {
+  const { open, progress } = invocation;
   const labels = parseLabels(flags.label);
   const configs = await readKubeconfigs(flags.kubeconfig);
   const entries = entriesIn(configs, flags.context ?? '*');
@@ -75,7 +87,12 @@ export async function addAll({ open, progress }: Invocation, flags: AddFlags): P
   let done = 0;
   const onEach = ({ name, outcome }: Addition): void =>
     progress.say(`[${++done}/${entries.length}] ${name}: ${outcome}`);
-  const additions = await addClusters(deployment, candidates, { labels, asIs: flags.asIs, onEach });
+  const additions = await addClusters(deployment, candidates, {
+    labels,
+    asIs: flags.asIs,
+    identifier: identifierOf(invocation, deployment),
+    onEach,
+  });
 
   const clusters = additions.map((addition, index) => ({ ...entries[index], ...addition }));
   for (const { name, warnings } of clusters) for (const warning of warnings) progress.warn(`${name}: ${warning}`);
@@ -83,11 +100,12 @@ export async function addAll({ open, progress }: Invocation, flags: AddFlags): P
   const rows = table(clusters, {
     NAME: ({ name }) => name,
     RESULT: ({ outcome }) => outcome,
+    RIGHTS: ({ rights }) => rights?.mode,
     CONTEXT: ({ context }) => context,
     SERVER: ({ server }) => server,
     REASON: ({ reason }) => reason,
   });
   const again = failed > 0 ? ' Fix the rest, and run this again.' : '';
   const summary = `Registered: ${clusters.length - failed} of ${count(clusters.length, 'cluster')}.${again}`;
-  return { json: { clusters }, text: paragraphs(rows, [summary]), failing: failed > 0 };
+  return { json: { clusters }, text: paragraphs(rows, ...rightsParagraphs(additions), [summary]), failing: failed > 0 };
 }

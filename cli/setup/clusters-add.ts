@@ -4,14 +4,20 @@ import type { Added, Move } from '../../shared/features/clusters/register.ts';
 import { timestamp } from '../../shared/model/duration.ts';
 import { InputError, printable } from '../../shared/model/errors.ts';
 import { selectContext } from '../../shared/model/formats/kubeconfig.ts';
+import { identifierOf } from '../input/identifier.ts';
 import { adminLogin, readKubeconfigs, storableLogin } from '../input/local-kubeconfig.ts';
 import { collect, parseLabels } from '../input/options.ts';
 import { confirmByTyping, isTerminal } from '../input/terminal.ts';
-import { action, examples, type Invocation, type Result } from '../invocation.ts';
+import { action, examples, type Invocation, type Result, withRemote } from '../invocation.ts';
+import { rightsLines } from '../output/rights.ts';
 import { addAll, type AddFlags } from './clusters-add-all.ts';
 
-/** In a pipe there is nobody to ask, and the result says what happened. */
-async function mayMove(name: string, { from, to }: Move): Promise<boolean> {
+/** In a pipe there is nobody to ask, so only a context that was named counts as meant. */
+async function mayMove(name: string, { from, to }: Move, { context, kubeconfig }: AddFlags): Promise<boolean> {
+  if (!isTerminal() && context === undefined && kubeconfig === undefined)
+    throw new InputError(
+      `${name} leads to ${from}, and your current context to another cluster, at ${to}. Say which you mean with --context. Nothing was changed.`,
+    );
   const question = [
     `${name} leads to ${from}. This kubeconfig leads to another cluster, at ${to}.`,
     'If you go ahead, the first is cleaned up like a cluster that has left: its tokens are revoked and its Secrets deleted.',
@@ -40,7 +46,7 @@ async function addOne(invocation: Invocation, name: string, flags: AddFlags): Pr
   };
   const options: AddOptions = {
     server: flags.server,
-    confirm: (move) => mayMove(name, move),
+    confirm: (move) => mayMove(name, move, flags),
     onIdentity: (user) => (used.user = user),
   };
   const source = (): string =>
@@ -54,13 +60,18 @@ async function addOne(invocation: Invocation, name: string, flags: AddFlags): Pr
     const json = { name, labels: added.cluster.labels, ...used, former: added.former };
     return { json, text: [source(), `${name} is registered.`] };
   }
-  const { expiresAt, external, ...added } = await addCluster(await open(), name, login, labels, options);
-  if (external) progress.say('Its roles were applied by someone else, and are left as they are.');
+  const context = await open();
+  const identifier = identifierOf(invocation, context);
+  const { expiresAt, rights, ...added } = await addCluster(context, name, login, labels, { ...options, identifier });
   tell(invocation, name, added);
   const accessExpiresAt = expiresAt === undefined ? undefined : timestamp(expiresAt);
+  const done =
+    added.cluster.origin === 'configured'
+      ? `${name} is configured, and tokenwheel logs in by IAM, so nothing was stored.`
+      : `${name} is registered, with access of tokenwheel's own that renews itself.`;
   return {
-    json: { name, labels: added.cluster.labels, ...used, accessExpiresAt, former: added.former },
-    text: [source(), `${name} is registered, with access of tokenwheel's own that renews itself.`],
+    json: { name, labels: added.cluster.labels, ...used, accessExpiresAt, former: added.former, rights },
+    text: [source(), done, ...rightsLines(rights)],
   };
 }
 
@@ -73,9 +84,8 @@ function add(invocation: Invocation, name: string | undefined, flags: AddFlags):
 }
 
 export function defineAdd(command: Command): void {
-  command
-    .command('add')
-    .description("register a cluster, or repair tokenwheel's access to it")
+  withRemote(command.command('add'), 'for a keyless cluster: let in the functions, and not your own AWS identity')
+    .description("register a cluster, or repair tokenwheel's access to it and set its rights anew")
     .argument('[name]')
     .option(
       '--kubeconfig <file>',

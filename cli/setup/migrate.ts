@@ -4,6 +4,7 @@ import { migrate, type MigrateOptions, type Migration } from '../../shared/featu
 import type { StepName } from '../../shared/features/migrate/step.ts';
 import { count } from '../../shared/lib/text.ts';
 import { printable } from '../../shared/model/errors.ts';
+import { type AdminFlags, openAsAdministrator, withAdministrators } from '../input/administrators.ts';
 import { action, examples } from '../invocation.ts';
 import { paragraphs, table } from '../output/style.ts';
 
@@ -19,7 +20,7 @@ function adviceLines({ secrets }: Migration): string[] {
 }
 
 export function define(command: Command): void {
-  command
+  withAdministrators(command)
     .argument('<tool>', 'argo-cd')
     .requiredOption('--cluster <hub>', 'the cluster that Argo CD runs in')
     .option('--namespace <name>', "Argo CD's namespace (default: argocd)")
@@ -34,30 +35,33 @@ export function define(command: Command): void {
       ),
     )
     .action(
-      action(async ({ open, progress }, tool: string, options: Omit<MigrateOptions, 'tool'> & { config?: boolean }) => {
-        const result = await migrate(await open(), { ...options, tool });
-        const { taken, secrets, configuration } = result;
-        for (const { secret, warnings = [] } of secrets)
-          for (const warning of warnings) progress.warn(`${secret}: ${warning}`);
-        const yaml = configuration ? stringify(configuration).trimEnd().split('\n') : [];
-        const done = taken.map(({ secret, failed, outcome }) =>
-          printable(failed ? `${secret} failed: ${outcome}` : outcome),
-        );
-        const listing = table(secrets, {
-          SECRET: ({ secret }) => secret,
-          SERVER: ({ server }) => server,
-          CLUSTER: ({ cluster }) => cluster,
-          ACCOUNT: ({ account }) => account,
-          NEXT: ({ next }) => next,
-          DETAIL: ({ reason }) => reason,
-        });
-        const report = paragraphs(done, listing, adviceLines(result));
-        if (options.config) for (const line of paragraphs(done, listing)) progress.say(line);
-        return {
-          json: result,
-          text: options.config ? yaml : paragraphs(report, yaml),
-          failing: taken.some(({ failed }) => failed) || secrets.some(({ next }) => next === 'blocked'),
-        };
-      }),
+      action(
+        async (invocation, tool: string, options: Omit<MigrateOptions, 'tool'> & AdminFlags & { config?: boolean }) => {
+          const { progress } = invocation;
+          const result = await migrate(await openAsAdministrator(invocation, options), { ...options, tool });
+          const { taken, secrets, configuration } = result;
+          for (const { secret, warnings = [] } of secrets)
+            for (const warning of warnings) progress.warn(`${secret}: ${warning}`);
+          const yaml = configuration ? stringify(configuration).trimEnd().split('\n') : [];
+          const done = taken.map(({ secret, failed, outcome }) =>
+            printable(failed ? `${secret} failed: ${outcome}` : outcome),
+          );
+          const listing = table(secrets, {
+            SECRET: ({ secret }) => secret,
+            SERVER: ({ server }) => server,
+            CLUSTER: ({ cluster }) => cluster,
+            ACCOUNT: ({ account }) => account,
+            NEXT: ({ next }) => next,
+            DETAIL: ({ reason }) => reason,
+          });
+          const report = paragraphs(done, listing, adviceLines(result));
+          if (options.config) for (const line of paragraphs(done, listing)) progress.say(line);
+          return {
+            json: result,
+            text: options.config ? yaml : paragraphs(report, yaml),
+            failing: taken.some(({ failed }) => failed) || secrets.some(({ next }) => next === 'blocked'),
+          };
+        },
+      ),
     );
 }

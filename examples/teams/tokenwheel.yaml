@@ -1,6 +1,7 @@
 # The platform's file. Each team has a folder of its own, which needs no administrator's review.
 # A stack must be allowed the registry's secret: add "platform/" to secretPrefixes in cdk.json.
 version: 1
+settings: { rights: minimal }
 include: ['platform/*.yaml']
 teams:
   web:

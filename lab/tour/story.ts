@@ -1,4 +1,5 @@
 import { failuresIn, planLines } from '../../cli/output/plan.ts';
+import { rightsLines } from '../../cli/output/rights.ts';
 import { paint, table } from '../../cli/output/style.ts';
 import { slotTable, summaryOf } from '../../cli/output/tables.ts';
 import { loadConfig } from '../../shared/config/load.ts';
@@ -25,7 +26,7 @@ const FLEET = [
 ] as const;
 
 const LASTING = `version: 1
-settings: { settle: 1s, minInterval: 2s, removeAfter: 1s } # hurried, for the tour
+settings: { rights: minimal, settle: 1s, minInterval: 2s, removeAfter: 1s } # hurried, for the tour
 credentials:
   deployer:
     clusters: env=prod
@@ -83,27 +84,31 @@ async function awaitRejection(tour: Tour, kubeconfig: string): Promise<number> {
   throw new Error('a revoked token still works after a minute');
 }
 
+async function declare(tour: Tour): Promise<void> {
+  say('One declaration covers every cluster that its selector picks, now and later.');
+  show('cat tokenwheel.yaml', `${LASTING}${RETIRED}`.trimEnd().split('\n'));
+  await apply(tour.context, documentOf(tour, LASTING + RETIRED));
+  show('tokenwheel apply tokenwheel.yaml');
+}
+
 async function registerClusters({ context, login }: Tour): Promise<void> {
-  say('Your kubeconfig is used once, to give tokenwheel an account of its own. No agent runs in the cluster.');
+  say(
+    'Your kubeconfig is used once, to give tokenwheel an account that can do just that. No agent runs in the cluster.',
+  );
   for (const [name, env] of FLEET) {
-    await addCluster(context, name, login(name), { env });
-    show(`tokenwheel clusters add ${name} --kubeconfig ${name}.yaml --label env=${env}`);
+    const { rights } = await addCluster(context, name, login(name), { env });
+    const command = `tokenwheel clusters add ${name} --kubeconfig ${name}.yaml --label env=${env}`;
+    show(command, name === 'edge' ? rightsLines(rights) : []);
   }
 }
 
-async function declareAndPlan(tour: Tour): Promise<void> {
-  say('One declaration covers every cluster that its selector picks, now and later.');
-  show('cat tokenwheel.yaml', `${LASTING}${RETIRED}`.trimEnd().split('\n'));
-  const planned = await plan(tour.deps, documentOf(tour, LASTING + RETIRED));
-  if (failuresIn(planned).length > 0) throw new Error(planLines(planned).join('\n'));
-  show('tokenwheel plan tokenwheel.yaml', planLines(planned));
-}
-
 async function mint(tour: Tour): Promise<void> {
+  const planned = await plan(tour.deps);
+  if (failuresIn(planned).length > 0) throw new Error(planLines(planned).join('\n'));
+  show('tokenwheel plan', planLines(planned));
   say('Each token is tried against its cluster before it is mirrored into Secrets Manager.');
-  await apply(tour.context, documentOf(tour, LASTING + RETIRED));
   const { slots } = healthy(await run(tour.context));
-  show('tokenwheel apply tokenwheel.yaml && tokenwheel run && tokenwheel status', slotTable(slots));
+  show('tokenwheel run && tokenwheel status', slotTable(slots));
   say('"capped" granted one hour of the 24 asked for. Renewal follows what was granted.');
 }
 
@@ -167,9 +172,9 @@ async function lookBack({ deps }: Tour): Promise<void> {
 }
 
 const CHAPTERS = {
+  'Declare credentials': declare,
   'Register three clusters': registerClusters,
-  'Declare credentials, and plan': declareAndPlan,
-  Mint: mint,
+  'Plan, and mint': mint,
   'Use a mirrored kubeconfig': useKubeconfig,
   'Make a typo, and see plan catch it': catchTypo,
   'Rotate, and see the old token die': rotateAndRevoke,

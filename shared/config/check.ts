@@ -1,5 +1,6 @@
 import { formatDuration, MINUTE, SECOND } from '../model/duration.ts';
 import { suggest } from '../model/errors.ts';
+import { type Permission, SECRET } from '../model/kube.ts';
 import { problemIf, type Problem } from '../model/schema.ts';
 import { connectorOf, deliveryKindOf } from '../ports/integration.ts';
 import { under, type CheckContext } from './check-context.ts';
@@ -116,6 +117,17 @@ function checkAudiences({ config, kinds }: CheckContext): Problem[] {
   });
 }
 
+function checkReach(permissions: readonly Permission[], { config }: CheckContext): Problem[] {
+  const readsAll = permissions.some(
+    ({ resource, namespace, resourceNames }) => resource === SECRET.plural && namespace === undefined && !resourceNames,
+  );
+  return problemIf(
+    readsAll && config.settings.rights === 'minimal',
+    ['namespaces'],
+    'It is missing, so under `rights: minimal` the login could still read every Secret. List the namespaces to look in.',
+  );
+}
+
 /** Whoever reads a file takes these keys out. Passing over one would remove all that its files declare. */
 function checkAllRead({ document: { include, teams = {} } }: CheckContext): Problem[] {
   const message = 'No other file can be read here. Give what `tokenwheel validate --json` prints.';
@@ -137,7 +149,10 @@ export function checkDocument(given: Omit<CheckContext, 'config'>): Problem[] {
     ),
     ...checkDeliveries(context),
     ...compileFinders(document, kinds).flatMap(({ finder, spec, index }) =>
-      under([finder.section, index], finder.check?.(spec)),
+      under(
+        [finder.section, index],
+        [...(finder.check?.(spec) ?? []), ...checkReach(finder.permissions(spec), context)],
+      ),
     ),
     ...checkWebhooks(context),
     ...checkAllRead(context),

@@ -60,6 +60,7 @@ function compileTeam(name: string, limits: TeamDocument): Team {
 function compileSettings({ settings, teams = {} }: ConfigDocument): Settings {
   return {
     ...settings,
+    rights: settings.rights ?? 'full',
     resync: parseDuration(settings.resync),
     minInterval: parseDuration(settings.minInterval),
     settle: parseDuration(settings.settle),

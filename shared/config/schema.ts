@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { modeSchema } from '../model/access.ts';
 import { DAY, durationSchema, parseDuration } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
 import { urlPatternSchema } from '../model/formats/url-pattern.ts';
@@ -46,6 +47,11 @@ function checkRetention(text: string): void {
 }
 
 const settingsSchema = z.strictObject({
+  rights: modeSchema
+    .optional()
+    .describe(
+      "What tokenwheel's login may do in a cluster: with `minimal`, just what this configuration needs. Omitted: `full`, which is as much as an administrator.",
+    ),
   resync: durationSchema.default('10m').describe('How often each cluster is checked for drift.'),
   minInterval: durationSchema
     .default('15m')

@@ -42,12 +42,22 @@ export class Refused extends Error {
   }
 }
 
+/** RBAC, or tokenwheel's own admission policy, does not let the login do this. */
+export class LacksRight extends Refused {
+  readonly byPolicy: boolean;
+
+  constructor(message: string, byPolicy: boolean = false) {
+    super(403, message);
+    this.byPolicy = byPolicy;
+  }
+}
+
 /** An authenticating proxy does not know the login. Unlike a 401, it is no proof that a token is dead. */
 export class NotLoggedIn extends Error {
   override readonly name: string = 'NotLoggedIn';
 }
 
-/** A plan left this out, since trying it would send a secret where the current configuration does not. */
+/** A plan left this out: trying it would change something, or send a secret where the current configuration does not. */
 export class NotTried extends Error {
   override readonly name: string = 'NotTried';
 }

@@ -19,6 +19,7 @@ export const SECRET: Resource = { apiVersion: 'v1', kind: 'Secret', plural: 'sec
 export const SERVICE_ACCOUNT: Resource = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
 const RBAC = 'rbac.authorization.k8s.io/v1';
 export const CLUSTER_ROLE: Resource = { apiVersion: RBAC, kind: 'ClusterRole', plural: 'clusterroles' };
+export const ROLE: Resource = { apiVersion: RBAC, kind: 'Role', plural: 'roles' };
 export const ROLE_BINDING: Resource = { apiVersion: RBAC, kind: 'RoleBinding', plural: 'rolebindings' };
 export const CLUSTER_ROLE_BINDING: Resource = {
   apiVersion: RBAC,
@@ -72,7 +73,37 @@ export interface Manifest {
   [key: string]: unknown;
 }
 
-/** A right that a kind needs in a cluster. No namespace means cluster-wide. */
+export type OwnerReference = NonNullable<KubeObject['metadata']['ownerReferences']>[number];
+
+export function ownerReferenceTo({ apiVersion, kind }: Resource, { metadata }: KubeObject): OwnerReference {
+  return { apiVersion, kind, name: metadata.name, uid: metadata.uid };
+}
+
+export const FACETS = ['namespace', 'whose', 'secretKind', 'role', 'account', 'changes'] as const;
+export type Facet = (typeof FACETS)[number];
+
+/** What admission asks of a write, beyond what RBAC can. Each list has names and globs. `USUAL_LIMITS` has the defaults. */
+export interface Limits {
+  /** For a right that RBAC gives cluster-wide. */
+  namespace?: string[] | undefined;
+  /** `ours` or `others`, by the object's mark. */
+  whose?: string[] | undefined;
+  /** `plain`, `anchor`, `token:ACCOUNT`, or `bootstrap:` and its groups in base64. */
+  secretKind?: string[] | undefined;
+  /** That a binding may name, as `KIND/NAME`. */
+  role?: string[] | undefined;
+  /** That may be bound or minted for, as `NAMESPACE/NAME`. */
+  account?: string[] | undefined;
+  /** The paths that an update may change. */
+  changes?: string[] | undefined;
+  /** The longest life of a token. */
+  seconds?: number | undefined;
+}
+
+/** Also what does not bear our mark. */
+export const ANYONES: Limits = { whose: ['*'] };
+
+/** A right that a kind needs in a cluster. No namespace means cluster-wide. The namespace and the names may be globs. */
 export interface Permission {
   namespace?: string | undefined;
   apiGroup: string;
@@ -80,12 +111,16 @@ export interface Permission {
   resource: string;
   verbs: string[];
   resourceNames?: string[] | undefined;
+  only?: Limits | undefined;
 }
 
 export function permission(
   { apiVersion, plural }: Resource,
   verbs: string[],
-  { subresource, ...scope }: { namespace?: string | undefined; resourceNames?: string[]; subresource?: string } = {},
+  {
+    subresource,
+    ...scope
+  }: Pick<Permission, 'namespace' | 'resourceNames' | 'only'> & { subresource?: string | undefined } = {},
 ): Permission {
   const apiGroup = apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
   return { ...scope, apiGroup, resource: subresource ? `${plural}/${subresource}` : plural, verbs };

@@ -25,6 +25,12 @@ export const MARK = {
   chosen: 'tokenwheel.dev/chosen',
 } as const;
 
+/** Of the empty Secret that a service account's token is bound to. */
+export const ANCHOR_TYPE = 'tokenwheel.dev/anchor';
+
+/** On an object that we have let go of. It counts for one deployment, one team and one UID, so a copy is someone else's. */
+export const KEPT_ANNOTATION = 'tokenwheel.dev/kept';
+
 /** A registered cluster's labels are tags with this prefix. */
 export const LABEL_TAG_PREFIX = 'label:';
 

@@ -7,6 +7,10 @@ export const AWS_CLUSTER = '@aws';
 /** The slot that holds tokenwheel's own access to a cluster. */
 export const ACCESS_CREDENTIAL = '@access';
 
+/** Starts the names of what `selftest` makes in a cluster. Its tokens last the least that Kubernetes grants. */
+export const TRIAL_PREFIX = 'tokenwheel-selftest-';
+export const TRIAL_TTL = 600_000;
+
 export interface Deployment {
   /** The table's name and the Secrets Manager prefix. */
   name: string;

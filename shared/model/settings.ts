@@ -1,3 +1,4 @@
+import type { Mode } from './access.ts';
 import type { Labels } from './names.ts';
 import type { Matcher } from './selector.ts';
 
@@ -21,6 +22,7 @@ export interface Team {
 
 /** Times are milliseconds. */
 export interface Settings {
+  rights: Mode;
   resync: number;
   minInterval: number;
   settle: number;

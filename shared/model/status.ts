@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { modeSchema } from './access.ts';
 import { stringMap } from './schema.ts';
 
 export const stateSchema = z.enum(['ready', 'pending', 'failing', 'offline', 'paused', 'removing']);
@@ -17,6 +18,8 @@ const clusterStatusSchema = z.object({
   name: z.string(),
   labels: stringMap,
   origin: z.string().optional(),
+  /** Whether the cluster confines tokenwheel's login. Omitted until a pass has looked. */
+  rights: modeSchema.optional(),
   ...standing,
   ...staleness,
   /** When a pass last reached it and recorded what it saw. */

@@ -1,4 +1,5 @@
 import type { Endpoint, Login } from '../model/cluster.ts';
+import type { Permission, Resource } from '../model/kube.ts';
 import type { Deployment, Labels } from '../model/names.ts';
 import type { Services } from '../model/service.ts';
 import type { Settings } from '../model/settings.ts';
@@ -23,7 +24,13 @@ export interface ClusterContext {
   readonly services: Services;
   readonly logins: LoginReaders;
   readonly http: Http;
+  /** It is worth a call to look for what is seldom there. */
+  readonly thorough: boolean;
   now(): number;
+  /** False only where the login is confined, and this is beyond it. */
+  may(permission: Permission): Promise<boolean>;
+  /** Where a confined login may list a resource; an undefined item is everywhere. Undefined if it is not confined. */
+  listable(resource: Resource): Promise<(string | undefined)[] | undefined>;
   /** Opens a login as it is. Whoever read it from a cluster checks it first. */
   dial(login: Login): Promise<Kube>;
   /** Shares one read, such as a listing, among all that ask for this key during the pass. */

@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import type { Holder } from '../model/access.ts';
 import type { Cluster, Endpoint, HubSecret, Login, SecretVersion, StoredLogin } from '../model/cluster.ts';
 import type { LoginPlugin } from '../model/formats/kubeconfig.ts';
-import type { KubeObject } from '../model/kube.ts';
+import type { StoredGrant } from '../model/grant.ts';
+import type { KubeObject, Resource } from '../model/kube.ts';
 import type { Services } from '../model/service.ts';
 import type { Settings } from '../model/settings.ts';
 import type { Kube } from './services/kube.ts';
@@ -47,12 +49,28 @@ export interface Connector<Spec = unknown> {
   readonly schema: z.ZodType<Spec>;
   /** With this, its logins have a `signer` whose tokens are JWTs. */
   readonly federation?: Federation<Spec>;
+  /** The cluster gives its logins a group of the administrator's choosing, by which they can be confined. */
+  readonly byGroup?: boolean;
   /** Makes no call to the cluster itself. Throws `NoWayIn` if what the spec names does not exist. */
   login(context: ConnectorContext, spec: Spec): Promise<StoredLogin>;
 }
 
+/** How far a cluster confines the login in use. */
+export interface Confinement {
+  /** Undefined for an identity that is not tokenwheel's own. */
+  readonly holder: Holder | undefined;
+  /** A call has been refused for lack of a right. */
+  readonly wasRefused: boolean;
+  /** Read once. Unless it is `expected`, only after a refusal. Undefined: the login is not confined. */
+  grant(expected?: boolean): Promise<StoredGrant | undefined>;
+  /** Where a grant lets it list a resource. An undefined item is every namespace at once. */
+  namespacesToList(resource: Resource, grant: StoredGrant): Promise<(string | undefined)[]>;
+}
+
 export interface Connection {
   kube: Kube;
+  /** Omitted for a login that is not opened as that of a cluster of the fleet. */
+  confinement?: Confinement | undefined;
   endpoint: Endpoint;
   /** When the identity in use lapses, if it says. */
   expiresAt?: number | undefined;

@@ -3,6 +3,7 @@ import { type DeliverySpec, type FanOut, type Place, type Stamp } from '../model
 import type { Fields } from '../model/fields.ts';
 import type { Permission, Resource } from '../model/kube.ts';
 import type { Problem } from '../model/schema.ts';
+import type { Team } from '../model/settings.ts';
 import type { Variables } from '../model/template.ts';
 import type { ClusterContext } from './cluster-context.ts';
 import type { Source } from './source.ts';
@@ -81,9 +82,12 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
   readonly resource: Resource;
   /** Holds `deliveryKeys`. Parsing its own output must give the same again. */
   readonly schema: z.ZodType<Spec>;
-  permissions(parcel: Parcel<Spec>): Permission[];
+  /** A variable may be `*`, and the rights are then for any value of it. */
+  permissions(parcel: Pick<Parcel<Spec>, 'name' | 'spec' | 'variables'>): Permission[];
+  /** For a kind that is open to teams: all that any declaration within these limits needs. */
+  teamPermissions?(team: Team): Permission[];
   /** What `remove` needs, once the declaration is gone. */
-  removalPermissions(place: Place): Permission[];
+  removalPermissions(place: Place, memo: Memo | undefined, links: string[]): Permission[];
   /** Paths start at the declaration. `source` is that of `from`. */
   check?(spec: Spec, source: Source | undefined): Problem[];
   /** Pure. Throws `InputError` if a template gives no valid name. */

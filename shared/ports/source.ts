@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import type { Host } from '../model/cluster.ts';
 import type { Fields } from '../model/fields.ts';
-import type { Permission } from '../model/kube.ts';
+import type { ObjectRef, Permission, Resource } from '../model/kube.ts';
 import type { Deployment } from '../model/names.ts';
 import type { Problem } from '../model/schema.ts';
 import type { Team } from '../model/settings.ts';
@@ -79,7 +79,12 @@ interface SourceBase<Spec> {
   readonly foundOnly?: boolean;
   /** It lives in no cluster, and its one slot runs under `@aws`. */
   readonly clusterless?: boolean;
-  permissions(spec: Spec, deployment: Deployment): Permission[];
+  /** `ttl`: the longest life of a value, in milliseconds. */
+  permissions(spec: Spec, deployment: Deployment, ttl?: number): Permission[];
+  /** For one that is open to teams: all that any spec within these limits needs. */
+  teamPermissions?(team: Team): Permission[];
+  /** For the one that `selftest` tries: what that takes, with these names. */
+  trialPermissions?(names: ObjectRef): Permission[];
   /** For one that sends a secret past the API server: to which address, and what tells that secret from others. */
   sends?(spec: Spec, cluster: Host): { address: string; secret: unknown };
   /** For one that is open to teams: as much of a spec as these limits allow. Undefined: none of it. */
@@ -134,6 +139,8 @@ export interface RevocableMinter<Spec = unknown> extends Minter<Spec> {
   readonly marked?: {
     /** What it takes to look in the whole cluster. */
     everywhere: Permission[];
+    /** For an emergency, to find what anyone has minted with our login: what its marks are, and what one of ours is called. */
+    every: { resource: Resource; fieldSelector?: string; nameOf: (generation: string) => string };
     /** The slots that would answer for all that `known` does not. `confined`: it may look only where those are. */
     list(context: ClusterContext, known: readonly SlotRef<Spec>[], confined: boolean): Promise<SlotRef[]>;
   };

@@ -9,7 +9,6 @@ test.each([
   ['rotate --revoke-now', 'ci', 'prod', 'rotate ci --cluster prod --revoke-now'],
   ['rotate other', 'ci', 'prod', 'rotate other'],
   ['resume ci --cluster edge', 'ci', 'prod', 'resume ci --cluster edge'],
-  ['rbac', 'ci', 'prod', 'rbac prod'],
   ['clusters rotate', '@access', 'prod', 'clusters rotate prod'],
 ])('`%s`, said of %s in %s, is `%s`', (said, credential, cluster, exact) => {
   expect(namingSlot(`Run \`tokenwheel ${said}\`.`, { credential, cluster })).toBe(`Run \`tokenwheel ${exact}\`.`);

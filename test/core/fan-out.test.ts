@@ -4,7 +4,7 @@ import { loadHistory } from '../../shared/core/history/history.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
-import { Refused } from '../../shared/model/errors.ts';
+import { LacksRight, Refused } from '../../shared/model/errors.ts';
 import { NAMESPACE, SECRET, secretFields, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 import { recording, resync } from '../support/deliveries.ts';
@@ -218,7 +218,7 @@ describe('removal', () => {
     ['short', async (call) => (await call()).slice(0, 3), []],
     [
       'refused',
-      () => Promise.reject(new Refused(403, 'no')),
+      () => Promise.reject(new LacksRight('cannot list namespaces')),
       [expect.stringMatching(/list namespaces.*clusters add b/)],
     ],
   ])(

@@ -28,14 +28,15 @@ describeLab('a delivered Secret that no record names', () => {
     expect((await hub.get('kept')).metadata.labels?.['tokenwheel.dev/owner']).toBeUndefined();
   });
 
-  test('is found under a minimal role too, in the namespaces that are delivered to', async () => {
+  test('is found under a minimal role too, in a namespace that it may list', async () => {
     const wheel = await deployment({ register: ['hub'] });
     const { namespace, clusters, deps, context } = wheel;
     const note = (name) => ({ clusters: ['hub'], metadata: { namespace, name }, data: { a: 'b' } });
-    const declare = (secrets) => wheel.configure({ settings: { removeAfter: '0s' }, secrets });
-    await declare({ gone: note('gone'), stays: note('stays') });
+    const teams = { web: { clusters: '*', namespaces: [namespace] } };
+    const declare = (secrets) => wheel.configure({ settings: { removeAfter: '0s' }, teams, secrets });
+    await declare({ 'web-gone': note('gone'), 'web-stays': note('stays') });
     await wheel.run();
-    await declare({ stays: note('stays') });
+    await declare({ 'web-stays': note('stays') });
     await confine(wheel, 'hub');
     for (const row of await deps.table.query('state')) await deps.table.delete(row);
 

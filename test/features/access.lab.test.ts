@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { access } from '../../shared/features/access/access.ts';
 import { addCluster } from '../../shared/features/clusters/add.ts';
 import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, ROLE_BINDING } from '../../shared/model/kube.ts';
-import { accessRoleName } from '../../shared/model/rights.ts';
+import { accessRoleName } from '../../shared/model/access.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 import { rbacSet } from '../support/rbac-set.ts';
 
@@ -150,7 +150,7 @@ describeLab('access', () => {
     const { code, json } = await wheel.cli(['access', 'ci', '--json']);
     expect([code, json.complete]).toEqual([1, false]);
     expect(json.notSeen[0]).toMatch(
-      /^edge: tokenwheel may not list roles,.*`tokenwheel clusters add edge --name \S+` again/,
+      /^edge: tokenwheel may not list roles,.*Add --kubeconfig, with an administrator's context for edge/,
     );
     expect(json.readers).toContainEqual(
       expect.objectContaining({ via: 'kubernetes', kind: 'Group', subject: 'system:masters' }),

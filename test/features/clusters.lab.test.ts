@@ -13,7 +13,7 @@ import { formatKubeconfig, parseKubeconfig } from '../../shared/model/formats/ku
 import { CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { ownerSelector } from '../../shared/model/marks.ts';
 import { accessAccount } from '../../shared/model/names.ts';
-import { accessRoleName } from '../../shared/model/rights.ts';
+import { accessRoleName } from '../../shared/model/access.ts';
 import { gateway } from '../support/fronts.ts';
 import { accessOf } from '../support/inventory.ts';
 import { clusterAt, kubeconfigOf, statesOf, withMovableClock } from '../support/kubeconfigs.ts';

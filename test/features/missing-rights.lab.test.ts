@@ -1,7 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { failuresIn } from '../../cli/output/plan.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { check } from '../../shared/features/check/check.ts';
 import { addCluster } from '../../shared/features/clusters/add.ts';
@@ -9,7 +8,7 @@ import { rotate } from '../../shared/features/credentials/orders.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { CLUSTER_ROLE, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
-import { accessRoleName } from '../../shared/model/rights.ts';
+import { accessRoleName } from '../../shared/model/access.ts';
 import { FIXTURES } from '../compatibility/folders.ts';
 import { confine } from '../support/confine.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
@@ -59,16 +58,17 @@ describeLab('a login that lacks a right', () => {
     const wheel = await added();
     const { deps, namespace } = wheel;
     await confine(wheel, 'hub');
-    const failuresUnder = async (config) =>
-      failuresIn(await plan(deps, checkConfig({ version: 1, ...config }, 'test', deps.kinds).document)).map(
-        ({ reason }) => reason,
-      );
+    const waitsUnder = async (config) =>
+      (await plan(deps, checkConfig({ version: 1, ...config }, 'test', deps.kinds).document)).steps
+        .filter(({ action, reason }) => action === 'wait' && reason.includes('needs more rights'))
+        .map(({ reason }) => reason);
     expect((await wheel.run()).slots).toMatchObject([{ state: 'ready' }]);
-    expect(await failuresUnder(credentialsOf(wheel, 'admin'))).toEqual([expect.stringContaining('403')]);
-    // No dry run shows this one.
-    expect(await failuresUnder(credentialsOf(wheel, 'edit', 'other'))).toEqual([
-      expect.stringContaining(`may not create serviceaccounts/token "other" in ${namespace}`),
+    expect(await waitsUnder(credentialsOf(wheel, 'edit'))).toEqual([]);
+    expect(await waitsUnder(credentialsOf(wheel, 'admin'))).toEqual([
+      expect.stringMatching(/admin[^]*tokenwheel rbac hub/),
     ]);
+    // No dry run shows this one.
+    expect(await waitsUnder(credentialsOf(wheel, 'edit', 'other'))).toEqual([expect.stringContaining('"other"')]);
     expect(await wheel.clusters.hub.kube.get(SERVICE_ACCOUNT, { namespace, name: 'other' })).toBeUndefined();
   });
 });

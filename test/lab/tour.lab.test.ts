@@ -3,6 +3,7 @@ import { runProgram, scratchFolder } from '../../lab/servers/process.ts';
 import { describeLab } from '../support/lab.ts';
 
 const ON_EITHER_STAGE = [
+  /Its rights are minimal[^]*\+ create serviceaccounts\/token "deployer" in default/,
   /edge +deployer +publish/,
   /deployer +capped +ready/,
   /knows it as system:serviceaccount:default:deployer/,

@@ -49,13 +49,16 @@ export async function gateway(cluster, handle, issuer?) {
 }
 
 /** A stand-in for EKS's authenticator. It notes a token's key and region, and checks no signature. */
-export async function eksGateway(cluster) {
+export async function eksGateway(cluster, headers = {}) {
   const signers = [];
   const front = await gateway(cluster, (call, forward) => {
     const signed = /^Bearer k8s-aws-v1\.(.*)/.exec(call.headers.authorization ?? '')?.[1];
     if (!signed) return forward(call);
     signers.push(new URL(Buffer.from(signed, 'base64url').toString()).searchParams.get('X-Amz-Credential'));
-    return forward({ ...call, headers: { ...call.headers, authorization: `Bearer ${cluster.login.token}` } });
+    return forward({
+      ...call,
+      headers: { ...call.headers, ...headers, authorization: `Bearer ${cluster.login.token}` },
+    });
   });
   return { ...front, signers };
 }

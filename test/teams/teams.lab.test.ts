@@ -7,7 +7,7 @@ import { addCluster } from '../../shared/features/clusters/add.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import { plan } from '../../shared/features/plan/plan.ts';
 import { CLUSTER_ROLE, NAMESPACE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
-import { accessRoleName } from '../../shared/model/rights.ts';
+import { accessRoleName } from '../../shared/model/access.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/teams', import.meta.url));

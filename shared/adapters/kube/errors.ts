@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { redact } from '../../lib/redact.ts';
-import { NotLoggedIn, Refused, Throttled, Unreachable } from '../../model/errors.ts';
+import { LacksRight, NotLoggedIn, Refused, Throttled, Unreachable } from '../../model/errors.ts';
 import type { Resource } from '../../model/kube.ts';
 import { mapSchema } from '../../model/schema.ts';
 import { admissionRefusalIn } from './admission.ts';
@@ -22,11 +22,13 @@ const sentSchema = z
     spec: z.object({ token: z.string().optional() }).optional(),
   })
   .catch({});
-const MAX_MESSAGE_LENGTH = 400;
+const MAX_MESSAGE_LENGTH = 600;
 /** A stored reason is cut at 600 characters, and the next step must fit behind this. */
 const MAX_BEFORE_ADVICE = 350;
 /** What a proxy answers for a cluster that is away. */
 const GATEWAY_STATUSES: readonly number[] = [502, 503, 504];
+
+const OUR_POLICY = /ValidatingAdmissionPolicy 'tokenwheel-[\da-f]{16}\S*' .* denied request: (.*)/;
 
 /** An admission webhook or a hostile server may quote what it was sent. */
 function secretsIn(body: unknown): (string | undefined)[] {
@@ -74,6 +76,9 @@ export function errorOf(answer: Answer): Error {
       `${message}, from a proxy or the like. Check the login that it wants, or use an address that leads to the API server itself.`,
     );
   }
+  const byOurPolicy = OUR_POLICY.exec(message)?.[1];
+  if (status === 403 && byOurPolicy)
+    return new LacksRight(`${answer.title} got 403 from tokenwheel's policy: ${byOurPolicy}`, true);
   const admission = admissionRefusalIn(message);
   if (admission) {
     const said = message.slice(0, MAX_BEFORE_ADVICE).replace(/[.\s]*$/, '.');
@@ -92,7 +97,7 @@ export function errorOf(answer: Answer): Error {
   if (status === 403 && /User "system:(unauthenticated|anonymous)"/.test(message)) return new NotLoggedIn(message);
   // Proxies and other admission plugins answer 403 too, and no right mends those.
   if (status === 403 && /User ".*" cannot \w+ (resource|path)|attempting to grant RBAC permissions/.test(message))
-    return new Refused(status, `${message}. \`tokenwheel rbac\` prints the rights that it needs.`);
+    return new LacksRight(message);
   return new Refused(
     status,
     status >= 300 && status < 400 ? `${message}, a redirect, which is never followed` : message,

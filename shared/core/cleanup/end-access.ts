@@ -2,7 +2,7 @@
 import { CLUSTER_ROLE, type KubeObject, SECRET } from '../../model/kube.ts';
 import { MARK, ownerSelector } from '../../model/marks.ts';
 import { accessAccount, type Deployment } from '../../model/names.ts';
-import { accessRoleName, isOwnRole } from '../../model/rights.ts';
+import { accessRoleName, isOwnRole } from '../../model/access.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 
 export type Anchor = KubeObject & { cluster: string; generation: string };

@@ -5,7 +5,7 @@ import { isRefused, NoWayIn, PassLost, Pending, reasonOf, Throttled } from '../.
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { SELF_REVIEW } from '../../model/kube.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
-import { accessRoleName } from '../../model/rights.ts';
+import { accessRoleName } from '../../model/access.ts';
 import type { Connection } from '../../ports/connector.ts';
 import { accessInUse } from '../members/access-in-use.ts';
 import { connectWith, loginAt } from '../members/reach.ts';

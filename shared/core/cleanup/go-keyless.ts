@@ -3,13 +3,16 @@ import { isRejectedLogin, reasonOf } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { NAMESPACE } from '../../model/kube.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { beyond } from '../../model/rights.ts';
 import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { keylessOf, reviewedBy, whyRejected } from '../members/federation.ts';
 import { changeEntry } from '../members/membership.ts';
-import { connectWith, loginOf } from '../members/reach.ts';
+import { connectTo, loginOf } from '../members/reach.ts';
+import { lackingText } from '../pass/rights.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { currentOf, nextRev, spend } from '../store/entry.ts';
-import { deniedAmong, lackingText, neededPermissions } from '../wanted/rights.ts';
+import { wantedRights } from '../wanted/grant.ts';
+import { deniedAmong, neededPermissions } from '../wanted/rights.ts';
 
 // A registered cluster moves to a keyless way in: that is proven, then it takes over, then the stored login is revoked.
 
@@ -29,10 +32,14 @@ export async function obstacleTo(
 ): Promise<string | undefined> {
   const { deps, inventory, name, signal, state } = pass;
   try {
-    const { kube, endpoint } = await connectWith(deps, await loginOf(deps, inventory, successor, signal), signal);
+    const login = await loginOf(deps, inventory, successor, signal);
+    const { kube, endpoint, confinement } = await connectTo(deps, inventory, successor, login, signal);
     const user = await whoIs(kube);
     const once: PassReader['context']['once'] = (key, read) => pass.context.once(`keyless ${key}`, read);
-    const denied = await deniedAmong({ kube, once }, neededPermissions(deps, inventory, name, state));
+    const grant = await confinement?.grant();
+    const denied = grant
+      ? beyond(grant.rights, wantedRights(deps, inventory, 'keyless', [{ name, state }]))
+      : await deniedAmong({ kube, once }, neededPermissions(deps, inventory, name, state));
     if (denied.length > 0) return `as ${user}, ${lackingText(successor, denied)}`;
     const [uid, known] = [(await kube.get(NAMESPACE, { name: 'kube-system' }))?.metadata.uid, state.record?.uid];
     if (known === undefined || uid === known) return undefined;

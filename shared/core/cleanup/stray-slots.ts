@@ -2,9 +2,9 @@ import { ACCESS_CREDENTIAL, defaultMirrorName } from '../../model/names.ts';
 import type { Origin } from '../../model/slot.ts';
 import { canRevoke, type RevocableMinter, type SlotRef } from '../../ports/source.ts';
 import { type Attempt, tryStep } from '../pass/progress.ts';
+import { lackedAmong } from '../pass/rights.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { newSlotRecord } from '../store/slot-record.ts';
-import { deniedAmong } from '../wanted/rights.ts';
 import { aliasesOf } from './release.ts';
 import { STRAY, wordSchema } from './strays.ts';
 import { knowsWhatIsWanted } from './unwanted.ts';
@@ -55,7 +55,7 @@ export async function adoptStraySlots(pass: PassWriter): Promise<void> {
       .filter(({ origin }) => origin.kind === kind)
       .map(({ credential, origin }) => ({ credential, spec: schema.parse(origin.spec) }));
     // Asked first: under a minimal role, every sweep would otherwise leave a 403 in the cluster's audit log.
-    return marked.list(context, refs, (await deniedAmong(context, marked.everywhere)).length > 0);
+    return marked.list(context, refs, (await lackedAmong(pass, marked.everywhere)).length > 0);
   };
   let room = MOST_STRAYS - state.slots.values().filter(({ selectedBy }) => selectedBy === STRAY).length;
 

@@ -4,9 +4,9 @@ import { nameSchema, secretIdSchema } from '../../model/names.ts';
 import type { Marked } from '../../ports/delivery.ts';
 import { withdraw } from '../deliveries/acknowledge.ts';
 import { tryStep, type Attempt } from '../pass/progress.ts';
+import { lackedAmong } from '../pass/rights.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { placeFor } from '../wanted/deliveries.ts';
-import { deniedAmong } from '../wanted/rights.ts';
 import { knowsWhatIsWanted } from './unwanted.ts';
 
 /** The `selectedBy` of a record that was made from an object. An entry of its name then counts as edited, and is judged for a typo. */
@@ -68,11 +68,12 @@ export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
   ];
   const attempt: Attempt = {};
   await tryStep(pass, attempt, async () => {
-    for (const { section, marked } of pass.deps.kinds.deliveries) {
+    for (const { section, resource, marked } of pass.deps.kinds.deliveries) {
       if (!marked) continue;
       // Asked first: under a minimal role, every sweep would otherwise leave a 403 in the cluster's audit log.
-      const confined = (await deniedAmong(pass.context, [marked.everywhere])).length > 0;
-      await adopt(pass, section, await marked.list(pass.context, confined ? namespaces : undefined));
+      const confined = (await lackedAmong(pass, [marked.everywhere])).length > 0;
+      const listable = confined ? (await pass.context.listable(resource))?.flatMap((one) => one ?? []) : undefined;
+      await adopt(pass, section, await marked.list(pass.context, confined ? (listable ?? namespaces) : undefined));
     }
   });
   if (attempt.failed)

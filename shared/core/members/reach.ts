@@ -1,4 +1,5 @@
 import { X509Certificate } from 'node:crypto';
+import { accountSubject, type Holder, userNameOf } from '../../model/access.ts';
 import { endpointOf, type Cluster, type HubSecret, type Login, type StoredLogin } from '../../model/cluster.ts';
 import { InputError, messageOf, NotTried, NoWayIn, Pending, Throttled, Unreachable } from '../../model/errors.ts';
 import { claimsOf } from '../../model/formats/jwt.ts';
@@ -7,6 +8,7 @@ import type { Connection } from '../../ports/connector.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { type ReadonlyState, readStateWith } from '../store/state.ts';
+import { ConfinedLogin } from './confinement.ts';
 import type { Inventory } from './inventory.ts';
 import { choiceOf, chosenLogin, type Pin, unlessMissing } from './login-version.ts';
 import { proxyOf } from './proxies.ts';
@@ -39,6 +41,31 @@ export async function connectWith(deps: EngineDeps, login: StoredLogin, signal: 
   const signed = signer ? { endpoint, via, token: await signer.token(deps.services) } : login;
   const { generation, jti } = deps.kinds.access.identify(login.token ?? '') ?? {};
   return { kube: await deps.dial(signed, signal), endpoint, expiresAt, generation, jti, stored, via };
+}
+
+/** Whom a cluster takes this login for, if that is tokenwheel itself. */
+export function holderIn(
+  { kinds, deployment }: EngineDeps,
+  { access }: Cluster,
+  token: string = '',
+): Holder | undefined {
+  const { federation, byGroup } = connectorOf(kinds, access);
+  if (federation ?? byGroup) return federation ? 'keyless' : 'group';
+  return claimsOf(token).subject === userNameOf(accountSubject(deployment)) ? 'account' : undefined;
+}
+
+/** Opens a cluster's login, so that it takes up the rights that the cluster has granted, and says how to get any other. */
+export async function connectTo(
+  deps: EngineDeps,
+  { config }: Inventory,
+  cluster: Cluster,
+  login: StoredLogin,
+  signal: AbortSignal,
+): Promise<Connection> {
+  const connection = await connectWith(deps, login, signal);
+  const holder = holderIn(deps, cluster, login.token);
+  const confinement = new ConfinedLogin(deps, connection.kube, cluster, holder, config.settings.labels);
+  return { ...connection, kube: confinement.kube, confinement };
 }
 
 async function hubSecret(route: Route, name: string, ref: HubSecret): Promise<KubeObject> {
@@ -91,7 +118,7 @@ async function present(route: Route, cluster: Cluster, known?: ReadonlyState): P
 }
 
 async function open(route: Route, cluster: Cluster): Promise<Connection> {
-  return connectWith(route.deps, await present(route, cluster), route.signal);
+  return connectTo(route.deps, route.inventory, cluster, await present(route, cluster), route.signal);
 }
 
 /** A cluster's login as it is now. `state`: its records, if the caller has them. */
@@ -125,5 +152,5 @@ export async function reach(
   signal: AbortSignal,
   state: ReadonlyState,
 ): Promise<Connection> {
-  return connectWith(deps, await loginOf(deps, inventory, cluster, signal, state), signal);
+  return connectTo(deps, inventory, cluster, await loginOf(deps, inventory, cluster, signal, state), signal);
 }

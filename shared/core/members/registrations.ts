@@ -156,7 +156,11 @@ export async function writeTags(deps: EngineDeps, entry: NameEntry): Promise<voi
     const set = Object.entries(latest.labels).filter(([key, value]) =>
       Object.keys(labelTags({ [key]: value })).some((tag) => touched.includes(tag)),
     );
-    retag(latest, Object.fromEntries(set), touched.filter((tag) => tag !== MARK.chosen));
+    retag(
+      latest,
+      Object.fromEntries(set),
+      touched.filter((tag) => tag !== MARK.chosen),
+    );
     return structuredClone(latest);
   });
   if (overtaken) await writeTags(deps, overtaken);

@@ -5,6 +5,7 @@ import { Pending } from '../../model/errors.ts';
 import type { HistoryEvent } from '../../model/history.ts';
 import { WRITE_TIMEOUT } from '../../model/kube.ts';
 import { nameBehind } from '../../model/names.ts';
+import { beyond, rightsOf } from '../../model/rights.ts';
 import type { Settings } from '../../model/settings.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Connection } from '../../ports/connector.ts';
@@ -19,6 +20,7 @@ import { loadRequests } from '../store/requests.ts';
 import { type ClusterState, readState } from '../store/state.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
 import { actorBehind } from './actor.ts';
+import { grantOf } from './rights.ts';
 import type { PassWriter } from './roles.ts';
 
 /** Calls in flight to one cluster, or to AWS on its behalf. */
@@ -202,7 +204,16 @@ function contextOf(pass: Pass): ClusterContext {
     services: deps.services,
     logins: deps.kinds.logins,
     http: (request) => deps.http({ ...request, signal }),
+    thorough: pass.agenda.sweeping,
     now: () => deps.clock.now(),
+    async may(permission) {
+      const grant = await grantOf(pass);
+      return !grant || beyond(grant.rights, rightsOf([permission])).length === 0;
+    },
+    async listable(resource) {
+      const grant = await grantOf(pass);
+      return grant && connection().confinement?.namespacesToList(resource, grant);
+    },
     dial: (login) => deps.dial(login, signal),
 
     once<T>(key: string, read: () => Promise<T>): Promise<T> {

@@ -142,11 +142,13 @@ export async function closePass(pass: Pass, lease: Lease, member: Member, served
   const now = pass.now();
   const next = nextSchedule(pass, lease, reached);
   const { ending = {} } = state.record ?? {};
-  const pendingAt = earliest([next.pendingAt, ending.pendingAt]);
+  const purging = (reached && state.record?.purge?.progress) || {};
+  const pendingAt = earliest([next.pendingAt, ending.pendingAt, purging.pendingAt]);
   const addEndsAt = (pass.seat.entry.adding?.login.since ?? Infinity) + LONGEST_ADD + SECOND;
   const dueAt = Math.min(
     next.dueAt,
     nextAttemptAt(ending) ?? Infinity,
+    nextAttemptAt(purging) ?? Infinity,
     addEndsAt > now ? addEndsAt : Infinity,
     owedRetryAt(pass, owedValuesOf(deps.kinds, state, requests, now)) ?? Infinity,
   );
@@ -161,6 +163,8 @@ export async function closePass(pass: Pass, lease: Lease, member: Member, served
     pendingAt,
     checkedAt,
     since: checkedAt === undefined ? (lease.since ?? now) : undefined,
+    // Only a pass that was asked to resync has tried again all that is backing off.
+    lacksRights: pass.connection?.confinement?.wasRefused || (pass.agenda.asksResync ? undefined : lease.lacksRights),
     broken: undefined,
   };
   if (!gone || !(await unschedule(deps, name, lease))) {

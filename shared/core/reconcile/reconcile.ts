@@ -13,6 +13,7 @@ import { noteForfeits, takeBackForfeits } from '../cleanup/forfeit.ts';
 import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
 import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
 import { keepLogin, loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
+import { purgeUnclaimed, takePurge } from './purge.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
 import { removeUnwanted } from '../cleanup/remove.ts';
 import { adoptStraySlots } from '../cleanup/stray-slots.ts';
@@ -25,10 +26,11 @@ import { addressOf, isSameAddress } from '../members/address.ts';
 import { loadInventory } from '../members/inventory.ts';
 import { saveNote } from '../members/login-secret.ts';
 import { awaitsDeploy, writableInventory } from '../members/membership.ts';
-import { connectWith } from '../members/reach.ts';
+import { connectTo } from '../members/reach.ts';
 import { connect, isLockedOut, probeIfLongSilent, wouldHoldUpOthers } from '../pass/connect.ts';
 import { CLOSING_TIME, Pass } from '../pass/pass.ts';
 import type { Reachability } from '../pass/reachability.ts';
+import { recordRights } from '../pass/rights.ts';
 import type { PassWriter } from '../pass/roles.ts';
 import type { SlotJob } from '../slots/job.ts';
 import { applyPauses } from '../slots/pause.ts';
@@ -90,7 +92,7 @@ async function renewAccess(pass: Pass): Promise<SlotJob[]> {
   if (!kubeconfig || !current || !pass.cluster) return jobs;
   const stored = { arn: current.arn, versionId: versionIdOf(current), createdAt: current.issuedAt };
   const login = { ...parseKubeconfig(kubeconfig), stored, via: pass.connection?.via };
-  pass.connection = await connectWith(pass.deps, login, pass.signal);
+  pass.connection = await connectTo(pass.deps, pass.inventory, pass.cluster, login, pass.signal);
   pass.state.update({ login: loginInUse(pass) });
   return jobs;
 }
@@ -125,8 +127,10 @@ async function serve(pass: Pass): Promise<void> {
   );
   await removeUnwanted(pass, 'reached');
   await removeOrphans(pass);
+  await purgeUnclaimed(pass);
   await dropShadowedAccess(pass);
   await report(pass, answered);
+  await recordRights(pass);
   if (pass.name === AWS_CLUSTER) await extendHistory(pass);
 }
 
@@ -163,6 +167,7 @@ async function prepare(pass: Pass): Promise<void> {
   if (state.retiredAt === undefined) await takeOver(pass);
   if (pass.cluster) state.update({ cluster: pass.cluster });
   recoverFormer(pass);
+  takePurge(pass);
   await saveNote(pass.deps, seat, state).catch((error: unknown) => {
     deps.log.warn("its login's note was not saved", { cluster: pass.name, reason: loggedReason(deps.log, error) });
   });

@@ -9,7 +9,7 @@ const DEFAULT_DEPLOYMENT = 'tokenwheel';
 /** With no quote or backslash, so that it never spans two strings of a JSON text. */
 const ANY_COMMAND = /`tokenwheel (?!join |validate|completion)[^`"\\\n]+(?=`)/g;
 const SLOT_COMMAND = /`tokenwheel (resume|rotate|revoke)(?: ([^\s`-][^\s`]*))?( --force| --revoke-now)?`/g;
-const CLUSTER_COMMAND = /`tokenwheel (rbac|clusters rotate)`/g;
+const CLUSTER_COMMAND = /`tokenwheel (clusters rotate)`/g;
 
 /** Makes each command that acts on a cluster name this one. */
 export function namingCluster(text: string, cluster: string): string {

@@ -79,6 +79,8 @@ export function clusterStatusOf(
   const ended = (expiresAt ?? Infinity) <= now ? 'it has expired' : undefined;
   const trouble = standing.state === 'ready' ? (troubleOf(access, now) ?? ended) : undefined;
   const ending = troubleOf(state.record?.ending, now);
+  const purging = troubleOf(state.record?.purge?.progress, now);
+  const unconfined = inventory.config.settings.rights === 'minimal' && state.record?.rights === 'full';
   const moving =
     cluster?.successor &&
     `its stored login is still in use: ${state.record?.notKeyless ?? 'waiting for the next reconcile to try its keyless one'}`;
@@ -86,6 +88,7 @@ export function clusterStatusOf(
     name,
     labels: cluster?.labels ?? {},
     origin: cluster?.origin,
+    rights: state.record?.rights,
     state: trouble ? 'failing' : cluster?.leaving && standing.state === 'ready' ? 'removing' : standing.state,
     reason: trouble
       ? `tokenwheel's own access cannot be renewed: ${namingCluster(trouble, name)}`
@@ -94,8 +97,12 @@ export function clusterStatusOf(
       staleStanding(standing.reason, clusterStatusOf(inventory, standing.last, state, standing.checkedAt ?? now))),
     checkedAt: time(standing.checkedAt),
     accessExpiresAt: time(expiresAt),
-    warning: lapsing
-      ? `tokenwheel's access ends at ${time(expiresAt) ?? ''}. Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\`.`
-      : ending && `a login that is no longer used could not be ended: ${ending}`,
+    warning: [
+      lapsing &&
+        `tokenwheel's access ends at ${time(expiresAt) ?? ''}. Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\`.`,
+      ending && `a login that is no longer used could not be ended: ${ending}`,
+      purging && `what else was minted with tokenwheel's login has not been revoked: ${purging}`,
+      unconfined && 'its rights are not minimal, as settings.rights asks. `tokenwheel check` says what to run.',
+    ].find((text) => typeof text === 'string'),
   };
 }

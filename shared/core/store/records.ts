@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { holderSchema, modeSchema } from '../../model/access.ts';
 import { accessSchema, clusterSchema } from '../../model/cluster.ts';
 import { placeSchema, stampSchema } from '../../model/delivery.ts';
 import { foundSchema } from '../../model/found.ts';
@@ -215,6 +216,13 @@ export const clusterRecordSchema = z.object({
   unsearched: z.boolean().optional(),
   /** When it last answered again after failing. */
   backAt: z.number().optional(),
+  /** Whether the cluster confines the login, and if so, as whom. */
+  rights: modeSchema.optional(),
+  holder: holderSchema.optional(),
+  /** An emergency's order to revoke whatever else was minted with the login, until that is done. */
+  purge: z
+    .object({ ...why, at: z.number(), deletedAt: z.number().optional(), progress: z.object(progress).optional() })
+    .optional(),
   /** Why its keyless way in has not taken over yet. */
   notKeyless: z.string().optional(),
   failure: z.object({ reason: z.string(), since: z.number(), unreachable: z.boolean() }).optional(),
@@ -241,6 +249,8 @@ export const scheduleSchema = z.object({
   checkedAt: z.number().optional(),
   /** Until then: when it was first due. */
   since: z.number().optional(),
+  /** Something waits for a right, so a plain `run` tries again. */
+  lacksRights: z.boolean().optional(),
   /** Why the last pass could not record its work. */
   broken: z.string().optional(),
 });
@@ -261,6 +271,8 @@ export const requestSchema = z.object({
   found: z.array(z.string()).optional(),
   /** For `sweep`: someone has agreed to what looks like a slip. */
   confirmed: z.boolean().optional(),
+  /** For `sync`: revoke all that was minted with the login and that no record names. */
+  purge: z.boolean().optional(),
   /** Publish a read value even if it is plainly worse. */
   force: z.boolean().optional(),
   /** For `rollback` and `revokeGeneration`. */

@@ -3,11 +3,9 @@ import { z } from 'zod';
 import { matchesGlob } from '../../lib/glob.ts';
 import { digest } from '../../lib/hash.ts';
 import type { FanOut, NamespaceChoice } from '../../model/delivery.ts';
-import { isRefused } from '../../model/errors.ts';
 import type { Found } from '../../model/found.ts';
 import { NAMESPACE, permission, READ_VERBS, type KubeObject } from '../../model/kube.ts';
 import type { Labels } from '../../model/names.ts';
-import { howToGrant } from '../../model/rights.ts';
 import { bareKeysOf, labelKeysOf, matcherOf } from '../../model/selector.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { FinderDeclaration } from '../../ports/config.ts';
@@ -54,10 +52,7 @@ const namespaceFinder: Finder<z.infer<typeof specSchema>> = {
   permissions: () => [permission(NAMESPACE, [...READ_VERBS])],
   async find(context, { keys }, before) {
     const known = before.flatMap(({ listing }) => listing?.namespaces.map(([name]) => name) ?? []);
-    const objects = await listNamespaces(context, known).catch((error: unknown) => {
-      if (!isRefused(error, 403)) throw error;
-      throw new Error(`tokenwheel may not get and list namespaces. ${howToGrant(context.cluster.name)}`);
-    });
+    const objects = await listNamespaces(context, known);
     // Other labels would cost a write whenever they changed, and anyone can make them large.
     const used = (labels: Labels = {}): Labels =>
       Object.fromEntries(Object.entries(labels).filter(([key]) => keys.includes(key)));

@@ -3,18 +3,16 @@ import type { Inventory } from '../../core/members/inventory.ts';
 import { groupBy } from '../../lib/group.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { isRefused } from '../../model/errors.ts';
-import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING, type Resource } from '../../model/kube.ts';
+import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING, type Resource } from '../../model/kube.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { Exposure } from '../../ports/exposure.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
-import { visit } from '../commands/visit.ts';
+import { needsAdministrator, visitFreely, withoutAdministrator } from '../commands/visit.ts';
 import { legacyTokensOf } from './legacy-tokens.ts';
 import { bindingSchema, readersByRbac, roleSchema, type Rbac } from './rbac.ts';
 import type { Findings, Reader } from './result.ts';
 import { mintersBySecret } from './secret-minters.ts';
-
-const ROLE: Resource = { ...CLUSTER_ROLE, kind: 'Role', plural: 'roles' };
 
 /** Four lists, however many namespaces there are. `forbidden`: those that our role does not allow. */
 async function listRbac(kube: Kube): Promise<Rbac & { forbidden: string[] }> {
@@ -35,9 +33,8 @@ async function listRbac(kube: Kube): Promise<Rbac & { forbidden: string[] }> {
   return { roles: roles.flat(), bindings: bindings.flat(), forbidden: forbidden.sort() };
 }
 
-/** Not `howToGrant`: `rbac --minimal` gives what a configuration needs, and none needs these. */
 function lacking(cluster: string, forbidden: readonly string[]): string {
-  return `${cluster}: tokenwheel may not list ${forbidden.join(', ')}, so whoever has access through those is left out. Run \`tokenwheel clusters add ${cluster}\` again or, if you apply its roles yourself, grant it \`list\` on them in every namespace.`;
+  return `${cluster}: tokenwheel may not list ${forbidden.join(', ')}, so whoever has access through those is left out. ${needsAdministrator(cluster)}`;
 }
 
 /** The service accounts whose tokens are the credential, by namespace. */
@@ -56,7 +53,7 @@ export async function readersInCluster(
   exposures: readonly Exposure[],
 ): Promise<Findings> {
   try {
-    const { kube } = (await visit(deps, cluster, inventory)).context;
+    const { kube } = (await visitFreely(deps, cluster, inventory)).context;
     const { forbidden, ...rbac } = await listRbac(kube);
     const gaps = forbidden.length > 0 ? [lacking(cluster, forbidden)] : [];
     const [all, minters]: [Exposure[], Reader[]] = [[...exposures], []];
@@ -66,7 +63,7 @@ export async function readersInCluster(
         all.push(...(await legacyTokensOf(kube, namespace, accounts)));
       } catch (error) {
         gaps.push(
-          `${cluster}: the Secrets in ${namespace} could not be listed, so whoever can read a legacy token there is left out: ${loggedReason(deps.log, error)}`,
+          `${cluster}: the Secrets in ${namespace} could not be listed, so whoever can read a legacy token there is left out: ${loggedReason(deps.log, withoutAdministrator(cluster, error))}`,
         );
       }
     }

@@ -16,16 +16,17 @@ export async function run(context: CommandContext, { resync }: { resync?: boolea
   const [{ names }, scheduled] = await Promise.all([loadInventory(deps), loadSchedules(deps)]);
   // Other workers cannot tell what they do for this command from what was due anyway.
   if (context.awaitPasses) await note(context, { action: 'ran', reason: `run --remote${resync ? ' --resync' : ''}` });
-  if (resync) {
-    const request: Request = {
-      id: RESYNC_REQUEST,
-      at: deps.clock.now(),
-      actor,
-      reason: 'asked to resync',
-      action: 'sync',
-    };
-    await submitRequests(deps, new Map([...names, ...scheduled.keys()].map((cluster) => [cluster, request])));
-  } else {
+  const request: Request = {
+    id: RESYNC_REQUEST,
+    at: deps.clock.now(),
+    actor,
+    reason: 'asked to resync',
+    action: 'sync',
+  };
+  // Rights may have arrived by GitOps, of which nothing tells us.
+  const again = resync ? [...names, ...scheduled.keys()] : names.filter((name) => scheduled.get(name)?.lacksRights);
+  if (again.length > 0) await submitRequests(deps, new Map(again.map((cluster) => [cluster, request])));
+  if (!resync) {
     // Whoever recorded a request may have died before waking its cluster.
     const asked = [...(await loadAllRequests(deps))].filter(([, requests]) =>
       requests.some(({ tried, notBefore = 0 }) => !tried && notBefore <= deps.clock.now()),

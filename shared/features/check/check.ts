@@ -1,26 +1,32 @@
 import pMap from 'p-map';
 import { z } from 'zod';
 import { explainRejection, obstacleTo } from '../../core/cleanup/go-keyless.ts';
+import { grantAdvice } from '../../core/members/confinement.ts';
 import { keylessOf } from '../../core/members/federation.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { reach } from '../../core/members/reach.ts';
 import { inventoryUnder } from '../../core/members/refresh.ts';
+import { loadAllStates } from '../../core/members/states.ts';
 import type { Pass } from '../../core/pass/pass.ts';
+import { grantOf } from '../../core/pass/rights.ts';
 import type { PassWriter } from '../../core/pass/roles.ts';
 import { look } from '../../core/reconcile/find.ts';
 import { clusterStandingOf, clusterStatusOf } from '../../core/status/cluster.ts';
-import { deniedRights, grantAdvice, neededPermissions, phrasesOf } from '../../core/wanted/rights.ts';
+import { askable, deniedRights, neededPermissions } from '../../core/wanted/rights.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { isRefused, isRejectedLogin, reasonOf, Unreachable } from '../../model/errors.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
-import { rightsOf, type Right } from '../../model/rights.ts';
+import { phrasesOf } from '../../model/right-phrases.ts';
+import { rightsOf } from '../../model/rights.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { whoIs, type Kube } from '../../ports/services/kube.ts';
 import { isMinter } from '../../ports/source.ts';
+import type { States } from '../clusters/leave-preview.ts';
 import { clusterNamed } from '../commands/select.ts';
 import { CLUSTERS_AT_ONCE, tryWhatIsWanted } from '../plan/rounds.ts';
 import { openPass, Trial } from '../plan/trial.ts';
 import type { Job } from '../remote/jobs.ts';
+import { judgeGrant, unconfinedText, type Verdicts } from './confinement.ts';
 
 const MOST_NAMES = 5;
 
@@ -48,12 +54,19 @@ type CheckProblem = z.infer<typeof problemSchema>;
 type ClusterCheck = z.infer<typeof clusterCheckSchema>;
 export type CheckResult = z.infer<typeof resultSchema>;
 
-/** One problem for each resource, with all its verbs.  */
-function lacking(cluster: Cluster, denied: readonly Right[]): CheckProblem[] {
-  return phrasesOf(denied).map((phrase) => ({
-    check: 'permission',
-    reason: `it may not ${phrase}. ${grantAdvice(cluster)}`,
-  }));
+/** A login with no grant can only be asked about. */
+async function judgeRights(pass: Pass, cluster: Cluster, states: () => Promise<States>): Promise<Verdicts> {
+  const { deps, inventory, name, context, state, settings } = pass;
+  const grant = await grantOf(pass);
+  if (grant) return judgeGrant(pass, cluster, grant, await states());
+  const rights = askable(rightsOf(neededPermissions(deps, inventory, name, state)));
+  if (settings.rights === 'minimal') return { lacking: [], excess: [unconfinedText(pass, cluster)], rights: 0 };
+  const lacking = phrasesOf(await deniedRights(context, rights));
+  return {
+    lacking: lacking.map((phrase) => `it may not ${phrase}. ${grantAdvice(cluster)}`),
+    excess: [],
+    rights: rights.length,
+  };
 }
 
 function connectionProblem({ name, origin }: Cluster, error: unknown): CheckProblem {
@@ -126,24 +139,34 @@ async function entryProblem(
   return { check: 'identity', reason: await explainRejection(pass, cluster, witness) };
 }
 
-/** `witness`: an administrator, whom the API server tells why it rejects a token. */
-async function checkCluster(deps: EngineDeps, pass: Pass, cluster: Cluster, witness?: Kube): Promise<Checked> {
-  const { inventory, name, context } = pass;
+interface Aids {
+  /** The whole fleet's, read when first needed. */
+  states: () => Promise<States>;
+  /** An administrator, whom the API server tells why it rejects a token. */
+  witness: Kube | undefined;
+}
+
+async function checkCluster(
+  deps: EngineDeps,
+  pass: Pass,
+  cluster: Cluster,
+  { states, witness }: Aids,
+): Promise<Checked> {
+  const { inventory, name } = pass;
   try {
     pass.connection = await reach(pass.deps, inventory, cluster, pass.signal, pass.state);
     const { kube, endpoint } = pass.connection;
     const user = await whoIs(kube);
-    const permissions = neededPermissions(deps, inventory, name, pass.state);
-    const denied = await deniedRights(context, rightsOf(permissions));
+    const { lacking, excess, rights } = await judgeRights(pass, cluster, states);
     // A finder or a dry run that lacks a right would only say so again.
-    const trial = denied.length > 0 ? undefined : new Trial(deps, pass);
+    const trial = lacking.length > 0 ? undefined : new Trial(deps, pass);
     const problems = [
-      ...(trial ? await finderProblems(pass) : lacking(cluster, denied)),
-
+      ...[...lacking, ...excess].map((reason): CheckProblem => ({ check: 'permission', reason })),
+      ...(trial ? await finderProblems(pass) : []),
       ...(await moveProblems(pass, cluster, witness)),
       ...warningsOf(pass),
     ];
-    const seen = { server: endpoint.server, user, rights: rightsOf(permissions).length };
+    const seen = { server: endpoint.server, user, rights };
     return { result: { ...verdictOf(name, problems), ...seen }, trial };
   } catch (error) {
     const problem = await entryProblem(pass, cluster, error, witness);
@@ -164,9 +187,9 @@ async function checkAws(pass: Pass): Promise<ClusterCheck> {
   return verdictOf(AWS_CLUSTER, problems);
 }
 
-async function checkOne(deps: EngineDeps, inventory: Inventory, name: string, witness?: Kube): Promise<Checked[]> {
+async function checkOne(deps: EngineDeps, inventory: Inventory, name: string, aids: Aids): Promise<Checked[]> {
   const pass = await openPass(deps, inventory, name);
-  if (pass.cluster) return [await checkCluster(deps, pass, pass.cluster, witness)];
+  if (pass.cluster) return [await checkCluster(deps, pass, pass.cluster, aids)];
   return pass.wanted.slots.size + pass.wanted.finders.length > 0 ? [{ result: await checkAws(pass) }] : [];
 }
 
@@ -194,8 +217,10 @@ export async function check(
   const inventory = await inventoryUnder(deps);
   if (cluster !== undefined && cluster !== AWS_CLUSTER) clusterNamed(inventory, cluster);
   const names = cluster === undefined ? inventory.names.sort() : [cluster];
+  let states: Promise<States> | undefined;
+  const aids = { states: () => (states ??= loadAllStates(deps, inventory)), witness };
   const checked = (
-    await pMap(names, (name) => checkOne(deps, inventory, name, witness), { concurrency: CLUSTERS_AT_ONCE })
+    await pMap(names, (name) => checkOne(deps, inventory, name, aids), { concurrency: CLUSTERS_AT_ONCE })
   ).flat();
   await tryWhatIsWanted(checked.flatMap(({ trial }) => trial ?? []));
   return { clusters: checked.map(withFailures) };

@@ -3,7 +3,7 @@ import { addressOf } from '../../core/members/address.ts';
 import { audienceOf, keylessOf } from '../../core/members/federation.ts';
 import { loginOf } from '../../core/members/reach.ts';
 import { inventoryUnder } from '../../core/members/refresh.ts';
-import type { Cluster, Login } from '../../model/cluster.ts';
+import type { Cluster, Endpoint, Login } from '../../model/cluster.ts';
 import { MINUTE } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
 import { claimsOf } from '../../model/formats/jwt.ts';
@@ -81,13 +81,17 @@ export function authenticationConfiguration(
   };
 }
 
-/** An administrator who is to be shown this cluster's token. In another cluster, that would be handing it over. */
-export async function witnessIn(deps: EngineDeps, cluster: string, admin: Login): Promise<Kube> {
-  const [, { endpoint }] = await keylessLogin(deps, { cluster });
+export function requireSameCluster(cluster: string, endpoint: Endpoint, admin: Login): void {
   const [ours, theirs] = [addressOf(endpoint), addressOf(admin.endpoint)];
-  if (ours.server === theirs.server || (endpoint.caCert && ours.authority === theirs.authority))
-    return deps.dial(admin, deps.clock.timeout(MINUTE));
+  if (ours.server === theirs.server || (endpoint.caCert && ours.authority === theirs.authority)) return;
   throw new InputError(
     `this kubeconfig leads to ${theirs.server}, and ${cluster} is at ${ours.server}. Give its own --context.`,
   );
+}
+
+/** An administrator who is to be shown this cluster's token. In another cluster, that would be handing it over. */
+export async function witnessIn(deps: EngineDeps, cluster: string, admin: Login): Promise<Kube> {
+  const [, { endpoint }] = await keylessLogin(deps, { cluster });
+  requireSameCluster(cluster, endpoint, admin);
+  return deps.dial(admin, deps.clock.timeout(MINUTE));
 }

@@ -7,6 +7,8 @@ import { InputError } from '../../model/errors.ts';
 import { nameSchema, type Labels } from '../../model/names.ts';
 import type { CommandContext } from '../commands/context.ts';
 import { checkLabels, checkValid } from '../commands/valid.ts';
+import type { Installed } from '../rights/install.ts';
+import type { Identifier } from '../rights/subject.ts';
 import { addCluster, addClusterAsIs } from './add.ts';
 import type { Move } from './register.ts';
 
@@ -25,11 +27,13 @@ export interface Addition {
   outcome: 'added' | 'repaired' | 'failed';
   reason?: string | undefined;
   warnings: string[];
+  rights?: Installed | undefined;
 }
 
 export interface ManyOptions {
   labels: Labels;
   asIs?: boolean | undefined;
+  identifier?: Identifier | undefined;
   onEach?: ((addition: Addition) => void) | undefined;
 }
 
@@ -42,7 +46,7 @@ function refuseMove(name: string, { from, to }: Move): never {
 export async function addClusters(
   context: CommandContext,
   contexts: readonly Context[],
-  { labels, asIs, onEach }: ManyOptions,
+  { labels, asIs, identifier, onEach }: ManyOptions,
 ): Promise<Addition[]> {
   const { deps } = context;
   checkLabels(labels);
@@ -51,9 +55,14 @@ export async function addClusters(
   const attempt = async ({ name, login }: Context): Promise<Addition> => {
     checkValid(nameSchema, name);
     const confirm = async (move: Move): Promise<boolean> => refuseMove(name, move);
-    const added = await (asIs ? addClusterAsIs : addCluster)(context, name, await login(), labels, { confirm, states });
+    const added = await (asIs ? addClusterAsIs : addCluster)(context, name, await login(), labels, {
+      confirm,
+      states,
+      identifier,
+    });
     const warnings = [...('warning' in added && added.warning ? [added.warning] : []), ...added.warnings];
-    return { name, outcome: inventory.clusters.has(name) ? 'repaired' : 'added', warnings };
+    const rights = 'rights' in added ? added.rights : undefined;
+    return { name, outcome: inventory.clusters.has(name) ? 'repaired' : 'added', warnings, rights };
   };
   const attemptAloud = async (one: Context): Promise<Addition> => {
     const result = await attempt(one).catch((error: unknown): Addition => ({

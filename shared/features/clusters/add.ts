@@ -1,6 +1,6 @@
 import { type Inventory, loadInventory } from '../../core/members/inventory.ts';
 import { openFleet } from '../../core/members/refresh.ts';
-import { loadAllStates } from '../../core/members/states.ts';
+import { loadAllStates, loadState } from '../../core/members/states.ts';
 import type { Login } from '../../model/cluster.ts';
 import { isRejectedLogin, reasonOf } from '../../model/errors.ts';
 import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
@@ -9,6 +9,10 @@ import type { EngineDeps } from '../../ports/services/deps.ts';
 import { whoIs } from '../../ports/services/kube.ts';
 import type { CommandContext } from '../commands/context.ts';
 import { checkValid } from '../commands/valid.ts';
+import type { Installed } from '../rights/install.ts';
+import { isReachedByIam, regrant } from '../rights/regrant.ts';
+import type { Identifier } from '../rights/subject.ts';
+import { rightsFor, withMember } from '../rights/wanted.ts';
 import { enrol, type Enrolment, rejectedKubeconfig } from './enrol.ts';
 import type { States } from './leave-preview.ts';
 import { checkStorable, givenLogin, ownLogin } from './make-login.ts';
@@ -24,22 +28,27 @@ export interface AddOptions extends Pick<Application, 'confirm'> {
   server?: string | undefined;
   /** Told whom the cluster takes the given login for, before anything is changed. */
   onIdentity?: ((user: string) => void) | undefined;
+  /** For a keyless cluster. Omitted: it is to let in whoever asks. */
+  identifier?: Identifier | undefined;
   /** Every cluster's records, for a caller that adds many. */
   states?: States | undefined;
 }
 
 /** What can be checked before the cluster is called. */
-async function prepare(
+function prepare(
   deps: EngineDeps,
-  name: string,
+  inventory: Inventory,
+  { name, labels }: { name: string; labels: Labels },
   login: Login,
-  labels: Labels,
   { server }: AddOptions,
-): Promise<[Inventory, Route]> {
-  checkValid(nameSchema, name);
-  const inventory = await openFleet(deps, { names: [name], listing: false });
+): Promise<Route> {
   checkRegistrable(inventory, name, labels);
-  return [inventory, await routeOf(deps, inventory, { name, labels }, login, server)];
+  return routeOf(deps, inventory, { name, labels }, login, server);
+}
+
+function fleetFor(deps: EngineDeps, name: string): Promise<Inventory> {
+  checkValid(nameSchema, name);
+  return openFleet(deps, { names: [name], listing: false });
 }
 
 async function add(
@@ -59,29 +68,41 @@ async function add(
   return { ...added, warnings: [...route.warnings, ...aliases, ...added.warnings] };
 }
 
-/** Uses an administrator's login once, and registers the cluster with tokenwheel's own access. Repeating it repairs. */
+/** Uses an administrator's login once, and registers the cluster with tokenwheel's own access. Repeating it repairs, and sets the rights anew. */
 export async function addCluster(
   context: CommandContext,
   name: string,
   login: Login,
   labels: Labels,
   options: AddOptions = {},
-): Promise<Added & Partial<Pick<Enrolment, 'expiresAt' | 'external'>>> {
+): Promise<Added & { expiresAt?: number | undefined; rights: Installed | undefined }> {
   const { deps } = context;
-  const { confirm, onIdentity, states } = options;
-  const [inventory, route] = await prepare(deps, name, login, labels, options);
+  const { confirm, onIdentity, identifier } = options;
+  const inventory = await fleetFor(deps, name);
+  const known = inventory.clusters.get(name);
+  const given = { ...known?.labels, ...labels };
+  const isConfined = async (): Promise<boolean> =>
+    inventory.config.settings.rights === 'minimal' || (await loadState(deps, name)).record?.holder !== undefined;
+  if (isReachedByIam(deps.kinds, known) && (await isConfined()))
+    return { cluster: known, ...(await regrant(context, inventory, known, login, { labels, identifier })) };
+  const route = await prepare(deps, inventory, { name, labels }, login, options);
+  const { accessTtl: ttl, labels: marks, rights: mode } = inventory.config.settings;
   const { login: admin, endpoint } = route;
   // Safeguard: a context is measured before anything is made.
   checkStorable(formatKubeconfig(name, { endpoint, token: TOKEN_ROOM }));
-  const [seen, user] = await Promise.all([
+  const [seen, states, user] = await Promise.all([
     glimpse(deps, admin),
+    options.states ?? (mode === 'minimal' ? loadAllStates(deps, inventory) : undefined),
     onIdentity && whoIs(await dialBriefly(deps, admin)).catch(() => undefined),
   ]);
   if (user !== undefined) onIdentity?.(user);
-  const { accessTtl: ttl, labels: marks } = inventory.config.settings;
+  const rights =
+    states && mode === 'minimal'
+      ? rightsFor(deps, withMember(inventory, name, given), states, { name, holder: 'account', seenUid: seen.uid })
+      : undefined;
   let enrolment = undefined as Enrolment | undefined;
   const mint = async (generation: string): Promise<Enrolment> =>
-    (enrolment = await enrol(deps, name, admin, { generation, ttl, labels: marks, endpoint }));
+    (enrolment = await enrol(deps, name, admin, { generation, ttl, labels: marks, endpoint, rights }));
   const added = await add(
     context,
     inventory,
@@ -90,7 +111,7 @@ export async function addCluster(
     ownLogin(deps, name, mint, admin),
     states,
   );
-  return { ...added, expiresAt: enrolment?.expiresAt, external: enrolment?.external ?? false };
+  return { ...added, expiresAt: enrolment?.expiresAt, rights: enrolment?.rights };
 }
 
 /** Registers a cluster with the identity that was given. One that does not answer is registered all the same, with a warning. */
@@ -103,7 +124,8 @@ export async function addClusterAsIs(
 ): Promise<Added & { warning?: string | undefined }> {
   const { deps } = context;
   const { confirm, onIdentity, states } = options;
-  const [inventory, route] = await prepare(deps, name, identity, labels, options);
+  const inventory = await fleetFor(deps, name);
+  const route = await prepare(deps, inventory, { name, labels }, identity, options);
   const { login, endpoint } = route;
   const kubeconfig = formatKubeconfig(name, { ...login, endpoint });
   checkStorable(kubeconfig);

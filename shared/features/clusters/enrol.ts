@@ -1,15 +1,14 @@
 import { withRetries } from '../../lib/retry.ts';
 import type { Endpoint, Login } from '../../model/cluster.ts';
 import { MINUTE, SECOND } from '../../model/duration.ts';
-import { InputError, isRefused, isRejectedLogin, reasonOf, Refused } from '../../model/errors.ts';
+import { InputError, isRefused, isRejectedLogin, reasonOf } from '../../model/errors.ts';
 import { textField } from '../../model/fields.ts';
-import { CLUSTER_ROLE, SERVICE_ACCOUNT } from '../../model/kube.ts';
-import { helperLabels, MARK } from '../../model/marks.ts';
+import { SERVICE_ACCOUNT } from '../../model/kube.ts';
 import { ACCESS_CREDENTIAL, accessAccount, type Labels } from '../../model/names.ts';
-import { accessRoleName, isOwnRole } from '../../model/rights.ts';
+import { accessRoleName, accountSubject, type Holder, holderOf } from '../../model/access.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { accessObjects, fixedPermissions } from './access-objects.ts';
+import { install, type Installed, type Order } from '../rights/install.ts';
 
 // Setting up tokenwheel's own access. Nothing here reaches AWS, so `join` can use it too.
 
@@ -22,8 +21,7 @@ export interface FirstAccess {
 }
 
 export interface Enrolment extends FirstAccess {
-  /** The roles were applied by someone else, from `rbac`, and were left as they are. */
-  external: boolean;
+  rights: Installed;
 }
 
 /** How long the token is to last. A fingerprint tells one that is not meant to be stored from one that is. */
@@ -38,41 +36,6 @@ export interface Terms {
 }
 
 const PATIENCE = 2 * MINUTE;
-
-/** Gives false, and changes nothing, if the role is in someone else's charge. */
-async function applyObjects(
-  { kube, labels: given }: ClusterContext,
-  { deployment, kinds }: Enroller,
-  generation: string,
-  onChange: () => void,
-): Promise<boolean> {
-  const [role, ...owned] = accessObjects(deployment, fixedPermissions(deployment, kinds));
-  const existing = await kube.get(role.resource, role.manifest.metadata);
-  if (existing && !isOwnRole(existing, deployment)) return false;
-  const labels = helperLabels(deployment, 'access', given);
-  const { metadata } = await kube.apply(role.resource, {
-    ...role.manifest,
-    // A deletion that is on its way carries the role's resourceVersion, so this makes it fail.
-    metadata: { ...role.manifest.metadata, labels, annotations: { [MARK.generation]: generation } },
-  });
-  onChange();
-  const ownerReferences = [
-    { apiVersion: CLUSTER_ROLE.apiVersion, kind: CLUSTER_ROLE.kind, name: metadata.name, uid: metadata.uid },
-  ];
-  for (const { resource, manifest } of owned) {
-    const applied = await kube.apply(resource, {
-      ...manifest,
-      metadata: { ...manifest.metadata, labels, ownerReferences },
-    });
-    if (applied.metadata.deletionTimestamp) {
-      throw new Refused(
-        403,
-        `the ${resource.kind} ${applied.metadata.name} is still being terminated. See what holds it up, then try again.`,
-      );
-    }
-  }
-  return true;
-}
 
 /** The part of a site that exists before the cluster is in a fleet. */
 async function contextBeforeJoining(
@@ -91,7 +54,10 @@ async function contextBeforeJoining(
     kube: await dial(login, clock.timeout(2 * PATIENCE)),
     endpoint,
     published: endpoint,
+    thorough: false,
     now: () => clock.now(),
+    may: async () => true,
+    listable: async () => undefined,
     once: (_key, read) => read(),
     get settings() {
       return absent();
@@ -132,22 +98,6 @@ export async function mintAccess(enroller: Enroller, name: string, login: Login,
   return mintIn(enroller, await contextBeforeJoining(enroller, name, login, terms), terms);
 }
 
-async function setUp(
-  enroller: Enroller,
-  context: ClusterContext,
-  terms: Terms,
-  onChange: () => void,
-): Promise<Enrolment> {
-  const external = !(await applyObjects(context, enroller, terms.generation, onChange));
-  if (external && !(await context.kube.get(SERVICE_ACCOUNT, accessAccount(context.deployment)))) {
-    throw new InputError(
-      `the ClusterRole ${accessRoleName(context.deployment)} was applied by someone else, and its account is missing. Apply the output of \`tokenwheel rbac ${context.cluster.name}\` again, or delete that role.`,
-    );
-  }
-  onChange();
-  return { ...(await mintIn(enroller, context, terms)), external };
-}
-
 /** The garbage collector is still taking down the objects of a role that was deleted. */
 function isBeingCollected(error: unknown): boolean {
   return (
@@ -156,18 +106,46 @@ function isBeingCollected(error: unknown): boolean {
   );
 }
 
-/** Uses an administrator's login to make or mend the access objects, and to mint a first token that is seen to work. */
-export async function enrol(enroller: Enroller, name: string, admin: Login, terms: Terms): Promise<Enrolment> {
-  const { clock } = enroller;
+/** Repeats `work` while what an earlier role left is being collected, and says what a refusal means. */
+async function patiently<T>(
+  { clock, deployment }: Enroller,
+  holder: Holder,
+  work: (onChange: () => void) => Promise<T>,
+): Promise<T> {
   const deadline = clock.now() + PATIENCE;
-  const context = await contextBeforeJoining(enroller, name, admin, terms);
   let changed = false as boolean;
   return withRetries(
     clock,
-    () => setUp(enroller, context, terms, () => (changed = true)),
+    () => work(() => (changed = true)),
     (error) => (isBeingCollected(error) && clock.now() < deadline ? SECOND : undefined),
   ).catch((error: unknown) => {
-    throw isBeingCollected(error) ? error : explained(error, changed && accessRoleName(context.deployment));
+    throw isBeingCollected(error) ? error : explained(error, changed && accessRoleName(deployment, holder));
+  });
+}
+
+export async function installPatiently(enroller: Enroller, admin: Login, order: Order): Promise<Installed> {
+  const kube = await enroller.dial(admin, enroller.clock.timeout(2 * PATIENCE));
+  return patiently(enroller, holderOf(order.subject), (onChange) => install(kube, enroller, order, onChange));
+}
+
+/** Uses an administrator's login to make or mend the access objects, and to mint a first token that is seen to work. */
+export async function enrol(
+  enroller: Enroller,
+  name: string,
+  admin: Login,
+  terms: Terms & Pick<Order, 'rights' | 'widenOnly'>,
+): Promise<Enrolment> {
+  const { deployment } = enroller;
+  const context = await contextBeforeJoining(enroller, name, admin, terms);
+  return patiently(enroller, 'account', async (onChange) => {
+    const rights = await install(context.kube, enroller, { ...terms, subject: accountSubject(deployment) }, onChange);
+    if (rights.external && !(await context.kube.get(SERVICE_ACCOUNT, accessAccount(deployment)))) {
+      throw new InputError(
+        `the ClusterRole ${accessRoleName(deployment)} was applied by someone else, and its account is missing. Apply the output of \`tokenwheel rbac ${name}\` again, or delete that role.`,
+      );
+    }
+    onChange();
+    return { ...(await mintIn(enroller, context, terms)), rights };
   });
 }
 
@@ -182,7 +160,7 @@ function refusalOf(error: unknown): unknown {
   // Admission's refusals come with their own next step.
   if (/denied (the )?request|ResourceQuota/.test(error.message)) return new InputError(reasonOf(error));
   return new InputError(
-    `this kubeconfig may not set up access. Use an administrator's, or add --as-is to store its own identity. The cluster said: ${reasonOf(error).replace(/\. `tokenwheel rbac`.*/, '')}`,
+    `this kubeconfig may not set up access. Use an administrator's, or add --as-is to store its own identity. The cluster said: ${reasonOf(error)}`,
   );
 }
 

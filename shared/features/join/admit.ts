@@ -18,6 +18,7 @@ import { enrol, type FirstAccess, mintAccess } from '../clusters/enrol.ts';
 import { ownLogin } from '../clusters/make-login.ts';
 import { checkRegistrable, register } from '../clusters/register.ts';
 import { CLUSTERS_AT_ONCE } from '../commands/visit.ts';
+import { rightsToJoin } from '../rights/wanted.ts';
 import {
   authenticate,
   checkApplicant,
@@ -67,8 +68,9 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<
   const { accessTtl: ttl, labels: marks } = inventory.config.settings;
   const ours = accessGenerationOf(deps, offered);
   // `tokenwheel join` offers our own account. Any other identity is used once to set that up, as in `clusters add`.
+  const terms = { ttl, labels: marks, rights: rightsToJoin(deps, inventory, name, labels), widenOnly: true };
   const mint = (generation: string): Promise<FirstAccess> =>
-    (ours === undefined ? enrol : mintAccess)(deps, name, offered, { generation, ttl, labels: marks });
+    (ours === undefined ? enrol : mintAccess)(deps, name, offered, { ...terms, generation });
   const application = {
     name,
     labels,

@@ -5,6 +5,7 @@ import type { Login } from '../../model/cluster.ts';
 import { HOUR, SECOND } from '../../model/duration.ts';
 import { InputError, isRefused, reasonOf, Unreachable } from '../../model/errors.ts';
 import { formatKubeconfig, parseKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { rightsIn } from '../../model/grant.ts';
 import { NAMESPACE, SECRET } from '../../model/kube.ts';
 import { MARK } from '../../model/marks.ts';
 import type { Deployment, Labels } from '../../model/names.ts';
@@ -12,6 +13,7 @@ import { jsonAs, jsonOf, parseAs, stringMap } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 import { enrol } from '../clusters/enrol.ts';
+import type { Installed } from '../rights/install.ts';
 import { joinGrantSchema, joinTermsSchema, joinTokenId, type JoinGrant } from './protocol.ts';
 
 // The joining cluster's side. It has a join token and an administrator's login, and no AWS identity.
@@ -93,7 +95,10 @@ async function withdraw(kube: Kube, deployment: Deployment, name: string, genera
 }
 
 /** Sets up access in the cluster, and offers it. `replaced`: tokenwheel has been seen to put a token in its place. */
-export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant & { replaced: boolean }> {
+export async function join(
+  joiner: Joiner,
+  order: JoinOrder,
+): Promise<JoinGrant & { replaced: boolean; rights: Installed }> {
   const { clock, say } = joiner;
   const { name, admin } = order;
   routeOf(order.url);
@@ -114,10 +119,13 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
   const deployment = { ...terms.deployment, account: '', region: '' };
   say(`Setting up access for ${deployment.name}.`);
   const generation = joiner.newId();
-  const { kubeconfig: minted } = await enrol({ ...joiner, deployment }, name, admin, {
+  const { kubeconfig: minted, rights } = await enrol({ ...joiner, deployment }, name, admin, {
     ...OFFERED,
     generation,
     labels: terms.labels ?? {},
+    rights: terms.rights && rightsIn(terms.rights),
+    // It cannot know what its other names need, or labels that an administrator has given it.
+    widenOnly: true,
   });
   const kubeconfig = formatKubeconfig(name, { ...parseKubeconfig(minted), endpoint });
   const request = { ...applicant, clientRandom: `${joiner.newId()}${joiner.newId()}`, kubeconfig };
@@ -135,5 +143,5 @@ export async function join(joiner: Joiner, order: JoinOrder): Promise<JoinGrant 
     const isTaken = registeredIn(anchors, name).some((one) => !earlier.includes(one));
     return isTaken && !anchors.some((anchor) => anchor.generation === generation) ? true : undefined;
   });
-  return { ...grant, replaced: replaced ?? false };
+  return { ...grant, replaced: replaced ?? false, rights };
 }

@@ -3,10 +3,21 @@ import { loadInventory } from '../../core/members/inventory.ts';
 import { MAX_SECRET_BYTES } from '../../model/aws/secrets.ts';
 import { InputError, reasonOf, Unreachable } from '../../model/errors.ts';
 import { formatKubeconfig } from '../../model/formats/kubeconfig.ts';
+import { rowsOf } from '../../model/grant.ts';
 import { inboxKey, inboxSecretName } from '../../model/messages/inbox.ts';
 import { Refusal } from '../../model/messages/route.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { authenticate, checkApplicant, nameTaken, offeredLogin, offerIdOf, proveIdentity, proxyFor } from './checks.ts';
+import { rightsToJoin } from '../rights/wanted.ts';
+import {
+  authenticate,
+  checkApplicant,
+  labelsFor,
+  nameTaken,
+  offeredLogin,
+  offerIdOf,
+  proveIdentity,
+  proxyFor,
+} from './checks.ts';
 import {
   badToken,
   joinEnquirySchema,
@@ -129,11 +140,14 @@ export async function offerToJoin(deps: EngineDeps, joinToken: string, body: unk
   // Before the cluster is touched, since a token may lack the label that its proxy needs.
   await proxyFor(deps, token, request);
   const { name, owner } = deps.deployment;
-  const { labels } = (await loadInventory(deps)).config.settings;
+  const inventory = await loadInventory(deps);
+  const { labels } = inventory.config.settings;
+  const rights = rightsToJoin(deps, inventory, clusterName, labelsFor(token, request.clusterLabels));
   return {
     clusterName,
     granted: false,
     deployment: { name, owner },
     ...(Object.keys(labels).length > 0 && { labels }),
+    ...(rights && { rights: rowsOf(rights) }),
   };
 }

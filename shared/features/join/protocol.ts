@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { MINUTE } from '../../model/duration.ts';
+import { rowSchema } from '../../model/grant.ts';
 import { Refusal } from '../../model/messages/route.ts';
 import { labelKeySchema, labelsSchema, nameSchema } from '../../model/names.ts';
 import { stringMap } from '../../model/schema.ts';
@@ -38,6 +39,8 @@ export const joinTermsSchema = z.object({
   deployment: z.object({ name: z.string(), owner: z.string().regex(/^[\da-f]{16}$/) }),
   /** `settings.labels`, for the objects that the cluster is about to make. */
   labels: stringMap.optional(),
+  /** Under `rights: minimal`: what the cluster is to grant. */
+  rights: z.array(rowSchema).optional(),
 });
 export type JoinTerms = z.infer<typeof joinTermsSchema>;
 

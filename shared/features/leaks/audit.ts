@@ -12,7 +12,7 @@ import { namespaceSchema, objectNameSchema } from '../../model/names.ts';
 import { matcherOf } from '../../model/selector.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { CLUSTERS_AT_ONCE, visit } from '../commands/visit.ts';
+import { CLUSTERS_AT_ONCE, visitFreely, withoutAdministrator } from '../commands/visit.ts';
 import { clusterSecretsIn, type ClusterSecret } from './audit-logins.ts';
 import { identitiesIn } from './trace-search.ts';
 
@@ -127,11 +127,11 @@ export async function audit(
   const listOne = async (cluster: string): Promise<Pick<Audit, 'tokens' | 'clusterSecrets'>> => {
     let tokens: LongLivedToken[] = [];
     try {
-      const { context } = await visit(deps, cluster, inventory);
+      const { context } = await visitFreely(deps, cluster, inventory);
       tokens = await tokensIn(deps, context);
       return { tokens, clusterSecrets: await clusterSecretsIn(deps.kinds, context) };
     } catch (error) {
-      unread.push({ cluster, reason: loggedReason(deps.log, error) });
+      unread.push({ cluster, reason: loggedReason(deps.log, withoutAdministrator(cluster, error)) });
       return { tokens, clusterSecrets: [] };
     }
   };

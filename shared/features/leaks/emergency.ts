@@ -23,6 +23,7 @@ import { isIrrevocable, isMinter } from '../../ports/source.ts';
 import { carryOut, work, type CommandContext } from '../commands/context.ts';
 import type { Answer } from '../commands/request.ts';
 import { clusterNamed, scopeOf } from '../commands/select.ts';
+import { notCoveredIn, purge } from './stolen-login.ts';
 
 const UNDER_WAY = 'it is still under way. See `tokenwheel status`.';
 
@@ -35,6 +36,8 @@ export interface Emergency extends Answer {
   notYet: Excuse[];
   /** What tokenwheel did not mint, and so can neither replace nor revoke. */
   notOurs: Excuse[];
+  /** What is left to people if tokenwheel's own login has leaked. Empty without `revokeNow`. */
+  notCovered: string[];
 }
 
 export interface EmergencyOptions {
@@ -222,13 +225,14 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
     { action: 'rotate', urgent: true, revokeNow, reason },
     hurried,
   );
-  if (!revokeNow) return { ...answer, dead: [], notYet: [], notOurs };
+  if (!revokeNow) return { ...answer, dead: [], notYet: [], notOurs, notCovered: [] };
 
   // The passes may have found that a name has moved, or a former cluster's records may have been recovered.
   const known = new Set(leaving.map(({ cluster, credential }) => slotId(cluster, credential)));
   const names = new Set(picked);
   const moved = await loadInventory(deps);
-  for (const [cluster, { slots, retiredAt }] of await loadAllStates(deps, moved)) {
+  const rotated = await loadAllStates(deps, moved);
+  for (const [cluster, { slots, retiredAt }] of rotated) {
     if (retiredAt === undefined || !(names.has(cluster) || names.has(nameBehind(cluster) ?? ''))) continue;
     for (const [credential, slot] of slots.entries())
       if (!known.has(slotId(cluster, credential)) && credential !== ACCESS_CREDENTIAL)
@@ -237,6 +241,11 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
   const ending = [...new Set([...withOtherLogins(inventory, picked), ...withOtherLogins(moved, picked)])];
   const formers = [...(await hurryFormers(deps, moved, formersIn(moved), removal)), ...withOtherLogins(moved, picked)];
   await seeThrough(context, [...halted, ...leaving], formers, reason);
+  const confined = picked.filter(
+    (name) =>
+      moved.clusters.has(name) && [moved.config.settings.rights, rotated.get(name)?.record?.rights].includes('minimal'),
+  );
+  const unpurged = await purge(context, confined, reason);
   const last = await loadInventory(deps);
   const after = await loadAllStates(deps, last);
   const outcomes = new Map(answer.outcomes.map((outcome) => [slotId(outcome.cluster, outcome.credential), outcome]));
@@ -279,9 +288,17 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
     )
       dead.push({ ...slot, generations: generationsIn(deps, before.get(cluster)?.slots.get(ACCESS_CREDENTIAL)) });
   }
+  for (const { cluster, reason: cause = UNDER_WAY } of unpurged) {
+    if (notYet.some((other) => other.cluster === cluster && other.credential === ACCESS_CREDENTIAL)) continue;
+    notYet.push({
+      cluster,
+      credential: ACCESS_CREDENTIAL,
+      reason: `what else was minted with it may still work: ${cause}`,
+    });
+  }
   // A name is not safe while its own secret, or a cluster that it once led to, may have a working value.
   const owing = new Set(notYet.map(({ cluster, credential }) => slotId(nameBehind(cluster) ?? cluster, credential)));
   const safe = dead.filter(({ cluster, credential }) => !owing.has(slotId(cluster, credential)));
   const state = answer.state === 'done' && notYet.length > 0 ? 'failing' : answer.state;
-  return { ...answer, state, dead: safe, notYet, notOurs };
+  return { ...answer, state, dead: safe, notYet, notOurs, notCovered: notCoveredIn(last, after, picked) };
 }

@@ -41,14 +41,15 @@ function finished(cluster: string, account: string, listed: readonly KubeObject[
 
 export async function stepAfterRotation(survey: Survey, secret: KubeObject, rotated: Rotated): Promise<Step> {
   const cluster = rotated.delivery.sourceCluster;
-  const context = await survey.enter(cluster);
+  const { token } = rotated;
+  const context = await survey.enter(cluster, token);
   const listed = await context.once('token Secrets', () => listTokenSecrets(context.kube));
   const holder = holderOf(survey.deps.deployment, survey.hub, secret);
   const source = listed.find((each) => markOn(each, holder));
   const known = { cluster, source, account: source && accountIn(source) };
   if (source?.metadata.deletionTimestamp) {
     const reason = 'see that the cluster refuses the deleted token';
-    return { next: 'revoke', cluster, source, account: known.account ?? '', reason };
+    return { next: 'revoke', cluster, source, token, account: known.account ?? '', reason };
   }
 
   const missing = missingReceipt(survey.status, rotated);
@@ -80,5 +81,12 @@ export async function stepAfterRotation(survey: Survey, secret: KubeObject, rota
     return { next: 'wait', ...known, reason };
   }
   const shared = other ? `, once ${other.text} has moved on too` : '';
-  return { next: 'revoke', cluster, source, account, reason: `delete ${name}, and see its token refused${shared}` };
+  return {
+    next: 'revoke',
+    cluster,
+    source,
+    token,
+    account,
+    reason: `delete ${name}, and see its token refused${shared}`,
+  };
 }

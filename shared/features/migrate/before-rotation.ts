@@ -44,6 +44,7 @@ async function forNewCluster(
     next: 'takeOver',
     cluster: name,
     ...proofIn(name, listed, token),
+    token,
     login,
     reason: `add ${name} to the fleet with this login, and mark its token's Secret`,
     warnings: selecting.length > 0 ? [`once in the fleet, ${name} is selected by ${selecting.join(', ')}.`] : [],
@@ -83,9 +84,9 @@ export async function stepBeforeRotation(
   const { member } = location;
   const cluster = member.name;
   if (member.leaving) throw new Error(`${cluster} is leaving the fleet. Run this again once it has gone.`);
-  const context = await survey.enter(cluster);
+  const context = await survey.enter(cluster, kept.token);
   const listed = await context.once('token Secrets', () => listTokenSecrets(context.kube));
-  const legacy = { cluster, ...proofIn(cluster, listed, kept.token) };
+  const legacy = { cluster, token: kept.token, ...proofIn(cluster, listed, kept.token) };
   const login = await borrowedLogin(survey, member, kept.token);
   if (login) {
     const reason = `give tokenwheel access of its own to ${cluster}, and mark this token's Secret`;

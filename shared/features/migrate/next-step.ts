@@ -1,6 +1,5 @@
 import { loggedReason } from '../../model/bugs.ts';
 import { timestamp } from '../../model/duration.ts';
-import { isRefused } from '../../model/errors.ts';
 import { claimsOf } from '../../model/formats/jwt.ts';
 import { refText, type KubeObject } from '../../model/kube.ts';
 import { MARK } from '../../model/marks.ts';
@@ -12,6 +11,7 @@ import { identitiesIn } from '../leaks/trace-search.ts';
 import { stepAfterRotation } from './after-rotation.ts';
 import { stepBeforeRotation } from './before-rotation.ts';
 import type { Standing, Step } from './step.ts';
+import { withoutAdministrator } from '../commands/visit.ts';
 import type { Survey } from './survey.ts';
 
 export interface Observed {
@@ -71,10 +71,7 @@ async function stepFor(survey: Survey, secret: KubeObject, kept: KeptLogin): Pro
 
 /** Why a Secret's migration cannot go on, in words that say what to do. */
 export function obstacleOf({ deps }: Pick<Survey, 'deps'>, error: unknown): string {
-  const reason = loggedReason(deps.log, error);
-  return isRefused(error, 403)
-    ? `${reason} A migration needs the role that \`tokenwheel clusters add\` makes.`
-    : reason;
+  return loggedReason(deps.log, withoutAdministrator('that cluster', error));
 }
 
 /** Reads only. One Secret's trouble is its own. */

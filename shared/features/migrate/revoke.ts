@@ -3,7 +3,7 @@ import { formatDuration, SECOND } from '../../model/duration.ts';
 import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 import type { CommandContext } from '../commands/context.ts';
-import { visit } from '../commands/visit.ts';
+import { visitFreely } from '../commands/visit.ts';
 import { note } from '../history/history.ts';
 import type { StepOf } from './step.ts';
 import { bearerOf, markFor, markOn, otherHolders, patchMetadata, tokenIn, type Holder } from './token-secret.ts';
@@ -40,9 +40,9 @@ async function confirmRefusal(context: CommandContext, cluster: string, kube: Ku
 export async function revokeLegacy(
   context: CommandContext,
   holder: Holder,
-  { cluster, source }: StepOf<'revoke'>,
+  { cluster, source, token }: StepOf<'revoke'>,
 ): Promise<string | undefined> {
-  const { kube } = (await visit(context.deps, cluster)).context;
+  const { kube } = (await visitFreely(context.deps, cluster, undefined, token)).context;
   const live = await kube.get(SECRET, source.metadata);
   if (live?.metadata.uid !== source.metadata.uid || !markOn(live, holder)) return undefined;
   if (live.metadata.deletionTimestamp) return confirmRefusal(context, cluster, kube, live);

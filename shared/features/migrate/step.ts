@@ -25,6 +25,8 @@ interface Legacy {
   account: string;
   /** The legacy token's own Secret. */
   source: KubeObject;
+  /** What the tool now logs in with there. */
+  token?: string | undefined;
 }
 
 /** A standing, with what it takes to act on it. */

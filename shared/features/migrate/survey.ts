@@ -11,7 +11,7 @@ import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { LoginKeeper } from '../../ports/login-keeper.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { clusterNamed } from '../commands/select.ts';
-import { CLUSTERS_AT_ONCE, visit } from '../commands/visit.ts';
+import { CLUSTERS_AT_ONCE, visitFreely, withoutAdministrator } from '../commands/visit.ts';
 
 const PATIENCE = 30 * SECOND;
 
@@ -36,8 +36,8 @@ export interface Survey extends Installation {
   status: Status;
   members: readonly Member[];
   secrets: readonly KubeObject[];
-  /** Connects once to each cluster. */
-  enter(cluster: string): Promise<ClusterContext>;
+  /** Connects once to each cluster. Where tokenwheel is confined, it looks with the tool's own `token`. */
+  enter(cluster: string, token?: string): Promise<ClusterContext>;
 }
 
 export function ownLogin({ deps, inventory }: Pick<Survey, 'deps' | 'inventory'>, cluster: Cluster): Promise<Login> {
@@ -60,15 +60,18 @@ export async function surveyOf(deps: EngineDeps, installation: Installation): Pr
   const inventory = await loadInventory(deps);
   clusterNamed(inventory, hub);
   const entered = new Map<string, Promise<ClusterContext>>();
-  const enter = (cluster: string): Promise<ClusterContext> => {
-    const context = entered.get(cluster) ?? visit(deps, cluster, inventory).then((pass) => pass.context);
-    entered.set(cluster, context);
+  const enter = (cluster: string, token?: string): Promise<ClusterContext> => {
+    const key = `${cluster} ${token ?? ''}`;
+    const context = entered.get(key) ?? visitFreely(deps, cluster, inventory, token).then((pass) => pass.context);
+    entered.set(key, context);
     return context;
   };
   // The receipts first, so that no Secret is judged by one that came after it was read.
   const [status, members] = await Promise.all([loadStatus(deps), membersOf(deps, inventory)]);
   const labelSelector = `${keeper.label.key}=${keeper.label.value}`;
-  const listed = await (await enter(hub)).kube.list(SECRET, { namespace, labelSelector });
+  const listed = await (await enter(hub)).kube.list(SECRET, { namespace, labelSelector }).catch((error: unknown) => {
+    throw withoutAdministrator(hub, error);
+  });
   const secrets = listed.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   return { ...installation, deps, inventory, status, members, secrets, enter };
 }

@@ -2,7 +2,7 @@ import { InputError, messageOf } from '../../model/errors.ts';
 import { refText, SECRET } from '../../model/kube.ts';
 import { addCluster } from '../clusters/add.ts';
 import type { CommandContext } from '../commands/context.ts';
-import { visit } from '../commands/visit.ts';
+import { visitFreely } from '../commands/visit.ts';
 import { note } from '../history/history.ts';
 import { needsAdministrator } from './before-rotation.ts';
 import type { StepOf } from './step.ts';
@@ -12,7 +12,7 @@ import { markFor, patchMetadata, tokenIn, type Holder } from './token-secret.ts'
 export async function takeOver(
   context: CommandContext,
   holder: Holder,
-  { cluster, source, login }: StepOf<'takeOver'>,
+  { cluster, source, token, login }: StepOf<'takeOver'>,
 ): Promise<string> {
   if (login) {
     // A hub's Secret must never move a name to another cluster.
@@ -21,7 +21,7 @@ export async function takeOver(
       throw denied ? new Error(needsAdministrator(cluster), { cause: error }) : error;
     });
   }
-  const { kube } = (await visit(context.deps, cluster)).context;
+  const { kube } = (await visitFreely(context.deps, cluster, undefined, token)).context;
   const name = refText(source.metadata);
   // Read again, since the cluster labels a legacy token's Secret whenever the token is first used in a day.
   const live = await kube.get(SECRET, source.metadata);

@@ -54,6 +54,9 @@ export function assumedContext(
     http: noCalls,
     now: () => clock.now(),
     dial: noCalls,
+    thorough: false,
+    may: async () => true,
+    listable: async () => undefined,
     once: (_key, read) => read(),
   };
 }

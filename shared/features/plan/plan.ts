@@ -14,6 +14,7 @@ import { mergeAlike } from './merge.ts';
 import { pendingRemovals } from './pending-removals.ts';
 import { planRemovals } from './removals.ts';
 import type { PlanStep, PlanWarning } from './result.ts';
+import { planRights } from './rights.ts';
 import { CLUSTERS_AT_ONCE, tryWhatIsWanted } from './rounds.ts';
 import { Trial } from './trial.ts';
 
@@ -70,6 +71,7 @@ export async function plan(
     ...(await loadAllStates(deps)),
     ...trials.map(({ pass }) => [pass.name, pass.state] as const),
   ]);
+  await pMap(trials, (trial) => planRights(trial, states), { concurrency: CLUSTERS_AT_ONCE });
   const removals = pendingRemovals(deps, inventory, states);
   const removing = await planRemovals(deps, inventory, removals, trials);
   const doubts = judgeDoubts(inventory, removals);

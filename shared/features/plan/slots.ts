@@ -72,7 +72,8 @@ async function tryPublishing(trial: Trial, view: SlotView, step: PublishStep, pl
     if (isMinter(source) && !step.rollback) await source.rehearse?.(context, slot, order);
   });
   if (stopped) throw stopped.error;
-  if (isMinter(source)) await trial.requireRights(source.permissions(slot.spec, pass.deps.deployment));
+  // A grant for less than the `ttl` only shortens the value's life.
+  if (isMinter(source)) await trial.requireRights(source.permissions(slot.spec, pass.deps.deployment, 1));
   const value = await nextValue(pass, view, step, generation);
   // The real generation will be another.
   const marks = objects.map((object) => ({ ...object, name: object.name.replace(generation, '<generation>') }));

@@ -1,12 +1,13 @@
 import { obstacleTo } from '../../core/cleanup/go-keyless.ts';
+import { NOT_TAKEN_UP } from '../../core/members/confinement.ts';
 import { keylessOf } from '../../core/members/federation.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { loginOf } from '../../core/members/reach.ts';
 import { connect } from '../../core/pass/connect.ts';
 import { Pass } from '../../core/pass/pass.ts';
+import { grantOf, lackedAmong, lackingText } from '../../core/pass/rights.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { discoveries, look } from '../../core/reconcile/find.ts';
-import { deniedAmong, lackingText } from '../../core/wanted/rights.ts';
 import { NotTried, Pending, reasonOf, Unreachable } from '../../model/errors.ts';
 import type { Permission } from '../../model/kube.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
@@ -55,7 +56,8 @@ export class Trial {
     await trial.enter();
     await trial.tryKeyless();
     const troubles = trial.reached ? Object.values(trial.pass.state.record?.finders ?? {}) : [];
-    trial.steps.push(...troubles.filter(Boolean).map((reason) => ({ action: 'fail', reason })));
+    for (const reason of troubles.filter(Boolean))
+      trial.steps.push(reason.startsWith(NOT_TAKEN_UP) ? stepAfter(new NotTried(reason)) : { action: 'fail', reason });
     return trial;
   }
 
@@ -87,9 +89,9 @@ export class Trial {
 
   /** For the rights that no dry run uses, such as minting a token and revoking it later. */
   async requireRights(permissions: readonly Permission[]): Promise<void> {
-    const { cluster, context } = this.pass;
-    const denied = cluster ? await deniedAmong(context, permissions) : [];
-    if (cluster && denied.length > 0) throw new Error(lackingText(cluster, denied));
+    const { pass } = this;
+    const denied = pass.cluster ? await lackedAmong(pass, permissions) : [];
+    if (pass.cluster && denied.length > 0) throw new Error(lackingText(pass.cluster, denied, await grantOf(pass)));
   }
 
   private async tryKeyless(): Promise<void> {
@@ -131,7 +133,9 @@ export class Trial {
 }
 
 export async function openPass(deps: EngineDeps, inventory: Inventory, name: string): Promise<Pass> {
-  const pass = await Pass.open(deps, inventory, name, deps.clock.now() + PASS_BUDGET);
+  // Not even a binding of our own is made, in this cluster or in its hub.
+  const dial: EngineDeps['dial'] = async (login, signal) => (await deps.dial(login, signal)).dryRun();
+  const pass = await Pass.open({ ...deps, dial }, inventory, name, deps.clock.now() + PASS_BUDGET);
   pass.resync = true;
   return pass;
 }

@@ -1,7 +1,9 @@
 import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { loadState } from '../../core/members/states.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
+import { homeNamespace } from '../../model/access.ts';
 import { InputError } from '../../model/errors.ts';
-import { accessAccount, namespaceSchema } from '../../model/names.ts';
+import { namespaceSchema } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Monitoring } from '../../ports/services/monitoring.ts';
 import type { CommandContext } from '../commands/context.ts';
@@ -49,7 +51,10 @@ async function placeOf(
           .filter(({ leaving }) => !leaving)
           .sort((a, b) => failures(a.name) - failures(b.name) || a.name.localeCompare(b.name))[0]
       : clusterNamed(inventory, options.cluster);
-  const own = cluster?.managed ? accessAccount(deps.deployment).namespace : 'default';
+  const holder = cluster?.managed
+    ? 'account'
+    : cluster && (await loadState(deps, cluster.name, inventory)).record?.holder;
+  const own = holder ? homeNamespace(deps.deployment, holder) : 'default';
   return cluster && { cluster: cluster.name, namespace: options.namespace ?? own };
 }
 

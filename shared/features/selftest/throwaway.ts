@@ -1,5 +1,6 @@
 import { parcelVariables, type DeliverySpec } from '../../model/delivery.ts';
 import { selftestPrefix } from '../../model/messages/secret-event.ts';
+import { TRIAL_PREFIX } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { DeliveryKind, Parcel } from '../../ports/delivery.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
@@ -27,7 +28,7 @@ export function mirrorOf({ deployment }: EngineDeps, id: string): string {
 }
 
 export function throwawayOf(deps: EngineDeps, id: string, { cluster, namespace }: TrialPlace): Throwaway {
-  const ref = { namespace, name: `tokenwheel-selftest-${id}` };
+  const ref = { namespace, name: `${TRIAL_PREFIX}${id}` };
   const minter = sourceOf(deps.kinds, 'serviceAccountToken');
   if (!canRevoke(minter)) throw new Error('this build of tokenwheel cannot revoke service-account tokens');
   const kind = deliveryKindOf(deps.kinds, 'secrets');

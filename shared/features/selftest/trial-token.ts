@@ -1,17 +1,16 @@
 import { digest } from '../../lib/hash.ts';
 import { poll } from '../../lib/retry.ts';
-import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';
+import { formatDuration, SECOND } from '../../model/duration.ts';
 import { isRefused, reasonOf } from '../../model/errors.ts';
 import { decodeMirror, encodeMirror, type Fields } from '../../model/fields.ts';
 import { refText, SECRET, secretFields } from '../../model/kube.ts';
+import { TRIAL_TTL } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { letsIn, SOURCE_CACHE } from '../../ports/source.ts';
 import { prove, skipped, type Check, type Link } from './links.ts';
 import { throwawayOf, type Throwaway, type TrialPlace } from './throwaway.ts';
 import type { TrialMirror } from './trial-mirror.ts';
 
-/** The least that Kubernetes grants. */
-const TTL = 10 * MINUTE;
 const UNTIL_REFUSED = { every: SECOND, within: 4 * SOURCE_CACHE };
 export const TOKEN_LINKS = ['token', 'delivery', 'rotation', 'revocation'] as const satisfies Link[];
 
@@ -36,7 +35,7 @@ class TokenTrial {
   async mint(number: number): Promise<Value> {
     const { minter, slot, enter } = this.subject;
     const [context, generation] = [await enter(), this.deps.newId()];
-    const minted = await minter.mint(context, slot, { generation, fingerprint: digest(slot), ttl: TTL });
+    const minted = await minter.mint(context, slot, { generation, fingerprint: digest(slot), ttl: TRIAL_TTL });
     if ('pending' in minted) throw new Error(`no token was issued: ${minted.pending}`);
     const verdict = await minter.verify(context, slot, minted.fields);
     if (!verdict.accepted)

@@ -9,6 +9,7 @@ import { slotsMarkedOn } from '../../model/marks.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { whoIs } from '../../ports/services/kube.ts';
 import type { Minted, MintOrder, RevocableMinter, SlotRef, Verdict } from '../../ports/source.ts';
+import { BOOTSTRAP_TOKEN_TYPE } from '../kubernetes/secrets/schema.ts';
 import { NO_TOKEN, rejectionIn } from '../kubernetes/tokens/bearer.ts';
 import {
   createTokenSecret,
@@ -94,7 +95,14 @@ export const bootstrapToken: RevocableMinter<Spec> = {
   fields: ['token', 'server', 'caCert', 'caCertHash', 'kubeconfig'],
   secretFields: ['token', 'kubeconfig'],
 
-  permissions: () => [permission(SECRET, ['get', 'list', 'create', 'delete'], { namespace: TOKEN_NAMESPACE })],
+  permissions({ groups = [KUBEADM_GROUP] }) {
+    const ours = { namespace: TOKEN_NAMESPACE, resourceNames: [refOf('*').name] };
+    const secretKind = [`bootstrap:${Buffer.from(groups.join()).toString('base64')}`];
+    return [
+      permission(SECRET, ['get', 'list', 'delete'], ours),
+      permission(SECRET, ['create'], { ...ours, only: { secretKind } }),
+    ];
+  },
 
   list: (context, { credential }) => listTokenSecrets(context, credential),
 
@@ -115,6 +123,11 @@ export const bootstrapToken: RevocableMinter<Spec> = {
   identify: identifyToken,
   marked: {
     everywhere: [permission(SECRET, ['list'], { namespace: TOKEN_NAMESPACE })],
+    every: {
+      resource: SECRET,
+      fieldSelector: `type=${BOOTSTRAP_TOKEN_TYPE}`,
+      nameOf: (generation) => refOf(idOf(generation)).name,
+    },
     list: async (context, known, confined) =>
       slotsMarkedOn(context.cluster.name, confined ? [] : await ourTokenSecrets(context), () => ({}), known),
   },

@@ -4,12 +4,12 @@ import { SECRET, secretFields, type KubeObject, type ObjectRef } from '../../mod
 import { helperLabels, isOurs, MARK, ownerSelector } from '../../model/marks.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Mark, MintOrder } from '../../ports/source.ts';
+import { BOOTSTRAP_TOKEN_TYPE } from '../kubernetes/secrets/schema.ts';
 import { idOf, newToken } from './token.ts';
 
 // The Secret that makes a bootstrap token work. It is also the token's mark.
 
 export const TOKEN_NAMESPACE = 'kube-system';
-const TYPE = 'bootstrap.kubernetes.io/token';
 
 export function refOf(id: string): ObjectRef {
   return { namespace: TOKEN_NAMESPACE, name: `bootstrap-token-${id}` };
@@ -32,7 +32,7 @@ export function createTokenSecret(
     ...(groups.length > 0 && { 'auth-extra-groups': groups.join(',') }),
   };
   return context.kube.create(SECRET, {
-    type: TYPE,
+    type: BOOTSTRAP_TOKEN_TYPE,
     // So that nobody extends its life or adds a group.
     immutable: true,
     metadata: {
@@ -73,7 +73,7 @@ export function ourTokenSecrets(context: ClusterContext): Promise<KubeObject[]> 
   const options = {
     namespace: TOKEN_NAMESPACE,
     labelSelector: ownerSelector(context.deployment),
-    fieldSelector: `type=${TYPE}`,
+    fieldSelector: `type=${BOOTSTRAP_TOKEN_TYPE}`,
   };
   return context.once('bootstrap tokens', () => context.kube.list(SECRET, options));
 }

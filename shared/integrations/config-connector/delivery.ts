@@ -2,14 +2,15 @@ import type { Place } from '../../model/delivery.ts';
 import { timestamp } from '../../model/duration.ts';
 import { isRefused, Pending } from '../../model/errors.ts';
 import { expiryOf } from '../../model/formats/certificate.ts';
-import { permission, refText, SECRET, type KubeObject, type Resource } from '../../model/kube.ts';
+import { permission, refText, SECRET, type KubeObject, type Resource, WRITE_VERBS } from '../../model/kube.ts';
 import { ownerSelector } from '../../model/marks.ts';
 import { namespaceSchema, objectNameSchema } from '../../model/names.ts';
-import { render } from '../../model/template.ts';
+import { render, type Variables } from '../../model/template.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { DeliveryKind, Inspection, Memo } from '../../ports/delivery.ts';
 import { valid } from '../kubernetes/objects/checks.ts';
 import { letGo, ownSecrets } from '../kubernetes/objects/own-objects.ts';
+import { entryPermissions } from './map-entries.ts';
 import { memoOf, strippedOf } from './memo.ts';
 import { CERTIFICATE, certificateOf, MAP_ENTRY } from './resources.ts';
 import { deleteVersions, issuance, moveEntries, prune, withdraw, type Seen } from './rotation.ts';
@@ -52,34 +53,43 @@ function inspectionOf(context: ClusterContext, parcel: CertificateParcel, seen: 
   };
 }
 
+function nameOf(declaration: string, { name }: CertificateDeclaration, variables: Variables): string {
+  return name === undefined ? declaration.toLowerCase().replace(/[._]/g, '-') : render(name, variables);
+}
+
+function versionsAt(namespace: string, name: string): { namespace: string; resourceNames: string[] } {
+  return { namespace, resourceNames: [`${name}-*`] };
+}
+
 export const certificates: DeliveryKind<CertificateDeclaration, Seen> = {
   section: 'certificates',
   resource: CERTIFICATE,
   schema: certificateSchema,
   check: checkCertificate,
 
-  permissions: ({ spec, place: { namespace }, variables }) => [
-    permission(CERTIFICATE, ['get', 'list', 'create', 'patch', 'delete'], { namespace }),
-    permission(SECRET, spec.managed ? ['list'] : ['get', 'list', 'create', 'patch', 'delete'], { namespace }),
-    permission(MAP_ENTRY, ['list'], { namespace }),
-    ...spec.mapEntries.map((entry) =>
-      permission(MAP_ENTRY, ['patch'], { namespace, resourceNames: [render(entry, variables)] }),
-    ),
-  ],
+  permissions({ name, spec, variables }) {
+    const versions = versionsAt(render(spec.namespace, variables), nameOf(name, spec, variables));
+    return [
+      permission(CERTIFICATE, [...WRITE_VERBS], versions),
+      permission(SECRET, spec.managed ? ['list'] : [...WRITE_VERBS], versions),
+      ...entryPermissions(
+        versions.namespace,
+        spec.mapEntries.map((entry) => render(entry, variables)),
+      ),
+    ];
+  },
 
-  removalPermissions: ({ namespace, keep }) => [
-    permission(CERTIFICATE, ['get', 'list', 'patch', 'delete'], { namespace }),
-    permission(SECRET, ['get', 'list', 'patch', 'delete'], { namespace }),
+  removalPermissions: ({ namespace, name, keep }) => [
+    ...[CERTIFICATE, SECRET].map((resource) =>
+      permission(resource, ['get', 'list', 'patch', 'delete'], versionsAt(namespace, name)),
+    ),
     // A place does not say which entries were repointed.
-    permission(MAP_ENTRY, keep ? ['list'] : ['list', 'patch'], { namespace }),
+    ...entryPermissions(namespace, keep ? [] : ['*']),
   ],
 
   locate(declaration, spec, variables) {
     const namespace = valid(namespaceSchema, render(spec.namespace, variables));
-    const name = valid(
-      objectNameSchema,
-      spec.name === undefined ? declaration.toLowerCase().replace(/[._]/g, '-') : render(spec.name, variables),
-    );
+    const name = valid(objectNameSchema, nameOf(declaration, spec, variables));
     return { key: `${namespace}/${name}`, namespace, name, keep: spec.onRemove === 'keep' };
   },
 

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { digest } from '../../lib/hash.ts';
 import type { Place } from '../../model/delivery.ts';
 import { timestamp } from '../../model/duration.ts';
-import { refText, type KubeObject } from '../../model/kube.ts';
+import { ANYONES, permission, type Permission, refText, type KubeObject } from '../../model/kube.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { patchSeen } from '../kubernetes/objects/own-objects.ts';
@@ -18,9 +18,19 @@ const entrySchema = z.object({
 });
 export type CertificateRef = z.infer<typeof entrySchema>['spec']['certificatesRefs'][number];
 
+const REPOINTED = 'tokenwheel.dev/repointed-';
+
+export function entryPermissions(namespace: string, resourceNames: string[]): Permission[] {
+  const only = { ...ANYONES, changes: ['spec.certificatesRefs', `metadata.annotations.${REPOINTED}*`] };
+  return [
+    permission(MAP_ENTRY, ['list'], { namespace }),
+    permission(MAP_ENTRY, ['patch'], { namespace, resourceNames, only }),
+  ];
+}
+
 /** When we last repointed an entry for this place. It also shows that the configuration once named the entry. */
 function annotationFor(place: Place): string {
-  return `tokenwheel.dev/repointed-${digest(place.name)}`;
+  return `${REPOINTED}${digest(place.name)}`;
 }
 
 export function repointedAt(entry: KubeObject, place: Place): number | undefined {

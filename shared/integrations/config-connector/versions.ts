@@ -14,7 +14,7 @@ import {
   type ObjectRef,
   type Resource,
 } from '../../model/kube.ts';
-import { isOurs, ownerLabels } from '../../model/marks.ts';
+import { isOurs, KEPT_ANNOTATION, ownerLabels } from '../../model/marks.ts';
 import { render } from '../../model/template.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Content } from '../../ports/delivery.ts';
@@ -23,7 +23,6 @@ import { mapValues, nullsFor } from '../kubernetes/objects/maps.ts';
 import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } from '../kubernetes/objects/metadata.ts';
 import {
   guarded,
-  KEPT_ANNOTATION,
   KEY_ANNOTATION,
   lingering,
   noteOn,

@@ -42,5 +42,6 @@ export const eksConnector: Connector<EksRef> = {
   key: 'eks',
   description: 'IAM, with no secret, if it is an EKS cluster',
   schema: eksRefSchema,
+  byGroup: true,
   login: async ({ services }, ref) => ({ endpoint: await endpointOf(services, ref), signer: eksSigner(ref) }),
 };

@@ -2,7 +2,7 @@ import { digest } from '../../lib/hash.ts';
 import { InputError, NoWayIn } from '../../model/errors.ts';
 import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
 import { requireAllowed } from '../../model/formats/url-pattern.ts';
-import { refText } from '../../model/kube.ts';
+import { permission, refText, SECRET } from '../../model/kube.ts';
 import { objectNameSchema } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Kube } from '../../ports/services/kube.ts';
@@ -10,11 +10,14 @@ import type { RevocableMinter } from '../../ports/source.ts';
 import { requireAllowedName } from '../kubernetes/hub/secret-login.ts';
 import { openGarage, type Garage, type GarageAccess } from './api.ts';
 import { accessTo, garageMinter, readSecretKey } from './minter.ts';
+import { forwardPermissions } from './port-forward.ts';
 import {
   adminUrlIn,
   checkAdminUrl,
+  controllingPermissions,
   DEFAULT_ADMIN_PORT,
   DEFAULT_TOKEN_KEY,
+  GARAGE_CLUSTER,
   garageClusterIn,
   letGo,
   MANAGED_TOKEN,
@@ -86,8 +89,13 @@ export const garageClusterToken: RevocableMinter<ManagedToken> = {
     address: adminUrl === undefined ? serviceUrl({ ...cluster, port: DEFAULT_ADMIN_PORT }) : adminUrlIn(adminUrl, host),
     secret: [cluster, kubeconfig && [object.namespace, kubeconfig]],
   }),
-  // The `adopt` entry asks for them, before any object has been found.
-  permissions: () => [],
+  // The `adopt` entry has them too, for as long as it stands.
+  permissions: ({ object, cluster: { namespace }, kubeconfig, adminUrl }) => [
+    ...controllingPermissions({ namespaces: [object.namespace] }),
+    permission(SECRET, ['get'], { namespace: kubeconfig ? object.namespace : namespace }),
+    ...(kubeconfig ? [] : [permission(GARAGE_CLUSTER, ['get'], { namespace })]),
+    ...(kubeconfig || adminUrl !== undefined ? [] : forwardPermissions(namespace)),
+  ],
 
   // A Garage that has been deleted holds no tokens, and must not keep its GarageAdminTokens from being deleted too.
   list: (context, slot) =>

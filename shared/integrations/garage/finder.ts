@@ -1,12 +1,12 @@
 import { parseDuration, SECOND } from '../../model/duration.ts';
-import { SECRET, type Permission } from '../../model/kube.ts';
+import { permission, SECRET, type Permission, WRITE_VERBS } from '../../model/kube.ts';
 import type { Problem } from '../../model/schema.ts';
 import type { Finder } from '../../ports/finder.ts';
 import { beingDeleted, findEach, permissionsIn, removeAsFound } from '../kubernetes/objects/adopt.ts';
 import { claimManaged, readManaged, releaseManaged } from './managed.ts';
 import { readOperated } from './operated.ts';
 import { forwardPermissions } from './port-forward.ts';
-import { checkGarageKeys, GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from './resources.ts';
+import { checkGarageKeys, controllingPermissions, GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from './resources.ts';
 import { reportManaged } from './status.ts';
 import { DEFAULT_TTL, entrySchema, TOKEN_VERSIONS, type Entry } from './token-object.ts';
 
@@ -38,10 +38,9 @@ function permissions(entry: Entry): Permission[] {
   }
   const forwarding = entry.adminUrl === undefined ? (reach.namespaces ?? [undefined]) : [];
   return [
-    ...permissionsIn(entry, GARAGE_ADMIN_TOKEN, ['get', 'list', 'patch']),
-    ...permissionsIn(entry, GARAGE_ADMIN_TOKEN, ['patch'], 'status'),
+    ...controllingPermissions(entry),
     ...permissionsIn(reach, GARAGE_CLUSTER, ['get']),
-    ...permissionsIn(reach, SECRET, ['get', 'list', 'create', 'patch', 'delete']),
+    ...(reach.namespaces ?? [undefined]).map((namespace) => permission(SECRET, [...WRITE_VERBS], { namespace })),
     ...forwarding.flatMap((namespace) => forwardPermissions(namespace)),
   ];
 }

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { InputError } from '../../model/errors.ts';
-import { refText, type KubeObject, type ObjectRef, type Resource } from '../../model/kube.ts';
+import { refText, type KubeObject, type ObjectRef, type Permission, type Resource } from '../../model/kube.ts';
 import { namespaceSchema, objectNameSchema, secretKeySchema, type Deployment } from '../../model/names.ts';
 import { parseAs, type Problem } from '../../model/schema.ts';
 import { render, templateSchema } from '../../model/template.ts';
 import type { Kube } from '../../ports/services/kube.ts';
+import { permissionsIn, type Scope } from '../kubernetes/objects/adopt.ts';
 
 // What the Garage sources and the GarageAdminToken finder both know.
 
@@ -33,6 +34,14 @@ export function finalizerOf({ owner }: Deployment): string {
 }
 
 /** Sets a GarageAdminToken's finalizers, on condition that it is still as it was read. */
+/** Of a GarageAdminToken that it manages, tokenwheel changes only the finalizers and the status. */
+export function controllingPermissions(scope: Scope): Permission[] {
+  return [
+    ...permissionsIn(scope, GARAGE_ADMIN_TOKEN, ['get', 'list', 'patch'], { changes: ['metadata.finalizers'] }),
+    ...permissionsIn(scope, GARAGE_ADMIN_TOKEN, ['patch'], { subresource: 'status', changes: ['status'] }),
+  ];
+}
+
 export function setFinalizers(kube: Kube, { metadata }: KubeObject, finalizers: string[]): Promise<KubeObject> {
   const { resourceVersion } = metadata;
   return kube.patch(GARAGE_ADMIN_TOKEN, metadata, { metadata: { resourceVersion, finalizers } });

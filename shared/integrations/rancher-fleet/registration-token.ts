@@ -27,7 +27,7 @@ type Spec = z.infer<typeof schema>;
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 const claimsSchema = z.object({ 'kubernetes.io/serviceaccount/service-account.name': z.string() });
 
-function ourTokens(context: ClusterContext, { namespace }: Partial<Spec>): Promise<KubeObject[]> {
+function ourTokens(context: ClusterContext, { namespace }: { namespace: string | undefined }): Promise<KubeObject[]> {
   return context.once(`fleet tokens ${namespace ?? ''}`, () =>
     context.kube
       .list(REGISTRATION_TOKEN, { namespace, labelSelector: ownerSelector(context.deployment) })
@@ -159,10 +159,12 @@ export const fleetRegistrationToken: RevocableMinter<Spec> = {
   identify,
   marked: {
     everywhere: [permission(REGISTRATION_TOKEN, ['list'])],
+    every: { resource: REGISTRATION_TOKEN, nameOf: (generation) => NAME_PREFIX + generation },
     async list(context, known, confined) {
-      const lists = await Promise.all(
-        (confined ? known.map(({ spec }) => spec) : [{}]).map((spec) => ourTokens(context, spec)),
-      );
+      const namespaces = confined
+        ? ((await context.listable(REGISTRATION_TOKEN)) ?? known.map(({ spec }) => spec.namespace))
+        : [undefined];
+      const lists = await Promise.all(namespaces.map((namespace) => ourTokens(context, { namespace })));
       return slotsMarkedOn(context.cluster.name, lists.flat(), ({ metadata: { namespace } }) => ({ namespace }), known);
     },
   },

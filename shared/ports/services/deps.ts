@@ -51,6 +51,8 @@ export interface EngineDeps extends StoreDeps {
   runBy?: string | undefined;
   /** This is the stack's function, whose AWS rights the construct sets. */
   inStack?: boolean | undefined;
+  /** From a `--kubeconfig`, for a command that looks further than a confined login may: who might lead to this server. */
+  administrators?: ((server: string) => Promise<Login[]>) | undefined;
   /** Opens a login whose `signer`, if it had one, has been turned into a token. */
   dial: (login: Login, signal: AbortSignal) => Promise<Kube>;
 }

@@ -4,15 +4,16 @@ import { NO_ISSUERS } from '../../../lab/servers/kubernetes.ts';
 import { loadStatus } from '../../../shared/core/status/load.ts';
 import { run } from '../../../shared/features/apply/run.ts';
 import { check } from '../../../shared/features/check/check.ts';
-import { rbac } from '../../../shared/features/check/rbac.ts';
+import { rbac } from '../../../shared/features/rights/rbac.ts';
 import { addCluster } from '../../../shared/features/clusters/add.ts';
 import { labelCluster } from '../../../shared/features/clusters/label.ts';
 import { history } from '../../../shared/features/history/history.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { DAY } from '../../../shared/model/duration.ts';
-import { CLUSTER_ROLE } from '../../../shared/model/kube.ts';
-import { accessRoleName } from '../../../shared/model/rights.ts';
+import { CLUSTER_ROLE, SECRET } from '../../../shared/model/kube.ts';
+import { accessRoleName } from '../../../shared/model/access.ts';
 import { openEngineDeps } from '../../../shared/wire/engine-deps.ts';
+import { fateOf, mintByHand } from '../../rights/support.ts';
 import { accessOf, secretsStored } from '../../support/inventory.ts';
 import { statesOf, withMovableClock } from '../../support/kubeconfigs.ts';
 import { deployment, describeLab, eventually, lab } from '../../support/lab.ts';
@@ -77,6 +78,25 @@ describeLab('awsIdentity, with a stand-in for STS and its issuer', () => {
     expect(clusters).toMatchObject([
       { state: 'ready', warning: undefined },
       { state: 'ready', warning: undefined },
+    ]);
+  });
+
+  test('under `rights: minimal`, `clusters add` confines the identity, and stores nothing', async () => {
+    const wheel = await keyless();
+    const { edge } = wheel.clusters;
+    await wheel.configure({ settings: { rights: 'minimal' }, clusters: { edge: wayTo(edge) }, credentials: ci(wheel) });
+    expect(await wheel.cli('clusters', 'add', 'edge', '--kubeconfig', edge.kubeconfigFile)).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('binds your own identity'),
+    });
+    await eventually(async () => expect(await wheel.cli('run')).toMatchObject({ code: 0 }));
+    expect((await loadStatus(wheel.deps)).clusters).toMatchObject([{ rights: 'minimal' }]);
+    const thief = edge.kube.as(sts.tokens.findLast(({ audience }) => audience === 'edge').token);
+    const account = { namespace: wheel.namespace, name: 'ci' };
+    expect([await fateOf(thief.list(SECRET)), await fateOf(mintByHand(thief, account, 600))]).toEqual([403, 403]);
+    expect([await wheel.said('edge'), await wheel.deps.secrets.list({ prefix: `${wheel.name}/logins/` })]).toEqual([
+      '',
+      [],
     ]);
   });
 

@@ -3,7 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { installCrds } from '../../../lab/crds.ts';
 import { ConfigConnector } from '../../../lab/integrations/config-connector/stand-in.ts';
 import { issueCertificate } from '../../../lab/servers/certificates.ts';
-import { rbac } from '../../../shared/features/check/rbac.ts';
+import { rbac } from '../../../shared/features/rights/rbac.ts';
 import { rotate } from '../../../shared/features/credentials/orders.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import {

@@ -5,6 +5,7 @@ import { send } from '../../../shared/adapters/http/send.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
 import { SECRET, secretFields } from '../../../shared/model/kube.ts';
+import { confine } from '../../support/confine.ts';
 import { deployment, describeLab, lab } from '../../support/lab.ts';
 import { isMissing } from '../../support/programs.ts';
 
@@ -17,7 +18,7 @@ describeLab('an ECR login from a stand-in, and a real registry', () => {
   testWithRegistry(
     'is published only once the registry takes it, reaches a pull Secret, and is not minted again',
     async () => {
-      const wheel = await deployment({ register: ['hub'] });
+      const wheel = await deployment();
       const { deps, namespace } = wheel;
       const registry = await startRegistry(lab().folder);
       let honoured = false;
@@ -40,6 +41,7 @@ describeLab('an ECR login from a stand-in, and a real registry', () => {
           pull: { from: 'ecr', clusters: '*', metadata: { namespace, name: 'pull' }, format: 'dockerConfig' },
         },
       });
+      await confine(wheel, 'hub');
 
       expect((await wheel.run()).slots).toMatchObject([
         { state: 'failing', reason: expect.stringContaining(`not published: the registry ${HOST} rejects it (401)`) },

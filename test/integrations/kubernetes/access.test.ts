@@ -3,15 +3,14 @@ import fc from 'fast-check';
 import { loadInventory } from '../../../shared/core/members/inventory.ts';
 import { loadState } from '../../../shared/core/members/states.ts';
 import { neededPermissions } from '../../../shared/core/wanted/rights.ts';
-import { AUDIT_PERMISSIONS, rbac } from '../../../shared/features/check/rbac.ts';
-import { fixedPermissions } from '../../../shared/features/clusters/access-objects.ts';
+import { rbac } from '../../../shared/features/rights/rbac.ts';
 import { awsArguments, eksLoginOf } from '../../../shared/integrations/eks/command.ts';
 import { eksSigner } from '../../../shared/integrations/eks/connector.ts';
 import { decodeText } from '../../../shared/lib/text.ts';
 import { InputError } from '../../../shared/model/errors.ts';
 import { formatKubeconfig, parseKubeconfig, storedLogin } from '../../../shared/model/formats/kubeconfig.ts';
 import { permission, SECRET } from '../../../shared/model/kube.ts';
-import { rightsOf } from '../../../shared/model/rights.ts';
+import { beyond, inRbacTerms, rightsOf } from '../../../shared/model/rights.ts';
 import { kinds } from '../../../shared/wire/kinds.ts';
 import { everyKind } from '../../support/every-kind.ts';
 import { kubeconfigOf } from '../../support/kubeconfigs.ts';
@@ -40,10 +39,9 @@ describe('rights', () => {
     // These work in AWS alone. A new kind belongs in `everyKind`.
     expect(offered.filter((kind) => !used.includes(kind))).toEqual(['ecrLogin', 'secretsManager', 'eks']);
 
-    const fixed = fixedPermissions(deps.deployment, kinds);
     const needed = neededPermissions(deps, fleet, 'hub', await loadState(deps, 'hub'));
     const own = kinds.access.permissions({}, deps.deployment);
-    expect(rightsOf([...fixed, ...needed, ...own, ...AUDIT_PERMISSIONS])).toEqual(rightsOf(fixed));
+    expect(beyond(rightsOf(kinds.rights), inRbacTerms(rightsOf([...needed, ...own])))).toEqual([]);
   });
 
   test('a right that a wider one includes is left out, and no other', () => {
@@ -65,9 +63,9 @@ describe('rights', () => {
     const { deps } = await inMemory({ credentials: { deployer: deployer({ clusters: 'env=prod' }) } });
     const inDefault = async (labels) =>
       (await rbac(deps, { cluster: 'new', minimal: true, labels })).manifests
-        .filter(({ metadata }) => metadata.namespace === 'default')
+        .filter(({ metadata }) => metadata.name.endsWith(':default'))
         .map(({ kind }) => kind);
-    expect([await inDefault({ env: 'prod' }), await inDefault({})]).toEqual([['Role', 'RoleBinding'], []]);
+    expect([await inDefault({ env: 'prod' }), await inDefault({})]).toEqual([['ClusterRole'], []]);
     await expect(rbac(deps, { cluster: 'a', labels: { env: 'prod' } })).rejects.toThrow(/labels of its own/);
   });
 });

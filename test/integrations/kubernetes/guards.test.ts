@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { loadInventory } from '../../../shared/core/members/inventory.ts';
-import { rbac } from '../../../shared/features/check/rbac.ts';
+import { rbac } from '../../../shared/features/rights/rbac.ts';
 import { addClusterAsIs } from '../../../shared/features/clusters/add.ts';
 import { offerToJoin } from '../../../shared/features/join/offer.ts';
 import { createJoinToken } from '../../../shared/features/join/tokens.ts';

@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { z } from 'zod';
 import { InputError, isRefused, reasonOf, Throttled } from '../../../model/errors.ts';
 import type { Found } from '../../../model/found.ts';
-import { permission, refText, type KubeObject, type Permission, type Resource } from '../../../model/kube.ts';
+import { ANYONES, permission, refText, type KubeObject, type Permission, type Resource } from '../../../model/kube.ts';
 import { namespaceSchema } from '../../../model/names.ts';
 import { selectorSchema } from '../../../model/selector.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
@@ -39,8 +39,17 @@ export interface Listing {
 /** What a finder makes of one object. */
 export type Reading = Omit<Found, 'kind' | 'namespace' | 'name' | 'uid'>;
 
-export function permissionsIn(scope: Scope, resource: Resource, verbs: string[], subresource?: string): Permission[] {
-  return (scope.namespaces ?? [undefined]).map((namespace) => permission(resource, verbs, { namespace, subresource }));
+/** What is adopted is someone else's. `changes`: the paths that a patch may change. */
+export function permissionsIn(
+  scope: Scope,
+  resource: Resource,
+  verbs: string[],
+  { subresource, changes }: { subresource?: string; changes?: string[] } = {},
+): Permission[] {
+  const only = { ...ANYONES, changes };
+  return (scope.namespaces ?? [undefined]).map((namespace) =>
+    permission(resource, verbs, { namespace, subresource, only }),
+  );
 }
 
 async function listVersion(

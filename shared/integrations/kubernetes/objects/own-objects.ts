@@ -3,7 +3,7 @@ import { digest } from '../../../lib/hash.ts';
 import type { Place } from '../../../model/delivery.ts';
 import { isRefused, Pending } from '../../../model/errors.ts';
 import { refText, SECRET, type KubeObject, type ObjectRef, type Resource } from '../../../model/kube.ts';
-import { MARK, ownerSelector } from '../../../model/marks.ts';
+import { KEPT_ANNOTATION, MARK, ownerSelector } from '../../../model/marks.ts';
 import type { Labels } from '../../../model/names.ts';
 import { jsonAs } from '../../../model/schema.ts';
 import type { Variables } from '../../../model/template.ts';
@@ -85,9 +85,6 @@ export async function survivorOf(
   const after = await context.kube.get(resource, object.metadata);
   return after?.metadata.uid === object.metadata.uid ? after : undefined;
 }
-
-/** On an object that we have let go of. It counts for one deployment, one team and one UID, so a copy is someone else's. */
-export const KEPT_ANNOTATION = 'tokenwheel.dev/kept';
 
 function keptMark({ deployment }: ClusterContext, { team }: Place, { metadata }: KubeObject): string {
   return digest([deployment.owner, team, metadata.uid]);

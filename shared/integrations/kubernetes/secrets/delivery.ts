@@ -1,4 +1,3 @@
-import { digest } from '../../../lib/hash.ts';
 import { Occupied } from '../../../model/delivery.ts';
 import { formatDuration, parseDuration } from '../../../model/duration.ts';
 import { permission, refText, SECRET, SERVICE_ACCOUNT, type KubeObject } from '../../../model/kube.ts';
@@ -7,16 +6,16 @@ import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
 import { render } from '../../../model/template.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { DeliveryKind, Inspection, Memo, Parcel, Readiness } from '../../../ports/delivery.ts';
-import { placeholdersIn, valid } from '../objects/checks.ts';
+import { valid } from '../objects/checks.ts';
 import { KEY_ANNOTATION, letGo, lingering, survivorOf, wasKept } from '../objects/own-objects.ts';
 import { isOfSameTeam, refuseOthersPlace } from '../teams/secrets.ts';
 import { checkSecret } from './check.ts';
 import { lookAt, lookAtAll, type Seen } from './look.ts';
 import { markedSecrets } from './marked.ts';
 import { packMemo } from './memo.ts';
-import { accountsMemo, concernsAccounts, linkAccounts, unlinkAccounts } from './pull-accounts.ts';
+import { deliveryPermissions, nameOf, removalPermissions, teamPermissions } from './permissions.ts';
+import { accountsMemo, linkAccounts, unlinkAccounts } from './pull-accounts.ts';
 import { restartAll, restartsOf } from './restarts.ts';
-import { restartPermission, workloadOf } from './rollout.ts';
 import { ACCOUNT_ANNOTATION, ACCOUNT_TOKEN_TYPE, OPAQUE, secretSchema, type SecretSpec } from './schema.ts';
 import { contentOf, driftOf, memoFor, stateOf, wantedContent } from './state.ts';
 import { latestOf, restore, spareName, writeSecret } from './write.ts';
@@ -136,40 +135,15 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
   schema: secretSchema,
   check: checkSecret,
 
-  permissions(parcel) {
-    const { spec, place, variables } = parcel;
-    const namespace = spec.namespaces === undefined ? place.namespace : undefined;
-    const varies = placeholdersIn([spec.metadata.name, spec.metadata.generateName, spec.restart]).some(
-      ({ name }) => name === 'namespace',
-    );
-    const rights = [
-      permission(SECRET, ['list', 'create'], { namespace }),
-      permission(SECRET, ['get', 'patch', 'delete'], { namespace, resourceNames: [place.name, spareName(place.name)] }),
-      ...(spec.type === ACCOUNT_TOKEN_TYPE ? [permission(SERVICE_ACCOUNT, ['get'], { namespace })] : []),
-      ...(concernsAccounts(parcel) ? [permission(SERVICE_ACCOUNT, ['list', 'patch'], { namespace })] : []),
-      ...spec.restart.map((entry) => ({
-        ...restartPermission(place.namespace, workloadOf(entry, variables)),
-        namespace,
-      })),
-    ];
-    return varies ? rights.map((right) => ({ ...right, resourceNames: undefined })) : rights;
-  },
+  permissions: deliveryPermissions,
+  teamPermissions,
+  removalPermissions,
 
-  removalPermissions: ({ namespace, name }) => [
-    // One that is kept may first have to be made anew from its spare.
-    permission(SECRET, ['create'], { namespace }),
-    permission(SECRET, ['get', 'patch', 'delete'], { namespace, resourceNames: [name, spareName(name)] }),
-  ],
-
-  locate(declaration, { metadata, namespaces, onRemove }, variables) {
-    const namespace = valid(
-      namespaceSchema,
-      render(namespaces === undefined ? metadata.namespace : '{{namespace}}', variables),
-    );
-    // A random suffix would leave a second Secret behind whenever the reply to its creation was lost.
-    const suffix = metadata.name === undefined ? digest([declaration, variables.sourceCluster]).slice(0, 10) : '';
-    const name = valid(objectNameSchema, render(metadata.name ?? metadata.generateName ?? '', variables) + suffix);
-    return { key: `${namespace}/${name}`, namespace, name, keep: onRemove === 'keep' };
+  locate(declaration, spec, variables) {
+    const template = spec.namespaces === undefined ? spec.metadata.namespace : '{{namespace}}';
+    const namespace = valid(namespaceSchema, render(template, variables));
+    const name = valid(objectNameSchema, nameOf(declaration, spec, variables));
+    return { key: `${namespace}/${name}`, namespace, name, keep: spec.onRemove === 'keep' };
   },
 
   inspect: async (context, parcel) => judge(context, parcel, await lookAt(context, parcel)),

@@ -1,11 +1,10 @@
 import pMap from 'p-map';
 import { refText, SECRET, type KubeObject } from '../../../model/kube.ts';
-import { MARK, ownerSelector } from '../../../model/marks.ts';
+import { ANCHOR_TYPE, MARK, ownerSelector } from '../../../model/marks.ts';
 import { teamMarkOn } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Marked } from '../../../ports/delivery.ts';
 import { ownSecrets } from '../objects/own-objects.ts';
-import { ANCHOR_TYPE } from '../tokens/anchors.ts';
 import { stateOf } from './state.ts';
 
 async function ownSecretsIn(context: ClusterContext, namespaces: readonly string[] | undefined): Promise<KubeObject[]> {

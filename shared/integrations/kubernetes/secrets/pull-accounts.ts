@@ -1,8 +1,6 @@
 import { z } from 'zod';
 import { digest } from '../../../lib/hash.ts';
-import { isRefused } from '../../../model/errors.ts';
 import { refText, SERVICE_ACCOUNT, type KubeObject } from '../../../model/kube.ts';
-import { howToGrant } from '../../../model/rights.ts';
 import { parseAs } from '../../../model/schema.ts';
 import { typoHint } from '../../../model/typo.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
@@ -15,8 +13,10 @@ import type { SecretSpec } from './schema.ts';
 
 const accountSchema = z.object({ imagePullSecrets: z.array(z.looseObject({ name: z.string().optional() })).nullish() });
 
+export const PULL_MARK = 'tokenwheel.dev/pull-';
+
 function markFor({ deployment }: ClusterContext, secret: string): string {
-  return `tokenwheel.dev/pull-${digest([deployment.owner, secret])}`;
+  return `${PULL_MARK}${digest([deployment.owner, secret])}`;
 }
 
 function isMarked(context: ClusterContext, { metadata }: KubeObject, secret: string): boolean {
@@ -50,11 +50,6 @@ async function setEntry(
   return patchSeen(context, SERVICE_ACCOUNT, account, {
     metadata: { annotations: { [markFor(context, secret)]: entry === 'add' ? secret : null } },
     imagePullSecrets: { add: [...present, { name: secret }], remove: others, leave: present }[entry],
-  }).catch((error: unknown) => {
-    if (!isRefused(error, 403) || !error.message.includes('cannot patch')) throw error;
-    throw new Error(
-      `tokenwheel may not patch the service account ${refText(account.metadata)}. ${howToGrant(context.cluster.name)}`,
-    );
   });
 }
 

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import { formatDuration, timestamp } from '../../../model/duration.ts';
 import { isRefused } from '../../../model/errors.ts';
-import { permission, type KubeObject, type ObjectRef, type Permission, type Resource } from '../../../model/kube.ts';
+import type { KubeObject, ObjectRef, Resource } from '../../../model/kube.ts';
 import { objectNameSchema } from '../../../model/names.ts';
 import { parseAs, stringMap } from '../../../model/schema.ts';
 import { render, type Variables } from '../../../model/template.ts';
@@ -47,21 +47,21 @@ const workloadSchema = z.object({
 });
 type WorkloadState = z.infer<typeof workloadSchema>;
 
+export const RESTART_MARK = 'tokenwheel.dev/restart-';
+
 /** From `KIND/NAME`. */
-export function workloadOf(entry: string, variables: Variables): Workload {
+export function splitWorkload(entry: string): Workload {
   const slash = entry.indexOf('/');
-  return {
-    kind: entry.slice(0, slash).toLowerCase() as Workload['kind'],
-    name: valid(objectNameSchema, render(entry.slice(slash + 1), variables)),
-  };
+  return { kind: entry.slice(0, slash).toLowerCase() as Workload['kind'], name: entry.slice(slash + 1) };
+}
+
+export function workloadOf(entry: string, variables: Variables): Workload {
+  const { kind, name } = splitWorkload(entry);
+  return { kind, name: valid(objectNameSchema, render(name, variables)) };
 }
 
 export function titleOf({ kind, name }: Workload): string {
   return `${kind}/${name}`;
-}
-
-export function restartPermission(namespace: string, { kind, name }: Workload): Permission {
-  return permission(WORKLOADS[kind], ['get', 'patch'], { namespace, resourceNames: [name] });
 }
 
 /** Stricter than `kubectl rollout status`: a pod that a partition holds back still uses the earlier value. */
@@ -127,7 +127,7 @@ export async function restartFor(
   }
   const state = parseAs(workloadSchema, object, title);
   // One annotation for each Secret, since a workload may use several.
-  const annotation = `tokenwheel.dev/restart-${digest(secret.name)}`;
+  const annotation = `${RESTART_MARK}${digest(secret.name)}`;
   const [held, heldSince = ''] = state.spec.template.metadata?.annotations?.[annotation]?.split(' ') ?? [];
   const restart = earlier ?? (held === value ? { since: Date.parse(heldSince) || 0 } : undefined);
   let lag = rolloutLag(kind, state);

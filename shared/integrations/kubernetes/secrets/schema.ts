@@ -8,6 +8,7 @@ import { metadataKeys, PLACE_VARIABLES, placeTemplate } from '../objects/metadat
 
 export const OPAQUE = 'Opaque';
 export const ACCOUNT_TOKEN_TYPE = 'kubernetes.io/service-account-token';
+export const BOOTSTRAP_TOKEN_TYPE = 'bootstrap.kubernetes.io/token';
 export const PULL_SECRET_TYPE = 'kubernetes.io/dockerconfigjson';
 export const ACCOUNT_ANNOTATION = 'kubernetes.io/service-account.name';
 

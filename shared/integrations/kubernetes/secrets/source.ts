@@ -19,6 +19,8 @@ export const kubernetesSecret: Reader<z.infer<typeof schema>> = {
   schema,
   permissions: ({ namespace, name }) => [permission(SECRET, ['get'], { namespace, resourceNames: [name] })],
 
+  teamPermissions: ({ namespaces }) => namespaces.map((namespace) => permission(SECRET, ['get'], { namespace })),
+
   within: (spec, team) => (hasNamespace(team, spec.namespace) ? spec : undefined),
 
   async read(context, { credential, spec }) {

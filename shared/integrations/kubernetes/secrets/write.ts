@@ -9,11 +9,11 @@ import {
   type Manifest,
   type ObjectRef,
 } from '../../../model/kube.ts';
-import { helperLabels, MARK } from '../../../model/marks.ts';
+import { helperLabels, KEPT_ANNOTATION, MARK } from '../../../model/marks.ts';
 import { jsonAs, jsonOf, mapSchema, parseAs } from '../../../model/schema.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { nullsFor, pickKeys } from '../objects/maps.ts';
-import { deleteSeen, guarded, KEPT_ANNOTATION, lingering, patchSeen } from '../objects/own-objects.ts';
+import { deleteSeen, guarded, lingering, patchSeen } from '../objects/own-objects.ts';
 import { ARGO_CD_TYPE } from './argo-cd-format.ts';
 import { base64 } from './data.ts';
 import { ACCOUNT_TOKEN_TYPE, OPAQUE } from './schema.ts';
@@ -35,8 +35,10 @@ export interface SeenSecret {
   spare: KubeObject | undefined;
 }
 
+export const SPARE_PREFIX = 'tokenwheel-spare-';
+
 export function spareName(name: string): string {
-  return `tokenwheel-spare-${digest(name)}`;
+  return `${SPARE_PREFIX}${digest(name)}`;
 }
 
 /** The Secret, or else the successor that an interrupted replacement saved for it. */

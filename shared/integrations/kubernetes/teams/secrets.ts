@@ -4,7 +4,7 @@ import { isOurs, MARK } from '../../../model/marks.ts';
 import { isAccessNamespace, TEAM_ANNOTATION, teamFor, teamMarkOn } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Memo } from '../../../ports/delivery.ts';
-import { ACCOUNT_TOKEN_TYPE } from '../secrets/schema.ts';
+import { ACCOUNT_TOKEN_TYPE, BOOTSTRAP_TOKEN_TYPE } from '../secrets/schema.ts';
 import { memoFor, stateOf } from '../secrets/state.ts';
 
 // Within a team's namespaces: which Secrets are the team's to write, remove and read.
@@ -16,7 +16,7 @@ interface TeamPlace {
 }
 
 /** These hold a login, to the cluster or to join it, that no limit of a team would narrow. */
-const LOGIN_TYPES: readonly unknown[] = [ACCOUNT_TOKEN_TYPE, 'bootstrap.kubernetes.io/token'];
+const LOGIN_TYPES: readonly unknown[] = [ACCOUNT_TOKEN_TYPE, BOOTSTRAP_TOKEN_TYPE];
 
 function isMarked(secret: KubeObject): boolean {
   return secret.metadata.labels?.[MARK.owner] !== undefined || stateOf(secret) !== undefined;

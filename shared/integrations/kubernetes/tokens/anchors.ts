@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { SECOND, timestamp } from '../../../model/duration.ts';
+import { LacksRight, messageOf } from '../../../model/errors.ts';
 import { claimsOf } from '../../../model/formats/jwt.ts';
+import { LONGEST_TOKEN_TEXT } from '../../../model/grant.ts';
 import {
   permission,
   refText,
@@ -10,7 +12,7 @@ import {
   type KubeObject,
   type Permission,
 } from '../../../model/kube.ts';
-import { helperLabels, MARK, ownerSelector } from '../../../model/marks.ts';
+import { ANCHOR_TYPE, helperLabels, MARK, ownerSelector } from '../../../model/marks.ts';
 import { parseAs } from '../../../model/schema.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Identity, Mark, Minted, MintOrder } from '../../../ports/source.ts';
@@ -23,8 +25,7 @@ export interface Account {
   name: string;
 }
 
-export const ANCHOR_TYPE = 'tokenwheel.dev/anchor';
-const ANCHOR_PREFIX = 'tokenwheel-';
+export const ANCHOR_PREFIX = 'tokenwheel-';
 /** The API server refuses to issue for less. */
 export const SHORTEST_TOKEN = 600 * SECOND;
 
@@ -32,8 +33,14 @@ const tokenReplySchema = z.object({
   status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime({ offset: true }) }),
 });
 
-export function anchorPermissions({ namespace }: Account): Permission[] {
-  return [permission(SECRET, ['get', 'list', 'create', 'delete'], { namespace })];
+/** The account's namespace and name may be globs. */
+export function mintingPermissions({ namespace, name }: Account, ttl: number | undefined): Permission[] {
+  const only = { account: [`${namespace}/${name}`], seconds: ttl && Math.ceil(ttl / SECOND) };
+  return [
+    permission(SECRET, ['get', 'list', 'create', 'delete'], { namespace, only: { secretKind: ['anchor'] } }),
+    permission(SERVICE_ACCOUNT, ['get', 'list'], { namespace }),
+    permission(SERVICE_ACCOUNT, ['create'], { namespace, subresource: 'token', resourceNames: [name], only }),
+  ];
 }
 
 function accountsIn(context: ClusterContext, namespace: string): Promise<Map<string, KubeObject>> {
@@ -157,12 +164,22 @@ export async function mintToken(
   const { ttl = SHORTEST_TOKEN } = order;
   const anchor = await createAnchor(context, credential, account, order);
   const boundObjectRef = { apiVersion: 'v1', kind: SECRET.kind, name: anchor.metadata.name, uid: anchor.metadata.uid };
-  const request = {
-    apiVersion: TOKEN_REVIEW.apiVersion,
-    kind: 'TokenRequest',
-    spec: { audiences, expirationSeconds: Math.ceil(ttl / SECOND), boundObjectRef },
-  };
-  const reply = await context.kube.ask(SERVICE_ACCOUNT, request, { namespace, name, subresource: 'token' });
+  const askFor = (expirationSeconds: number): Promise<unknown> =>
+    context.kube.ask(
+      SERVICE_ACCOUNT,
+      {
+        apiVersion: TOKEN_REVIEW.apiVersion,
+        kind: 'TokenRequest',
+        spec: { audiences, expirationSeconds, boundObjectRef },
+      },
+      { namespace, name, subresource: 'token' },
+    );
+  const reply = await askFor(Math.ceil(ttl / SECOND)).catch((error: unknown) => {
+    // A longer `ttl` waits for an administrator, and renewals must not.
+    const granted = Number.parseInt(messageOf(error).split(LONGEST_TOKEN_TEXT)[1] ?? '');
+    if (!(error instanceof LacksRight && granted > 0)) throw error;
+    return askFor(granted);
+  });
   const { token, expirationTimestamp } = parseAs(tokenReplySchema, reply, 'the reply to a TokenRequest').status;
   return { token, expiresAt: Date.parse(expirationTimestamp), jti: claimsOf(token).jti };
 }

@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { formatKubeconfig } from '../../../model/formats/kubeconfig.ts';
-import { permission, SERVICE_ACCOUNT } from '../../../model/kube.ts';
 import { accessAccount } from '../../../model/names.ts';
 import type { RevocableMinter } from '../../../ports/source.ts';
 import {
-  anchorPermissions,
   findAnchor,
   identifyToken,
   listAnchors,
+  mintingPermissions,
   mintToken,
   rehearseToken,
   revokeAnchor,
@@ -21,14 +20,7 @@ export const ownAccess: RevocableMinter<object> = {
   fields: ['kubeconfig'],
   secretFields: ['kubeconfig'],
 
-  permissions(_spec, deployment) {
-    const { namespace, name } = accessAccount(deployment);
-    return [
-      ...anchorPermissions({ namespace, name }),
-      permission(SERVICE_ACCOUNT, ['get', 'list'], { namespace }),
-      permission(SERVICE_ACCOUNT, ['create'], { namespace, subresource: 'token', resourceNames: [name] }),
-    ];
-  },
+  permissions: (_spec, deployment, ttl) => mintingPermissions(accessAccount(deployment), ttl),
 
   async mint(context, { credential }, order) {
     const { token, ...granted } = await mintToken(context, credential, accessAccount(context.deployment), order);

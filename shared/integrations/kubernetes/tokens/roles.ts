@@ -1,10 +1,9 @@
-import { CLUSTER_ROLE, refText, type ObjectRef, type Resource } from '../../../model/kube.ts';
+import { CLUSTER_ROLE, permission, refText, type ObjectRef, type Resource, ROLE } from '../../../model/kube.ts';
 import { typoHint } from '../../../model/typo.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 
 // An API server accepts a binding to a role that does not exist, so only reading the role shows a typo.
 
-const ROLE: Resource = { ...CLUSTER_ROLE, kind: 'Role', plural: 'roles' };
 const IN_EVERY_CLUSTER: readonly string[] = ['view', 'edit', 'admin', 'cluster-admin'];
 
 /** A Role, or with no namespace, a ClusterRole. */
@@ -26,12 +25,14 @@ export function isMissing(context: ClusterContext, role: RoleRef): Promise<boole
 /** Only for a hint, so any trouble with the list is passed over. A minimal role may not list them. */
 function namesBeside(context: ClusterContext, role: RoleRef): Promise<readonly string[]> {
   const { namespace } = role;
-  return context.once(`role names ${namespace ?? ''}`, () =>
-    context.kube.list(resourceOf(role), { namespace }).then(
+  const usual = namespace === undefined ? IN_EVERY_CLUSTER : [];
+  return context.once(`role names ${namespace ?? ''}`, async () => {
+    if (!(await context.may(permission(resourceOf(role), ['list'], { namespace })))) return usual;
+    return context.kube.list(resourceOf(role), { namespace }).then(
       (roles) => roles.map(({ metadata }) => metadata.name),
-      () => (namespace === undefined ? IN_EVERY_CLUSTER : []),
-    ),
-  );
+      () => usual,
+    );
+  });
 }
 
 export function missingRoleText(role: RoleRef): string {

@@ -10,24 +10,27 @@ import {
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
 } from '../../../model/kube.ts';
-import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
+import { ANCHOR_TYPE } from '../../../model/marks.ts';
+import { namespaceSchema, objectNameSchema, TRIAL_TTL } from '../../../model/names.ts';
+import { isGlob } from '../../../model/rights.ts';
 import { hasNamespace, teamFor } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { RevocableMinter, SlotRef } from '../../../ports/source.ts';
 import { mayUse, requireTeamsAccount } from '../teams/accounts.ts';
 import { accountDrift, releaseAccount, repairAccount, type AccountSetup } from './account-objects.ts';
 import {
-  anchorPermissions,
+  ANCHOR_PREFIX,
   findAnchor,
   identifyToken,
   listAnchors,
+  mintingPermissions,
   mintToken,
   rehearseToken,
   revokeAnchor,
   SHORTEST_TOKEN,
 } from './anchors.ts';
 import { verifyToken } from './bearer.ts';
-import { resourceOf } from './roles.ts';
+import { resourceOf, type RoleRef } from './roles.ts';
 import { strayAccounts } from './stray-accounts.ts';
 
 const bindingSchema = z
@@ -58,19 +61,29 @@ const schema = z
   .describe('Mints tokens for a service account, each of which can be revoked alone.');
 type Spec = z.infer<typeof schema>;
 
-function bindingPermissions({ bindings }: Spec): Permission[] {
-  const verbs = ['get', 'list', 'create', 'patch', 'delete'];
-  return bindings.flatMap(({ clusterRole = '', role, namespaces = [undefined] }) =>
-    namespaces.flatMap((namespace) => {
-      const bound = role === undefined ? { name: clusterRole } : { namespace, name: role };
-      const [resource, resourceNames] = [resourceOf(bound), [bound.name]];
-      return [
-        permission(namespace ? ROLE_BINDING : CLUSTER_ROLE_BINDING, verbs, { namespace }),
-        permission(resource, ['bind'], { namespace, resourceNames }),
-        permission(resource, ['get'], { ...(role !== undefined && { namespace }), resourceNames }),
-      ];
-    }),
-  );
+/** `accounts`: whom it may be given to. */
+function bindingPermissions(role: RoleRef, namespace: string | undefined, accounts: string[]): Permission[] {
+  const [resource, resourceNames] = [resourceOf(role), [role.name]];
+  const [binding, ours] = [
+    namespace ? ROLE_BINDING : CLUSTER_ROLE_BINDING,
+    { namespace, resourceNames: ['tokenwheel-*'] },
+  ];
+  const only = { role: [`${resource.kind}/${role.name}`], account: accounts };
+  // No role has such a name, and as a glob it would open them all.
+  if (isGlob(role.name)) return [];
+  return [
+    permission(binding, ['get', 'list', 'delete'], ours),
+    permission(binding, ['create', 'patch'], { ...ours, only }),
+    permission(resource, ['bind'], { namespace, resourceNames }),
+    permission(resource, ['get'], { namespace: role.namespace, resourceNames }),
+  ];
+}
+
+function accountPermissions({ namespace, name, create }: Omit<AccountSetup, 'bindings'>, ttl?: number): Permission[] {
+  return [
+    ...mintingPermissions({ namespace, name }, ttl),
+    permission(SERVICE_ACCOUNT, create ? ['create', 'delete'] : [], { namespace, resourceNames: [name] }),
+  ];
 }
 
 function setupOf({ settings }: ClusterContext, { credential, spec }: SlotRef<Spec>): AccountSetup {
@@ -88,19 +101,29 @@ export const serviceAccountToken: RevocableMinter<Spec> = {
       ? [{ path: ['ttl'], message: 'Kubernetes issues no token for less than 10m. Use 10m or more.' }]
       : [],
 
-  permissions: (spec) => [
-    ...anchorPermissions(spec),
-    permission(SERVICE_ACCOUNT, ['get', 'list', ...(spec.create ? ['create', 'delete'] : [])], {
-      namespace: spec.namespace,
-    }),
-    permission(SERVICE_ACCOUNT, ['create'], {
-      namespace: spec.namespace,
-      subresource: 'token',
-      resourceNames: [spec.name],
-    }),
+  permissions: (spec, _deployment, ttl) => [
+    ...accountPermissions(spec, ttl),
     ...(spec.audiences.length > 0 ? [permission(TOKEN_REVIEW, ['create'])] : []),
-    ...bindingPermissions(spec),
+    ...spec.bindings.flatMap(({ clusterRole = '', role, namespaces = [undefined] }) =>
+      namespaces.flatMap((namespace) =>
+        bindingPermissions(role === undefined ? { name: clusterRole } : { namespace, name: role }, namespace, [
+          refText(spec),
+        ]),
+      ),
+    ),
   ],
+
+  trialPermissions: ({ namespace = '', name }) => accountPermissions({ namespace, name, create: true }, TRIAL_TTL),
+
+  teamPermissions({ namespaces, roles, maxTtl }) {
+    const accounts = namespaces.map((namespace) => `${namespace}/*`);
+    return namespaces.flatMap((namespace) => [
+      ...accountPermissions({ namespace, name: '*', create: true }, maxTtl),
+      ...roles
+        .flatMap((name) => [{ name }, { namespace, name }])
+        .flatMap((role) => bindingPermissions(role, namespace, accounts)),
+    ]);
+  },
 
   within(spec, team) {
     const bindings = spec.bindings.flatMap((binding) => {
@@ -130,6 +153,11 @@ export const serviceAccountToken: RevocableMinter<Spec> = {
     everywhere: [SECRET, SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING].map((resource) =>
       permission(resource, ['list']),
     ),
+    every: {
+      resource: SECRET,
+      fieldSelector: `type=${ANCHOR_TYPE}`,
+      nameOf: (generation) => ANCHOR_PREFIX + generation,
+    },
     list: strayAccounts,
   },
 

@@ -12,12 +12,12 @@ import {
   SECRET,
   SERVICE_ACCOUNT,
 } from '../../../model/kube.ts';
-import { MARK, ownerSelector, slotsMarkedOn } from '../../../model/marks.ts';
+import { ANCHOR_TYPE, MARK, ownerSelector, slotsMarkedOn } from '../../../model/marks.ts';
 import { isAccessNamespace } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { SlotRef } from '../../../ports/source.ts';
 import { type AccountSetup, bindingsOf, subjectsSchema } from './account-objects.ts';
-import { type Account, ANCHOR_TYPE } from './anchors.ts';
+import type { Account } from './anchors.ts';
 
 const roleRefSchema = z.object({ kind: z.string(), name: z.string() });
 
@@ -48,20 +48,18 @@ export async function strayAccounts(
 ): Promise<SlotRef[]> {
   const { kube, deployment, cluster } = context;
   const labelSelector = ownerSelector(deployment);
-  const namespaces = confined ? [...new Set(known.map(({ spec }) => spec.namespace))] : [undefined];
-  const ours = async (resource: Resource): Promise<KubeObject[]> =>
-    confined ? [] : kube.list(resource, { labelSelector });
-  const [lists, accounts, ...bindings] = await Promise.all([
-    pMap(
-      namespaces,
-      (namespace) => kube.list(SECRET, { namespace, labelSelector, fieldSelector: `type=${ANCHOR_TYPE}` }),
-      { concurrency: 16 },
-    ),
+  const ours = async (resource: Resource, otherwise: string[] = [], fieldSelector?: string): Promise<KubeObject[]> => {
+    const namespaces = confined ? ((await context.listable(resource)) ?? otherwise) : [undefined];
+    const list = (namespace?: string): Promise<KubeObject[]> =>
+      kube.list(resource, { namespace, labelSelector, fieldSelector });
+    return (await pMap(namespaces, list, { concurrency: 16 })).flat();
+  };
+  const [anchors, accounts, ...bindings] = await Promise.all([
+    ours(SECRET, [...new Set(known.map(({ spec }) => spec.namespace))], `type=${ANCHOR_TYPE}`),
     ours(SERVICE_ACCOUNT),
     ours(ROLE_BINDING),
     ours(CLUSTER_ROLE_BINDING),
   ]);
-  const anchors = lists.flat();
   const tokens = slotsMarkedOn(cluster.name, anchors, accountOf, known).map(({ credential, spec }) => ({
     credential,
     account: { namespace: '', name: '', ...spec },
