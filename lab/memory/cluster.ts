@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Clock } from '../../shared/lib/clock.ts';
 import { SECOND, timestamp } from '../../shared/model/duration.ts';
-import { Refused, Unreachable } from '../../shared/model/errors.ts';
+import { LacksRight, Refused, Unreachable } from '../../shared/model/errors.ts';
 import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import {
   ACCESS_REVIEW,
@@ -16,6 +16,7 @@ import {
   type Resource,
 } from '../../shared/model/kube.ts';
 import type { Kube } from '../../shared/ports/services/kube.ts';
+import { admit, type Write } from './admission.ts';
 import { ObjectStore } from './objects.ts';
 import { groupOf, isGranted, type Attributes } from './rbac.ts';
 
@@ -124,18 +125,28 @@ export class MemoryCluster {
       if (user === undefined) throw new Refused(401, 'Unauthorized');
       const lacked = this.enforcesRights ? needs().find((asked) => !this.allows(user, asked)) : undefined;
       if (lacked)
-        throw new Refused(403, `${lacked.resource} is forbidden: User "${user}" cannot ${lacked.verb} that resource`);
+        throw new LacksRight(`${lacked.resource} is forbidden: User "${user}" cannot ${lacked.verb} that resource`);
       return answer(user);
     };
     const { objects } = this;
-    const written = (): ObjectStore => (dryRun ? objects.fork() : objects);
+    const write = <T>(user: string, on: Omit<Write, 'ref'>, change: (store: ObjectStore) => T): T =>
+      (dryRun ? objects.fork() : objects).admitting((object, oldObject) => {
+        const ref = (object ?? oldObject)?.metadata ?? { name: '' };
+        admit(objects, user, dryRun, { ...on, ref, object, oldObject });
+      }, change);
     return {
       get: (resource, ref) => call(needing('get', resource, ref), () => objects.get(resource, ref)),
-      list: (resource, options) => call(needing('list', resource, options), () => objects.list(resource, options)),
+      list: (resource, options) => {
+        const name = /^metadata\.name=([^,]+)$/.exec(options?.fieldSelector ?? '')?.[1];
+        return call(needing('list', resource, { ...options, name }), () => objects.list(resource, options));
+      },
       create: (resource, manifest) =>
         call(
           () => neededToCreate(resource, manifest),
-          () => written().create(resource, manifest),
+          (user) => {
+            const made = write(user, { resource }, (store) => store.create(resource, manifest));
+            return dryRun ? { ...made, metadata: { ...made.metadata, resourceVersion: '' } } : made;
+          },
         ),
       apply: (resource, manifest) =>
         call(
@@ -143,17 +154,19 @@ export class MemoryCluster {
             ...needing('patch', resource, manifest.metadata)(),
             ...(objects.peek(resource, manifest.metadata) ? [] : neededToCreate(resource, manifest)),
           ],
-          () => written().apply(resource, manifest),
+          (user) => write(user, { resource }, (store) => store.apply(resource, manifest)),
         ),
       patch: (resource, ref, patch, subresource) =>
-        call(needing('patch', resource, { ...ref, subresource }), () => written().patch(resource, ref, patch)),
-      delete: (resource, ref, unchangedSince) =>
-        call(needing('delete', resource, ref), () =>
-          written().delete(resource, { ...ref, resourceVersion: unchangedSince }),
+        call(needing('patch', resource, { ...ref, subresource }), (user) =>
+          write(user, { resource, subresource }, (store) => store.patch(resource, ref, patch)),
+        ),
+      delete: (resource, ref, resourceVersion) =>
+        call(needing('delete', resource, ref), (user) =>
+          write(user, { resource }, (store) => store.delete(resource, { ...ref, resourceVersion })),
         ),
       ask: (resource, body, on) =>
         call(resource.kind.startsWith('SelfSubject') ? () => [] : needing('create', resource, on), (username) => {
-          if (on?.subresource === 'token') return this.issue(on, body);
+          if (on?.subresource === 'token') return this.issue(username, on, body);
           if (resource.plural === SELF_REVIEW.plural) return { status: { userInfo: { username } } };
           if (resource.plural === ACCESS_REVIEW.plural && this.enforcesRights)
             return {
@@ -176,17 +189,29 @@ export class MemoryCluster {
     return { authenticated: true, user: { username }, audiences: audiences.filter((each) => granted.includes(each)) };
   }
 
-  private issue(ref: ObjectRef, body: object): object {
+  private issue(user: string, ref: ObjectRef, body: object): object {
     const { audiences, expirationSeconds, boundObjectRef: anchor } = tokenRequestSchema.parse(body).spec;
     const account = this.objects.peek(SERVICE_ACCOUNT, ref)?.metadata;
     const bound = anchor && this.objects.peek(SECRET, { namespace: ref.namespace, name: anchor.name });
     if (!account || (anchor && !bound)) throw new Refused(404, 'the account or the bound Secret was not found');
+    const object = { spec: { ...(body as { spec: object }).spec, expirationSeconds }, metadata: {} };
+    admit(this.objects, user, false, {
+      resource: SERVICE_ACCOUNT,
+      subresource: 'token',
+      ref,
+      object: JSON.parse(JSON.stringify(object)) as object,
+    });
     if (bound && bound.metadata.uid !== anchor.uid) throw new Refused(409, 'the bound Secret has another UID');
     if (expirationSeconds < 600) throw new Refused(422, 'may not specify a duration less than 10 minutes');
     const exp = Math.floor(this.clock.now() / SECOND) + Math.min(expirationSeconds, this.longestToken / SECOND);
     const parts = [
       { alg: 'none', typ: 'JWT' },
-      { exp, jti: this.newId(), 'kubernetes.io': { secret: anchor } },
+      {
+        exp,
+        sub: `system:serviceaccount:${ref.namespace ?? ''}:${ref.name}`,
+        jti: this.newId(),
+        'kubernetes.io': { secret: anchor },
+      },
       this.newId(),
     ];
     const token = parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');

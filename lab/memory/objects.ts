@@ -67,6 +67,8 @@ function normalized(resource: Resource, object: KubeObject): KubeObject {
   return withoutEmpty({ ...object, metadata, type: object.type ?? 'Opaque' }, ['data']);
 }
 
+type Admit = (object: KubeObject | undefined, oldObject: KubeObject | undefined) => void;
+
 /** An API server's storage: versions, preconditions, finalizers and owners, with one field manager. */
 export class ObjectStore {
   private readonly byResource = new Map<string, Map<string, KubeObject>>();
@@ -74,6 +76,8 @@ export class ObjectStore {
   private readonly clock: Clock;
   private readonly newId: () => string;
   private version = 0;
+  /** Judges the next write, and not what follows from it. */
+  private admit: Admit | undefined;
 
   constructor(clock: Clock, newId: () => string) {
     this.clock = clock;
@@ -87,6 +91,16 @@ export class ObjectStore {
     for (const [uid, manifest] of this.applied) fork.applied.set(uid, manifest);
     fork.version = this.version;
     return fork;
+  }
+
+  /** Does one write, if `admit` does not throw. */
+  admitting<T>(admit: Admit, write: (store: ObjectStore) => T): T {
+    this.admit = admit;
+    try {
+      return write(this);
+    } finally {
+      this.admit = undefined;
+    }
   }
 
   /** The stored object itself, to look at and not to change. */
@@ -121,7 +135,6 @@ export class ObjectStore {
     const name = manifest.metadata.name ?? `${String(generateName)}${this.newId().slice(-5)}`;
     if (namespace !== undefined && !this.peek(NAMESPACE, { name: namespace }))
       throw new Refused(404, `namespaces "${namespace}" not found`);
-    if (this.peek(resource, { namespace, name })) throw new Refused(409, `${resource.plural} "${name}" already exists`);
     const creationTimestamp = new Date(this.clock.now()).toISOString().replace(/\.\d+/, '');
     const metadata = {
       ...manifest.metadata,
@@ -136,6 +149,8 @@ export class ObjectStore {
       copy({ ...manifest, apiVersion: resource.apiVersion, kind: resource.kind, metadata }),
     );
     validate(resource, object);
+    this.judge(object, undefined);
+    if (this.peek(resource, { namespace, name })) throw new Refused(409, `${resource.plural} "${name}" already exists`);
     return this.save(resource, object);
   }
 
@@ -174,6 +189,7 @@ export class ObjectStore {
     const { deletionTimestamp, finalizers = [] } = stored.metadata;
     if (deletionTimestamp && next.metadata.finalizers?.some((finalizer) => !finalizers.includes(finalizer)))
       throw new Refused(422, 'no new finalizers can be added if the object is being deleted');
+    this.judge(next, stored);
     if (isDeepStrictEqual(next, stored)) return copy(stored);
     validate(resource, next);
     const generation = (stored.metadata.generation ?? 0) + (differs('spec') ? 1 : 0);
@@ -187,6 +203,7 @@ export class ObjectStore {
     if (!stored || (ref.uid ?? stored.metadata.uid) !== stored.metadata.uid) return;
     if ((ref.resourceVersion ?? stored.metadata.resourceVersion) !== stored.metadata.resourceVersion)
       throw new Refused(409, 'the object has been modified');
+    this.judge(undefined, stored);
     if (stored.metadata.finalizers?.length) {
       const deletionTimestamp = stored.metadata.deletionTimestamp ?? new Date(this.clock.now()).toISOString();
       if (!stored.metadata.deletionTimestamp)
@@ -197,10 +214,26 @@ export class ObjectStore {
     for (const [plural, shelf] of this.byResource) {
       for (const { metadata } of [...shelf.values()]) {
         const inside = resource.plural === NAMESPACE.plural && metadata.namespace === ref.name;
-        if (inside || metadata.ownerReferences?.some(({ uid }) => uid === stored.metadata.uid))
+        const owners = metadata.ownerReferences ?? [];
+        if (
+          inside ||
+          (owners.some(({ uid }) => uid === stored.metadata.uid) && !owners.some(({ uid }) => this.has(uid)))
+        )
           this.delete({ ...resource, plural }, metadata);
       }
     }
+  }
+
+  private judge(object: KubeObject | undefined, oldObject: KubeObject | undefined): void {
+    const { admit } = this;
+    this.admit = undefined;
+    admit?.(object, oldObject);
+  }
+
+  private has(uid: string): boolean {
+    return [...this.byResource.values()].some((shelf) =>
+      [...shelf.values()].some(({ metadata }) => metadata.uid === uid),
+    );
   }
 
   private shelf({ plural }: Resource): Map<string, KubeObject> {

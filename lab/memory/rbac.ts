@@ -1,13 +1,12 @@
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
+  ROLE,
   ROLE_BINDING,
   type KubeObject,
   type Resource,
 } from '../../shared/model/kube.ts';
 import type { ObjectStore } from './objects.ts';
-
-const ROLE: Resource = { ...CLUSTER_ROLE, kind: 'Role', plural: 'roles' };
 
 /** What a request asks for, in the terms of an access review. */
 export interface Attributes {

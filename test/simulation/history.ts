@@ -90,6 +90,7 @@ export interface Document {
   certificateIn?: string | undefined;
   /** The clusters of the team `crew`, whose entries are those named after it. */
   crew?: Selector | undefined;
+  rights?: 'minimal' | undefined;
   /** The rest says what was meant. */
   typo?: Typo | undefined;
 }
@@ -181,7 +182,8 @@ export type Action =
   | { do: 'sweep'; confirm: boolean }
   | { do: 'weather'; kind: Weather; lasts: number }
   | { do: 'ail'; kind: Ailment; cluster: string; lasts: number }
-  | { do: 'rebuild' | 'rotateAccess' | 'depart'; cluster: string }
+  /** `steal`: someone mints by hand with tokenwheel's stored login. */
+  | { do: 'rebuild' | 'rotateAccess' | 'depart' | 'steal'; cluster: string }
   /** In every cluster, a team's namespace comes to exist with its label or without, or (null) is deleted. */
   | { do: 'namespace'; name: string; to: boolean | null }
   | { do: 'deleteAdopted'; adopted: Adopted }
@@ -262,7 +264,7 @@ export function configurationOf(
   document: Document,
   { clusters, adopted, spent, climate = USUAL_CLIMATE }: History,
 ): object {
-  const { maxRemovals, certificateIn, crew, ...sections } = asTyped(document);
+  const { maxRemovals, certificateIn, crew, rights, ...sections } = asTyped(document);
   const settings = {
     resync: `${climate.resync}ms`,
     join: true,
@@ -271,6 +273,7 @@ export function configurationOf(
     accessTtl: '8h',
     removeAfter: `${REMOVE_AFTER}ms`,
     maxRemovals,
+    rights,
     allowedServers: ['https://*.invalid'],
   };
   const discover = [...new Set(clusters.filter(isDiscovered).map(({ access }) => access))].map((kind) =>

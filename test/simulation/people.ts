@@ -26,6 +26,7 @@ import {
 import { editRegistration } from './other-tools.ts';
 import { Outsiders } from './outsiders.ts';
 import type { Stage } from './stage.ts';
+import { Thief } from './thief.ts';
 
 const HOOK_KEY = 'a key for the simulation';
 const COMMANDS: Record<Command, (context: CommandContext, slot: SlotName) => Promise<Answer>> = {
@@ -46,6 +47,7 @@ function contextOf(deps: EngineDeps, local: boolean = false): CommandContext {
 export class People {
   readonly outsiders: Outsiders;
   readonly administrators: Administrators;
+  private readonly thief: Thief;
   private document: Document;
   /** The last `apply` said that it was done. */
   private applied: Document | undefined;
@@ -57,6 +59,7 @@ export class People {
     this.document = history.document;
     this.outsiders = new Outsiders(stage, history);
     this.administrators = new Administrators(stage, this.outsiders);
+    this.thief = new Thief(stage);
     this.history = history;
   }
 
@@ -69,6 +72,12 @@ export class People {
     this.apply();
     await this.stage.scheduler.runFor(10 * SECOND);
     if (this.applied !== this.document) throw new Violation('3: apply fails with no fault left', '');
+  }
+
+  /** Under `minimal`, an administrator grants what the last configuration needs. */
+  regrant(): void {
+    for (const { name } of this.document.rights ? this.history.clusters : [])
+      this.act({ do: 'add', cluster: name, asIs: false, labels: {} });
   }
 
   act(action: Action): void {
@@ -122,6 +131,8 @@ export class People {
         return stage.sweep(action.confirm);
       case 'rebuild':
         return this.rebuild(action.cluster);
+      case 'steal':
+        return void this.thief.steal(action.cluster);
       case 'depart':
         return outsiders.depart(action.cluster);
       case 'namespace':
@@ -214,6 +225,7 @@ export class People {
       const { state, dead } = await rotateAll(contextOf(deps, true), { revokeNow: true });
       const slots = dead.map(({ cluster, credential }) => `${cluster}/${credential}`);
       judgeEmergency(facts, state === 'done', slots, worker);
+      if (state === 'done') this.thief.requireDisarmed(worker.startedAt);
     });
   }
 }

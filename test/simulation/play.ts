@@ -2,6 +2,7 @@ import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { refreshRegistered } from '../../shared/core/members/refresh.ts';
 import { statusOf as statusFrom } from '../../shared/core/status/fleet.ts';
 import { loadRecords, loadStatus } from '../../shared/core/status/load.ts';
+import { type Manifest, NAMESPACE } from '../../shared/model/kube.ts';
 import type { Status } from '../../shared/model/status.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import { judgeStatus } from './checker/claims.ts';
@@ -102,7 +103,10 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   const known = facts.values.length;
   // A sweep that was recorded, and whose wake-up was lost, is still due.
   let swept = facts.orders.some(({ action, closedAt }) => action === 'sweep' && closedAt === Infinity);
-  stage.onCall = ({ name, writes, args: [target], worker }) => {
+  stage.onCall = ({ name, writes: tries, args: [target, manifest], worker, host = '' }) => {
+    // A confined login learns that a namespace is missing by trying to bind itself there.
+    const { namespace } = name === 'kube.create' ? (manifest as Manifest).metadata : {};
+    const writes = tries && !(namespace && !stage.hosts.get(host)?.objects.peek(NAMESPACE, { name: namespace }));
     swept ||= worker.sweeps !== undefined;
     const readsMirror =
       name === 'secrets.read' && !/tokenwheel\/(clusters|logins)\/|(^|:)(shared|platform)\//.test(String(target));
@@ -129,6 +133,7 @@ async function recover(
   await scheduler.runFor(Math.max(faults.busyUntil - stage.now(), 0) + 10 * SECOND);
   people.outsiders.evictSquatters();
   await people.applyIfInDoubt();
+  people.regrant();
   await people.administrators.finish(careless, staysDown);
   await people.applyIfInDoubt();
   people.outsiders.evictUnimported();

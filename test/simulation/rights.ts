@@ -1,10 +1,9 @@
 import type { MemoryCluster } from '../../lab/memory/cluster.ts';
-import { accessObjects, fixedPermissions } from '../../shared/features/clusters/access-objects.ts';
-import { ANCHOR_TYPE } from '../../shared/integrations/kubernetes/tokens/anchors.ts';
+import { accessObjects } from '../../shared/features/rights/access-objects.ts';
 import { CLUSTER_ROLE, SECRET } from '../../shared/model/kube.ts';
-import { MARK, ownerLabels } from '../../shared/model/marks.ts';
+import { ANCHOR_TYPE, MARK, ownerLabels } from '../../shared/model/marks.ts';
 import { ACCESS_CREDENTIAL, accessAccount, type Deployment } from '../../shared/model/names.ts';
-import { accessRoleName } from '../../shared/model/rights.ts';
+import { accessRoleName, accountSubject } from '../../shared/model/access.ts';
 import { kinds } from '../../shared/wire/kinds.ts';
 
 // tokenwheel's own rights in a cluster, as they were given and as people change them.
@@ -17,7 +16,11 @@ interface Rule {
 
 /** What an earlier `clusters add` has left. The anchor stands for the token that it stored. */
 export function grantAccess({ objects }: MemoryCluster, deployment: Deployment, cluster: string): void {
-  const [{ manifest: role }, ...owned] = accessObjects(deployment, fixedPermissions(deployment, kinds));
+  const {
+    role: { manifest: role },
+    inert,
+    bindings,
+  } = accessObjects({ deployment, kinds }, accountSubject(deployment));
   const labels = ownerLabels(deployment);
 
   const { name, uid } = objects.apply(CLUSTER_ROLE, {
@@ -25,7 +28,7 @@ export function grantAccess({ objects }: MemoryCluster, deployment: Deployment, 
     rules: role.rules,
   }).metadata;
   const ownerReferences = [{ apiVersion: CLUSTER_ROLE.apiVersion, kind: CLUSTER_ROLE.kind, name, uid }];
-  for (const { resource, manifest } of owned)
+  for (const { resource, manifest } of [...inert, ...bindings])
     objects.apply(resource, { ...manifest, metadata: { ...manifest.metadata, labels, ownerReferences } });
   const annotations = { [MARK.credential]: ACCESS_CREDENTIAL, [MARK.cluster]: cluster, [MARK.generation]: FIRST };
   const { namespace } = accessAccount(deployment);

@@ -4,6 +4,7 @@ import {
   type Credential,
   type Delivery,
   type History,
+  isRegistered,
   MINUTE,
   REMOVE_AFTER,
   SECOND,
@@ -13,7 +14,7 @@ import type { Random } from './random.ts';
 import { SECOND_NAME, TEAM_LABEL, TEAM_NAMESPACES, WORKLOAD } from './scenery.ts';
 import { add, FLEET, script } from './script.ts';
 
-// Turns a drawn history into one with bootstrap tokens, ECR logins, fan-out, a team or a rename. It has a stream of its
+// Turns a drawn history into one with bootstrap tokens, ECR logins, fan-out, a team, a rename or minimal rights. It has a stream of its
 // own, so that the faults and the steps of a seed are the same either way.
 
 interface Rewrite {
@@ -188,7 +189,53 @@ function withRename(history: History, random: Random): History {
   );
 }
 
+/** Every cluster goes from full rights to minimal ones, an edit may wait for more, and a thief has the login. */
+function withMinimalRights(history: History, random: Random): History {
+  const elsewhere = [
+    'add',
+    'join',
+    'label',
+    'remove',
+    'uninstall',
+    'register',
+    'retag',
+    'deregister',
+    'loseTable',
+    'withhold',
+    'rebuild',
+  ];
+  const clusters = history.clusters.map((member) => ({ ...member, access: 'own' as const }));
+  const grants = clusters.map(({ name }) => ({ ...add({ cluster: name }), after: random.between(1, 20 * SECOND) }));
+  const first = history.steps.findIndex((step) => step.do === 'apply');
+  const steps = history.steps.flatMap((step, index) => {
+    // No one can find an anchor that a list leaves out without a word.
+    if (elsewhere.includes(step.do) || (step.do === 'weather' && step.kind === 'shortLists')) return [];
+    return index === first || (step.do === 'edit' && random.chance(0.6)) ? [step, ...grants] : [step];
+  });
+  const document = { ...history.document, rights: 'minimal' as const };
+  const confined = {
+    ...history,
+    clusters,
+    steps,
+    document,
+    epilogue: 'idle' as const,
+    staysDown: undefined,
+    careless: false,
+  };
+  return withSteps(confined, random, { do: 'steal', cluster: random.pick(clusters).name }, { do: 'emergency' });
+}
+
 export function varied(history: History, random: Random): History {
+  const drawn = withFeatures(history, random);
+  const canBeConfined =
+    drawn.clusters.every(isRegistered) &&
+    drawn.adopted.length === 0 &&
+    !drawn.spent &&
+    !JSON.stringify(drawn).includes(SECOND_NAME);
+  return canBeConfined && random.chance(0.12) ? withMinimalRights(drawn, random) : drawn;
+}
+
+function withFeatures(history: History, random: Random): History {
   if (random.chance(0.04)) return withRename(history, random);
   if (history.document.credentials.web && random.chance(0.08)) return withTeam(history, random);
   const source = random.weighted([

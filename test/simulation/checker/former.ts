@@ -29,7 +29,11 @@ export function objectsOfOurs(facts: Facts, host: string): string[] {
   });
 }
 
-export function* formerLeftovers({ facts, census }: Watch, isHeld: (cluster: string) => boolean, down: string | undefined): Generator<Violation> {
+export function* formerLeftovers(
+  { facts, census }: Watch,
+  isHeld: (cluster: string) => boolean,
+  down: string | undefined,
+): Generator<Violation> {
   const { ground } = facts;
   for (const [host, twin] of ground.hosts) {
     const [left] =

@@ -161,6 +161,9 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     requireHandedOver(watch, value);
     return 'order';
   }
+  // Under minimal rights, an emergency cannot tell a frozen worker's unpublished token from a thief's.
+  const isPurged = watch.document.rights && facts.emergencies.length > 0 && value.publishedAt === undefined;
+  if (isPurged && value.minter !== worker) return 'order';
   // An emergency also ends what is waiting for its removal.
   const unwanted = facts.wishesSince(worker.startedAt).some(({ slots }) => !slots.has(value.slot));
   // A Garage serves both clusters, so its tokens may be cleaned up with either.

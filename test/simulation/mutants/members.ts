@@ -70,7 +70,15 @@ export const MEMBERS: Record<string, Safeguard> = {
   },
   "a successor starts from its predecessor's records": {
     without: [['if (', 'if (false && ']],
-    shownBy: script(FLEET, APPLY, wait(6), STALE, order('revoke', { credential: 'web', cluster: 'edge' }), MOVE, wait(3)),
+    shownBy: script(
+      FLEET,
+      APPLY,
+      wait(6),
+      STALE,
+      order('revoke', { credential: 'web', cluster: 'edge' }),
+      MOVE,
+      wait(3),
+    ),
   },
 
   "an add's token is spared while the inventory names it": {

@@ -24,6 +24,18 @@ const MOVE = add({ elsewhere: true });
 
 /** Promise 11. */
 export const TRUTHFULNESS: Record<string, Safeguard> = {
+  'an emergency revokes what no record names': {
+    without: [['const $a = $$b;', 'const $a = [];']],
+    shownBy: script(
+      { ...FLEET, rights: 'minimal' },
+      APPLY,
+      add(),
+      wait(1),
+      { do: 'steal', cluster: 'edge' },
+      EMERGENCY,
+      wait(1),
+    ),
+  },
   'a cluster that is not checked is failing': {
     without: [['if (', 'if (false && ']],
     shownBy: script({}, APPLY, weather('noSchedule', 120), wait(120)),
