@@ -13,6 +13,7 @@ import { failing, staleStanding, time, troubleOf, type ClusterStanding } from '.
 
 /** How long before an identity that we cannot renew lapses we start to warn. */
 const ACCESS_WARNING = 14 * DAY;
+export const UNCONFINED = 'its rights are not minimal, as settings.rights asks. `tokenwheel check` says what to run.';
 
 /** Why a cluster's records say nothing of the present, if passes have left it out for too long. */
 function lapseOf(resync: number, schedule: Schedule | undefined, unreached: boolean, now: number): string | undefined {
@@ -102,7 +103,7 @@ export function clusterStatusOf(
         `tokenwheel's access ends at ${time(expiresAt) ?? ''}. Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\`.`,
       ending && `a login that is no longer used could not be ended: ${ending}`,
       purging && `what else was minted with tokenwheel's login has not been revoked: ${purging}`,
-      unconfined && 'its rights are not minimal, as settings.rights asks. `tokenwheel check` says what to run.',
+      unconfined && UNCONFINED,
     ].find((text) => typeof text === 'string'),
   };
 }

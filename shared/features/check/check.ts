@@ -11,7 +11,7 @@ import type { Pass } from '../../core/pass/pass.ts';
 import { grantOf } from '../../core/pass/rights.ts';
 import type { PassWriter } from '../../core/pass/roles.ts';
 import { look } from '../../core/reconcile/find.ts';
-import { clusterStandingOf, clusterStatusOf } from '../../core/status/cluster.ts';
+import { clusterStandingOf, clusterStatusOf, UNCONFINED } from '../../core/status/cluster.ts';
 import { askable, deniedRights, neededPermissions } from '../../core/wanted/rights.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { isRefused, isRejectedLogin, reasonOf, Unreachable } from '../../model/errors.ts';
@@ -106,7 +106,7 @@ function warningsOf(pass: PassWriter): CheckProblem[] {
   const { warning: lapsing } = clusterStatusOf(inventory, clusterStandingOf(inventory, name, state), state, pass.now());
   const unverified = 'its certificate is not checked (insecure-skip-tls-verify). Give the kubeconfig its authority.';
   return [
-    ...(lapsing ? [{ check: 'identity' as const, reason: lapsing, warning: true }] : []),
+    ...(lapsing && lapsing !== UNCONFINED ? [{ check: 'identity' as const, reason: lapsing, warning: true }] : []),
 
     ...(connection?.endpoint.insecure ? [{ check: 'tls' as const, reason: unverified, warning: true }] : []),
   ];
