@@ -29,6 +29,8 @@ function succeeding(
   const record = current ? { ...withCurrent(base, current.arn, current, now), current: { ...current, former } } : base;
   return {
     ...record,
+    // A source that both clusters share lists what the predecessor has published, which this record never saw.
+    inherited: own && former !== undefined ? { before: now } : record.inherited,
     mirror,
     retired,
     paused,
