@@ -233,6 +233,8 @@ export async function reconcile(
       deadline,
       waited,
     );
+    // Records that were read after the lease ended may be newer than the inventory, and no compare-and-swap would notice.
+    if (pass.now() >= deadline + CLOSING_TIME) throw new PassLost(`the lease on ${name} ended before its pass began`);
     // A former cluster waits until no pass under its name can write its records.
     if (pass.state.retiredAt !== undefined && isUnfenced(pass.seat.member, pass.state)) {
       await wake(deps, [pass.markedName]);
