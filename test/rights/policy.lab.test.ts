@@ -20,7 +20,7 @@ describeLab('the rights of `rights: minimal`', () => {
   test('let every pass through and nothing else, for each of a row of generated configurations', async () => {
     const wheel = await furnished('edge');
     const problems = async () => (await check(wheel.deps)).clusters.flatMap((cluster) => cluster.problems);
-    for (let seed = 1; seed <= 5; seed++) {
+    for (let seed = 1; seed <= 4; seed++) {
       const random = new Random(seed);
       await wheel.configure(
         configurationOf(

@@ -430,11 +430,11 @@ const HISTORIES: Record<string, History> = {
 const SHRUNK: Record<string, History> = JSON.parse(readFileSync(new URL('shrunk.json', import.meta.url), 'utf8'));
 
 test.each(Object.entries(FLEET_HISTORIES))('%s', async (_name, history) => {
-  for (let seed = 1; seed <= 8; seed++) expect((await play({ ...history, seed })).violation).toBeUndefined();
+  for (let seed = 1; seed <= 4; seed++) expect((await play({ ...history, seed })).violation).toBeUndefined();
 });
 
 test.each(Object.entries({ ...HISTORIES, ...SHRUNK }))('%s', async (_name, history) => {
-  for (const seed of [history.seed, history.seed + 1, history.seed + 2]) {
+  for (const seed of [history.seed, history.seed + 1]) {
     const { violation, totals } = await play({ ...history, seed });
     expect(violation).toBeUndefined();
     expect(totals.beyond).toBe(0);

@@ -6,7 +6,7 @@ import { type Holder, homeNamespace } from '../../model/access.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { parcelVariables } from '../../model/delivery.ts';
 import { unlessInvalid } from '../../model/errors.ts';
-import { NAMESPACE, permission, type Permission, READ_VERBS, SECRET } from '../../model/kube.ts';
+import { CLUSTER_ROLE, NAMESPACE, permission, type Permission, READ_VERBS, SECRET } from '../../model/kube.ts';
 import { ACCESS_CREDENTIAL, TRIAL_PREFIX } from '../../model/names.ts';
 import { isGlob, type Right, rightsOf } from '../../model/rights.ts';
 import type { Origin } from '../../model/slot.ts';
@@ -54,7 +54,7 @@ export function heldLoginPermissions({ config }: Inventory, name: string): Permi
 function declaredIn(context: Context, inventory: Inventory, cluster: Cluster): Permission[] {
   const { kinds } = context;
   const { credentials, deliveries, finders, settings } = inventory.config;
-  return [
+  const declared = [
     ...[...credentials.values()]
       .filter(({ name, picks }) => !teamFor(settings, name) && picks?.(cluster))
       .flatMap(({ source, ttl }) => sourcePermissions(context, source, ttl)),
@@ -77,6 +77,9 @@ function declaredIn(context: Context, inventory: Inventory, cluster: Cluster): P
         ),
       ]),
   ];
+  // Roles are no secret, and without them `plan` would take a mistyped one for a right that is missing.
+  const binds = declared.some(({ verbs }) => verbs.includes('bind'));
+  return binds ? [...declared, permission(CLUSTER_ROLE, [...READ_VERBS])] : declared;
 }
 
 /** Enough to try and to revoke what was minted, and not to mint or bind any more. */
