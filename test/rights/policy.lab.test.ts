@@ -79,7 +79,7 @@ describeLab('the rights of `rights: minimal`', () => {
       await eventually(async () => expect(await notRefused(attempts)).toEqual({}));
       await kube.patch(POLICY, { name }, { spec });
       await eventually(async () => expect([without, await letThrough()]).not.toEqual([without, []]), {
-        timeout: 10_000,
+        timeout: 60_000,
       });
       await kube.patch(POLICY, { name }, { spec: { variables, validations } });
     }

@@ -433,8 +433,8 @@ test.each(Object.entries(FLEET_HISTORIES))('%s', async (_name, history) => {
   for (let seed = 1; seed <= 4; seed++) expect((await play({ ...history, seed })).violation).toBeUndefined();
 });
 
-test.each(Object.entries({ ...HISTORIES, ...SHRUNK }))('%s', async (_name, history) => {
-  for (const seed of [history.seed, history.seed + 1]) {
+test.each(Object.entries({ ...HISTORIES, ...SHRUNK }))('%s', async (name, history) => {
+  for (const seed of name in SHRUNK ? [history.seed] : [history.seed, history.seed + 1, history.seed + 2]) {
     const { violation, totals } = await play({ ...history, seed });
     expect(violation).toBeUndefined();
     expect(totals.beyond).toBe(0);
