@@ -136,13 +136,8 @@ export class TrueFleet {
   /** In time, the product must show what other tools have done too. */
   *shortcomings(): Generator<Violation> {
     for (const [name, register, value] of this.claims()) {
-      // Tags have no compare-and-swap: a command's write that lands over an edit hides it.
-      const isUnder = (edit: Change, { worker, startedAt }: Change): boolean =>
-        worker !== undefined && startedAt < edit.startedAt && (worker.endedAt ?? Infinity) > edit.startedAt;
       const undisputed = (edit: Change): boolean =>
-        !edit.worker &&
-        this.commandsSince(name, edit.startedAt - UNFINISHED_FOR).length === 0 &&
-        !this.changes.some((change) => change.name === name && isUnder(edit, change));
+        !edit.worker && this.commandsSince(name, edit.startedAt - UNFINISHED_FOR).length === 0;
       if (!this.standing(name, register, undisputed).some(({ sets }) => sets[register] === value))
         yield new Violation("13: another tool's edit never counted", `${register} of ${name} is ${value}`);
     }

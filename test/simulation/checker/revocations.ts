@@ -140,6 +140,9 @@ function requireHandedOver({ facts }: Watch, value: Value): void {
   }
 }
 
+/** An emergency's purge may first have to wait for a frozen worker's lease. */
+const PURGE_TIME = 10 * 60_000;
+
 /** An add or a removal ends the access that was there before it, without a publication to wait for. */
 export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Value['endedBy'] {
   const isAccess = value.slot.endsWith(ACCESS);
@@ -162,8 +165,8 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     return 'order';
   }
   // Under minimal rights, an emergency cannot tell a frozen worker's unpublished token from a thief's.
-  const isPurged = watch.document.rights && facts.emergencies.length > 0 && value.publishedAt === undefined;
-  if (isPurged && value.minter !== worker) return 'order';
+  const isPurging = watch.document.rights && facts.emergencies.some((at) => at > facts.ground.now() - PURGE_TIME);
+  if (isPurging && value.publishedAt === undefined && value.minter !== worker) return 'order';
   // An emergency also ends what is waiting for its removal.
   const unwanted = facts.wishesSince(worker.startedAt).some(({ slots }) => !slots.has(value.slot));
   // A Garage serves both clusters, so its tokens may be cleaned up with either.
