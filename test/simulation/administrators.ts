@@ -114,6 +114,7 @@ export class Administrators {
         attempt.finished = true;
         keepRepairing();
         stage.watch.fleet.refused(change);
+        stage.watch.refusedDeparture(worker);
         // An uninstall that is refused after a lost table says to apply the configuration.
         if (name === '') this.uninstalled = false;
         throw error;

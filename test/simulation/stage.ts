@@ -96,7 +96,7 @@ export class Stage {
     this.usesFleet = JSON.stringify(history).includes('fleetRegistrationToken');
     const { garage, ecr, clusters, hosts, logins } = this;
     const ground = { now: () => this.now(), table: () => this.table, owner: deployment.owner };
-    this.watch = new Watch({ ...ground, secrets, garage, ecr, clusters, hosts, logins, climate }, history);
+    this.watch = new Watch({ ...ground, secrets, garage, ecr, clusters, hosts, logins, pins: new Map(), climate }, history);
     this.every(MINUTE, MINUTE, () => this.tick());
     this.every(HOUR, this.random.between(MINUTE, HOUR), () =>
       this.faults.has('noSchedule') ? (this.watch.facts.sweepMissedAt = this.now()) : this.sweep(false),

@@ -25,7 +25,9 @@ function succeeding(
     theirs;
   const base = own ?? { ...newSlotRecord(mirror, now), origins, team, selectedBy };
   const isOwn = liveGenerations(base, now).some(({ generation }) => generation === current?.generation);
-  const former = isOwn || !mints(pass.deps.kinds, theirs) ? undefined : (current?.former ?? predecessor);
+  // What the predecessor has seen refused is not its to revoke. It may be this member's own, from before a lost table.
+  const isDisowned = current?.former === undefined && theirs.refused?.includes(current?.generation ?? '');
+  const former = isOwn || isDisowned || !mints(pass.deps.kinds, theirs) ? undefined : (current?.former ?? predecessor);
   const record = current ? { ...withCurrent(base, current.arn, current, now), current: { ...current, former } } : base;
   return {
     ...record,

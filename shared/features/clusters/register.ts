@@ -127,6 +127,15 @@ function warningsAbout(
   ];
 }
 
+/** Our own access may still be in the secret that an add is about to write to, and has to be found there afterwards. */
+function pinOwnLogins(entry: NameEntry, candidates: readonly Candidate[], secret: string): void {
+  for (const { key, login } of entry.members) {
+    const stored = candidates.find((candidate) => candidate.key === key)?.login?.stored;
+    if (stored && login?.own && login.secret === secret && login.version === undefined)
+      Object.assign(login, { arn: stored.arn, version: stored.versionId });
+  }
+}
+
 /** One add, from its intent to its end. */
 class Registration {
   private readonly deps: EngineDeps;
@@ -199,6 +208,7 @@ class Registration {
       const target = targetIn(entry, candidates, address, generation);
       if (target.server === undefined && !target.login) Object.assign(target, address, { uid: application.seen.uid });
       dropAdding(entry, now, target.key);
+      pinOwnLogins(entry, candidates, pending.secret);
       entry.adding = { rev: nextRev(entry, now), target: target.key, login: pending };
     }
     const { adding } = entry;

@@ -62,7 +62,8 @@ async function compare(
   const recorded = identityOf(member, state.record);
   const cluster = inventory.clusterCalled(called) ?? state.record?.cluster;
   const about = { key: member.key, cluster };
-  if (isSameAddress(recorded, address))
+  const isUnpinned = member.login?.own && member.login.version === undefined;
+  if (isSameAddress(recorded, address) && !isUnpinned)
     return { ...about, ...recorded, uid: recorded.uid, login: undefined, sameAddress: true, same: true };
   const login =
     member.login &&

@@ -12,6 +12,7 @@ import {
   listServed,
   permissionsIn,
   removeAsFound,
+  unreadable,
   type Listing,
   type Reading,
 } from '../kubernetes/objects/adopt.ts';
@@ -142,8 +143,11 @@ async function find(context: ClusterContext, entry: Entry): Promise<Found[]> {
   const newest = listing ? newestGrants(listing) : new Map<string, number>();
   return findEach(context, [REGISTRATION], entry, async (object) => {
     const registration = parseAs(registrationSchema, object, 'the object');
-    const spent = whySpent(registration, newest, await isClusterGone(context, registration, clusters));
-    return judge(entry, object, registration, spent, context.now());
+    return isClusterGone(context, registration, clusters).then(
+      (gone) => judge(entry, object, registration, whySpent(registration, newest, gone), context.now()),
+      // It stays, and counts against the brake as it would if its Cluster were gone.
+      (error: unknown) => ({ ...unreadable(error), sweep: entry.sweep ? 'its Cluster is not listed' : undefined }),
+    );
   });
 }
 

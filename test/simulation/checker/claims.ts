@@ -49,9 +49,8 @@ function judgeCluster(facts: Facts, { name, state, checkedAt }: ClusterStatus): 
 
 /** Another tool has pointed its secret elsewhere, which disturbs also what has come to be wanted since. */
 function hasJustMoved(facts: Facts, cluster: string): boolean {
-  return (
-    facts.registeredByOthers.has(cluster) && facts.moves.get(cluster)?.some((at) => at > unnoticedSince(facts)) === true
-  );
+  const isRecent = facts.moves.get(cluster)?.some((at) => at > unnoticedSince(facts));
+  return facts.excuse(cluster, facts.registeredByOthers.has(cluster) && isRecent && 'repointed');
 }
 
 function judgeSlot(facts: Facts, { cluster, credential, state }: SlotStatus): void {

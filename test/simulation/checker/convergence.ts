@@ -79,6 +79,11 @@ function isPausedIn({ paused }: Pick<Calm, 'paused'>, cluster: string): boolean 
   return [...paused].some((slot) => slot.startsWith(`${cluster}/`));
 }
 
+/** A paused slot cannot fill the Secret that is to replace one in this cluster. */
+function awaitsPaused({ wishes }: Facts, { paused }: Pick<Calm, 'paused'>, cluster: string): boolean {
+  return [...wishes.objects.values()].some((object) => object.cluster === cluster && paused.has(object.slot.id));
+}
+
 /** Garage is asked with a Secret of the slot's cluster. Once that is rebuilt, a former cluster cannot see its token refused. */
 function diedUnseen(facts: Facts, value: Value): boolean {
   const rebuiltAt = facts.rebuiltAt.get(clusterOf(value)) ?? -1;
@@ -117,7 +122,8 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
     const unknown = !isFindable && (facts.excuseOutOfReach(value) || (value.tooLate && 'late') || (left && 'noWayIn'));
     const excuse =
       unknown ||
-      ((isFindable ? calm.paused.size > 0 : isPausedIn(calm, cluster)) && 'paused') ||
+      ((isFindable && (inherited || value.tooLate) ? calm.paused.size > 0 : isPausedIn(calm, cluster)) && 'paused') ||
+      (facts.holdersOf(value).some(({ cluster: where }) => awaitsPaused(facts, calm, where)) && 'paused') ||
       (isFindable && calm.down !== undefined && inherited && 'held');
     return unless(excuse, slot ? '5: a former cluster kept a working value' : '5: a removed slot left a working value');
   }
@@ -159,9 +165,7 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
     if (facts.wasAbandoned(cluster, writtenAt) && facts.excuse(id, 'abandoned')) continue;
     // What no record named stays until all that might replace it has been ready.
     if (facts.excuse(id, down !== undefined && writtenAt <= tableLostAt && !wishes.objects.has(id) && 'held')) continue;
-    // A paused slot cannot fill the Secret that is to replace this one.
-    const successors = [...wishes.objects.values()].filter((object) => object.cluster === cluster);
-    if (successors.some(({ slot }) => paused.has(slot.id))) continue;
+    if (facts.excuse(id, !wishes.objects.has(id) && awaitsPaused(facts, { paused }, cluster) && 'paused')) continue;
     if (!wishes.objects.has(id) && cluster !== down && members.some((name) => twinOf(name) === cluster))
       yield new Violation('5: an unwanted delivery was never removed', id);
   }

@@ -40,6 +40,8 @@ export interface Ground {
   hosts: ReadonlyMap<string, MemoryCluster>;
   /** By name: the secret that has its login, or last did. */
   logins: Map<string, string>;
+  /** By secret: the version that is the login, where that need not be the current one. */
+  pins: Map<string, string>;
   climate: Climate;
   table(): MemoryTable;
 }

@@ -109,7 +109,12 @@ export class TrueFleet {
     const before = watch.census;
     const known = roster.registered;
     this.roster = roster;
-    for (const { name, secret } of roster.registered) watch.facts.ground.logins.set(name, secret);
+    const { logins, pins } = watch.facts.ground;
+    pins.clear();
+    for (const { name, secret, pin } of roster.registered) {
+      logins.set(name, secret);
+      if (pin) pins.set(secret, pin);
+    }
     this.follow();
     this.requireExplained();
     const others = before.clusters.filter(

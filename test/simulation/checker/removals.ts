@@ -79,12 +79,12 @@ export class Removals {
   }
 
   /** What goes with a cluster that someone removes need not wait. With no name: with every cluster. */
-  departing(name: string | undefined): void {
+  departing(name: string | undefined, isRemembered: boolean = true): void {
     for (const spell of [...this.spells.values()].flat()) {
       const concerned = name === undefined || spell.names.includes(name);
       if (!concerned || spell.until !== Infinity || spell.wantedAgainAt !== undefined) continue;
       const fresh = spell.since === this.facts.ground.now() && !spell.allowed;
-      spell.kept = (spell.kept ?? fresh) && this.facts.isKept(name ?? spell.cluster);
+      spell.kept = (spell.kept ?? fresh) && isRemembered && this.facts.isKept(name ?? spell.cluster);
       spell.allowed = true;
     }
   }

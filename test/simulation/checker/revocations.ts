@@ -166,7 +166,8 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
   }
   // Under minimal rights, an emergency cannot tell a frozen worker's unpublished token from a thief's.
   const isPurging = watch.document.rights && facts.emergencies.some((at) => at > facts.ground.now() - PURGE_TIME);
-  if (isPurging && value.publishedAt === undefined && value.minter !== worker) return 'order';
+  if (facts.excuse(value.name, isPurging && value.publishedAt === undefined && value.minter !== worker && 'purged'))
+    return 'order';
   // An emergency also ends what is waiting for its removal.
   const unwanted = facts.wishesSince(worker.startedAt).some(({ slots }) => !slots.has(value.slot));
   // A Garage serves both clusters, so its tokens may be cleaned up with either.

@@ -35,10 +35,10 @@ export interface StoredLogin {
   token: string;
 }
 
-function loginIn({ secrets }: Ground, name: string): StoredLogin | undefined {
+function loginIn({ secrets, pins }: Ground, name: string): StoredLogin | undefined {
   const secret = secrets.secrets.get(name);
   if (!secret || secret.deleted) return undefined;
-  const text = secret.values.get(secret.stages.get('AWSCURRENT') ?? '') ?? '';
+  const text = secret.values.get(pins.get(name) ?? secret.stages.get('AWSCURRENT') ?? '') ?? '';
   return {
     secret: name,
     host: hostOf(/https:\/\/[\w.-]+/.exec(text)?.[0] ?? ''),
@@ -65,6 +65,8 @@ export interface Listed {
   labels: Labels;
   leaving: boolean;
   secret: string;
+  /** Our own access in a registration is never renewed there, so this version is the login, whichever is current. */
+  pin: string | undefined;
 }
 
 export interface Roster {
@@ -97,6 +99,7 @@ export function rosterUnder(ground: Ground, head: string): Roster | undefined {
             access: login.own ? 'own' : 'asIs',
             leaving: closing || state === 'leaving',
             secret: login.secret,
+            pin: login.own && login.secret.startsWith(REGISTRATIONS) ? login.version : undefined,
           },
         ]
       : [];

@@ -143,6 +143,12 @@ export class Watch {
     if (!departure.formerOnly) this.removals.departing(departure.cluster);
   }
 
+  /** A removal that was refused has asked for nothing to be kept, and excuses nothing. */
+  refusedDeparture(worker: Worker): void {
+    const index = this.facts.departures.findIndex(({ by }) => by === worker);
+    if (index >= 0) this.facts.departures.splice(index, 1);
+  }
+
   unconfigured(): void {
     this.document = NOTHING;
     this.configure();
@@ -263,7 +269,7 @@ export class Watch {
         (at <= facts.tableLostAt || by?.state === 'running') &&
         !census.clusters.some(({ name }) => name === cluster)
       )
-        this.removals.departing(cluster);
+        this.removals.departing(cluster, at > facts.tableLostAt);
     // A mirror that is named again brings back whatever it held.
     for (const slot of wishes.slots.values()) {
       const publications = facts.publications.get(slot.id) ?? [];
