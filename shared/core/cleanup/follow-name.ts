@@ -2,11 +2,11 @@
 import { Pending } from '../../model/errors.ts';
 import { type Address, addressOf, isSameAddress } from '../members/address.ts';
 import { changeEntry } from '../members/membership.ts';
-import { loadFormers } from '../members/states.ts';
+import { identityOf, loadFormers } from '../members/states.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { mintedValues } from '../requests/owed.ts';
 import { findMarks } from '../slots/revoke-generation.ts';
-import { activate, addMember, beginLeaving, currentOf, memberAt, nextRev } from '../store/entry.ts';
+import { activate, addMember, addSpent, beginLeaving, currentOf, memberAt, nextRev } from '../store/entry.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import { requireTime } from './release.ts';
 
@@ -44,8 +44,9 @@ export async function followName(pass: PassActor, uid: string | undefined): Prom
   const { login } = seat.member;
   if (!cluster || !connection || record?.server === undefined || state.retiredAt !== undefined) return;
   const address = addressOf(connection.endpoint);
-  // `clusters add` has judged where a login that it made leads.
-  if (isSameAddress(record, address) || (cluster.managed && login?.version !== undefined)) return;
+  const isAdded = cluster.managed === true && login?.version !== undefined;
+  // `clusters add` has judged where a login that it made leads, unless a pass was meanwhile recording another cluster.
+  if (isSameAddress(record, address) || (isAdded && (!uid || (record.uid ?? uid) === uid))) return;
   const earlier = await returnedTo(pass, address, uid);
   // Safeguard: a name that leads elsewhere has moved.
   if (earlier === undefined && (await isHere(pass, state, uid))) return;
@@ -65,6 +66,11 @@ export async function followName(pass: PassActor, uid: string | undefined): Prom
     const rev = nextRev(entry, now);
     const target = back?.state === 'retired' ? back : addMember(entry, rev, { state: 'adding' });
     const next = isInUse ? { ...login, since: now, ...(!login.own && { arn, version }) } : undefined;
+    if (isAdded) {
+      const former = currentOf(entry);
+      for (const spent of former.spent ?? []) addSpent(target, spent, spent.at);
+      Object.assign(former, { login: undefined, spent: undefined, ...identityOf(undefined, record) });
+    }
     activate(entry, { target: Object.assign(target, address, { uid }), login: next, before, rev, now });
     if (was === 'leaving' && removal) beginLeaving(target, removal);
   });

@@ -197,7 +197,7 @@ async function visit(pass: Pass, failures: number): Promise<Reachability | undef
     if (thrown instanceof PassLost) throw thrown;
     const error = await explainSilence(pass, thrown);
     recordFailure(pass, error, failures);
-    recordLogin(pass);
+    if (!(error instanceof Pending)) recordLogin(pass);
     markUnwanted(pass);
     await dropOtherReaders(
       pass,
