@@ -5,6 +5,9 @@ import { readConfig } from '../input/options.ts';
 import { action, examples, withRemote } from '../invocation.ts';
 import { manifestText } from '../output/manifest.ts';
 
+const OIDC_FLAGS =
+  'An API server does not start with both --authentication-config and --oidc-* flags. Move any such flags into this file first, as another entry under `jwt`.';
+
 export function define(command: Command): void {
   withRemote(command)
     .argument('<cluster>')
@@ -20,6 +23,7 @@ export function define(command: Command): void {
         const document = config === undefined ? undefined : (await readConfig(invocation, config)).document;
         const identity = await perform(await invocation.open(), identityJob, { cluster, document });
         const configuration = authenticationConfiguration(identity, apiVersion);
+        invocation.progress.say(OIDC_FLAGS);
         return { json: configuration, text: [manifestText(configuration)] };
       }),
     );

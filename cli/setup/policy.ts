@@ -11,7 +11,7 @@ export function define(command: Command): void {
     .argument('[credential]')
     .option('--cluster <name>', "only this cluster's value (default: every cluster's, now or later)")
     .option('--github <repo[:env]>', 'also trust this environment or refs/... of OWNER/REPO (default: the branch main)')
-    .option('--gitlab <project[:ref]>', 'also trust this branch or refs/... of GROUP/PROJECT (default: main)')
+    .option('--gitlab <project[:ref]>', 'also trust this branch or refs/... of GROUP/PROJECT or an id (default: main)')
     .option('--plan', 'instead of a credential: the rights that `plan --remote` needs')
     .option('--config <file>', 'use this file instead of the current configuration')
     .addHelpText(

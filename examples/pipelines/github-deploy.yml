@@ -12,6 +12,7 @@ jobs:
   deploy:
     runs-on: ubuntu-latest
     # The role trusts this environment. Limit its deployment branches to main.
+    # GitHub Free cannot in a private repository: there, drop this line and make the role with --github acme/web.
     environment: production
     permissions:
       contents: read

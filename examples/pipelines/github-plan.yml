@@ -3,6 +3,7 @@
 name: Plan
 
 # Not pull_request, which would run the author's own copy of this file with the role.
+# A public repository must first allow this event for this workflow, in an Actions policy.
 on:
   pull_request_target:
     branches: [main]
@@ -20,7 +21,7 @@ jobs:
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
     timeout-minutes: 10
-    # The role trusts this environment. Limit its deployment branches to main.
+    # The role trusts this environment. Limit its deployment branches to main, which GitHub Free cannot in a private repository.
     environment: plan
     permissions:
       contents: read

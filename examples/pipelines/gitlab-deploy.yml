@@ -1,5 +1,6 @@
 # .gitlab-ci.yml: reads one credential, with no stored AWS key. Make its role from
 #   tokenwheel policy deployer --cluster prod --gitlab acme/web:main
+# If another project once had this path, GitLab needs the project's id as the subject: --gitlab 1234:main
 deploy:
   image: alpine:3.22
   rules:

@@ -1,19 +1,22 @@
 import { z } from 'zod';
 import type { Clock } from '../../shared/lib/clock.ts';
+import type { Endpoint } from '../../shared/model/cluster.ts';
 import { SECOND, timestamp } from '../../shared/model/duration.ts';
 import { LacksRight, Refused, Unreachable } from '../../shared/model/errors.ts';
 import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import {
   ACCESS_REVIEW,
   CLUSTER_ROLE,
+  CONFIG_MAP,
+  type Manifest,
   NAMESPACE,
+  type ObjectRef,
+  type Resource,
+  ROOT_CA,
   SECRET,
   SELF_REVIEW,
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
-  type Manifest,
-  type ObjectRef,
-  type Resource,
 } from '../../shared/model/kube.ts';
 import type { Kube } from '../../shared/ports/services/kube.ts';
 import { admit, type Write } from './admission.ts';
@@ -24,7 +27,7 @@ const tokenRequestSchema = z.object({
   spec: z.object({
     audiences: z.array(z.string()).default([]),
     expirationSeconds: z.number().default(3600),
-    boundObjectRef: z.object({ name: z.string(), uid: z.string() }).optional(),
+    boundObjectRef: z.object({ name: z.string(), uid: z.string().optional() }).optional(),
   }),
 });
 const reviewSchema = z.object({ spec: z.object({ token: z.string(), audiences: z.array(z.string()).default([]) }) });
@@ -64,6 +67,8 @@ export interface IssuedToken {
   account: ObjectRef & { uid: string };
   anchor?: { name: string; uid: string } | undefined;
   audiences: string[];
+  /** Omitted: no key signs it. */
+  signedBy?: string;
   expiresAt: number;
 }
 
@@ -74,6 +79,10 @@ export class MemoryCluster {
   readonly adminToken: string;
   readonly objects: ObjectStore;
   readonly tokens = new Map<string, IssuedToken>();
+  /** The keys whose tokens it accepts, and the one that signs. */
+  keys = { accepted: ['first'], signing: 'first' };
+  /** PEM: the authorities that it announces, and the one behind its certificate. Omitted: a public one. */
+  authorities: { announced: string; serving: string } | undefined;
   longestToken = Infinity;
   down = false;
   /** While false, whoever is known may do anything. */
@@ -93,15 +102,29 @@ export class MemoryCluster {
     for (const role of BUILT_IN_ROLES) this.objects.create(CLUSTER_ROLE, { metadata: { name: role } });
   }
 
+  get endpoint(): Endpoint {
+    return { server: this.server, caCert: this.authorities?.announced };
+  }
+
+  trust(announced: string, serving: string): void {
+    this.authorities = { announced, serving };
+    this.objects.apply(CONFIG_MAP, { metadata: { ...ROOT_CA }, data: { 'ca.crt': announced } });
+  }
+
   get kubeconfig(): string {
-    return formatKubeconfig(this.name, { endpoint: { server: this.server }, token: this.adminToken });
+    return formatKubeconfig(this.name, { endpoint: this.endpoint, token: this.adminToken });
   }
 
   /** Who a token is, if the cluster accepts it for one of these audiences, or for its own. */
   userOf(token: string, audiences: readonly string[] = []): string | undefined {
     if (token === this.adminToken) return 'admin';
     const issued = this.tokens.get(token);
-    if (!issued || issued.expiresAt <= this.clock.now()) return undefined;
+    if (
+      !issued ||
+      issued.expiresAt <= this.clock.now() ||
+      !this.keys.accepted.includes(issued.signedBy ?? this.keys.signing)
+    )
+      return undefined;
     const { account, anchor } = issued;
     const meant =
       audiences.length > 0
@@ -175,6 +198,11 @@ export class MemoryCluster {
           if (resource.plural !== TOKEN_REVIEW.plural) throw new Refused(404, `${resource.plural} is not served`);
           return { status: this.review(body) };
         }),
+      signingKeys: () =>
+        call(
+          () => [],
+          () => [...this.keys.accepted],
+        ),
       as: (other) => this.kube(other, dryRun),
       dryRun: () => this.kube(token, true),
       portForward: (pod) => () => Promise.reject(new Unreachable(`nothing listens in ${pod.name}`)),
@@ -201,11 +229,12 @@ export class MemoryCluster {
       ref,
       object: JSON.parse(JSON.stringify(object)) as object,
     });
-    if (bound && bound.metadata.uid !== anchor.uid) throw new Refused(409, 'the bound Secret has another UID');
+    if (bound && bound.metadata.uid !== (anchor.uid ?? bound.metadata.uid))
+      throw new Refused(409, 'the bound Secret has another UID');
     if (expirationSeconds < 600) throw new Refused(422, 'may not specify a duration less than 10 minutes');
     const exp = Math.floor(this.clock.now() / SECOND) + Math.min(expirationSeconds, this.longestToken / SECOND);
     const parts = [
-      { alg: 'none', typ: 'JWT' },
+      { alg: 'none', typ: 'JWT', kid: this.keys.signing },
       {
         exp,
         sub: `system:serviceaccount:${ref.namespace ?? ''}:${ref.name}`,
@@ -215,7 +244,13 @@ export class MemoryCluster {
       this.newId(),
     ];
     const token = parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
-    this.tokens.set(token, { account, anchor, audiences, expiresAt: exp * SECOND });
+    this.tokens.set(token, {
+      account,
+      anchor: bound?.metadata,
+      audiences,
+      signedBy: this.keys.signing,
+      expiresAt: exp * SECOND,
+    });
     return { status: { token, expirationTimestamp: timestamp(exp * SECOND) } };
   }
 }

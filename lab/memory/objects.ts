@@ -93,6 +93,13 @@ export class ObjectStore {
     return fork;
   }
 
+  /** Puts back what a fork has, as a restore of etcd does. */
+  revertTo(backup: ObjectStore): void {
+    this.byResource.clear();
+    for (const [plural, shelf] of backup.fork().byResource) this.byResource.set(plural, shelf);
+    for (const [uid, manifest] of backup.applied) this.applied.set(uid, manifest);
+  }
+
   /** Does one write, if `admit` does not throw. */
   admitting<T>(admit: Admit, write: (store: ObjectStore) => T): T {
     this.admit = admit;

@@ -45,6 +45,10 @@ export interface RunningCluster {
   stop: () => Promise<void>;
   /** Starts them again on the same port, ending them first if they run. */
   restart: () => Promise<void>;
+  /** Starts the controllers again, which read their files only then. `more` are run besides the usual ones. */
+  restartControllers: (more?: readonly string[]) => Promise<void>;
+  /** Holds `ca.crt`, `serving.crt`, `serving.key`, `signing.key` and `accounts.key`, the keys that it accepts. */
+  folder: string;
   freeze: () => void;
   thaw: () => void;
 }
@@ -59,8 +63,9 @@ function flags(values: Record<string, string | number | boolean>): string[] {
   return Object.entries(values).map(([name, value]) => `--${name}=${value}`);
 }
 
-export async function startEtcd({ bin, folder }: Ground): Promise<Server & { url: string }> {
-  const url = `http://127.0.0.1:${await freePort()}`;
+/** `at`: the address of one that it takes the place of. */
+export async function startEtcd({ bin, folder }: Ground, at?: string): Promise<Server & { url: string }> {
+  const url = at ?? `http://127.0.0.1:${await freePort()}`;
   const peer = `http://127.0.0.1:${await freePort()}`;
   const args = flags({
     'data-dir': join(folder, 'etcd'),
@@ -102,14 +107,15 @@ export async function startCluster(
   const port = await freePort();
   const server = `https://127.0.0.1:${port}`;
   const token = randomBytes(24).toString('hex');
-  const ca = await issueCertificate(bin, { name: `${name}-ca` });
+  const ca = await issueCertificate(bin, { name: `${name}-ca`, days: 3650 });
   const altNames = ['IP:127.0.0.1', 'DNS:localhost', `DNS:${name}.lab.test`];
   const serving = await issueCertificate(bin, { name, altNames }, ca);
   const kubeconfigFile = file('kubeconfig', formatKubeconfig(name, { endpoint: { server, caCert: ca.cert }, token }));
   const authenticationFile = file('authentication.yaml', NO_ISSUERS);
   const access = { name, server, caCert: ca.cert, caKey: ca.key, token, kubeconfigFile, authenticationFile };
   const caFile = file('ca.crt', ca.cert);
-  const signingKey = file('accounts.key', newKey());
+  const key = newKey();
+  const signingKey = file('signing.key', key);
 
   const apiArgs = flags({
     'etcd-servers': etcd,
@@ -128,7 +134,7 @@ export async function startCluster(
     'authorization-mode': 'RBAC',
     'enable-bootstrap-token-auth': 'true',
     'service-account-issuer': `https://${name}.lab.test`,
-    'service-account-key-file': signingKey,
+    'service-account-key-file': file('accounts.key', key),
     'service-account-signing-key-file': signingKey,
     'kubelet-preferred-address-types': 'InternalIP',
     ...extraFlags,
@@ -141,7 +147,6 @@ export async function startCluster(
     'root-ca-file': caFile,
     'kube-api-qps': 200,
     'kube-api-burst': 400,
-    controllers: CONTROLLERS.join(),
   });
   const apiIsReady = async (): Promise<boolean> => (await fetchOk(access, '/readyz')) !== undefined;
   // `edit` has no rules until the controllers have gathered them.
@@ -152,18 +157,31 @@ export async function startCluster(
   const env = { SSL_CERT_FILE: join(parent, PUBLIC_ROOTS), GOGC: '200' };
   const running: Server[] = [];
   const stop = async (): Promise<void> => void (await Promise.all(running.splice(0).map((each) => each.stop())));
+  let controllers = CONTROLLERS;
+  const restartControllers = async (more: readonly string[] = []): Promise<void> => {
+    await running.splice(1)[0]?.stop();
+    controllers = [...controllers, ...more];
+    const args = [...controllerArgs, ...flags({ controllers: controllers.join() })];
+    running.push(await startServer(join(bin, 'kube-controller-manager'), args, { folder, ready: rolesAreReady }));
+  };
   const restart = async (): Promise<void> => {
     await stop();
     try {
       running.push(await startServer(join(bin, 'kube-apiserver'), apiArgs, { folder, env, ready: apiIsReady }));
-      running.push(
-        await startServer(join(bin, 'kube-controller-manager'), controllerArgs, { folder, ready: rolesAreReady }),
-      );
+      await restartControllers();
     } catch (error) {
       await stop();
       throw error;
     }
   };
   await restart();
-  return { access, stop, restart, freeze: () => running[0]?.freeze(), thaw: () => running[0]?.thaw() };
+  return {
+    access,
+    stop,
+    restart,
+    restartControllers,
+    folder,
+    freeze: () => running[0]?.freeze(),
+    thaw: () => running[0]?.thaw(),
+  };
 }

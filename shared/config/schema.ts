@@ -124,6 +124,10 @@ function clusterSchema({ connectors }: Kinds): z.ZodType<ClusterDocument> {
 const noticeHookSchema = z.strictObject({
   secret: secretIdSchema.describe('The Secrets Manager secret that holds the https URL of an incoming webhook.'),
   team: nameSchema.optional().describe("Tell it only of this team's credentials and Secrets. Omitted: of everything."),
+  format: z
+    .enum(['slack', 'teams'])
+    .optional()
+    .describe("`teams` for a webhook of Microsoft Teams' Workflows. Omitted: `slack`."),
 });
 
 const fixedKeys = {

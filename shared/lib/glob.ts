@@ -11,3 +11,7 @@ export function matchesGlob(pattern: string, text: string): boolean {
   }
   return text.startsWith(first) && text.endsWith(last) && at + last.length <= text.length;
 }
+
+export function matchesAny(patterns: readonly string[], text: string): boolean {
+  return patterns.some((pattern) => matchesGlob(pattern, text));
+}

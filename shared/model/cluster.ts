@@ -48,6 +48,8 @@ export interface SecretVersion {
 /** A login, with the version of the Secrets Manager secret that holds it, if one does. */
 export interface StoredLogin extends Login {
   stored?: SecretVersion | undefined;
+  /** As it is stored, it has none of the certificate authorities that its cluster has now. */
+  outdated?: boolean | undefined;
 }
 
 const hubSecretSchema = z.object({

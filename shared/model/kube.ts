@@ -15,6 +15,7 @@ export interface Resource {
 export const NAMESPACE: Resource = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces' };
 export const SERVICE: Resource = { apiVersion: 'v1', kind: 'Service', plural: 'services' };
 export const POD: Resource = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
+export const CONFIG_MAP: Resource = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };
 export const SECRET: Resource = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
 export const SERVICE_ACCOUNT: Resource = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
 const RBAC = 'rbac.authorization.k8s.io/v1';
@@ -39,6 +40,11 @@ export const ACCESS_REVIEW: Resource = {
   kind: 'SelfSubjectAccessReview',
   plural: 'selfsubjectaccessreviews',
 };
+
+/** Where a cluster announces its certificate authorities. */
+export const ROOT_CA = { namespace: 'kube-system', name: 'kube-root-ca.crt' };
+/** And the keys whose tokens it accepts. */
+export const SIGNING_KEYS_PATH = '/openid/v1/jwks';
 
 export const kubeObjectSchema = z.looseObject({
   metadata: z.looseObject({

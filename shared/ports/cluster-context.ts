@@ -18,6 +18,8 @@ export interface ClusterContext {
   /** These three throw under `@aws`, which has no API server. */
   readonly kube: Kube;
   readonly endpoint: Endpoint;
+  /** The proxy by which we reach it, over the endpoint's own. */
+  readonly via?: string | undefined;
   /** Where consumers reach the cluster. */
   readonly published: Endpoint;
   readonly secrets: Pick<SecretStore, 'read' | 'describe'>;

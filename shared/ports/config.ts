@@ -39,5 +39,5 @@ export interface Config {
   webhooks: ReadonlyMap<string, Webhook>;
   /** Their names. What a team declares is among the credentials and deliveries. */
   teams: readonly string[];
-  notify: readonly { secret: string; team?: string | undefined }[];
+  notify: readonly { secret: string; team?: string | undefined; format?: 'slack' | 'teams' | undefined }[];
 }

@@ -59,6 +59,8 @@ export interface Connector<Spec = unknown> {
 export interface Confinement {
   /** Undefined for an identity that is not tokenwheel's own. */
   readonly holder: Holder | undefined;
+  /** The same login, for a call that nothing waits on if it is refused. */
+  readonly bare: Kube;
   /** A call has been refused for lack of a right. */
   readonly wasRefused: boolean;
   /** Read once. Unless it is `expected`, only after a refusal. Undefined: the login is not confined. */
@@ -79,5 +81,7 @@ export interface Connection {
   /** The version of the Secrets Manager secret that the login came from. */
   stored?: SecretVersion | undefined;
   jti?: string | undefined;
+  signedBy?: string | undefined;
+  outdated?: boolean | undefined;
   via?: string | undefined;
 }

@@ -55,6 +55,8 @@ export interface Readiness {
   waiting?: string | undefined;
   /** For a kind with `links`: the objects that we have made to refer to it by now. Omitted: not looked at. */
   links?: string[] | undefined;
+  /** What someone should know, though waiting will not change it. */
+  warning?: string | undefined;
   /** Nothing is known to be making what it waits for, so `plan` takes the name for a mistake. */
   mistaken?: boolean | undefined;
   /** Milliseconds after which the wait counts as failing. Omitted: the usual limit. */
@@ -90,6 +92,8 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
   removalPermissions(place: Place, memo: Memo | undefined, links: string[]): Permission[];
   /** Paths start at the declaration. `source` is that of `from`. */
   check?(spec: Spec, source: Source | undefined): Problem[];
+  /** For `plan`: what is lost when it is filled from a Secret of this type. */
+  lossFrom?(spec: Spec, sourceType: string): string | undefined;
   /** Pure. Throws `InputError` if a template gives no valid name. */
   locate(name: string, spec: Spec, variables: Variables): Place;
   /** Reads only, sharing listings through `context.once`. Throws `Occupied` for an object that is not ours. */
@@ -106,6 +110,7 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
     resource: Resource;
     /** Where such an object holds the reference. */
     field: string;
+    /** Names and globs. */
     named(spec: Spec): readonly string[];
   };
   /** How to find all that bears our mark. */

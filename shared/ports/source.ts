@@ -42,11 +42,15 @@ export interface Minted {
   expiresAt?: number | undefined;
   /** The id by which `trace` knows this value, and audit logs too if they name one. Never secret. */
   jti?: string | undefined;
+  /** For a value that its cluster signs: with which key. */
+  signedBy?: string | undefined;
+  /** For one that works only with this very incarnation of its mark. */
+  markUid?: string | undefined;
 }
 
 /** The source's definite answer. When there is none, `verify` throws. */
 export type Verdict =
-  | { accepted: true; expiresAt?: number | undefined; jti?: string | undefined }
+  | ({ accepted: true } & Pick<Minted, 'expiresAt' | 'jti' | 'signedBy'>)
   | {
       accepted: false;
       reason: string;
@@ -68,6 +72,7 @@ export interface Identity {
   fields: Fields;
   generation?: string | undefined;
   jti?: string | undefined;
+  signedBy?: string | undefined;
 }
 
 interface SourceBase<Spec> {
@@ -110,6 +115,10 @@ export interface Minter<Spec = unknown> extends SourceBase<Spec> {
   mint(context: ClusterContext, slot: SlotRef<Spec>, order: MintOrder): Promise<Minted | { pending: string }>;
   /** Uses the value against the source. `fields` may hold just one of `secretFields`. */
   verify(context: ClusterContext, slot: SlotRef<Spec>, fields: Fields): Promise<Verdict>;
+  /** For one whose values its cluster signs: the key that would sign one now. It makes nothing that could log in. */
+  signingKey?(context: ClusterContext, slot: SlotRef<Spec>, generation: string): Promise<string | undefined>;
+  /** For `check`: why the value with this `jti` may not serve its purpose, though it is accepted. */
+  caveat?(context: ClusterContext, slot: SlotRef<Spec>, jti: string): Promise<string | undefined>;
   /** Undefined if the text is not a value of this kind. */
   identify(text: string): Identity | undefined;
   /** Objects that the values depend on, such as an account and its bindings. */
@@ -153,6 +162,8 @@ export interface Reading {
   /** Changes whenever the fields do. It is stored, so it must not be derived from them. */
   revision: string;
   expiresAt?: number | undefined;
+  /** The type of the Secret that it was read from, which no mirror keeps. */
+  type?: string | undefined;
 }
 
 export interface Reader<Spec = unknown> extends SourceBase<Spec> {

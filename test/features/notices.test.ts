@@ -2,7 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
 import { pause } from '../../shared/features/credentials/orders.ts';
 import { notify } from '../../shared/features/notices/notify.ts';
-import { inert } from '../../shared/features/notices/text.ts';
+import { inert } from '../../shared/features/notices/formats.ts';
 import { MINUTE } from '../../shared/model/duration.ts';
 import { Refused, Unreachable } from '../../shared/model/errors.ts';
 import { NAMESPACE } from '../../shared/model/kube.ts';

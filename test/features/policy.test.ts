@@ -123,6 +123,7 @@ describe('the trust policy, by the same evaluator', () => {
     [{ github: 'acme/web:eu:prod' }, `${GITHUB} repo:acme/web:environment:eu%3Aprod`],
     [{ github: 'acme@1/web@2:refs/tags/v*' }, `${GITHUB} repo:acme@1/web@2:ref:refs/tags/v1`],
     [{ gitlab: 'acme/web' }, 'gitlab.com project_path:acme/web:ref_type:branch:ref:main'],
+    [{ gitlab: '1234:main' }, 'gitlab.com project_id:1234:ref_type:branch:ref:main'],
     [{ gitlab: 'acme/web:refs/tags/*' }, 'gitlab.com project_path:acme/web:ref_type:tag:ref:main'],
     [
       { gitlab: 'https://git.example.com/acme/web:next' },

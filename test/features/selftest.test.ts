@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { definition as changed } from '../../functions/changed.ts';
 import { definition as dispatch } from '../../functions/dispatch.ts';
+import { definition as notify } from '../../functions/notify.ts';
 import { definition as reconcile } from '../../functions/reconcile.ts';
 import { definition as sweep } from '../../functions/sweep.ts';
 import { definition as webhook } from '../../functions/webhook.ts';
@@ -28,7 +29,14 @@ async function stack(names = ['a']) {
   const queue = new MemoryQueue(clock);
   const on = { queue: true, tick: true, events: true };
   const secrets = Object.create(deps.secrets);
-  const worker = { ...deps, queue, secrets, host: { apiUrl: 'https://api.invalid' }, signingKeys: async () => [] };
+  const worker = {
+    ...deps,
+    queue,
+    secrets,
+    host: { apiUrl: 'https://api.invalid' },
+    signingKeys: async () => [],
+    http: (request) => on.chat(request),
+  };
   const invoke = (definition, event = {}) =>
     definition.work(definition.event.parse(event), { ports: worker, remaining: () => 3 * MINUTE, count() {} });
   secrets.promote = async (arn, ...rest) => {
@@ -60,6 +68,7 @@ async function stack(names = ['a']) {
       for (let second = 1; running; second++) {
         await clock.sleep(SECOND);
         if (on.tick && second % 60 === 0) await invoke(dispatch);
+        if (on.chat && second % 60 === 0) await invoke(notify);
         if (on.queue) handled.push(...queue.receive().map(handle));
       }
     };
@@ -253,4 +262,17 @@ test('it takes a cluster that is not failing, refuses a wrong name, and does not
   expect(inState(await (await stack([])).test(), 'failed')).toMatchObject([
     { link: 'token', detail: expect.stringContaining('clusters add') },
   ]);
+});
+
+test.each([
+  [200, { state: 'passed' }],
+  [404, { state: 'failed', detail: expect.stringMatching(/test notice was not posted: .* answered 404/) }],
+])('the notify function posts one test notice, and its %i is told', async (status, verdict) => {
+  const it = await stack();
+  await it.deps.secrets.create({ name: 'chat', text: 'https://chat.invalid', versionId: '1'.repeat(32), tags: {} });
+  await it.configure({ notify: [{ secret: 'chat' }] });
+  const posts = [];
+  it.on.chat = async ({ body }) => (posts.push(JSON.parse(body).text), { status, body: '' });
+  expect((await it.test()).checks.find(({ link }) => link === 'notices')).toMatchObject(verdict);
+  expect(posts).toEqual([expect.stringContaining('This is a test notice')]);
 });

@@ -200,8 +200,8 @@ export class Administrators {
     const { watch } = this.stage;
     const { cluster: name, labels } = action;
     const host = hostFor(action);
-    const { server, adminToken: token } = this.outsiders.provide(host);
-    const admin: Login = { endpoint: { server }, token };
+    const { endpoint, adminToken: token } = this.outsiders.provide(host);
+    const admin: Login = { endpoint, token };
     if (action.do === 'join') {
       const { token: joinToken } = await createJoinToken(context, { labels });
       const joiner = { ...context.deps, say: () => undefined };

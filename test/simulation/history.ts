@@ -141,6 +141,7 @@ export type SlotTampering =
   | 'destroyMirror'
   | 'overwriteMirror'
   | 'squatMirror';
+export type Renewable = 'authority' | 'signingKey';
 export type ObjectTampering = 'deleteObject' | 'editObject' | 'squatObject';
 
 export type FleetAction =
@@ -184,6 +185,11 @@ export type Action =
   | { do: 'ail'; kind: Ailment; cluster: string; lasts: number }
   /** `steal`: someone mints by hand with tokenwheel's stored login. */
   | { do: 'rebuild' | 'rotateAccess' | 'depart' | 'steal'; cluster: string }
+  /** `begin`: both the old and the new count. `finish`: only the new does. Whatever has begun is finished once all has converged. */
+  | { do: 'renew'; what: Renewable; phase: 'begin' | 'finish'; cluster: string }
+  | { do: 'backUp'; cluster: string }
+  /** From the last backup: the namespace `apps`, with new UIDs, or all of etcd. */
+  | { do: 'restore'; what: 'namespace' | 'etcd'; cluster: string }
   /** In every cluster, a team's namespace comes to exist with its label or without, or (null) is deleted. */
   | { do: 'namespace'; name: string; to: boolean | null }
   | { do: 'deleteAdopted'; adopted: Adopted }
@@ -210,6 +216,8 @@ export interface Member {
   labels?: Labels | undefined;
 
   leaving?: boolean | undefined;
+  /** It has a certificate authority of its own. */
+  private?: boolean | undefined;
 }
 
 export function isRegistered({ access }: Member): boolean {

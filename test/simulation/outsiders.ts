@@ -120,7 +120,7 @@ export class Outsiders {
     const { stage } = this;
     const { deployment, clusters } = stage;
     const { clusters: members, adopted } = stage.watch.census;
-    const { access, labels = {} } = this.founders.find((member) => member.name === name) ?? {};
+    const { access, labels = {}, private: isPrivate } = this.founders.find((member) => member.name === name) ?? {};
     const { fleet, facts } = stage.watch;
     const administered =
       [name, SECOND_NAME].some((each) => fleet.commandsSince(each, 0).length > 0) ||
@@ -130,6 +130,8 @@ export class Outsiders {
     if (clusters.has(name)) facts.rebuiltAt.set(name, stage.now());
     const cluster = stage.build(name);
     furnish(stage, cluster);
+    const authority = isPrivate && keyPairOf(name).certificate;
+    if (authority) cluster.trust(authority, authority);
     if (access === 'own' && !stage.logins.has(name)) grantAccess(cluster, deployment, name);
     if (name === 'hub') litter(cluster, stage.watch.census.spent ?? 0);
     const tags = Object.fromEntries(Object.entries(labels).map(([key, value]) => [`label:${key}`, value]));

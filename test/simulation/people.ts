@@ -23,6 +23,7 @@ import {
   type History,
   type SlotName,
 } from './history.ts';
+import { Maintenance } from './maintenance.ts';
 import { editRegistration } from './other-tools.ts';
 import { Outsiders } from './outsiders.ts';
 import type { Stage } from './stage.ts';
@@ -47,6 +48,7 @@ function contextOf(deps: EngineDeps, local: boolean = false): CommandContext {
 export class People {
   readonly outsiders: Outsiders;
   readonly administrators: Administrators;
+  readonly maintenance: Maintenance;
   private readonly thief: Thief;
   private document: Document;
   /** The last `apply` said that it was done. */
@@ -59,6 +61,7 @@ export class People {
     this.document = history.document;
     this.outsiders = new Outsiders(stage, history);
     this.administrators = new Administrators(stage, this.outsiders);
+    this.maintenance = new Maintenance(stage);
     this.thief = new Thief(stage);
     this.history = history;
   }
@@ -131,6 +134,12 @@ export class People {
         return stage.sweep(action.confirm);
       case 'rebuild':
         return this.rebuild(action.cluster);
+      case 'renew':
+        return this.maintenance.renew(action);
+      case 'backUp':
+        return this.maintenance.backUp(action.cluster);
+      case 'restore':
+        return this.restore(action);
       case 'steal':
         return void this.thief.steal(action.cluster);
       case 'depart':
@@ -165,6 +174,12 @@ export class People {
     this.outsiders.rebuild(cluster);
     const isOwn = watch.census.clusters.some(({ name, access }) => name === cluster && access === 'own');
     if (isOwn && clusters.get(cluster) !== before) this.administrators.repair(cluster);
+  }
+
+  /** A restore of etcd may lock tokenwheel out, and its administrator does as the lockout says. */
+  private restore(action: Extract<Action, { do: 'restore' }>): void {
+    const isOwn = this.history.clusters.some(({ name, access }) => name === action.cluster && access === 'own');
+    if (this.maintenance.restore(action) && action.what === 'etcd' && isOwn) this.administrators.repair(action.cluster);
   }
 
   private ask({ cluster, credential }: SlotName, wish: Omit<RequestSpec, 'actor' | 'reason'>): void {

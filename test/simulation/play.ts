@@ -143,6 +143,12 @@ async function recover(
   const [stuck] = paused.length > 0 ? await converge(stage, staysDown) : [];
   if (stuck && stuck.cluster !== staysDown)
     throw new Violation('3: resume did not end a pause', `${stuck.cluster}/${stuck.credential}`);
+  if (people.maintenance.isUnderWay && !staysDown) {
+    await scheduler.runFor(stage.climate.resync + 15 * MINUTE);
+    people.maintenance.finish();
+    await scheduler.runFor(stage.climate.resync + MINUTE);
+    await converge(stage, undefined);
+  }
   const did = (...actions: string[]): boolean => steps.some((step) => actions.includes(step.do));
   // Only the table knows that a value made for an earlier declaration was put back on purpose.
   if (

@@ -2,6 +2,7 @@ import type { MemorySecrets } from '../../lab/memory/secrets.ts';
 import type { WebIdentity } from '../../shared/integrations/aws-identity/api.ts';
 import type { Ecr } from '../../shared/integrations/ecr/api.ts';
 import type { Eks } from '../../shared/integrations/eks/api.ts';
+import type { Endpoint } from '../../shared/model/cluster.ts';
 import { Refused, Unreachable } from '../../shared/model/errors.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import type { Http, HttpRequest } from '../../shared/ports/services/http.ts';
@@ -24,9 +25,21 @@ type Ports = Omit<EngineDeps, 'deployment' | 'newId' | 'kinds' | 'compile'>;
 type Twin = Record<string, (...args: unknown[]) => Promise<unknown>>;
 
 export const API = 'https://api.invalid';
-const READS = new Set(['get', 'query', 'due', 'list', 'describe', 'read', 'getPolicy', 'ask', 'token', 'GET']);
+const READS = new Set([
+  'get',
+  'query',
+  'due',
+  'list',
+  'describe',
+  'read',
+  'getPolicy',
+  'ask',
+  'token',
+  'signingKeys',
+  'GET',
+]);
 const TABLE_CALLS = ['get', 'query', 'put', 'delete', 'due'];
-const KUBE_CALLS = ['get', 'list', 'create', 'apply', 'patch', 'delete', 'ask'];
+const KUBE_CALLS = ['get', 'list', 'create', 'apply', 'patch', 'delete', 'ask', 'signingKeys'];
 const SECRETS_CALLS = [
   ...['list', 'describe', 'read', 'create', 'put', 'promote', 'tag', 'untag', 'setKmsKey', 'getPolicy', 'setPolicy'],
   ...['addReplicas', 'removeReplicas', 'remove', 'restore', 'destroy'],
@@ -152,10 +165,19 @@ function httpOf(stage: Stage, seat: Seat): Http {
   };
 }
 
-function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal: AbortSignal, dryRun = false): Kube {
+function kubeOf(
+  stage: Stage,
+  seat: Seat,
+  endpoint: Endpoint,
+  token: string,
+  signal: AbortSignal,
+  dryRun = false,
+): Kube {
+  const cluster = hostOf(endpoint.server);
   async function perform(method: string, args: unknown[]): Promise<unknown> {
     const twin = stage.hosts.get(cluster);
     if (!twin) throw new Unreachable(`${cluster} is not known`);
+    if (!(endpoint.caCert ?? '').includes(twin.authorities?.serving ?? '')) throw new Error(`TLS to ${cluster} failed`);
     if (!READS.has(method) && stage.faults.has('readOnly', cluster))
       throw new Refused(500, 'an admission webhook is down');
     const fleet = stage.fleets.get(cluster);
@@ -178,8 +200,8 @@ function kubeOf(stage: Stage, seat: Seat, cluster: string, token: string, signal
       dryRun,
       perform,
     }),
-    as: (other) => kubeOf(stage, seat, cluster, other, signal, dryRun),
-    dryRun: () => kubeOf(stage, seat, cluster, token, signal, true),
+    as: (other) => kubeOf(stage, seat, endpoint, other, signal, dryRun),
+    dryRun: () => kubeOf(stage, seat, endpoint, token, signal, true),
   };
 }
 
@@ -213,6 +235,6 @@ export function portsOf(stage: Stage, seat: Seat): Ports {
     },
     services: async ({ name }) => ({ eks: eksOf, ecr: ecrOf, webIdentity: webIdentityOf })[name](stage, seat),
     http: httpOf(stage, seat),
-    dial: async ({ endpoint, token = '' }, signal) => kubeOf(stage, seat, hostOf(endpoint.server), token, signal),
+    dial: async ({ endpoint, token = '' }, signal) => kubeOf(stage, seat, endpoint, token, signal),
   };
 }

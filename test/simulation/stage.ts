@@ -96,7 +96,10 @@ export class Stage {
     this.usesFleet = JSON.stringify(history).includes('fleetRegistrationToken');
     const { garage, ecr, clusters, hosts, logins } = this;
     const ground = { now: () => this.now(), table: () => this.table, owner: deployment.owner };
-    this.watch = new Watch({ ...ground, secrets, garage, ecr, clusters, hosts, logins, pins: new Map(), climate }, history);
+    this.watch = new Watch(
+      { ...ground, secrets, garage, ecr, clusters, hosts, logins, pins: new Map(), climate },
+      history,
+    );
     this.every(MINUTE, MINUTE, () => this.tick());
     this.every(HOUR, this.random.between(MINUTE, HOUR), () =>
       this.faults.has('noSchedule') ? (this.watch.facts.sweepMissedAt = this.now()) : this.sweep(false),
@@ -226,7 +229,7 @@ export class Stage {
     const secret = call.writes && call.name.startsWith('secrets.') ? secretNameOf(call.args[0]) : undefined;
     if (secret !== undefined) this.secretChanged(secret);
     if (secret?.startsWith(REGISTRATIONS)) this.announce(secret);
-    const { kind = '' } = call.args[0] as { kind?: string };
+    const { kind = '' } = (call.args[0] ?? {}) as { kind?: string };
     const { cluster = '', host } = call;
     if (call.writes && host && kind === 'Deployment') rollOut(this, cluster, host);
     if (call.writes && host && kind.startsWith('CertificateManager')) reconcileAtGoogle(this, host);

@@ -10,6 +10,7 @@ import {
   SECOND,
   type Selector,
 } from './history.ts';
+import { withRenewal, withRestore } from './maintenance-histories.ts';
 import type { Random } from './random.ts';
 import { SECOND_NAME, TEAM_LABEL, TEAM_NAMESPACES, WORKLOAD } from './scenery.ts';
 import { add, FLEET, script } from './script.ts';
@@ -232,7 +233,9 @@ export function varied(history: History, random: Random): History {
     drawn.adopted.length === 0 &&
     !drawn.spent &&
     !JSON.stringify(drawn).includes(SECOND_NAME);
-  return canBeConfined && random.chance(0.12) ? withMinimalRights(drawn, random) : drawn;
+  const confined = canBeConfined && random.chance(0.12) ? withMinimalRights(drawn, random) : drawn;
+  if (random.chance(0.03)) return withRestore(history, random);
+  return random.chance(0.06) ? withRenewal(confined, random) : confined;
 }
 
 function withFeatures(history: History, random: Random): History {

@@ -57,9 +57,14 @@ export class MemoryRancherFleet {
     const name = accountNameOf(token);
     const metadata = { namespace: token.metadata.namespace, name, ownerReferences: ownedBy(REGISTRATION_TOKEN, token) };
     const account = this.cluster.objects.create(SERVICE_ACCOUNT, { metadata }).metadata;
-    const parts = [{ alg: 'none' }, { 'kubernetes.io/serviceaccount/service-account.name': name }, account.uid];
+    const signedBy = this.cluster.keys.signing;
+    const parts = [
+      { alg: 'none', kid: signedBy },
+      { 'kubernetes.io/serviceaccount/service-account.name': name },
+      account.uid,
+    ];
     const bearer = parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
-    this.cluster.tokens.set(bearer, { account, audiences: [], expiresAt: Infinity });
+    this.cluster.tokens.set(bearer, { account, audiences: [], signedBy, expiresAt: Infinity });
     return bearer;
   }
 

@@ -2,7 +2,13 @@ import { setMaxListeners } from 'node:events';
 import { z } from 'zod';
 import type { Login } from '../../model/cluster.ts';
 import { isRefused } from '../../model/errors.ts';
-import { kubeObjectSchema, type KubeObject, type ObjectRef, type Resource } from '../../model/kube.ts';
+import {
+  type KubeObject,
+  kubeObjectSchema,
+  type ObjectRef,
+  type Resource,
+  SIGNING_KEYS_PATH,
+} from '../../model/kube.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 import { Share } from '../http/share.ts';
@@ -20,6 +26,8 @@ const WRITE = `?fieldManager=${FIELD_MANAGER}&fieldValidation=Strict`;
 const unstoredSchema = kubeObjectSchema.extend({
   metadata: kubeObjectSchema.shape.metadata.extend({ resourceVersion: z.string().default('') }),
 });
+
+const keySetSchema = z.object({ keys: z.array(z.object({ kid: z.string().max(128) })).max(100) });
 
 function objectIn(line: Line, answer: Answer, { kind }: Resource, name: string | undefined): KubeObject {
   const schema = line.dryRun ? unstoredSchema : kubeObjectSchema;
@@ -121,6 +129,12 @@ function kubeOn(line: Line): Kube {
       const body = typed(resource, question);
       const path = pathOf(resource, on ?? {}, on?.subresource);
       return replyOf(await callToMake(line, resource, { method: 'POST', path, body, review: !on }), body.kind);
+    },
+
+    async signingKeys() {
+      const answer = await call(line, { method: 'GET', path: SIGNING_KEYS_PATH, accept: 'application/jwk-set+json' });
+      if (!answer.ok) throw errorOf(answer);
+      return parseAs(keySetSchema, answer.json, 'its list of signing keys').keys.map(({ kid }) => kid);
     },
 
     as: (token) => kubeOn({ ...line, agent: line.plainAgent, token, impersonate: undefined }),

@@ -37,6 +37,7 @@ export interface Call {
   path: string;
   body?: object;
   type?: string;
+  accept?: string;
   /** It asks for a page of a list, which may be larger than one object. */
   page?: boolean;
   /** It is a POST that no admission webhook sees. */
@@ -60,10 +61,10 @@ export interface Answer {
 class AskedToWait extends Error {}
 
 export async function call(line: Line, asked: Call): Promise<Answer> {
-  const { method, path, body, type = 'application/json', page, review } = asked;
+  const { method, path, body, type = 'application/json', accept = 'application/json', page, review } = asked;
   const { server, agent, token, signal } = line;
   const headers = {
-    accept: 'application/json',
+    accept,
     'user-agent': FIELD_MANAGER,
     ...(body && { 'content-type': type }),
     ...(token !== undefined && { authorization: `Bearer ${token}` }),

@@ -8,6 +8,7 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { accessRoleName } from '../../model/access.ts';
 import type { Connection } from '../../ports/connector.ts';
 import { accessInUse } from '../members/access-in-use.ts';
+import { withBundle } from '../members/bundle.ts';
 import { connectWith, loginAt } from '../members/reach.ts';
 import { ABANDON_AFTER } from '../pass/reachability.ts';
 import type { PassWriter } from '../pass/roles.ts';
@@ -131,7 +132,7 @@ export class AccessEnding {
         loginAt(deps, inventory, known, { id: login.arn ?? login.secret, version }),
       ),
     );
-    const tokens = found.filter((token) => token !== undefined);
+    const tokens = found.flatMap((token) => (token ? withBundle(token, state.record?.bundle) : []));
     // With no ARN on record, its add may have made the secret at any time until it was called off.
     const writtenAt =
       mirror === login.secret && current ? current.seenAt : login.arn === undefined ? login.at : login.since;

@@ -14,7 +14,7 @@ import type { PassReader, PassWriter } from '../pass/roles.ts';
 import type { SlotView } from '../slots/view.ts';
 import { addSpent, memberAt } from '../store/entry.ts';
 import type { ClusterRecord } from '../store/records.ts';
-import { generationOf, liveGenerations, newSlotRecord, withCurrent } from '../store/slot-record.ts';
+import { liveGenerations, newSlotRecord, withAnnouncedReplaced, withCurrent } from '../store/slot-record.ts';
 import { parseVersionId } from '../store/version.ts';
 
 /** What to record of the login that the pass now uses. */
@@ -27,20 +27,19 @@ export function loginInUse({ cluster, connection, state, deps }: PassReader): Cl
 /** Makes the token that `clusters add` stored the value in force of the member's own access. */
 export function recordLogin({ deps, seat, state, connection }: PassWriter): void {
   const { login } = seat.member;
-  const { stored, generation, expiresAt, jti } = connection ?? {};
+  const { stored, generation, expiresAt, jti, signedBy } = connection ?? {};
   if (!login?.own || !stored || nameInArn(stored.arn) !== login.secret) return;
   const [now, version] = [deps.clock.now(), parseVersionId(stored.versionId)];
   const origins = [{ kind: deps.kinds.access.kind, spec: {} }];
   const before = state.slots.get(ACCESS_CREDENTIAL) ?? { ...newSlotRecord(login.secret, now), origins };
-  const { current, intent } = before;
+  const { current } = before;
   if (current?.arn === stored.arn || !version || version.generation !== generation) return;
   const seen =
     current?.generation === generation
       ? current
-      : { ...version, issuedAt: stored.createdAt, expiresAt, jti, field: 'kubeconfig' };
+      : { ...version, issuedAt: stored.createdAt, expiresAt, jti, signedBy, field: 'kubeconfig' };
   // What an earlier login was about to be renewed with is now never used.
-  const replaced = intent ? [...before.replaced, { ...generationOf(intent), replacedAt: now }] : before.replaced;
-  const record = { ...before, replaced, mirror: login.secret, intent: undefined, failure: undefined, pendingAt: 0 };
+  const record = { ...withAnnouncedReplaced(before, now), mirror: login.secret, failure: undefined, pendingAt: 0 };
   state.slots.set(ACCESS_CREDENTIAL, withCurrent(record, stored.arn, seen, now));
 }
 

@@ -69,6 +69,11 @@ export async function removeMirror(
   }
   if (heirs.length > 0 || !isMirrorOf(head, deployment, { credential, cluster: pass.name })) return;
   requireTime(pass);
+  const [linked] = head.inOtherAccounts?.filter(({ role }) => role === 'replica') ?? [];
+  if (linked)
+    throw new Error(
+      `the mirror ${name} cannot be deleted while another account has a replica of it. Run \`aws secretsmanager disassociate-cross-account-replica --secret-id ${name} --cross-account-replica-arn ${linked.arn}\`.`,
+    );
   const regions = head.replicas?.map(({ region }) => region) ?? [];
   if (regions.length > 0) await secrets.removeReplicas(head.arn, regions);
   // If the slot comes back, a pause that came back with its mirror would hold a revoked value in force.

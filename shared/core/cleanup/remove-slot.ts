@@ -8,8 +8,7 @@ import { listMarks } from '../slots/observe.ts';
 import { noteConfirmed } from '../slots/refusal.ts';
 import { AWAITING_REFUSAL, giveUp, isAccepted, revokeGeneration } from '../slots/revoke-generation.ts';
 import type { SlotRecord } from '../store/records.ts';
-import { liveGenerations, markForRevocation, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
-import { parseVersionId } from '../store/version.ts';
+import { markForRevocation, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
 import { awaitHolders, ownMarks } from './former-pass.ts';
 import { awaitHeirsOf } from './hand-over.ts';
 import { releaseSupport, removeMirror } from './release.ts';
@@ -171,19 +170,6 @@ async function clearUnreached(slot: Clearing, reachability: Reachability): Promi
   };
 }
 
-/** An open intent may have taken the place of one that has landed, and then only the mirror can name that value. */
-async function learnOfRival(slot: Clearing): Promise<void> {
-  const { pass, record } = slot;
-  const { intent, replaced, mirror } = record;
-  if (!intent || pass.state.retiredAt !== undefined) return;
-  if (pass.now() < intent.at + pass.settings.settle) throw new Pending('waiting to see what the mirror now holds');
-  const rival = parseVersionId((await pass.deps.secrets.describe(mirror))?.currentVersion);
-  if (!rival || liveGenerations(record, 0).some(({ generation }) => generation === rival.generation)) return;
-  if (rival.number !== intent.number) return;
-  const { issuedAt, expiresAt, field, revision, at: replacedAt } = intent;
-  slot.record = { ...record, replaced: [...replaced, { ...rival, issuedAt, expiresAt, field, revision, replacedAt }] };
-}
-
 /** Does what can be done for a slot that `isToClear`. True if its record is to go. */
 export async function clearSlot(
   pass: PassWriter,
@@ -196,7 +182,6 @@ export async function clearSlot(
   const keep = removal?.keep === true;
   // Safeguard: nothing is abandoned unasked.
   const abandoned = removal && whyAbandoned(pass, record);
-  if (keep || abandoned !== undefined) await learnOfRival(slot);
   try {
     // What was ordered revoked before is not among what is kept.
     if (!keep || record.purge || record.condemned.length > 0)

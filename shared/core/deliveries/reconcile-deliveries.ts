@@ -116,8 +116,11 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
   const contains = source?.current && { generation: source.current.generation, expiresAt: source.current.expiresAt };
   record = { ...record, id: inspection.id, memo: inspection.memo, contains };
   deliveries.set(key, record);
-  const { waiting, limit, links } = await kind.moveConsumers(pass.context, parcelOf(delivery, record), inspection.seen);
-  if (links) deliveries.set(key, (record = withLinks(pass, delivery, record, links)));
+  const readiness = await kind.moveConsumers(pass.context, parcelOf(delivery, record), inspection.seen);
+  const { waiting, limit, links, warning } = readiness;
+  if (warning !== undefined && warning !== record.warning)
+    pass.note({ actor: SCHEDULE_ACTOR, action: 'warned', delivery: name, reason: warning });
+  deliveries.set(key, (record = { ...(links ? withLinks(pass, delivery, record, links) : record), warning }));
   if (waiting === undefined) deliveries.set(key, await giveReceipt(pass, job, record));
   else attempt.waiting = { reason: waiting, limit };
   const { inDoubtUntil: until = 0 } = record;

@@ -37,12 +37,12 @@ export function grantAdvice({ name, managed, keyless, origin }: Cluster, grant?:
 export class ConfinedLogin implements Confinement {
   readonly holder: Holder | undefined;
   readonly kube: Kube;
+  readonly bare: Kube;
   wasRefused = false;
   private stored: Promise<StoredGrant | undefined> | undefined;
   private readonly deps: EngineDeps;
   private readonly cluster: Cluster;
   private readonly labels: Labels;
-  private readonly bare: Kube;
 
   /** `holder`: undefined for an identity that is not tokenwheel's own. */
   constructor(deps: EngineDeps, kube: Kube, cluster: Cluster, holder: Holder | undefined, labels: Labels) {

@@ -8,6 +8,7 @@ import type { Connection } from '../../ports/connector.ts';
 import { connectorOf } from '../../ports/integration.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { type ReadonlyState, readStateWith } from '../store/state.ts';
+import { withBundle } from './bundle.ts';
 import { ConfinedLogin } from './confinement.ts';
 import type { Inventory } from './inventory.ts';
 import { choiceOf, chosenLogin, type Pin, unlessMissing } from './login-version.ts';
@@ -36,11 +37,21 @@ export function accessGenerationOf({ kinds: { access } }: EngineDeps, { token = 
 }
 
 export async function connectWith(deps: EngineDeps, login: StoredLogin, signal: AbortSignal): Promise<Connection> {
-  const { endpoint, signer, stored, via } = login;
+  const { endpoint, signer, stored, via, outdated } = login;
   const expiresAt = expiryOf(login);
   const signed = signer ? { endpoint, via, token: await signer.token(deps.services) } : login;
-  const { generation, jti } = deps.kinds.access.identify(login.token ?? '') ?? {};
-  return { kube: await deps.dial(signed, signal), endpoint, expiresAt, generation, jti, stored, via };
+  const { generation, jti, signedBy } = deps.kinds.access.identify(login.token ?? '') ?? {};
+  return {
+    kube: await deps.dial(signed, signal),
+    endpoint,
+    expiresAt,
+    generation,
+    jti,
+    signedBy,
+    stored,
+    via,
+    outdated,
+  };
 }
 
 /** Whom a cluster takes this login for, if that is tokenwheel itself. */
@@ -109,12 +120,17 @@ async function addressed(route: Route, cluster: Cluster, pin?: Pin): Promise<Sto
 
 async function present(route: Route, cluster: Cluster, known?: ReadonlyState): Promise<StoredLogin> {
   const { deps, inventory } = route;
-  if (cluster.access.secret === undefined) return addressed(route, cluster);
   const state = known ?? (await readStateWith(deps, inventory.homeOf(cluster.name), []));
-  const choice = choiceOf(inventory, cluster.name, cluster.access.secret, state);
-  return chosenLogin(choice, deps.clock.now() - inventory.config.settings.settle, (pin) =>
-    addressed(route, cluster, pin),
-  );
+  const { secret } = cluster.access;
+  const read = (pin?: Pin): Promise<StoredLogin> => addressed(route, cluster, pin);
+  const settled = deps.clock.now() - inventory.config.settings.settle;
+  const login = await (secret === undefined
+    ? read()
+    : chosenLogin(choiceOf(inventory, cluster.name, secret, state), settled, read));
+  const { bundle } = state.record ?? {};
+  // What `clusters add` has been given since is an administrator's word.
+  const isGivenSince = (inventory.seats.get(cluster.name)?.member.login?.since ?? 0) > (bundle?.at ?? 0);
+  return isGivenSince && state.retiredAt === undefined ? login : withBundle(login, bundle);
 }
 
 async function open(route: Route, cluster: Cluster): Promise<Connection> {

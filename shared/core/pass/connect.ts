@@ -13,13 +13,21 @@ const PROBE_IN_A_BATCH = SECOND;
 const PROBE_AFTER_SILENCE = 2 * SECOND;
 const FULL_TRY_EVERY = 4;
 
+/** A restore of etcd takes away the anchor of our own access, and brings back those of revoked tokens. */
+export function restoreWarning({ managed }: Cluster): string {
+  return managed
+    ? ' If it was restored from a backup, tokens that were revoked since then work again until you do.'
+    : '';
+}
+
 /** What to say of an error for which `isRejectedLogin`. */
 function rejectionOf({ deps, state, name }: PassReader, cluster: Cluster, error: unknown): string {
   if (cluster.keyless) return whyRejected(deps.kinds, cluster, state.record);
   const status = isRefused(error, 401) ? '401' : '403, as from someone who has not logged in';
   if (state.retiredAt !== undefined)
     return `the cluster rejects tokenwheel's access (${status}). To give up what is left there, run \`tokenwheel clusters remove ${name} --abandon\`.`;
-  return `the cluster rejects tokenwheel's access (${status}). Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\` again.`;
+  const fix = `Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\` again.`;
+  return `the cluster rejects tokenwheel's access (${status}). ${fix}${restoreWarning(cluster)}`;
 }
 
 async function identifyCluster(pass: Pass, signal: AbortSignal): Promise<string | undefined> {

@@ -194,6 +194,9 @@ function contextOf(pass: Pass): ClusterContext {
     get endpoint() {
       return connection().endpoint;
     },
+    get via() {
+      return pass.connection?.via;
+    },
     get published() {
       const { server, caCert, tlsServerName, insecure } = connection().endpoint;
       const publish = pass.cluster?.publish;

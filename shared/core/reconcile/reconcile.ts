@@ -13,6 +13,7 @@ import { noteForfeits, takeBackForfeits } from '../cleanup/forfeit.ts';
 import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
 import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
 import { keepLogin, loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
+import { followAuthorities } from './follow-authorities.ts';
 import { purgeUnclaimed, takePurge } from './purge.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
 import { removeUnwanted } from '../cleanup/remove.ts';
@@ -34,6 +35,7 @@ import { recordRights } from '../pass/rights.ts';
 import type { PassWriter } from '../pass/roles.ts';
 import type { SlotJob } from '../slots/job.ts';
 import { applyPauses } from '../slots/pause.ts';
+import { followSigningKey } from '../slots/signing-key.ts';
 import { dropOtherReaders } from '../slots/readers.ts';
 import { finishSlots, isAccess, renewSlots } from '../slots/reconcile-slots.ts';
 import { isClosed } from '../store/entry.ts';
@@ -80,8 +82,11 @@ async function arrive(pass: Pass): Promise<void> {
   });
   recordLogin(pass);
   // Before anything is minted: if this pass dies and the name moves, only this says where its values are.
-  if (address && (before?.server === undefined || !isSameAddress(before, address))) await state.commit();
+  const isNew = address && (before?.server === undefined || !isSameAddress(before, address));
+  if (isNew) await state.commit();
   await keepLogin(pass);
+  if (pass.resync || isNew) await followAuthorities(pass);
+  if (pass.resync) await followSigningKey(pass);
 }
 
 /** Our own access comes first, and the rest of the pass uses what it has just published. */
@@ -120,6 +125,8 @@ async function serve(pass: Pass): Promise<void> {
   for (const job of access) job.view = await withoutAdded(pass, job.view);
   await finishSlots(pass, [...access, ...slots]);
   noteForfeits(pass);
+  // Its first tokens show which keys were there from the start.
+  if (!pass.state.record?.signing && slots.some(({ view }) => view.published)) await followSigningKey(pass);
   const seen = new Set(slots.map(({ view }) => view.slot.credential));
   await dropOtherReaders(
     pass,

@@ -83,6 +83,13 @@ function hasExpired({ record }: SlotView, mark: ListedMark, { now, settings }: M
   return (granted ?? mark.expiresBy ?? Infinity) + settings.settle <= now;
 }
 
+const RESTORED = { actor: SCHEDULE_ACTOR, reason: 'it had been revoked, and a restore brought it back' };
+
+function isRestored({ record: { revoked = [], replaced } }: SlotView, { generation }: ListedMark): boolean {
+  const isIt = (entry: { generation: string }): boolean => entry.generation === generation;
+  return revoked.some(isIt) && !replaced.some(isIt);
+}
+
 /** Which generations go. Pure. The one in force is never among them unless the slot itself is revoked. */
 export function decideRevocations(view: SlotView, moment: Moment): Revocations {
   const { record, marks, requests, slot } = view;
@@ -101,6 +108,11 @@ export function decideRevocations(view: SlotView, moment: Moment): Revocations {
   for (const mark of marks.filter(({ generation }) => !spoken.has(generation) && !inUse.includes(generation))) {
     if (hasExpired(view, mark, moment)) {
       if (sweeping) result.expired.push(mark);
+      continue;
+    }
+    // Safeguard: what a restore brings back is revoked again.
+    if (isRestored(view, mark)) {
+      result.now.push(markForRevocation(record, mark.generation, RESTORED, moment.now, true));
       continue;
     }
     const ripe = isMirrorStable(view) ? ripeness(view, mark, moment) : undefined;

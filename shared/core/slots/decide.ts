@@ -106,10 +106,14 @@ const triggers: Record<string, Check> = {
   nameMoved: ({ record: { current } }) =>
     current?.former === undefined ? undefined : replacement('its name now leads to another cluster'),
 
-  declarationChanged: ({ record, fingerprint, slot, changed }) =>
+  declarationChanged: ({ record, fingerprint, slot, changed, bundleAt = 0 }) =>
     (record.current?.fingerprint ?? fingerprint) !== fingerprint &&
     (isMinter(slot.source) || changed || record.current?.field !== slot.declaration.mirror?.field)
-      ? replacement('its configuration changed')
+      ? replacement(
+          bundleAt > (record.current?.issuedAt ?? 0) && isMinter(slot.source)
+            ? "its cluster's certificate authorities changed"
+            : 'its configuration changed',
+        )
       : undefined,
 
   sourceChanged: ({ changed }) => changed && replacement('the source changed'),
@@ -119,7 +123,9 @@ const triggers: Record<string, Check> = {
 
   dead(view) {
     const marked = view.record.condemned.some(({ generation }) => generation === view.record.current?.generation);
-    const reason = currentMark(view)?.dead ?? view.rejected ?? (marked ? 'it was revoked' : undefined);
+    const [mark, uid] = [currentMark(view), view.record.current?.markUid];
+    const restored = uid && mark && uid !== mark.handle.uid ? 'its anchor was restored from a backup' : undefined;
+    const reason = mark?.dead ?? restored ?? view.rejected ?? (marked ? 'it was revoked' : undefined);
     return reason === undefined ? undefined : replacement(reason);
   },
 
@@ -128,6 +134,9 @@ const triggers: Record<string, Check> = {
   // Only a publication at the intent's number stops the worker that recorded it from promoting, however late it wakes.
   unfinishedPublication: ({ record: { intent } }, { now, settings }) =>
     intent && now >= intent.at + settings.settle ? scheduled('an earlier publication did not finish') : undefined,
+
+  signingKeyChanged: ({ resignAt = Infinity }, { now }) =>
+    now >= resignAt ? scheduled('its cluster signs with a new key') : undefined,
 
   renewalDue({ slot, record: { current } }, { now, settings }) {
     const at = current && isMinter(slot.source) ? renewalTime(slot.declaration, current, settings, now) : undefined;

@@ -20,6 +20,7 @@ import { parseVersionId, versionIdOf, type Version } from '../store/version.ts';
 import { namesMirror, withDeclaration, type WantedSlot } from '../wanted/slots.ts';
 import { holderOf, isMirrorOf, readPublication } from './mirror.ts';
 import { isAccepted } from './revoke-generation.ts';
+import { resigningTime } from './signing-key.ts';
 import { issuerOf, withPublication, withRecord, type ListedMark, type MirrorState, type SlotView } from './view.ts';
 
 const NOT_YET_READABLE = 'waiting for Secrets Manager to show the current version';
@@ -65,6 +66,8 @@ export async function observeSource(pass: PassReader, slot: WantedSlot): Promise
     fingerprint: fingerprintOf(pass, slot),
     marks: [...new Map(marks.map((mark) => [mark.handle.uid ?? mark.handle.id, mark])).values()],
     partlyListed: former.some(({ status }) => status === 'rejected'),
+    bundleAt: pass.state.record?.bundle?.at,
+    resignAt: resigningTime(pass, slot, record),
     // A missing right makes the slot fail, and must not let the value in force expire.
     drift: await support?.drift(pass.context, slot).catch((error: unknown) => {
       if (isRefused(error, 403)) return reasonOf(error);
@@ -134,6 +137,7 @@ async function learn(pass: PassScope, view: SlotView, arn: string, version: Vers
     issuedAt: mark?.issuedAt ?? pass.now(),
     expiresAt: stated?.expiresAt ? Date.parse(stated.expiresAt) : (granted?.expiresAt ?? mark?.expiresBy),
     jti: granted?.jti,
+    signedBy: granted?.signedBy,
     fingerprint: mark?.fingerprint,
   };
   return withPublication({ ...view, record, rejected }, arn, seen, pass.now());
@@ -171,9 +175,10 @@ async function currentValue(pass: PassScope, current: NonNullable<SlotRecord['cu
 }
 
 // Safeguard: a read source is read twice.
-async function observeReading(pass: PassScope, view: SlotView, source: Reader): Promise<SlotView> {
-  const { current } = view.record;
-  const reading = await source.read(pass.context, view.slot);
+async function observeReading(pass: PassScope, unread: SlotView, source: Reader): Promise<SlotView> {
+  const { current } = unread.record;
+  const reading = await source.read(pass.context, unread.slot);
+  const view = { ...unread, sourceType: reading.type };
   if (view.mirror === 'inForce' && current) {
     const { revision, expiresAt } = reading;
     const unchanged = (): SlotView =>

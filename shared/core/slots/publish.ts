@@ -27,8 +27,8 @@ type Value = Omit<Generation, 'number' | 'fingerprint' | 'field'> & { fields: Fi
 interface Publication {
   step: PublishStep;
   intent: Intent;
-  /** The intent that this one takes the place of. */
-  earlier: Intent | undefined;
+  /** What was announced before. */
+  earlier: Pick<SlotRecord, 'intent' | 'rivals'>;
   fields: Fields;
   text: string;
 }
@@ -78,7 +78,7 @@ async function mintValue(pass: PassScope, view: SlotView, source: Minter): Promi
 }
 
 async function copiedValue(pass: PassScope, view: SlotView, source: Reader): Promise<Value> {
-  const reading = view.changed ?? (await source.read(pass.context, view.slot));
+  const { type, ...reading } = view.changed ?? (await source.read(pass.context, view.slot));
   return { ...reading, certificate: validityOf(reading.fields), generation: pass.deps.newId(), issuedAt: pass.now() };
 }
 
@@ -129,7 +129,7 @@ async function stage(pass: PassScope, view: SlotView, step: PublishStep, value: 
     const version = { text, versionId: versionIdOf(intent), stage: STAGED_STAGE };
     await whenThereIsRoom(pass, () => pass.deps.secrets.put(head.arn, version));
   }
-  return { step, intent, earlier: view.record.intent, fields, text };
+  return { step, intent, earlier: { intent: view.record.intent, rivals: view.record.rivals }, fields, text };
 }
 
 function withAnnounced(view: SlotView, { step, intent }: Publication, moment: Moment): SlotView {
@@ -138,7 +138,10 @@ function withAnnounced(view: SlotView, { step, intent }: Publication, moment: Mo
   const recent = repairs && intent.at - repairs.at < 2 * minInterval ? repairs.count : 0;
   // A mirror that is being taken over has had someone else's value all along.
   const takingOver = view.slot.declaration.mirror?.import === true || view.slot.credential === ACCESS_CREDENTIAL;
-  const inDoubt = view.record.current ? view.mirror !== 'inForce' : view.mirror === 'overwritten' && !takingOver;
+  const isRenamed = view.record.retired?.some(({ since }) => since >= (view.record.intent?.at ?? Infinity)) === true;
+  const inDoubt = view.record.current
+    ? view.mirror !== 'inForce'
+    : isRenamed || (view.mirror === 'overwritten' && !takingOver);
   return withRecord(view, {
     // A value that has no mark is known by its record alone, and its worker may yet promote it.
     ...withIntent(view.record, intent, inDoubt || isIrrevocable(view.slot.source)),
@@ -209,7 +212,7 @@ async function promoteJob(pass: PassWriter, job: SlotJob, publication: Publicati
   const head = await promote(pass, view, publication);
   if (head instanceof Refused) {
     // Its intent need not keep a later pass from revoking the value.
-    job.view = withRecord(view, { intent: publication.earlier });
+    job.view = withRecord(view, publication.earlier);
     throw head;
   }
   // Deliveries in this cluster need not read it back.

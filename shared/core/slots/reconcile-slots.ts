@@ -18,6 +18,7 @@ import { listMirrors, observeMirror, observeSource, observeValue } from './obser
 import { wakeTargets } from './publish.ts';
 import { renewalTime } from './renewal.ts';
 import { revokeEarlier } from './revoke.ts';
+import { resigningTime } from './signing-key.ts';
 import type { SlotView } from './view.ts';
 
 /** With more slots than this to look at, a listing is cheaper than a call for each. */
@@ -82,8 +83,10 @@ export async function examineSlot(
 function saveOutcome(pass: PassWriter, slot: WantedSlot, record: SlotRecord, attempt: Attempt): void {
   const { credential, declaration, declared, source } = slot;
   const now = pass.now();
-  const renewal =
-    record.current && isMinter(source) ? renewalTime(declaration, record.current, pass.settings, now) : undefined;
+  const renewal = earliest([
+    record.current && isMinter(source) ? renewalTime(declaration, record.current, pass.settings, now) : undefined,
+    resigningTime(pass, slot, record),
+  ]);
   const unfinished = record.intent && !record.paused ? record.intent.at + pass.settings.settle : undefined;
   const ahead = [unfinished, declaration.endsAt].filter((time) => time !== undefined && time > now);
   const progress = progressAfter(

@@ -8,7 +8,7 @@ import { canRevoke, isMinter, letsIn, SOURCE_CACHE, type Minter, type SlotRef } 
 import { ABANDON_AFTER } from '../pass/reachability.ts';
 import type { PassActor, PassScope } from '../pass/roles.ts';
 import type { Revocation, SlotRecord } from '../store/records.ts';
-import { withoutGeneration, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
+import { withDeleted, withoutGeneration, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
 import { readPublication } from './mirror.ts';
 import { noteConfirmed } from './refusal.ts';
 import type { ListedMark } from './view.ts';
@@ -124,11 +124,12 @@ export function livesUntilExpiry({ expiresAt }: { expiresAt?: number | undefined
 async function revokeAndConfirm(
   pass: PassActor,
   listing: Listing,
-  record: SlotRecord,
+  before: SlotRecord,
   marked: Revocation,
 ): Promise<SlotRecord> {
   const { generation } = marked;
-  const [mark] = await deleteMarks(pass, listing, record, marked);
+  const [mark] = await deleteMarks(pass, listing, before, marked);
+  const record = withDeleted(before, marked, pass.now());
   if (!marked.confirm) return withoutGeneration(record, generation);
   const deleted = marked.deleted ?? (mark && { at: pass.now(), origin: idOf(mark) });
   const next = { ...marked, deleted, stranded: undefined };

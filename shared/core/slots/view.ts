@@ -53,6 +53,12 @@ export type SlotView = Readonly<{
   marks: readonly ListedMark[];
   /** A place where the slot minted before could not be listed. */
   partlyListed: boolean;
+  /** When its cluster last announced other certificate authorities. */
+  bundleAt?: number | undefined;
+  /** When the token in force is replaced, since another key signs now. */
+  resignAt?: number | undefined;
+  /** The type of the Secret that a read source is. */
+  sourceType?: string | undefined;
   /** What is wrong with the account or other objects that values depend on. */
   drift?: string | undefined;
   /** The source's refusal of the generation in force. */

@@ -6,13 +6,14 @@ import { recoveryText } from '../members/refresh.ts';
 import { holdUpOf } from '../pass/progress.ts';
 import { isAtRisk } from '../slots/renewal.ts';
 import { checkedAtOf } from '../store/migrations/format-1.ts';
-import type { Schedule } from '../store/records.ts';
+import type { ClusterRecord, Schedule } from '../store/records.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import { namingCluster } from './advice.ts';
 import { failing, staleStanding, time, troubleOf, type ClusterStanding } from './standing.ts';
 
 /** How long before an identity that we cannot renew lapses we start to warn. */
 const ACCESS_WARNING = 14 * DAY;
+const AUTHORITY_WARNING = 30 * DAY;
 export const UNCONFINED = 'its rights are not minimal, as settings.rights asks. `tokenwheel check` says what to run.';
 
 /** Why a cluster's records say nothing of the present, if passes have left it out for too long. */
@@ -66,6 +67,18 @@ export function awsStatusOf({ state, reason = '', checkedAt, last }: ClusterStan
   return { state, ...stale, reason: stale?.reason ?? reason, checkedAt: time(checkedAt) };
 }
 
+function trustWarning(record: ClusterRecord | undefined, now: number): string | undefined {
+  const { trustEndsAt = Infinity, announcement, loginOutdated } = record ?? {};
+  if (trustEndsAt - now < AUTHORITY_WARNING) {
+    const next = announcement?.obstacle
+      ? `Its successor cannot be followed: ${announcement.obstacle}`
+      : 'Have the cluster announce its successor, and renew any caCert in the configuration.';
+    return `its certificate authority expires at ${timestamp(trustEndsAt)}. ${next}`;
+  }
+  if (!loginOutdated) return undefined;
+  return 'its kubeconfig has only a certificate authority that it has withdrawn, and the table alone has the new one. Update the kubeconfig.';
+}
+
 export function clusterStatusOf(
   inventory: Inventory,
   standing: ClusterStanding,
@@ -103,6 +116,7 @@ export function clusterStatusOf(
         `tokenwheel's access ends at ${time(expiresAt) ?? ''}. Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\`.`,
       ending && `a login that is no longer used could not be ended: ${ending}`,
       purging && `what else was minted with tokenwheel's login has not been revoked: ${purging}`,
+      trustWarning(state.record, now),
       unconfined && UNCONFINED,
     ].find((text) => typeof text === 'string'),
   };

@@ -153,7 +153,9 @@ export function deliveryStatusOf(
     generation: record?.yieldsTo === undefined ? record?.holds?.generation : undefined,
     expiresAt: time(held?.expiresAt),
     atRisk: atRisk || undefined,
-    warning: delivery?.head ? delivery.head.doubt : delivery && certificateWarning(held?.known, now),
+    warning: delivery?.head
+      ? delivery.head.doubt
+      : delivery && (certificateWarning(held?.known, now) ?? record?.warning),
     ...(atRisk && endingOf(standing, from, held, filler, now)),
   };
 }

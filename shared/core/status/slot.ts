@@ -3,6 +3,7 @@ import type { SlotStatus } from '../../model/status.ts';
 import { isIrrevocable } from '../../ports/source.ts';
 import { isAtRisk, isCertificateEnding } from '../slots/renewal.ts';
 import type { Generation, SlotRecord } from '../store/records.ts';
+import { announced } from '../store/slot-record.ts';
 import type { WantedSlot } from '../wanted/slots.ts';
 import { namingSlot } from './advice.ts';
 import { failing, standingOf, time, unwantedStanding, type ClusterStanding, type Standing } from './standing.ts';
@@ -74,7 +75,8 @@ export function slotStatusOf(
   const current = record && !isVoid(record) ? record.current : undefined;
   const overlap = slot?.declaration.overlap;
   // Where nothing more is published, no later value shows whether a frozen worker has promoted this one.
-  const inDoubt = record?.intent && (record.paused ?? !slot) ? [{ ...record.intent, replacedAt: undefined }] : [];
+  const open = record ? announced(record).slice(0, (record.paused ?? !slot) ? undefined : -1) : [];
+  const inDoubt = open.map((generation) => ({ ...generation, replacedAt: undefined }));
   const earlier = [...(record?.replaced ?? []), ...inDoubt]
     .filter(({ expiresAt, revision }) => revision === undefined && (expiresAt ?? Infinity) > now)
     .map(({ generation, issuedAt, expiresAt, replacedAt }) => ({

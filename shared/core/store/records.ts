@@ -15,6 +15,9 @@ const generationSchema = z.object({
   issuedAt: z.number(),
   expiresAt: z.number().optional(),
   jti: z.string().optional(),
+  /** The id of the cluster's key that signed it, and the UID of the mark that it is bound to. */
+  signedBy: z.string().optional(),
+  markUid: z.string().optional(),
   /** A digest of the declaration that it was made for. */
   fingerprint: z.string().optional(),
   /** The one field that its version holds, if it is plain text. */
@@ -104,6 +107,8 @@ export const slotRecordSchema = z.object({
     .optional(),
   /** Recorded just before promoting. While it stands, nothing is revoked automatically. */
   intent: intentSchema.optional(),
+  /** Earlier intents whose place it has taken. One may have landed, until the mirror shows which did. */
+  rivals: z.array(generationSchema).optional(),
   /** Oldest first. */
   replaced: z.array(generationSchema.extend({ replacedAt: z.number() })),
   condemned: z.array(revocationSchema),
@@ -112,6 +117,8 @@ export const slotRecordSchema = z.object({
   /** The latest generations that were seen refused after an order to revoke them. */
   refused: z.array(z.string()).optional(),
 
+  /** The latest that were published, are revoked and have not expired. A restore can bring their marks back. */
+  revoked: z.array(z.object({ generation: z.string(), expiresAt: z.number().optional() })).optional(),
   /** The generation in force, while that is from a source which its team may no longer read. */
   forfeited: z.string().optional(),
   /** A mint that answered "pending". */
@@ -165,6 +172,8 @@ export const deliveryRecordSchema = z.object({
   links: z
     .array(z.object({ name: z.string(), unwantedSince: z.number().optional(), removal: progress.removal }))
     .optional(),
+  /** What someone should know of it, though it is ready. */
+  warning: z.string().optional(),
   /** What its objects were last seen to hold, ready or not. */
   contains: z.object({ generation: z.string(), expiresAt: z.number().optional() }).optional(),
 });
@@ -190,6 +199,34 @@ export const clusterRecordSchema = z.object({
   /** Where it last answered, and a digest of the certificate authority that vouched for it. */
   server: z.string().optional(),
   authority: z.string().optional(),
+  /** What it last announced of its certificate authorities. */
+  announcement: z
+    .object({
+      ids: z.array(z.string()),
+      /** Why that cannot be followed. */
+      obstacle: z.string().optional(),
+      /** The login may not read it. */
+      refused: z.boolean().optional(),
+    })
+    .optional(),
+  /** The bundle that has been taken from there, and the digests of those whose place it takes at this server. */
+  bundle: z
+    .object({ server: z.string(), caCert: z.string(), succeeds: z.array(z.string()), at: z.number() })
+    .optional(),
+  /** When tokenwheel, or those who get its kubeconfigs, are left with no authority to trust. */
+  trustEndsAt: z.number().optional(),
+  /** A login that someone else keeps has none of that bundle's authorities. */
+  loginOutdated: z.boolean().optional(),
+  signing: z
+    .object({
+      /** The keys that it accepts, in the order in which they appeared. Empty if it does not say. */
+      keys: z.array(z.string()),
+      /** The one that signs, when that was last seen, and when it was seen to have taken another's place. */
+      key: z.string(),
+      seenAt: z.number(),
+      changedAt: z.number().optional(),
+    })
+    .optional(),
   /** The login that it last took, and since when it has taken that version. */
   login: z
     .object({

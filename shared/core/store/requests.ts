@@ -33,6 +33,11 @@ function rowOf(deps: StoreDeps, cluster: string, request: Request): Row {
   return newRow(deps, { partition: PARTITION, key: `${cluster}#${request.id}` }, request, { discardAt });
 }
 
+/** How long the last of so many rotations has to wait for its turn. */
+export function timeToRotate(slots: number): number {
+  return Math.max(slots * TIME_PER_ROTATION - HEAD_START, 0);
+}
+
 /**
  * Spreads a large rotation over the time that it must take anyway, in the order given. Otherwise it would fill the
  * queue, and a value that came due meanwhile could expire behind it.
@@ -40,7 +45,7 @@ function rowOf(deps: StoreDeps, cluster: string, request: Request): Row {
 function paced(shares: ReadonlyMap<string, Request>): [string, Request][] {
   let slots = 0;
   return [...shares].map(([cluster, request]) => {
-    const wait = slots * TIME_PER_ROTATION - HEAD_START;
+    const wait = timeToRotate(slots);
     if (request.action === 'rotate') slots += request.credentials?.length ?? 1;
     return [cluster, wait > 0 ? { ...request, notBefore: request.at + wait } : request];
   });

@@ -5,6 +5,7 @@ import type { Generation, Intent, Revocation, SlotRecord } from './records.ts';
 
 /** Keeps a page of records within a row. Older generations are covered by `inherited`. */
 const MAX_REPLACED = 12;
+const MAX_REVOKED = 24;
 
 /** A first record. Any mark that is older was made under a table now lost, and may have been published. */
 export function newSlotRecord(mirror: string, now: number, marks: readonly Mark[] = []): SlotRecord {
@@ -18,12 +19,14 @@ export function generationOf({
   issuedAt,
   expiresAt,
   jti,
+  signedBy,
+  markUid,
   fingerprint,
   field,
   revision,
   certificate,
 }: Generation): Generation {
-  return { generation, number, issuedAt, expiresAt, jti, fingerprint, field, revision, certificate };
+  return { generation, number, issuedAt, expiresAt, jti, signedBy, markUid, fingerprint, field, revision, certificate };
 }
 
 function withReplaced(record: SlotRecord, generation: Generation, now: number): SlotRecord {
@@ -44,13 +47,24 @@ function isAnsweredFor({ refused = [] }: SlotRecord, current: NonNullable<SlotRe
   return current.former === undefined && !refused.includes(current.generation);
 }
 
+/** The publications that were announced, and of which the mirror has shown none yet. */
+export function announced({ intent, rivals = [] }: SlotRecord): Generation[] {
+  return intent ? [...rivals, intent] : [];
+}
+
+/** The record once nothing will show whether any of those has landed. Each then counts as published. */
+export function withAnnouncedReplaced(record: SlotRecord, now: number): SlotRecord {
+  const next = announced(record).reduce((others, generation) => withReplaced(others, generation, now), record);
+  return { ...next, intent: undefined, rivals: undefined };
+}
+
 export type Known = Partial<Generation> & { generation: string };
 
 /** Every minted generation on record that has been seen neither refused nor expired. */
 export function liveGenerations(record: SlotRecord, now: number): Known[] {
-  const { current, intent, replaced, condemned } = record;
-  const open = intent && !record.refused?.includes(intent.generation) ? intent : undefined;
-  const known = [...condemned, ...replaced, open, current && isAnsweredFor(record, current) ? current : undefined];
+  const { current, replaced, condemned } = record;
+  const open = announced(record).filter(({ generation }) => !record.refused?.includes(generation));
+  const known = [...condemned, ...replaced, ...open, current && isAnsweredFor(record, current) ? current : undefined];
   const byId = new Map(known.flatMap((entry) => (entry ? [[entry.generation, entry] as const] : [])));
   return [...byId.values()].filter(({ expiresAt = Infinity, revision }) => revision === undefined && expiresAt > now);
 }
@@ -62,7 +76,9 @@ export function markForRevocation(
   at: number,
   confirm?: true,
 ): Revocation {
-  const known = [record.current, record.intent, ...record.replaced].find((entry) => entry?.generation === generation);
+  const known = [record.current, ...announced(record), ...record.replaced].find(
+    (entry) => entry?.generation === generation,
+  );
   const { number, jti, field, expiresAt } = known ?? {};
   return { generation, number, jti, field, expiresAt, actor, reason, at, confirm };
 }
@@ -86,6 +102,15 @@ export function withRefused(record: SlotRecord, generation: string): SlotRecord 
   return { ...withoutGeneration(record, generation), refused };
 }
 
+/** The record once a generation's mark has been deleted. */
+export function withDeleted(record: SlotRecord, { generation, number, expiresAt }: Known, now: number): SlotRecord {
+  if (number === undefined) return record;
+  const others = (record.revoked ?? []).filter(
+    (entry) => entry.generation !== generation && (entry.expiresAt ?? Infinity) > now,
+  );
+  return { ...record, revoked: [...others, { generation, expiresAt }].slice(-MAX_REVOKED) };
+}
+
 /** The record once the mirror has been seen to hold this publication. `overlap` and `settle` run from now. */
 export function withCurrent(record: SlotRecord, arn: string, seen: Generation, now: number): SlotRecord {
   const { current, intent } = record;
@@ -100,6 +125,7 @@ export function withCurrent(record: SlotRecord, arn: string, seen: Generation, n
     // Safeguard: settle runs from when a version is seen current.
     current: { ...generationOf(seen), arn, publishedAt: intended?.at ?? seen.issuedAt, seenAt: now },
     intent: fenced ? undefined : intent,
+    rivals: fenced ? undefined : record.rivals,
     replaced: next.replaced.filter(({ generation }) => generation !== seen.generation),
     inherited: fenced ? { ...next.inherited, replacedAt: next.inherited.replacedAt ?? now } : next.inherited,
     purge: intended?.revokeNow ? { actor: intended.actor, reason: intended.reason, at: now } : record.purge,
@@ -109,10 +135,11 @@ export function withCurrent(record: SlotRecord, arn: string, seen: Generation, n
 /** `inDoubt`: an earlier intent counts as published, since nothing will show whether it has landed. */
 export function withIntent(record: SlotRecord, intent: Intent, inDoubt: boolean): SlotRecord {
   const unsure = inDoubt ? record.intent : undefined;
-  if (!unsure) return { ...record, intent, minting: undefined };
+  const rivals = announced(record).slice(-MAX_REPLACED).map(generationOf);
+  if (!unsure) return { ...record, intent, rivals: rivals.length > 0 ? rivals : undefined, minting: undefined };
   // Any intent that it took the place of may have landed instead, and nothing shows which.
   const inherited = { before: Math.max(record.inherited.before, unsure.issuedAt) };
-  return { ...withReplaced({ ...record, inherited }, unsure, intent.at), intent, minting: undefined };
+  return { ...withAnnouncedReplaced({ ...record, inherited }, intent.at), intent, minting: undefined };
 }
 
 export function withoutGeneration(record: SlotRecord, generation: string): SlotRecord {
@@ -120,6 +147,7 @@ export function withoutGeneration(record: SlotRecord, generation: string): SlotR
     ...record,
     minting: record.minting?.generation === generation ? undefined : record.minting,
     replaced: record.replaced.filter((entry) => entry.generation !== generation),
+    rivals: record.rivals?.filter((entry) => entry.generation !== generation),
     condemned: record.condemned.filter((entry) => entry.generation !== generation),
   };
 }

@@ -1,3 +1,4 @@
+import { matchesAny } from '../../lib/glob.ts';
 import type { DeliveryRecord } from '../store/records.ts';
 import type { WantedDelivery } from './deliveries.ts';
 
@@ -18,7 +19,7 @@ export function partsOfLinkKey(key: string): { delivery: string; name: string } 
 /** The links that a wanted delivery no longer names. Those of an unwanted one go with it. */
 export function droppedLinks(delivery: WantedDelivery | undefined, { links }: DeliveryRecord): Link[] {
   const named = links && delivery?.kind.links?.named(delivery.spec);
-  return named ? links.filter(({ name }) => !named.includes(name)) : [];
+  return named ? links.filter(({ name }) => !matchesAny(named, name)) : [];
 }
 
 /** The record's links, once these are the ones that exist. */
@@ -30,7 +31,7 @@ export function linksAfter(
 ): Link[] | undefined {
   const named = delivery.kind.links?.named(delivery.spec) ?? [];
   const links = names.map((name) =>
-    named.includes(name)
+    matchesAny(named, name)
       ? { name }
       : { name, unwantedSince: now, ...record.links?.find((link) => link.name === name && link.unwantedSince) },
   );

@@ -7,6 +7,7 @@ import type { Inventory } from '../../core/members/inventory.ts';
 import { reach } from '../../core/members/reach.ts';
 import { inventoryUnder } from '../../core/members/refresh.ts';
 import { loadAllStates } from '../../core/members/states.ts';
+import { restoreWarning } from '../../core/pass/connect.ts';
 import type { Pass } from '../../core/pass/pass.ts';
 import { grantOf } from '../../core/pass/rights.ts';
 import type { PassWriter } from '../../core/pass/roles.ts';
@@ -26,6 +27,7 @@ import { clusterNamed } from '../commands/select.ts';
 import { CLUSTERS_AT_ONCE, tryWhatIsWanted } from '../plan/rounds.ts';
 import { openPass, Trial } from '../plan/trial.ts';
 import type { Job } from '../remote/jobs.ts';
+import { authorityCaveat, sourceCaveats } from './caveats.ts';
 import { judgeGrant, unconfinedText, type Verdicts } from './confinement.ts';
 
 const MOST_NAMES = 5;
@@ -69,7 +71,8 @@ async function judgeRights(pass: Pass, cluster: Cluster, states: () => Promise<S
   };
 }
 
-function connectionProblem({ name, origin }: Cluster, error: unknown): CheckProblem {
+function connectionProblem(cluster: Cluster, error: unknown): CheckProblem {
+  const { name, origin } = cluster;
   if (isRejectedLogin(error)) {
     const fix =
       origin === 'registered'
@@ -77,7 +80,7 @@ function connectionProblem({ name, origin }: Cluster, error: unknown): CheckProb
         : 'Renew its kubeconfig, or for EKS, give the role an access entry.';
     return {
       check: 'identity',
-      reason: `the cluster rejects tokenwheel's access (${isRefused(error, 401) ? 401 : 403}). ${fix}`,
+      reason: `the cluster rejects tokenwheel's access (${isRefused(error, 401) ? 401 : 403}). ${fix}${restoreWarning(cluster)}`,
     };
   }
   const reason = reasonOf(error);
@@ -100,7 +103,8 @@ async function finderProblems(pass: Pass): Promise<CheckProblem[]> {
   }));
 }
 
-function warningsOf(pass: PassWriter): CheckProblem[] {
+async function warningsOf(pass: PassWriter): Promise<CheckProblem[]> {
+  const [unfollowed, caveats] = await Promise.all([authorityCaveat(pass), sourceCaveats(pass)]);
   const { inventory, name, state, connection } = pass;
   state.update({ accessExpiresAt: connection?.expiresAt });
   const { warning: lapsing } = clusterStatusOf(inventory, clusterStandingOf(inventory, name, state), state, pass.now());
@@ -109,6 +113,8 @@ function warningsOf(pass: PassWriter): CheckProblem[] {
     ...(lapsing && lapsing !== UNCONFINED ? [{ check: 'identity' as const, reason: lapsing, warning: true }] : []),
 
     ...(connection?.endpoint.insecure ? [{ check: 'tls' as const, reason: unverified, warning: true }] : []),
+    ...(unfollowed ? [{ check: 'tls' as const, reason: unfollowed, warning: true }] : []),
+    ...caveats.map((reason) => ({ check: 'source' as const, reason, warning: true })),
   ];
 }
 
@@ -164,7 +170,7 @@ async function checkCluster(
       ...[...lacking, ...excess].map((reason): CheckProblem => ({ check: 'permission', reason })),
       ...(trial ? await finderProblems(pass) : []),
       ...(await moveProblems(pass, cluster, witness)),
-      ...warningsOf(pass),
+      ...(await warningsOf(pass)),
     ];
     const seen = { server: endpoint.server, user, rights };
     return { result: { ...verdictOf(name, problems), ...seen }, trial };

@@ -85,9 +85,11 @@ async function mintIn(
   if (!verdict.accepted) {
     for (const mark of await access.list(context, slot))
       if (mark.generation === generation) await access.revoke(context, slot, mark);
-    throw new Error(
-      `${context.endpoint.server} does not take tokenwheel's new token: ${verdict.reason}. If that is a proxy, such as Rancher's, use a context that leads to the API server itself, or --as-is.`,
-    );
+    const { server } = context.endpoint;
+    const fix = new URL(server).hostname.endsWith('.gke.goog')
+      ? "GKE's DNS endpoint takes service-account tokens only after `gcloud container clusters update NAME --enable-k8s-tokens-via-dns`."
+      : "If that is a proxy, such as Rancher's, use a context that leads to the API server itself, or --as-is.";
+    throw new Error(`${server} does not take tokenwheel's new token: ${verdict.reason}. ${fix}`);
   }
   const kubeconfig = textField(minted.fields, 'kubeconfig') ?? '';
   return { kubeconfig, expiresAt: minted.expiresAt };

@@ -97,11 +97,8 @@ export function givenLogin(deps: EngineDeps, inventory: Inventory, name: string,
     async undo() {
       const { entry } = (await loadInventory(deps)).seats.get(name) ?? {};
       // A later add may have taken the secret up.
-      if (
-        made === undefined ||
-        entry?.adding ||
-        entry?.members.some(({ login }) => login?.secret === nameInArn(made ?? ''))
-      )
+      const holders = [entry?.adding, ...(entry?.members ?? [])];
+      if (made === undefined || holders.some((holder) => holder?.login?.secret === nameInArn(made ?? '')))
         return !written;
       await secrets.destroy(made);
       return true;

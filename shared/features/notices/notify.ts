@@ -12,16 +12,14 @@ import { teamOf } from '../../model/teams.ts';
 import type { Config } from '../../ports/config.ts';
 import { causesIn } from './causes.ts';
 import { decideNews, nextNewsAt, timingOf } from './decide.ts';
-import { postNotice, type NoticePorts } from './hook.ts';
+import { type Hook, type NoticePorts, postNotice } from './hook.ts';
 import { loadHead, loadHookStates, saveLook, swapHead, type Head, type HookState } from './store.ts';
-import { noticeText } from './text.ts';
+import { noticeOf, testNotice } from './text.ts';
 import { sightingOf } from './troubles.ts';
 
 /** A pass writes its history a moment before its records, and by another clock. */
 const HISTORY_OVERLAP = 15 * SECOND;
 const HOOKS_AT_ONCE = 25;
-
-type Hook = Config['notify'][number];
 
 /** Reading the whole status costs what a resync of the fleet reads, so between resyncs there must be a reason. */
 async function isWorthALook(ports: NoticePorts, head: Head, hooks: string): Promise<boolean> {
@@ -36,18 +34,19 @@ async function tell(
   ports: NoticePorts,
   config: Config,
   status: Status,
-  { secret, team }: Hook,
+  hook: Hook,
   { entries, failure }: HookState = { entries: [] },
 ): Promise<HookState> {
+  const { secret, team } = hook;
   const now = ports.clock.now();
   const timing = timingOf(config.settings);
   const sighting = sightingOf(status, team === undefined ? undefined : (name) => teamOf(config, name) === team);
   const { news, unposted, posted } = decideNews(entries, sighting, causesIn(status), timing, now);
-  const text = noticeText(ports.deployment.name, news, timing.round);
-  if (text === undefined) return { entries: unposted };
+  const notice = noticeOf(ports.deployment.name, news, timing.round);
+  if (!notice) return { entries: unposted };
   if (failure && now < failure.retryAt) return { entries: unposted, failure };
   try {
-    await postNotice(ports, secret, text);
+    await postNotice(ports, hook, notice);
     ports.log.info('a notice was posted', { secret, team, causes: news.begun.length, ended: news.ended.length });
     return { entries: posted };
   } catch (error) {
@@ -55,6 +54,17 @@ async function tell(
     const count = (failure?.count ?? 0) + 1;
     return { entries: unposted, failure: { count, retryAt: now + backoff(count) } };
   }
+}
+
+async function postTests(ports: NoticePorts, hooks: readonly Hook[], { test }: Head): Promise<Head['test']> {
+  if (!test || test.failures) return test;
+  const post = (hook: Hook): Promise<string[]> =>
+    postNotice(ports, hook, testNotice(ports.deployment.name)).then(
+      () => [],
+      (error: unknown) => [loggedReason(ports.log, error)],
+    );
+  const distinct = new Map(hooks.map((hook) => [hook.secret, hook])).values();
+  return { failures: (await pMap(distinct, post, { concurrency: HOOKS_AT_ONCE })).flat() };
 }
 
 /**
@@ -70,7 +80,11 @@ export async function notify(ports: NoticePorts, deadline: number): Promise<numb
   const head = (await isWorthALook(ports, last, hooks)) && (await swapHead(ports, last, { leasedUntil: deadline }));
   if (!head) return last.unsent;
 
-  const [status, before] = await Promise.all([loadStatus(ports), loadHookStates(ports, head)]);
+  const [status, before, test] = await Promise.all([
+    loadStatus(ports),
+    loadHookStates(ports, head),
+    postTests(ports, config.notify, head),
+  ]);
   const states = await pMap(
     new Map(config.notify.map((hook) => [`${hook.secret} ${hook.team ?? ''}`, hook])),
     async ([key, hook]) => [key, await tell(ports, config, status, hook, before[key])] as const,
@@ -82,7 +96,7 @@ export async function notify(ports: NoticePorts, deadline: number): Promise<numb
   const nextAt = Math.min(earliest(turns) ?? Infinity, lookedAt + Math.min(config.settings.resync, HOUR));
   const unsent = states.filter(([, { failure }]) => failure).length;
   const after = Object.fromEntries(states);
-  const next = { lookedAt, nextAt, hooks, unsent, leasedUntil: undefined };
+  const next = { lookedAt, nextAt, hooks, unsent, test, leasedUntil: undefined };
   await saveLook(ports, head, next, isSameJson(before, after) ? undefined : after);
   return unsent;
 }

@@ -19,6 +19,8 @@ const headSchema = z.object({
   hooks: z.string(),
   /** How many hooks did not take their last notice. */
   unsent: z.number(),
+  /** `selftest` has asked for a test notice to each hook. Once those are posted: why any was not taken. */
+  test: z.object({ failures: z.array(z.string()).optional() }).optional(),
   parts: z.object({ id: z.string(), length: z.number() }),
 });
 export type Head = z.infer<typeof headSchema>;

@@ -12,19 +12,9 @@ const LONGEST_LIST = 500;
 const LONGEST_REASON = 700;
 const ENDINGS = { recovered: 'Recovered', paused: 'Paused since', removed: 'No longer listed' } as const;
 
-/**
- * Names and reasons come from clusters. Slack reads `<...>` as a mention or a link, and makes links of addresses even in
- * a code block; its like also read `@name`. The brackets are visible, so that nobody pastes what they cannot see.
- */
-export function inert(text: string): string {
-  return printable(redact(text))
-    .replaceAll('`', "'")
-    .replace(/@|:(?=\/\/)|(?<=\b(?:mailto|tel)):|(?<=\S)[.。．｡](?=\p{L})/giu, '[$&]')
-    .replaceAll('](', '] (')
-    .replaceAll('&', '&amp;')
-    .replaceAll('<', '&lt;')
-    .replaceAll('>', '&gt;');
-}
+/** A sentence of ours, or a heading over lines that clusters may have had a hand in. */
+export type Paragraph = string | { heading: string; where: string; lines: string[] };
+export type Notice = readonly Paragraph[];
 
 function listOf(names: readonly string[]): string {
   const all = [...new Set(names)].sort(new Intl.Collator('en', { numeric: true }).compare);
@@ -35,7 +25,7 @@ function listOf(names: readonly string[]): string {
 
 type Named = Pick<Entry, 'cluster' | 'subjects'>;
 
-function section(heading: string, about: readonly Named[], more: readonly string[] = []): string {
+function section(heading: string, about: readonly Named[], more: readonly string[] = []): Paragraph {
   const clusters = [...new Set(about.flatMap(({ cluster }) => cluster ?? []))].filter((name) => name !== AWS_CLUSTER);
   const subjects = about.flatMap((each) => each.subjects);
   const lines = [
@@ -44,10 +34,10 @@ function section(heading: string, about: readonly Named[], more: readonly string
     ...more,
   ];
   const where = clusters.length > 0 ? ` in ${count(clusters.length, 'cluster')}` : '';
-  return [`*${heading}*${where}`, '```', ...lines.map(inert), '```'].join('\n');
+  return { heading, where, lines: lines.map((line) => printable(redact(line))) };
 }
 
-function troubleSection(deployment: string, troubles: readonly Trouble[]): string {
+function troubleSection(deployment: string, troubles: readonly Trouble[]): Paragraph {
   const { level, cluster, reason = '' } = troubles.find((each) => each.cluster !== AWS_CLUSTER) ?? troubles[0] ?? {};
   const text = reason.slice(0, LONGEST_REASON);
   const [, cause = text, fix = 'Run `tokenwheel status`, and `tokenwheel history --since 1h` for how it began.'] =
@@ -61,7 +51,7 @@ function troubleSection(deployment: string, troubles: readonly Trouble[]): strin
 }
 
 /** One message for all the news. Undefined if there is none. */
-export function noticeText(deployment: string, { begun, ended, lasting }: News, round: number): string | undefined {
+export function noticeOf(deployment: string, { begun, ended, lasting }: News, round: number): Notice | undefined {
   if (begun.length + ended.length === 0) return undefined;
   const causes = begun.toSorted((a, b) => b.length - a.length);
   const rest = causes.slice(MOST_CAUSES);
@@ -81,5 +71,12 @@ export function noticeText(deployment: string, { begun, ended, lasting }: News, 
           `Whatever else has the same cause within ${formatDuration(round)} is not posted again. ${status} lists it all.`,
         ]
       : []),
-  ].join('\n');
+  ];
+}
+
+export function testNotice(deployment: string): Notice {
+  return [
+    `tokenwheel, deployment \`${deployment}\``,
+    'This is a test notice from `tokenwheel selftest`. Nothing is wrong.',
+  ];
 }

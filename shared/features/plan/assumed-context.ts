@@ -36,6 +36,7 @@ export function assumedContext(
     apply: noCalls,
     patch: noCalls,
     ask: noCalls,
+    signingKeys: noCalls,
     as: noCalls,
     dryRun: noCalls,
     portForward: noCalls,

@@ -50,8 +50,9 @@ async function planDelivery(
     async (context) => {
       const { seen, memo } =
         reason === undefined ? inspection : await kind.write(context, parcel, inspection.seen, content);
-      const { waiting, mistaken } = await kind.moveConsumers(context, { ...parcel, memo }, seen);
+      const { waiting, mistaken, warning } = await kind.moveConsumers(context, { ...parcel, memo }, seen);
       if (mistaken) throw new Error(waiting);
+      if (warning !== undefined) trial.warnings.push({ reason: `${wanted.name}: ${warning}` });
       // A grant is compared as a whole.
       if (reason !== undefined && !(await grantOf(pass))) await trial.requireRights(kind.permissions(parcel));
     },

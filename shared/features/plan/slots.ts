@@ -12,6 +12,7 @@ import type { SlotView } from '../../core/slots/view.ts';
 import type { WantedSlot } from '../../core/wanted/slots.ts';
 import { slotId } from '../../model/names.ts';
 import type { Content } from '../../ports/delivery.ts';
+import { deliveryKindOf } from '../../ports/integration.ts';
 import { isIrrevocable, isMinter } from '../../ports/source.ts';
 import { mirrorChange, nextValue, placeholderValue } from './next-value.ts';
 import type { Step } from './result.ts';
@@ -83,6 +84,14 @@ async function tryPublishing(trial: Trial, view: SlotView, step: PublishStep, pl
   return { action: 'publish', reason, objects: [...marks, mirror] };
 }
 
+function lossesOf({ pass: { deps, inventory } }: Trial, { slot, sourceType }: SlotView): string[] {
+  return inventory.config.deliveries.flatMap(({ section, name, spec }) => {
+    const isCopy = sourceType !== undefined && spec.from === slot.credential;
+    const loss = isCopy ? deliveryKindOf(deps.kinds, section).lossFrom?.(spec, sourceType) : undefined;
+    return loss === undefined ? [] : `${section}.${name}: ${loss}`;
+  });
+}
+
 async function finish(trial: Trial, { slot, steps, rest }: SlotPlan, planned: PlannedValues): Promise<void> {
   const { pass } = trial;
   const id = slotId(slot.cluster, slot.credential);
@@ -91,6 +100,7 @@ async function finish(trial: Trial, { slot, steps, rest }: SlotPlan, planned: Pl
     planned.set(id, placeholderValue(pass, slot, slot.source));
   if (!rest) return;
   const { view, todo } = rest;
+  trial.warnings.push(...lossesOf(trial, view).map((reason) => ({ reason })));
   // A pass that died after publishing has left the value off the record, which is where deliveries look for it.
   const unrecorded = !sameStamp(stampOf(view.record), stampOf(pass.state.slots.get(slot.credential)));
   const published = unrecorded ? await contentOf(pass, view.record) : undefined;

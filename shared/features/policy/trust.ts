@@ -6,7 +6,7 @@ import type { FormatArn, IamStatement } from '../../ports/integration.ts';
 export interface Pipelines {
   /** `OWNER/REPO[:ENVIRONMENT]`, or `OWNER/REPO:refs/...`. */
   github?: string | undefined;
-  /** `[https://HOST/]GROUP/PROJECT[:BRANCH]`, or `GROUP/PROJECT:refs/...`. */
+  /** `[https://HOST/]GROUP/PROJECT[:BRANCH]`, or `GROUP/PROJECT:refs/...`. The project's id may stand for its path. */
   gitlab?: string | undefined;
 }
 
@@ -24,7 +24,7 @@ type Claim = Pick<Trust, 'subject' | 'notes'> & { issuer: string };
 const AUDIENCE = 'sts.amazonaws.com';
 const DEFAULT_REF = 'refs/heads/main';
 const GITHUB = /^(?<repo>[\w-]+(?<ids>@\d+)?\/[\w.-]+(?<repoId>@\d+)?)(?::(?<scope>.*))?$/;
-const GITLAB = /^(?:https:\/\/(?<host>[a-z\d.-]+)\/)?(?<project>[\w.-]+(?:\/[\w.-]+)+)(?::(?<scope>.*))?$/;
+const GITLAB = /^(?:https:\/\/(?<host>[a-z\d.-]+)\/)?(?<project>\d+|[\w.-]+(?:\/[\w.-]+)+)(?::(?<scope>.*))?$/;
 /** No `$` or `?`, which IAM would read as a variable or a wildcard. */
 const REF = /^refs\/(?<type>heads|tags)\/(?<name>[^\s\p{C}$?:~^[\\]+)$/u;
 const ENVIRONMENT = /^[^\p{C}$?*]{1,255}$/u;
@@ -57,7 +57,7 @@ function githubClaim(given: string): Claim {
   }
   if (!ENVIRONMENT.test(scope) || /^(environment|ref):/.test(scope))
     throw new InputError(`"${scope}" is not an environment. Write just its name, or a ref such as refs/heads/main.`);
-  const limit = `Any job that names the environment ${scope} gets this role, so limit its deployment branches.`;
+  const limit = `Any job that names the environment ${scope} gets this role, so limit its deployment branches. GitHub Free cannot in a private repository: name a branch there instead.`;
   return { issuer, subject: `repo:${repo}:environment:${scope.replaceAll(':', '%3A')}`, notes: [limit, ...byName] };
 }
 
@@ -65,11 +65,18 @@ function gitlabClaim(given: string): Claim {
   const { host = 'gitlab.com', project, scope = DEFAULT_REF } = GITLAB.exec(given)?.groups ?? {};
   if (!project || project.endsWith('.git')) {
     throw new InputError(
-      `"${given}" is not a GitLab project. Write GROUP/PROJECT[:BRANCH], after https://HOST/ if you host it yourself.`,
+      `"${given}" is not a GitLab project. Write GROUP/PROJECT[:BRANCH] or ID[:BRANCH], after https://HOST/ if you host it yourself.`,
     );
   }
   const { type, name, notes } = refOf(scope.startsWith('refs/') ? scope : `refs/heads/${scope}`);
-  return { issuer: host, subject: `project_path:${project}:ref_type:${type}:ref:${name}`, notes };
+  const byId = 'ci_id_token_sub_claim_components to project_id, ref_type and ref';
+  const [claim, note] = project.includes('/')
+    ? [
+        'project_path',
+        `GitLab gives no ID token for a path that another project once had. Then set ${byId}, and give the project's id here.`,
+      ]
+    : ['project_id', `This takes the project's id as its subject, so set its ${byId}.`];
+  return { issuer: host, subject: `${claim}:${project}:ref_type:${type}:ref:${name}`, notes: [...notes, note] };
 }
 
 /** One for each CI service that is named. A `*` can stand only in a branch or a tag, never in a repository. */

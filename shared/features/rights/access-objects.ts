@@ -12,6 +12,7 @@ import { type Grant, placesIn, POLICY, POLICY_BINDING } from '../../model/grant.
 import {
   CLUSTER_ROLE,
   CLUSTER_ROLE_BINDING,
+  CONFIG_MAP,
   type Manifest,
   NAMESPACE,
   type ObjectRef,
@@ -19,7 +20,9 @@ import {
   type Resource,
   ROLE,
   ROLE_BINDING,
+  ROOT_CA,
   SERVICE_ACCOUNT,
+  SIGNING_KEYS_PATH,
 } from '../../model/kube.ts';
 import type { Deployment } from '../../model/names.ts';
 import { IDENTIFY_CLUSTER, inRbacTerms, type Right, rightsOf } from '../../model/rights.ts';
@@ -43,11 +46,12 @@ export interface AccessObjects {
   bindings: AccessObject[];
 }
 
-/** What it takes to read its own grant, and for an account, to leave. */
+/** What it takes to know its cluster and read its own grant, and for an account, to leave. */
 function selfRights(deployment: Deployment, subject: Subject): Right[] {
   const resourceNames = [accessRoleName(deployment, holderOf(subject))];
   return rightsOf([
     IDENTIFY_CLUSTER,
+    permission(CONFIG_MAP, ['get'], { resourceNames: [ROOT_CA.name] }),
     permission(POLICY, ['get'], { resourceNames }),
     ...(holderOf(subject) === 'account' ? [permission(CLUSTER_ROLE, ['get', 'delete'], { resourceNames })] : []),
   ]);
@@ -98,7 +102,9 @@ export function accessObjects({ deployment, kinds }: Maker, subject: Subject, ri
   const own = grant ? ownRights(deployment, grant) : selfRights(deployment, subject);
   const byPlace = groupBy([...(rights ?? rightsOf(kinds.rights)), ...own], ({ namespace = '' }) => namespace);
   const rulesIn = (place: string): object => ({ rules: rulesOf(byPlace.get(place) ?? []) });
-  const role = object(CLUSTER_ROLE, { name }, rulesIn(''));
+  // Every service account may read that already.
+  const signingKeys = holder === 'account' ? [] : [{ nonResourceURLs: [SIGNING_KEYS_PATH], verbs: ['get'] }];
+  const role = object(CLUSTER_ROLE, { name }, { rules: [...rulesOf(byPlace.get('') ?? []), ...signingKeys] });
   const binding = object(CLUSTER_ROLE_BINDING, { name }, bindingTo(CLUSTER_ROLE));
   const account = { namespace: home, name: subject.name };
   const inert = [

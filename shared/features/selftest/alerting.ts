@@ -1,12 +1,12 @@
 import { poll } from '../../lib/retry.ts';
 import { count } from '../../lib/text.ts';
-import { formatDuration, HOUR, MINUTE, SECOND, timestamp } from '../../model/duration.ts';
+import { formatDuration, HOUR, MINUTE, SECOND } from '../../model/duration.ts';
 import { ALARMS, type MetricName } from '../../model/messages/metrics.ts';
 import type { Config } from '../../ports/config.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { AlarmView, Monitoring } from '../../ports/services/monitoring.ts';
 import { readHookUrl } from '../notices/hook.ts';
-import { loadHead } from '../notices/store.ts';
+import { loadHead, swapHead } from '../notices/store.ts';
 import { prove, type Check, type Proof } from './links.ts';
 
 // Whether anyone would hear of a failure.
@@ -76,21 +76,28 @@ export async function proveAlarms(deps: EngineDeps, monitoring: Monitoring, conf
   return [data, await prove('subscriber', () => proveSubscriber(monitoring, alarms))];
 }
 
-/** It posts nothing: a channel is for real news. */
-export async function proveNotices(deps: EngineDeps, { notify, settings }: Config): Promise<Proof> {
+/** The notify function posts, since only it has the route and the rights that real notices depend on. */
+export async function proveNotices(deps: EngineDeps, { notify }: Config): Promise<Proof> {
   if (notify.length === 0) return { skipped: 'the configuration has no `notify`' };
   for (const { secret } of notify) await readHookUrl(deps, secret);
+  let asked = false;
   const head = await poll(deps.clock, UNTIL_LOOKED, async () => {
     const last = await loadHead(deps);
-    return deps.clock.now() - last.lookedAt <= Math.min(settings.resync, HOUR) + RECENT ? last : undefined;
+    // Another selftest's notice, asked for since, does as well.
+    if (asked) return last.test?.failures && last;
+    if (deps.clock.now() >= (last.leasedUntil ?? 0))
+      asked = (await swapHead(deps, last, { test: {}, nextAt: 0 })) !== undefined;
+    return undefined;
   });
   if (!head)
     throw new Error(
       "nothing has looked for notices to post lately. Deploy a configuration that has `notify`, check that the notify schedule is enabled, and read that function's log.",
     );
+  const [failure] = head.test?.failures ?? [];
+  if (failure !== undefined) throw new Error(`the test notice was not posted: ${failure}`);
   if (head.unsent > 0)
     throw new Error(
       `${count(head.unsent, 'webhook has', 'webhooks have')} not taken a notice. Look for "a notice was not posted" in the log of the notify function, or of serve.`,
     );
-  return `${count(notify.length, 'webhook has', 'webhooks have')} an https URL, and the fleet was looked at ${timestamp(head.lookedAt)}; nothing was posted`;
+  return `${count(notify.length, 'webhook has', 'webhooks have')} taken a test notice; see that it is in the channel`;
 }

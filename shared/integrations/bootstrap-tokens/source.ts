@@ -11,6 +11,7 @@ import { whoIs } from '../../ports/services/kube.ts';
 import type { Minted, MintOrder, RevocableMinter, SlotRef, Verdict } from '../../ports/source.ts';
 import { BOOTSTRAP_TOKEN_TYPE } from '../kubernetes/secrets/schema.ts';
 import { NO_TOKEN, rejectionIn } from '../kubernetes/tokens/bearer.ts';
+import { whyUndiscoverable } from './discovery.ts';
 import {
   createTokenSecret,
   listTokenSecrets,
@@ -121,6 +122,7 @@ export const bootstrapToken: RevocableMinter<Spec> = {
   verify: (context, _slot, fields) => verify(context, fields),
   revoke: (context, _slot, { handle }) => context.kube.delete(SECRET, { ...refOf(handle.id), uid: handle.uid ?? '' }),
   identify: identifyToken,
+  caveat: (context, _slot, id) => whyUndiscoverable(context, id),
   marked: {
     everywhere: [permission(SECRET, ['list'], { namespace: TOKEN_NAMESPACE })],
     every: {

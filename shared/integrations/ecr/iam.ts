@@ -2,7 +2,13 @@ import type { Config } from '../../ports/config.ts';
 import { assumeRoles, type FormatArn, type IamStatement } from '../../ports/integration.ts';
 import { ecrLogin } from './source.ts';
 
-const PULL = ['ecr:BatchCheckLayerAvailability', 'ecr:BatchGetImage', 'ecr:GetDownloadUrlForLayer'];
+/** A pull-through cache imports an image as whoever first pulls it. */
+const PULL = [
+  'ecr:BatchCheckLayerAvailability',
+  'ecr:BatchGetImage',
+  'ecr:BatchImportUpstreamImage',
+  'ecr:GetDownloadUrlForLayer',
+];
 
 /** tokenwheel pulls nothing itself. A login has its minter's rights, so these are the rights of whoever holds one. */
 export function ecrStatements({ credentials }: Config, arn: FormatArn): IamStatement[] {

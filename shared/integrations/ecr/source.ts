@@ -4,6 +4,7 @@ import { problemIf } from '../../model/schema.ts';
 import type { Service } from '../../model/service.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { letsIn, type Minter, type SlotRef, type Verdict } from '../../ports/source.ts';
+import { aliasesOf } from './aliases.ts';
 import { ecrLoginSchema, USERNAME, type Ecr, type EcrLogin } from './api.ts';
 import { identifyPassword, idOf, passwordIn } from './password.ts';
 import { logIn } from './registry.ts';
@@ -35,7 +36,7 @@ export const ecrLogin: Minter<EcrLogin> = {
   kind: 'ecrLogin',
   schema: ecrLoginSchema,
   clusterless: true,
-  fields: ['username', 'password', 'registry'],
+  fields: ['username', 'password', 'registry', 'registryAliases'],
   secretFields: ['password'],
   defaultTtl: LIFETIME,
   permissions: () => [],
@@ -49,9 +50,10 @@ export const ecrLogin: Minter<EcrLogin> = {
   borrowsRights: ({ roleArn }) =>
     roleArn === undefined ? 'Set ecrLogin.roleArn to a role that may only pull.' : undefined,
   async mint(context, { spec }) {
-    const registry = (await hostsOf(context, spec)).join(',');
+    const hosts = await hostsOf(context, spec);
+    const [registry, registryAliases] = [hosts.join(), hosts.flatMap(aliasesOf).join()];
     const { password, expiresAt } = await (await context.services(ECR)).login(spec);
-    return { fields: { username: USERNAME, password, registry }, expiresAt, jti: idOf(password) };
+    return { fields: { username: USERNAME, password, registry, registryAliases }, expiresAt, jti: idOf(password) };
   },
 
   verify,

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { SECOND, timestamp } from '../../model/duration.ts';
 import { InputError, isRefused } from '../../model/errors.ts';
 import type { Fields } from '../../model/fields.ts';
+import { claimsOf } from '../../model/formats/jwt.ts';
 import { ACCESS_REVIEW, permission, SECRET, type KubeObject } from '../../model/kube.ts';
 import { MARK, ownerLabels, ownerSelector, slotsMarkedOn } from '../../model/marks.ts';
 import { namespaceSchema } from '../../model/names.ts';
@@ -149,7 +150,7 @@ export const fleetRegistrationToken: RevocableMinter<Spec> = {
     // Its role may land after its Secret.
     const verdict = await verify(context, slot, values.fields);
     return verdict.accepted
-      ? { fields: values.fields, expiresAt }
+      ? { fields: values.fields, expiresAt, signedBy: claimsOf(tokenOf(values.fields) ?? '').signedBy }
       : { pending: `waiting for the token to work: ${verdict.reason}` };
   },
 

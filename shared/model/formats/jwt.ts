@@ -10,7 +10,11 @@ const claimsSchema = z.object({
   'kubernetes.io': z.object({ secret: z.object({ name: z.string() }).optional() }).optional(),
 });
 
+const headerSchema = z.object({ kid: z.string().max(128).optional() });
+
 export interface TokenClaims {
+  /** The id of the key that signed it. */
+  signedBy?: string | undefined;
   expiresAt?: number | undefined;
   jti?: string | undefined;
   issuer?: string | undefined;
@@ -21,11 +25,12 @@ export interface TokenClaims {
 
 /** What a token says of itself, unverified. Empty if it is no JWT. */
 export function claimsOf(token: string): TokenClaims {
-  const payload = Buffer.from(token.split('.')[1] ?? '', 'base64url').toString();
+  const [header, payload] = token.split('.', 2).map((part) => Buffer.from(part, 'base64url').toString());
   const claims = jsonAs(claimsSchema, payload);
   return {
     expiresAt: claims?.exp === undefined ? undefined : claims.exp * SECOND,
     jti: claims?.jti,
+    signedBy: claims && jsonAs(headerSchema, header)?.kid,
     issuer: claims?.iss,
     subject: claims?.sub,
     boundSecret: claims?.['kubernetes.io']?.secret?.name,

@@ -30,6 +30,8 @@ export interface Kube {
   delete(resource: Resource, ref: ObjectRef & { uid: string }, resourceVersion?: string): Promise<void>;
   /** A POST that stores nothing: a review, or a subresource such as a service account's `token`. */
   ask(resource: Resource, body: object, on?: ObjectRef & { subresource: string }): Promise<unknown>;
+  /** The ids of the keys whose service-account tokens it accepts. */
+  signingKeys(): Promise<string[]>;
   /** The same server, seen with this bearer token and no other identity. */
   as(token: string): Kube;
   /** The same, with `dryRun=All` on every create, apply, patch and delete: authorized and admitted, and not stored. */

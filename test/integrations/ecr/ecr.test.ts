@@ -16,6 +16,8 @@ import { needsAttention } from '../../../shared/features/monitor/attention.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { uninstall } from '../../../shared/features/uninstall/uninstall.ts';
+import { aliasesOf } from '../../../shared/integrations/ecr/aliases.ts';
+import { dockerConfigOf } from '../../../shared/integrations/kubernetes/secrets/docker-config-format.ts';
 import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
 import { ecrStatements } from '../../../shared/integrations/ecr/iam.ts';
 import { MINUTE } from '../../../shared/model/duration.ts';
@@ -252,7 +254,12 @@ describe('the configuration', () => {
     expect(of(configOf({}, { roleArn: undefined, registries: ['444455556666'] }))).toEqual([
       { actions: ['ecr:GetAuthorizationToken'], resources: ['*'] },
       {
-        actions: ['ecr:BatchCheckLayerAvailability', 'ecr:BatchGetImage', 'ecr:GetDownloadUrlForLayer'],
+        actions: [
+          'ecr:BatchCheckLayerAvailability',
+          'ecr:BatchGetImage',
+          'ecr:BatchImportUpstreamImage',
+          'ecr:GetDownloadUrlForLayer',
+        ],
         resources: ['ecr:eu-west-1:HOME:repository/*', 'ecr:eu-west-1:444455556666:repository/*'],
       },
     ]);
@@ -280,4 +287,19 @@ test.each([
   const client = ecrClient({ aws: awsClientConfig(`http://127.0.0.1:${server.address().port}`, 'LAB') });
   const login = client.login({ region: 'eu-west-1', roleArn: role });
   await expect(login.finally(() => server.close().closeAllConnections())).rejects.toThrow(message);
+});
+
+test.each([
+  [
+    'us-east-1.amazonaws.com',
+    ['dkr-ecr.us-east-1.on.aws', 'dkr.ecr-fips.us-east-1.amazonaws.com', 'dkr-ecr-fips.us-east-1.on.aws'],
+  ],
+  ['eu-west-1.amazonaws.com', ['dkr-ecr.eu-west-1.on.aws']],
+  ['cn-north-1.amazonaws.com.cn', ['dkr-ecr.cn-north-1.on.amazonwebservices.com.cn']],
+  ['us-iso-east-1.c2s.ic.gov', []],
+])('a pull Secret for %s names its dual-stack and FIPS hosts', (domain, others) => {
+  const registry = `111122223333.dkr.ecr.${domain}`;
+  const fields = { username: 'AWS', password: 'p', registry, registryAliases: aliasesOf(registry).join() };
+  const hosts = [registry, ...others.map((host) => `111122223333.${host}`)];
+  expect(Object.keys(JSON.parse(dockerConfigOf(fields)).auths)).toEqual(hosts);
 });

@@ -15,6 +15,7 @@ function survivors(facts: Facts, before: number): Value[] {
       value.mintedAt !== undefined &&
       (value.publishedAt ?? Infinity) < before &&
       value.works() &&
+      !facts.excuse(value.name, value.restoredAt !== undefined && 'restored') &&
       !facts.excuse(value.name, facts.givenUp.get(generationOf(value))),
   );
 }

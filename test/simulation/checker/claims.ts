@@ -21,6 +21,7 @@ const MOST_EARLIER = 12;
 export function mustBeListed(facts: Facts, value: Value): boolean {
   const { mintedAt, publishedAt, slot, expiresAt } = value;
   if (mintedAt === undefined || publishedAt === undefined || facts.givenUp.has(generationOf(value))) return false;
+  if (value.restoredAt !== undefined && facts.excuse(value.name, 'restored')) return false;
   // Renamed with its publication in doubt, it is known by its mark alone, and this one has none.
   if (value.irrevocable && facts.mirrorsOf(slot).size > 1 && !facts.wasCurrent.has(generationOf(value))) return false;
   const later = facts.publications.get(slot)?.filter(({ at }) => at > publishedAt) ?? [];

@@ -130,6 +130,7 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   if (facts.excuse(name, inherited && hasLostOrigin(facts, slot.id) && 'lostWithTable')) return undefined;
   if (mustStay(facts, slot.id, 'revoke')) return '3: a revoked slot kept a working value';
   if (facts.inForce(slot) === value || facts.excuse(name, calm.paused.has(slot.id) && 'paused')) return undefined;
+  if (value.restoredAt !== undefined) return '3: what a restore brought back was not revoked again';
   const undisputed = facts.ordersFor(slot.id, 'pause', 'revoke', 'rollback').length === 0;
   const cut = standingOrders(facts, slot.id, 'rotate').some(
     ({ revokeNow, at }) => revokeNow && at > (value.publishedAt ?? Infinity),

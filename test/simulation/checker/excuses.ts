@@ -13,8 +13,9 @@ export const EXCUSES = {
   paused: 'a slot is paused',
   held: 'a cluster that it is delivered to stays down',
   inDoubt: 'its mirror was renamed or tampered with while its publication was in doubt',
-  purged: 'it was never published, and an emergency under minimal rights could not tell it from a thief\'s',
+  purged: "it was never published, and an emergency under minimal rights could not tell it from a thief's",
   repointed: 'another tool has pointed its name elsewhere, and no resync need have seen that yet',
+  restored: 'a restore brought it back, and it has until convergence to be revoked again',
   replacedByCommand: "it is tokenwheel's own access, and a command replaced it",
 };
 

@@ -73,6 +73,8 @@ export interface Value {
   tooLate?: boolean;
   endedBy?: 'schedule' | 'order' | 'outsider';
   endedAt?: number;
+  /** It had been ended, and a restore of its cluster made it work again. */
+  restoredAt?: number;
 }
 
 export function generationOf({ name }: Value): string {

@@ -44,6 +44,8 @@ function asked(facts: Facts, call: Call, reply: unknown): void {
   const { token: text, authenticated, allowed } = status;
   if (text === undefined)
     return prove(facts, (authenticated ?? allowed) === false ? undefined : (spec?.token ?? token));
+  // It is for nobody, and shows only which key signs.
+  if (spec?.audiences.join() === 'tokenwheel.dev/signing-key-probe') return;
   const { hosts } = facts.ground;
   const anchor = hosts
     .get(host)
@@ -136,7 +138,7 @@ function calledRegistry(facts: Facts, call: Call, { status }: HttpReply): void {
 }
 
 export function learnFrom(facts: Facts, call: Call, reply: unknown): void {
-  const { kind } = call.args[0] as Resource;
+  const { kind } = (call.args[0] ?? {}) as Resource;
   if (call.name === 'kube.ask') asked(facts, call, reply);
   if (call.name.startsWith('garage.')) calledGarage(facts, call, reply as HttpReply);
   if (call.name === 'kube.create' && kind === 'ClusterRegistrationToken')

@@ -160,6 +160,7 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
   const { facts, removals } = watch;
   const cluster = clusterOf(value);
   if (isSlotRevoked(facts, value)) return 'order';
+  if (value.restoredAt !== undefined && facts.publications.get(value.slot)?.at(-1)?.value !== value) return 'order';
   if (removals.allows(value.slot, worker)) {
     requireHandedOver(watch, value);
     return 'order';
@@ -182,6 +183,8 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     return 'order';
   }
   requireReplaced(facts, value, worker);
+  // An emergency had begun on it in a former cluster, before its name came back.
+  if (movedSince && worker.name.includes('@') && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
   if (removals.wasAllowedAfter(value.slot, value.mintedAt ?? 0)) return 'order';
   // A former cluster's removal goes through with what it has begun to revoke, though its name has come back to it.
   const swept = facts.orders.some(

@@ -6,7 +6,7 @@ import { jsonAs } from '../../../model/schema.ts';
 import { render, type Variables } from '../../../model/template.ts';
 import { pickKeys } from '../objects/maps.ts';
 import type { Quota } from '../objects/quota.ts';
-import { importedText, type FoundData } from './found.ts';
+import { followedCaData, importedText, type FoundData } from './found.ts';
 import type { ArgoCdConfig, SecretSpec } from './schema.ts';
 
 // `format: argoCd`: a kubeconfig, laid out as an Argo CD cluster Secret.
@@ -31,6 +31,12 @@ function routeTo({ proxyUrl, insecure = false, tlsServerName, caCert }: Endpoint
   return { proxyUrl, tlsClientConfig: { insecure, serverName: tlsServerName, caData: base64(caCert) } };
 }
 
+function withAuthorities(theirs: Config, ours: Endpoint, server: string): Config {
+  const { caData } = theirs.tlsClientConfig ?? {};
+  if (typeof caData !== 'string') return theirs;
+  return { ...theirs, tlsClientConfig: { ...theirs.tlsClientConfig, caData: followedCaData(caData, ours, server) } };
+}
+
 /** All of `config` but who logs in. */
 function connectionOf(
   declared: ArgoCdConfig | undefined,
@@ -39,7 +45,8 @@ function connectionOf(
   found: FoundData,
 ): Config {
   const theirs = jsonAs(configSchema, importedText(found, 'config'));
-  if (theirs && importedText(found, 'server') === server) return { ...theirs, ...declared };
+  if (theirs && importedText(found, 'server') === server)
+    return { ...withAuthorities(theirs, endpoint, server), ...declared };
   // Its authority and its proxy went with the address that it had.
   const rest = { ...theirs, proxyUrl: undefined, tlsClientConfig: undefined };
   if (declared) return { ...rest, ...declared };

@@ -15,6 +15,7 @@ import {
   WRITE_ONLY_MAPS,
   type SecretSpec,
 } from './schema.ts';
+import { PULL_TYPES } from './type.ts';
 
 /** The keys without which the API server refuses a Secret of these types. */
 const REQUIRED_KEYS: ReadonlyMap<string, readonly string[]> = new Map([
@@ -80,7 +81,9 @@ function checkKeys(spec: SecretSpec, source: Source | undefined): Problem[] {
   const entries = DATA_MAPS.flatMap((map) =>
     Object.entries(spec[map] ?? {}).map(([key, text]) => ({ map, key, text })),
   );
-  const missing = REQUIRED_KEYS.get(spec.type)?.filter((required) => !entries.some(({ key }) => key === required));
+  const missing = REQUIRED_KEYS.get(spec.type ?? '')?.filter(
+    (required) => !entries.some(({ key }) => key === required),
+  );
   const keysKnown = entries.length > 0 || spec.format !== undefined || !source || isMinter(source);
   return [
     ...entries.flatMap(({ map, key, text }) => [
@@ -127,7 +130,13 @@ function checkAccountToken({ type, immutable, metadata }: SecretSpec): Problem[]
   ];
 }
 
-function checkFanOut({ namespaces, exceptNamespaces, metadata, serviceAccounts, type }: SecretSpec): Problem[] {
+/** The keys of a read source are not known yet. */
+function mayPull({ type }: SecretSpec, source: Source | undefined): boolean {
+  return type === undefined ? source !== undefined && !isMinter(source) : PULL_TYPES.includes(type);
+}
+
+function checkFanOut(spec: SecretSpec, source: Source | undefined): Problem[] {
+  const { namespaces, exceptNamespaces, metadata, serviceAccounts } = spec;
   return [
     ...problemIf(
       namespaces !== undefined && metadata.namespace !== 'default',
@@ -140,7 +149,7 @@ function checkFanOut({ namespaces, exceptNamespaces, metadata, serviceAccounts, 
       'There are no `namespaces` to leave these out of. Add namespaces: "*", or remove this.',
     ),
     ...problemIf(
-      serviceAccounts?.length && type !== PULL_SECRET_TYPE && type !== 'kubernetes.io/dockercfg',
+      serviceAccounts?.length && !mayPull(spec, source),
       ['serviceAccounts'],
       `The kubelet pulls only with a Secret of type ${PULL_SECRET_TYPE}. Set that type, or format: dockerConfig.`,
     ),
@@ -150,7 +159,7 @@ function checkFanOut({ namespaces, exceptNamespaces, metadata, serviceAccounts, 
 export function checkSecret(spec: SecretSpec, source: Source | undefined): Problem[] {
   return [
     ...checkNames(spec),
-    ...checkFanOut(spec),
+    ...checkFanOut(spec, source),
     ...checkMetadata(spec.metadata),
     ...checkSlotVariables(spec),
     ...checkFormat(spec, source),

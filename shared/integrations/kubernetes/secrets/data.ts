@@ -8,11 +8,11 @@ import { placeholdersIn } from '../objects/checks.ts';
 import { mapValues } from '../objects/maps.ts';
 import type { Quota } from '../objects/quota.ts';
 import { ARGO_CD_TYPE, argoCdFields } from './argo-cd-format.ts';
-import { DOCKER_CONFIG_KEY, dockerConfigOf } from './docker-config-format.ts';
+import { dockerConfigOf } from './docker-config-format.ts';
 import { importedText, type FoundData } from './found.ts';
 import { withAuthsOf } from './imported-docker-config.ts';
 import { withLoginOf } from './imported-kubeconfig.ts';
-import { DATA_MAPS, type DataMap, type SecretSpec } from './schema.ts';
+import { DATA_MAPS, type DataMap, DOCKER_CONFIG_KEY, type SecretSpec } from './schema.ts';
 
 // Turns a slot's fields into a Secret's data.
 

@@ -9,6 +9,7 @@ import type { DeliveryKind, Inspection, Memo, Parcel, Readiness } from '../../..
 import { valid } from '../objects/checks.ts';
 import { KEY_ANNOTATION, letGo, lingering, survivorOf, wasKept } from '../objects/own-objects.ts';
 import { isOfSameTeam, refuseOthersPlace } from '../teams/secrets.ts';
+import { alterationMemo, alterationOf, alterationWarning } from './altered.ts';
 import { checkSecret } from './check.ts';
 import { lookAt, lookAtAll, type Seen } from './look.ts';
 import { markedSecrets } from './marked.ts';
@@ -18,6 +19,7 @@ import { accountsMemo, linkAccounts, unlinkAccounts } from './pull-accounts.ts';
 import { restartAll, restartsOf } from './restarts.ts';
 import { ACCOUNT_ANNOTATION, ACCOUNT_TOKEN_TYPE, OPAQUE, secretSchema, type SecretSpec } from './schema.ts';
 import { contentOf, driftOf, memoFor, stateOf, wantedContent } from './state.ts';
+import { lostType, typeOf } from './type.ts';
 import { latestOf, restore, spareName, writeSecret } from './write.ts';
 
 /** Anchors, spares and certificates' keys carry our label too, and no delivery may take one over. */
@@ -61,7 +63,7 @@ function refuseForeign(
   if (!spec.import && !wasKept(context, place, secret)) {
     throw new Occupied(`${title} exists and is not ours. Set import: true to take it over, or choose another name.`);
   }
-  if (spec.type === OPAQUE && type !== OPAQUE) {
+  if (type !== OPAQUE && typeOf({ ...spec, import: true }, [], type) === OPAQUE) {
     throw new Occupied(`${title} has the type ${type}, which importing it would lose. Declare that type.`);
   }
 }
@@ -79,6 +81,7 @@ function inspectionOf(context: ClusterContext, parcel: Parcel<SecretSpec>, seen:
         ? {
             ...packMemo({ uid: live.metadata.uid, holds: own.holds, recipe: own.recipe, ...restartsOf(parcel, live) }),
             ...accountsMemo(context, parcel, seen.accounts),
+            ...(alterationOf(parcel, live) && { altered: parcel.memo?.altered ?? '' }),
           }
         : parcel.memo,
     seen,
@@ -90,7 +93,8 @@ function judge(context: ClusterContext, parcel: Parcel<SecretSpec>, seen: Seen):
   refuseOthersPlace(parcel.place, latest && wasKept(context, parcel.place, latest) ? undefined : latest, parcel.memo);
   // Safeguard: a Secret without our owner is left alone.
   if (seen.live) refuseForeign(context, parcel, seen.live);
-  const drift = seen.live ? driftOf(context.deployment, parcel, seen.live) : 'it is missing';
+  const isAsStored = alterationOf(parcel, seen.live) !== undefined;
+  const drift = seen.live ? (isAsStored ? undefined : driftOf(context.deployment, parcel, seen.live)) : 'it is missing';
   return { ...inspectionOf(context, parcel, seen), drift: seen.spare ? 'its replacement was interrupted' : drift };
 }
 
@@ -118,15 +122,16 @@ async function readinessOf(
   { live: secret, accounts }: Seen,
 ): Promise<Readiness> {
   if (!secret) return { waiting: 'it is missing' };
-  const { create, rollout } = parcel.spec.timeouts;
+  const { create } = parcel.spec.timeouts;
+  const altered = alterationWarning(parcel, secret);
   const token = awaitToken(context, parcel, secret);
   if (token) return { waiting: token, limit: parseDuration(create) };
   // Before any restart, since a pod takes its account's pull secrets when it is made.
-  const linked = await linkAccounts(context, parcel, accounts);
+  const linked = await linkAccounts(context, parcel, contentOf(secret).type, accounts);
   if (linked.waiting) return { ...linked, limit: parseDuration(create) };
-  const waiting = await restartAll(context, parcel, secret);
+  const restarted = await restartAll(context, parcel, secret);
   // Safeguard: a receipt waits for the restart.
-  return { waiting, limit: parseDuration(rollout), links: linked.links };
+  return { ...restarted, links: linked.links, warning: altered ?? linked.warning };
 }
 
 export const secrets: DeliveryKind<SecretSpec, Seen> = {
@@ -134,6 +139,7 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
   resource: SECRET,
   schema: secretSchema,
   check: checkSecret,
+  lossFrom: lostType,
 
   permissions: deliveryPermissions,
   teamPermissions,
@@ -163,7 +169,8 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
       await requireAccount(context, parcel.place.namespace, wanted.annotations[ACCOUNT_ANNOTATION]);
     }
     const live = await writeSecret(context, parcel.place, seen, wanted, parseDuration(parcel.spec.timeouts.create));
-    return inspectionOf(context, parcel, { ...seen, live, spare: undefined });
+    const written = inspectionOf(context, parcel, { ...seen, live, spare: undefined });
+    return { ...written, memo: { ...written.memo, ...alterationMemo(context.deployment, parcel, wanted, live) } };
   },
 
   moveConsumers: readinessOf,

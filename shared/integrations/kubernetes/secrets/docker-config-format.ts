@@ -2,7 +2,6 @@ import { textField, type Fields } from '../../../model/fields.ts';
 
 // `format: dockerConfig`: a registry login, laid out as the kubelet reads a pull secret.
 
-export const DOCKER_CONFIG_KEY = '.dockerconfigjson';
 export const LOGIN_FIELDS: readonly string[] = ['username', 'password', 'registry'];
 
 export function dockerConfigOf(fields: Fields): string {
@@ -14,6 +13,6 @@ export function dockerConfigOf(fields: Fields): string {
     );
   });
   const login = { username, password, auth: Buffer.from(`${username}:${password}`).toString('base64') };
-  const hosts = registry.split(/[\s,]+/).filter(Boolean);
+  const hosts = `${registry},${textField(fields, 'registryAliases') ?? ''}`.split(/[\s,]+/).filter(Boolean);
   return JSON.stringify({ auths: Object.fromEntries(hosts.map((host) => [host, login])) });
 }

@@ -1,17 +1,23 @@
 import { isMap, isSeq } from 'yaml';
 import { parseDocuments } from '../../../lib/yaml-bulk.ts';
 import { InputError } from '../../../model/errors.ts';
-import { readKubeconfig, selectContext, type KubeconfigUser } from '../../../model/formats/kubeconfig.ts';
+import {
+  readKubeconfig,
+  selectContext,
+  type KubeconfigCluster,
+  type KubeconfigContext,
+} from '../../../model/formats/kubeconfig.ts';
 import { pickKeys } from '../objects/maps.ts';
+import { followedCaData } from './found.ts';
 
 const LOGIN_KEY = /^(token|tokenFile|client-(certificate|key)(-data)?|username|password|exec|auth-provider)$/;
 
-/** The user of its current context, and that user's name. Undefined if it leads nowhere. */
-function currentUser(text: string): { user: KubeconfigUser; name: unknown } | undefined {
+/** Its current context, with its user's name. Undefined if it leads nowhere. */
+function currentUser(text: string): (KubeconfigContext & { name: unknown }) | undefined {
   try {
     const config = readKubeconfig(text);
-    const { name, user } = selectContext([config]);
-    return { user, name: config.contexts?.find((each) => each.name === name)?.context?.user };
+    const { name, user, cluster } = selectContext([config]);
+    return { user, cluster, name: config.contexts?.find((each) => each.name === name)?.context?.user };
   } catch (error) {
     if (error instanceof InputError) return undefined;
     throw error;
@@ -29,17 +35,25 @@ function rangeOfUser(text: string, name: unknown): readonly number[] | undefined
   return isMap(user) ? (user.range ?? undefined) : undefined;
 }
 
-/** Their kubeconfig with our login in it, and every other byte as it was. Ours, if theirs leads nowhere. */
-export function withLoginOf(ours: string, theirs: string): string {
-  const current = theirs ? currentUser(theirs) : undefined;
+function withAuthorities(text: string, theirs: KubeconfigCluster, { server, ...ours }: KubeconfigCluster): string {
+  const caData = theirs['certificate-authority-data'];
+  const caCert = Buffer.from(ours['certificate-authority-data'] ?? '', 'base64').toString();
+  return caData ? text.replaceAll(caData, followedCaData(caData, { server, caCert }, theirs.server)) : text;
+}
+
+/** Their kubeconfig with our login and its cluster's authorities, and every other byte as it was. Ours, if theirs leads nowhere. */
+export function withLoginOf(ours: string, imported: string): string {
+  const current = imported ? currentUser(imported) : undefined;
   if (!current) return ours;
+  const own = selectContext([readKubeconfig(ours)]);
+  const theirs = withAuthorities(imported, current.cluster, own.cluster);
   const [start, end] = rangeOfUser(theirs, current.name) ?? [];
   if (start === undefined) {
     throw new Error("the imported kubeconfig's user is empty or a YAML alias. Write it out, as `user: {token: x}`.");
   }
   const user = {
     ...pickKeys(current.user, (key) => !LOGIN_KEY.test(key)),
-    ...pickKeys(selectContext([readKubeconfig(ours)]).user, (key) => LOGIN_KEY.test(key)),
+    ...pickKeys(own.user, (key) => LOGIN_KEY.test(key)),
   };
   // JSON is YAML too, and fits at any indentation.
   const replaced = theirs.slice(start, end).trimEnd();

@@ -6,7 +6,7 @@ import type { ListOptions } from '../../../ports/services/kube.ts';
 import { ownSecrets } from '../objects/own-objects.ts';
 import { concernsAccounts } from './pull-accounts.ts';
 import type { SecretSpec } from './schema.ts';
-import { memoFor } from './state.ts';
+import { hasItsType, memoFor } from './state.ts';
 import { spareName, type SeenSecret } from './write.ts';
 
 // Reading a delivered Secret, its spare and its namespace's accounts: one at a time, or a whole fan-out at once.
@@ -30,7 +30,7 @@ async function inListing(context: ClusterContext, { place: { namespace, name } }
 async function byName(context: ClusterContext, parcel: Parcel<SecretSpec>): Promise<SeenSecret> {
   const { namespace, name } = parcel.place;
   const live = await context.kube.get(SECRET, { namespace, name });
-  if (!context.thorough && memoFor(parcel, live) && live?.type === parcel.spec.type && !live.immutable)
+  if (!context.thorough && live && memoFor(parcel, live) && hasItsType(parcel.spec, live) && !live.immutable)
     return { live, spare: undefined };
   const spare = await context.kube.get(SECRET, { namespace, name: spareName(name) });
   return { live, spare: spare && isOurs(spare, context.deployment) ? spare : undefined };

@@ -79,7 +79,9 @@ export function deliveryPermissions(parcel: Pick<Parcel<SecretSpec>, 'name' | 's
   const variables = { ...parcel.variables, namespace: '*', generation: '*' };
   const name = nameOf(parcel.name, spec, variables);
   const account = literalAnnotations?.[ACCOUNT_ANNOTATION] ?? render(annotations[ACCOUNT_ANNOTATION] ?? '', variables);
-  const login = { [ACCOUNT_TOKEN_TYPE]: `token:${account}`, [BOOTSTRAP_TOKEN_TYPE]: ANY_BOOTSTRAP_TOKEN }[spec.type];
+  const login = { [ACCOUNT_TOKEN_TYPE]: `token:${account}`, [BOOTSTRAP_TOKEN_TYPE]: ANY_BOOTSTRAP_TOKEN }[
+    spec.type ?? ''
+  ];
   // `kubectl replace` takes our marks off a Secret, so one that is named in full need not bear them.
   const limits = { ...((spec.import || !isGlob(name)) && ANYONES), ...(login && { secretKind: ['plain', login] }) };
   return scopesOf(spec, name, variables).flatMap((scope) => [

@@ -22,7 +22,7 @@ function termOf({ key, operator, values }: z.infer<typeof expressionSchema>): st
   return operator === 'DoesNotExist' ? `!${key}` : `${key} ${operator.toLowerCase()} (${values.join()})`;
 }
 
-/** A workload's pods that were made by this time, and are not on their way out. */
+/** A workload's pods that were made by this time, and have not ended. */
 export async function podsFrom(context: ClusterContext, workload: KubeObject, time: number): Promise<KubeObject[]> {
   const { selector } = parseAs(selectingSchema, workload, refText(workload.metadata)).spec;
   const labelSelector = [
@@ -34,9 +34,6 @@ export async function podsFrom(context: ClusterContext, workload: KubeObject, ti
     labelSelector: labelSelector || undefined,
   });
   return pods.filter(
-    (pod) =>
-      !pod.metadata.deletionTimestamp &&
-      !endedSchema.safeParse(pod).success &&
-      Date.parse(pod.metadata.creationTimestamp ?? '') <= time,
+    (pod) => !endedSchema.safeParse(pod).success && Date.parse(pod.metadata.creationTimestamp ?? '') <= time,
   );
 }

@@ -2,7 +2,7 @@ import { digest, isSameJson } from '../../../lib/hash.ts';
 import { parseDuration } from '../../../model/duration.ts';
 import { SECRET, type KubeObject } from '../../../model/kube.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
-import type { Parcel } from '../../../ports/delivery.ts';
+import type { Parcel, Readiness } from '../../../ports/delivery.ts';
 import { noteOn, patchSeen } from '../objects/own-objects.ts';
 import { restartsSchema, unpackMemo, type Restarts } from './memo.ts';
 import { restartFor, titleOf, workloadOf, type Workload } from './rollout.ts';
@@ -41,8 +41,8 @@ export async function restartAll(
   context: ClusterContext,
   parcel: Parcel<SecretSpec>,
   secret: KubeObject,
-): Promise<string | undefined> {
-  if (parcel.spec.restart.length === 0) return undefined;
+): Promise<Pick<Readiness, 'waiting' | 'limit'>> {
+  if (parcel.spec.restart.length === 0) return {};
   const before = restartsOf(parcel, secret);
   const after = { ...before, workloads: { ...before.workloads } };
   const [value, limit] = [stateOf(secret)?.value ?? '', parseDuration(parcel.spec.timeouts.rollout)];
@@ -51,24 +51,24 @@ export async function restartAll(
     workloadsOf(parcel).map(async (workload) => {
       const earlier = before.workloads[titleOf(workload)];
       if (earlier === 'done') return undefined;
-      const { restart, waiting, failure } = await restartFor(context, secret.metadata, workload, {
+      const { restart, waiting, failure, drainedAt } = await restartFor(context, secret.metadata, workload, {
         value,
         limit,
         earlier,
       });
       after.workloads[titleOf(workload)] = (waiting ?? failure) ? restart : 'done';
       if (failure) throw new Error(failure);
-      return waiting;
+      return { waiting, limit: Math.max(limit, (drainedAt ?? 0) - restart.since + limit) };
     }),
   );
   if (!isSameJson(before, after)) {
     const annotations = { [RESTARTS_ANNOTATION]: JSON.stringify(after) };
     await patchSeen(context, SECRET, secret, { metadata: { annotations } });
   }
-  let waiting: string | undefined;
+  let slowest: Pick<Readiness, 'waiting' | 'limit'> = {};
   for (const outcome of outcomes) {
     if (outcome.status === 'rejected') throw outcome.reason;
-    waiting ??= outcome.value;
+    if (outcome.value?.waiting !== undefined && outcome.value.limit > (slowest.limit ?? -1)) slowest = outcome.value;
   }
-  return waiting;
+  return slowest;
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { digest } from '../../../lib/hash.ts';
-import { formatDuration, timestamp } from '../../../model/duration.ts';
+import { formatDuration, MINUTE, timestamp } from '../../../model/duration.ts';
 import { isRefused } from '../../../model/errors.ts';
 import type { KubeObject, ObjectRef, Resource } from '../../../model/kube.ts';
 import { objectNameSchema } from '../../../model/names.ts';
@@ -95,7 +95,7 @@ async function undoneLag(
   if (!hasPods || (from !== undefined && from !== digest(spec.template))) return undefined;
   const undone = 'our annotation was taken off its pod template';
   try {
-    const [pod] = await podsFrom(context, object, since);
+    const pod = (await podsFrom(context, object, since)).find(({ metadata }) => !metadata.deletionTimestamp);
     return (
       pod && `${undone} before the pod ${pod.metadata.name} was replaced, so it needs a \`kubectl rollout restart\``
     );
@@ -105,8 +105,23 @@ async function undoneLag(
   }
 }
 
+/** No controller counts a pod that is being deleted, though it runs until its `deletionTimestamp`. */
+async function lastToDrain(
+  context: ClusterContext,
+  object: KubeObject,
+  { since }: Restart,
+): Promise<{ name: string; at: number } | undefined> {
+  // The cluster's clock may be ahead of ours.
+  return (await podsFrom(context, object, since + MINUTE))
+    .map(({ metadata: { name, deletionTimestamp } }) => ({ name, at: Date.parse(deletionTimestamp ?? '') }))
+    .filter(({ at }) => at > context.now())
+    .sort((a, b) => b.at - a.at)[0];
+}
+
 export interface Rollout {
   restart: Restart;
+  /** When the grace period ends of the last earlier pod, if that is all that it waits for. */
+  drainedAt?: number | undefined;
   /** With neither of these, it is complete. */
   waiting?: string | undefined;
   failure?: string | undefined;
@@ -139,6 +154,11 @@ export async function restartFor(
     return { restart: { since, from }, waiting: `waiting for ${title} to restart` };
   }
   if (held !== value) lag ??= await undoneLag(context, object, state, restart);
+  const pod = lag === undefined ? await lastToDrain(context, object, restart) : undefined;
+  if (pod) {
+    const waiting = `waiting for ${title}: the earlier pod ${pod.name} is draining, until ${timestamp(pod.at)} at most`;
+    return { restart, waiting, drainedAt: pod.at };
+  }
   if (lag === undefined || context.now() - restart.since <= limit) {
     return { restart, waiting: lag && `waiting for ${title}: ${lag}` };
   }

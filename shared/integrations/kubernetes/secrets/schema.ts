@@ -10,6 +10,7 @@ export const OPAQUE = 'Opaque';
 export const ACCOUNT_TOKEN_TYPE = 'kubernetes.io/service-account-token';
 export const BOOTSTRAP_TOKEN_TYPE = 'bootstrap.kubernetes.io/token';
 export const PULL_SECRET_TYPE = 'kubernetes.io/dockerconfigjson';
+export const DOCKER_CONFIG_KEY = '.dockerconfigjson';
 export const ACCOUNT_ANNOTATION = 'kubernetes.io/service-account.name';
 
 const dataMap = mapSchema(secretKeySchema, templateSchema([...PLACE_VARIABLES, 'generation', 'fields'])).optional();
@@ -66,12 +67,35 @@ const workloadSchema = placeTemplate.regex(/^(deployment|statefulset|daemonset)\
   error: 'This names no workload. Write deployment/NAME, statefulset/NAME or daemonset/NAME.',
 });
 
+const accountGlobSchema = z.string().refine((text) => objectNameSchema.safeParse(text.replaceAll('*', 'x')).success, {
+  error: (issue) =>
+    `"${String(issue.input)}" is not an account's name or a glob. Use lower-case letters, digits, "-", "." and "*".`,
+});
+
+/** Undefined for a plain copy, whose keys only its source knows. */
+function declaredType(
+  spec: { type?: string | undefined; format?: string | undefined } & { [Map in DataMap]?: object | undefined },
+): string | undefined {
+  const { type, format } = spec;
+  if (format === 'dockerConfig' && (type ?? OPAQUE) === OPAQUE) return PULL_SECRET_TYPE;
+  const maps = DATA_MAPS.flatMap((map) => spec[map] ?? []);
+  if (type !== undefined || (format === undefined && maps.length === 0)) return type;
+  return maps.some((map) => DOCKER_CONFIG_KEY in map) ? PULL_SECRET_TYPE : OPAQUE;
+}
+
 export const secretSchema = z
   .strictObject({
     ...deliveryKeys,
     ...fanOutKeys,
     metadata: metadataSchema.describe("The Secret's name, labels and annotations."),
-    type: z.string().min(1).max(253).default(OPAQUE).describe("The Secret's type. Changing it replaces the Secret."),
+    type: z
+      .string()
+      .min(1)
+      .max(253)
+      .optional()
+      .describe(
+        `The Secret's type. Changing it replaces the Secret. Omitted: \`${PULL_SECRET_TYPE}\` if it has the key \`.dockerconfigjson\`, or else \`${OPAQUE}\`.`,
+      ),
     immutable: z.boolean().default(false).describe('Make it immutable. Each new value then replaces the Secret.'),
     format: z
       .enum(['kubeconfig', 'argoCd', 'dockerConfig'])
@@ -106,9 +130,11 @@ export const secretSchema = z
       .default([])
       .describe("Workloads in the Secret's namespace to restart once for each new value, such as `deployment/web`."),
     serviceAccounts: z
-      .array(objectNameSchema)
+      .array(accountGlobSchema)
       .optional()
-      .describe("Accounts in the Secret's namespace whose `imagePullSecrets` are to name it. Other entries stay."),
+      .describe(
+        "Accounts in the Secret's namespace whose `imagePullSecrets` are to name it: names or globs. A glob waits for no account. Other entries stay.",
+      ),
     import: z
       .boolean()
       .default(false)
@@ -122,7 +148,7 @@ export const secretSchema = z
   })
   .overwrite((spec) => ({
     ...spec,
-    type: spec.format === 'dockerConfig' && spec.type === OPAQUE ? PULL_SECRET_TYPE : spec.type,
+    type: declaredType(spec),
     onRemove: spec.onRemove ?? (spec.format === 'argoCd' ? 'keep' : 'delete'),
   }))
   .describe("A Kubernetes Secret, with the fields of Terraform's kubernetes_secret.");

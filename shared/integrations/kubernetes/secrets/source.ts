@@ -6,6 +6,7 @@ import { namespaceSchema, objectNameSchema } from '../../../model/names.ts';
 import { hasNamespace } from '../../../model/teams.ts';
 import type { Reader } from '../../../ports/source.ts';
 import { refuseOthersSource } from '../teams/secrets.ts';
+import { contentOf } from './state.ts';
 
 const schema = z
   .strictObject({
@@ -29,6 +30,7 @@ export const kubernetesSecret: Reader<z.infer<typeof schema>> = {
     refuseOthersSource(context, credential, secret);
     const fields = secretFields(secret);
     const { uid, resourceVersion } = secret.metadata;
-    return { fields, revision: `${uid}/${resourceVersion}`, expiresAt: expiryOf(textField(fields, 'tls.crt') ?? '') };
+    const expiresAt = expiryOf(textField(fields, 'tls.crt') ?? '');
+    return { fields, revision: `${uid}/${resourceVersion}`, expiresAt, type: contentOf(secret).type };
   },
 };

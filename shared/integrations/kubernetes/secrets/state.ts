@@ -17,6 +17,7 @@ import { unpackMemo, type SecretMemo } from './memo.ts';
 import { OPAQUE, WRITE_ONLY_MAPS, type SecretSpec } from './schema.ts';
 
 // What a delivered Secret should be, and the note on it by which a listing shows whether it still is. All pure.
+import { typeOf } from './type.ts';
 
 const STATE_ANNOTATION = 'tokenwheel.dev/delivery';
 
@@ -99,11 +100,16 @@ function entryOf({ name, variables, place }: Parcel): SecretState['entry'] {
   return { name, cluster: variables.cluster, id: refText(place), keep: place.keep };
 }
 
+export function hasItsType(spec: SecretSpec, secret: KubeObject): boolean {
+  const { type } = contentOf(secret);
+  return type === typeOf(spec, dataKeysOf(stateOf(secret)), type);
+}
+
 export function driftOf(deployment: Deployment, parcel: Parcel<SecretSpec>, secret: KubeObject): string | undefined {
   const { spec } = parcel;
   const [state, { type, immutable, data }] = [stateOf(secret), contentOf(secret)];
   if (secret.metadata.deletionTimestamp) return 'it is being deleted';
-  if (type !== spec.type) return `its type is ${type}, so it must be replaced`;
+  if (!hasItsType(spec, secret)) return `its type is ${type}, so it must be replaced`;
   if (!state) return memoFor(parcel, secret) ? 'our marks were taken off it' : 'it is to be taken over';
   if (immutable !== spec.immutable)
     return immutable ? 'it is immutable, so it must be replaced' : 'it is not immutable';
@@ -115,12 +121,10 @@ export function driftOf(deployment: Deployment, parcel: Parcel<SecretSpec>, secr
   return metadataDrift(secret, state, declaredMetadata(deployment, parcel, state.holds?.generation));
 }
 
-/** The table's memo stands in for a note that is gone, or that an earlier manifest has put back. */
+/** The table's memo stands in for a note that is gone, or that a restore or an earlier manifest has put back. */
 function standIn(parcel: Parcel, secret: KubeObject | undefined): SecretMemo | undefined {
-  const state = stateOf(secret);
-  if (!state) return unpackMemo(parcel.memo);
-  const memo = memoFor(parcel, secret);
-  return (state.holds?.number ?? 0) < (memo?.holds?.number ?? 0) ? memo : undefined;
+  const [state, memo] = [stateOf(secret), unpackMemo(parcel.memo)];
+  return !state || (state.holds?.number ?? 0) < (memo?.holds?.number ?? 0) ? memo : undefined;
 }
 
 /** The write-only keys of a Secret whose note is gone, if it still has them all. */
@@ -178,7 +182,9 @@ export function wantedContent(
     (before?.seal === seal(parcel, plain) &&
       WRITE_ONLY_MAPS.every((map) => before[map]?.revision === writeOnly[map]?.revision));
   const [recipe, memo] = [seal(parcel, recipeOf(parcel)), standIn(parcel, secret)];
+  // Pods may have started with what was put back, so no restart counts as done.
   const asRemembered =
+    !before &&
     memo?.recipe === recipe &&
     !rewritten &&
     (isSameJson(memo.holds, content?.stamp) || Object.keys(plain).length === 0);
@@ -199,7 +205,7 @@ export function wantedContent(
     edition: (memo ? asRemembered : before && sameValue) ? earlier : digest([earlier, content?.stamp, recipe]),
   };
   return {
-    type: spec.type,
+    type: typeOf(spec, Object.keys(data), secret && contentOf(secret).type),
     immutable: spec.immutable,
     data,
     labels: declared.labels,

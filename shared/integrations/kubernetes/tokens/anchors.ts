@@ -29,6 +29,8 @@ export const ANCHOR_PREFIX = 'tokenwheel-';
 /** The API server refuses to issue for less. */
 export const SHORTEST_TOKEN = 600 * SECOND;
 
+const PROBE_AUDIENCE = 'tokenwheel.dev/signing-key-probe';
+
 const tokenReplySchema = z.object({
   status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime({ offset: true }) }),
 });
@@ -82,13 +84,18 @@ function markOf({ metadata }: KubeObject, account: Account, present: KubeObject 
   // The name, unlike an annotation, cannot be edited.
   const generation = metadata.name.slice(ANCHOR_PREFIX.length);
   if (!/^[\da-f]{16}$/.test(generation) || (owner && owner.name !== account.name)) return undefined;
-  const orphaned = !present || (owner && owner.uid !== present.metadata.uid);
+  const faults = [
+    (!present || (owner && owner.uid !== present.metadata.uid)) && 'its account was deleted',
+    // A restore drops owner references, and gives the anchor a UID that no token names.
+    !owner && 'its anchor was restored from a backup',
+    metadata.deletionTimestamp && 'its anchor is being deleted',
+  ];
   return {
     generation,
     issuedAt: Date.parse(annotations[MARK.issuedAt] ?? '') || 0,
     expiresBy: Date.parse(annotations[MARK.expiresBy] ?? '') || Number.MAX_SAFE_INTEGER,
     fingerprint: annotations[MARK.fingerprint]?.slice(0, 16),
-    dead: orphaned ? 'its account was deleted' : metadata.deletionTimestamp ? 'its anchor is being deleted' : undefined,
+    dead: faults.find((fault) => typeof fault === 'string'),
     handle: { id: metadata.name, uid: metadata.uid },
   };
 }
@@ -154,34 +161,47 @@ export async function rehearseToken(
   await createAnchor(context, credential, account, order);
 }
 
+async function requestToken(
+  context: ClusterContext,
+  { namespace, name }: Account,
+  anchor: { name: string; uid?: string },
+  spec: { audiences: string[]; expirationSeconds: number },
+): Promise<z.infer<typeof tokenReplySchema>['status']> {
+  const boundObjectRef = { apiVersion: 'v1', kind: SECRET.kind, name: anchor.name, uid: anchor.uid };
+  const request = { apiVersion: TOKEN_REVIEW.apiVersion, kind: 'TokenRequest', spec: { ...spec, boundObjectRef } };
+  const reply = await context.kube.ask(SERVICE_ACCOUNT, request, { namespace, name, subresource: 'token' });
+  return parseAs(tokenReplySchema, reply, 'the reply to a TokenRequest').status;
+}
+
+/** Only a new token shows which key signs. This one is for an audience that nobody is, and is thrown away. */
+export async function signingKeyOf(
+  context: ClusterContext,
+  account: Account,
+  generation: string,
+): Promise<string | undefined> {
+  const spec = { audiences: [PROBE_AUDIENCE], expirationSeconds: SHORTEST_TOKEN / SECOND };
+  return claimsOf((await requestToken(context, account, { name: ANCHOR_PREFIX + generation }, spec)).token).signedBy;
+}
+
 export async function mintToken(
   context: ClusterContext,
   credential: string,
   account: Account & { audiences?: string[] },
   order: MintOrder,
 ): Promise<Omit<Minted, 'fields'> & { token: string }> {
-  const { namespace, name, audiences = [] } = account;
+  const { audiences = [] } = account;
   const { ttl = SHORTEST_TOKEN } = order;
-  const anchor = await createAnchor(context, credential, account, order);
-  const boundObjectRef = { apiVersion: 'v1', kind: SECRET.kind, name: anchor.metadata.name, uid: anchor.metadata.uid };
-  const askFor = (expirationSeconds: number): Promise<unknown> =>
-    context.kube.ask(
-      SERVICE_ACCOUNT,
-      {
-        apiVersion: TOKEN_REVIEW.apiVersion,
-        kind: 'TokenRequest',
-        spec: { audiences, expirationSeconds, boundObjectRef },
-      },
-      { namespace, name, subresource: 'token' },
-    );
-  const reply = await askFor(Math.ceil(ttl / SECOND)).catch((error: unknown) => {
+  const { metadata: anchor } = await createAnchor(context, credential, account, order);
+  const askFor = (expirationSeconds: number): ReturnType<typeof requestToken> =>
+    requestToken(context, account, anchor, { audiences, expirationSeconds });
+  const { token, expirationTimestamp } = await askFor(Math.ceil(ttl / SECOND)).catch((error: unknown) => {
     // A longer `ttl` waits for an administrator, and renewals must not.
     const granted = Number.parseInt(messageOf(error).split(LONGEST_TOKEN_TEXT)[1] ?? '');
     if (!(error instanceof LacksRight && granted > 0)) throw error;
     return askFor(granted);
   });
-  const { token, expirationTimestamp } = parseAs(tokenReplySchema, reply, 'the reply to a TokenRequest').status;
-  return { token, expiresAt: Date.parse(expirationTimestamp), jti: claimsOf(token).jti };
+  const { jti, signedBy } = claimsOf(token);
+  return { token, expiresAt: Date.parse(expirationTimestamp), jti, signedBy, markUid: anchor.uid };
 }
 
 export function revokeAnchor(context: ClusterContext, { namespace }: Account, { handle }: Mark): Promise<void> {
@@ -190,7 +210,7 @@ export function revokeAnchor(context: ClusterContext, { namespace }: Account, { 
 
 export function identifyToken(text: string): Identity | undefined {
   const token = tokenIn(text);
-  const { boundSecret, jti } = claimsOf(token ?? '');
+  const { boundSecret, jti, signedBy } = claimsOf(token ?? '');
   if (!token || !boundSecret?.startsWith(ANCHOR_PREFIX)) return undefined;
-  return { fields: { token }, generation: boundSecret.slice(ANCHOR_PREFIX.length), jti };
+  return { fields: { token }, generation: boundSecret.slice(ANCHOR_PREFIX.length), jti, signedBy };
 }

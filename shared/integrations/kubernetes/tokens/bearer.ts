@@ -44,19 +44,19 @@ export async function verifyToken(
 ): Promise<Verdict> {
   const token = tokenOf(fields);
   if (!token) return NO_TOKEN;
-  const { expiresAt, jti } = claimsOf(token);
+  const { expiresAt, jti, signedBy } = claimsOf(token);
   // The API server does not take a token for another audience as a login, but it will vouch for one.
   if (audiences.length > 0) {
     const reply = await context.kube.ask(TOKEN_REVIEW, { spec: { token, audiences } });
     const { authenticated } = parseAs(reviewReplySchema, reply, 'the reply to a TokenReview').status;
     return authenticated
-      ? { accepted: true, expiresAt, jti }
+      ? { accepted: true, expiresAt, jti, signedBy }
       : { accepted: false, reason: 'the cluster does not vouch for it' };
   }
   try {
     const reply = await context.kube.as(token).ask(SELF_REVIEW, {});
     const { username } = parseAs(selfReplySchema, reply, 'the reply to a SelfSubjectReview').status.userInfo;
-    if (username.startsWith('system:serviceaccount:')) return { accepted: true, expiresAt, jti };
+    if (username.startsWith('system:serviceaccount:')) return { accepted: true, expiresAt, jti, signedBy };
     return { accepted: false, reason: 'the cluster takes it for someone else, so a proxy may be replacing it' };
   } catch (error) {
     return rejectionIn(error);

@@ -10,6 +10,7 @@ import {
   mintToken,
   rehearseToken,
   revokeAnchor,
+  signingKeyOf,
 } from './anchors.ts';
 import { verifyToken } from './bearer.ts';
 
@@ -42,4 +43,5 @@ export const ownAccess: RevocableMinter<object> = {
   verify: (context, _slot, fields) => verifyToken(context, fields, []),
   revoke: (context, _slot, mark) => revokeAnchor(context, accessAccount(context.deployment), mark),
   identify: identifyToken,
+  signingKey: (context, _slot, generation) => signingKeyOf(context, accessAccount(context.deployment), generation),
 };

@@ -28,6 +28,7 @@ import {
   rehearseToken,
   revokeAnchor,
   SHORTEST_TOKEN,
+  signingKeyOf,
 } from './anchors.ts';
 import { verifyToken } from './bearer.ts';
 import { resourceOf, type RoleRef } from './roles.ts';
@@ -149,6 +150,7 @@ export const serviceAccountToken: RevocableMinter<Spec> = {
   verify: (context, { spec }, fields) => verifyToken(context, fields, spec.audiences),
   revoke: (context, { spec }, mark) => revokeAnchor(context, spec, mark),
   identify: identifyToken,
+  signingKey: (context, { spec }, generation) => signingKeyOf(context, spec, generation),
   marked: {
     everywhere: [SECRET, SERVICE_ACCOUNT, ROLE_BINDING, CLUSTER_ROLE_BINDING].map((resource) =>
       permission(resource, ['list']),
