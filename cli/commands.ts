@@ -12,7 +12,7 @@ export const commands: Readonly<Record<string, readonly Entry[]>> = {
     ['plan', 'show what would change, and change nothing', () => import('./setup/plan.ts')],
     ['apply', 'store a file as the current configuration', () => import('./setup/apply.ts')],
     ['selftest', 'test a deployment from end to end, with a throwaway token', () => import('./setup/selftest.ts')],
-    ['policy', 'print IAM policies that let a CI job read a credential', () => import('./setup/policy.ts')],
+    ['policy', 'print IAM policies for a CI job, or for `serve`', () => import('./setup/policy.ts')],
     ['migrate', "replace Argo CD's never-expiring tokens with rotated ones", () => import('./setup/migrate.ts')],
   ],
   'Run and inspect:': [

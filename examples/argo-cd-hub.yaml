@@ -9,7 +9,9 @@ credentials:
       name: argocd-manager
       create: true
       bindings: [{ clusterRole: admin, namespaces: [web] }]
-    ttl: 24h
+    # Renewed daily, and good for six more days if renewals stop.
+    ttl: 7d
+    renewAt: 24h
     # The earlier token is revoked an hour after its replacement, once the hub holds the new one.
     overlap: 1h
 secrets:

@@ -35,7 +35,7 @@ const recordSchema = z.object({
 const eventSchema = z.object({ Records: z.array(recordSchema) });
 
 function measure({ events, status }: PassResult, count: Invocation<EngineDeps>['count']): void {
-  const { clusters, slots, deliveries, findings, owed, aws } = status;
+  const { clusters, slots, deliveries, findings, owed, aws, outageMargin } = status;
   const did = (...actions: string[]): number => events.filter(({ action }) => actions.includes(action)).length;
   count('Passes', 1);
   count('Rotations', did('minted', 'rotated', 'rolledBack'));
@@ -50,6 +50,7 @@ function measure({ events, status }: PassResult, count: Invocation<EngineDeps>['
   ];
   count('AtRisk', watched.filter(({ atRisk }) => atRisk).length);
   count('AccessExpiring', clusters.filter(({ warning }) => warning).length);
+  if (outageMargin) count('OutageMarginSeconds', outageMargin.seconds);
 }
 
 /** Left alone, a failed message would block its cluster's group, emergencies included, for the whole visibility timeout. */

@@ -57,7 +57,8 @@ export function lambda<Ports, Event, Result>(
       definition.work(parseAs(definition.event, event, 'the event'), {
         ports: (ports ??= open(log)),
         remaining: () => context.getRemainingTimeInMillis(),
-        count: (metric, amount) => metrics.addMetric(metric, MetricUnit.Count, amount),
+        count: (metric, amount) =>
+          metrics.addMetric(metric, metric.endsWith('Seconds') ? MetricUnit.Seconds : MetricUnit.Count, amount),
       }),
     );
   // Lambda's Node 24 runtime refuses a handler that declares a third parameter.

@@ -15,6 +15,7 @@ const secretPrefixes = z
   .optional()
   .parse(app.node.tryGetContext('secretPrefixes'));
 
+const roleName = z.string().optional().parse(app.node.tryGetContext('roleName'));
 // Text that is no number is the construct's to refuse, with the range that it takes.
 const concurrency = z.unknown().transform(Number).optional().parse(app.node.tryGetContext('concurrency'));
 
@@ -31,6 +32,7 @@ try {
     configFile: 'tokenwheel.yaml',
     secretPrefixes,
     concurrency,
+    roleName,
     alarmTopic,
   });
   new CfnOutput(stack, 'AlarmTopicArn', { value: alarmTopic.topicArn, description: 'Subscribe to this' });

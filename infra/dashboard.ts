@@ -1,5 +1,5 @@
 import { Stack } from 'aws-cdk-lib';
-import { Dashboard, GraphWidget, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
+import { Dashboard, GraphWidget, SingleValueWidget, Stats, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
 import type { MetricName } from '../shared/model/messages/metrics.ts';
@@ -15,6 +15,12 @@ export function addDashboard(scope: Construct, name: string, passLog: ILogGroup)
       leftYAxis: { min: 0, showUnits: false },
       width: FULL_WIDTH / 2,
     });
+  const margin = new SingleValueWidget({
+    title: 'Outage margin: `tokenwheel status` names what limits it',
+    // Long enough for every cluster to have had a pass.
+    metrics: [metricOf(name, 'OutageMarginSeconds', 60, Stats.MINIMUM)],
+    width: FULL_WIDTH,
+  });
   // Metrics only count, so the names come from the log.
   const failures = new LogQueryWidget({
     title: 'What began to fail',
@@ -36,6 +42,7 @@ export function addDashboard(scope: Construct, name: string, passLog: ILogGroup)
         graph('Failing, summed over passes', 'FailingClusters', 'Failures'),
         graph('Waiting for a person, summed over passes', 'AtRisk', 'AccessExpiring', 'HeldRemovals'),
       ],
+      [margin],
       [failures],
     ],
   });

@@ -1,3 +1,4 @@
+import { Fn, Stack } from 'aws-cdk-lib';
 import { AccessLogFormat } from 'aws-cdk-lib/aws-apigateway';
 import { HttpApi, HttpMethod, HttpStage, LogGroupLogDestination } from 'aws-cdk-lib/aws-apigatewayv2';
 import { HttpLambdaIntegration } from 'aws-cdk-lib/aws-apigatewayv2-integrations';
@@ -26,12 +27,15 @@ export interface Route {
 
 export function addHttpApi(scope: Construct, name: string, logs: LogSettings, routes: readonly Route[]): HttpApi {
   const httpApi = new HttpApi(scope, 'Api', { apiName: name, createDefaultStage: false });
+  // Under this prefix, the account's policy for log delivery does not grow towards its limit. The stack's id keeps the
+  // name apart from that of a log which an earlier stack has left.
+  const logGroupName = `/aws/vendedlogs/${name}/api-${Fn.select(2, Fn.split('/', Stack.of(scope).stackId))}`;
   new HttpStage(scope, 'ApiStage', {
     httpApi,
     autoDeploy: true,
     throttle: { rateLimit: 10, burstLimit: 50 },
     accessLogSettings: {
-      destination: new LogGroupLogDestination(new LogGroup(scope, 'ApiLogs', logs)),
+      destination: new LogGroupLogDestination(new LogGroup(scope, 'ApiLogs', { ...logs, logGroupName })),
       format: AccessLogFormat.custom(JSON.stringify(ACCESS_LOG)),
     },
   });

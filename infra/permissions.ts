@@ -3,7 +3,8 @@ import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import type { Construct } from 'constructs';
 import { TABLE_LAYOUT } from '../shared/adapters/aws/table-layout.ts';
-import { forSecrets } from '../shared/features/policy/reading.ts';
+import { TABLE_ACTIONS } from '../shared/features/policy/passing.ts';
+import type { FormatArn, IamStatement } from '../shared/ports/integration.ts';
 import type { Storage } from './storage.ts';
 
 type Conditions = Record<string, Record<string, string | string[]>>;
@@ -14,9 +15,14 @@ export function allow(actions: string[], resources: string[], conditions?: Condi
   return new PolicyStatement({ actions, resources, conditions });
 }
 
+export function statementOf({ actions, resources, conditions }: IamStatement): PolicyStatement {
+  return allow(actions, resources, conditions);
+}
+
 /** The statements that the roles and the grants are put together from. */
 export class Permissions {
   readonly stack: Stack;
+  readonly arn: FormatArn = (parts) => this.stack.formatArn(parts);
   private readonly storage: Storage;
   private readonly key: IKey | undefined;
 
@@ -33,7 +39,7 @@ export class Permissions {
       ? Object.entries(use).map(([action, partitions]) =>
           allow([`dynamodb:${action}`], table, { 'ForAllValues:StringEquals': { 'dynamodb:LeadingKeys': partitions } }),
         )
-      : [allow(['dynamodb:GetItem', 'dynamodb:Query', 'dynamodb:PutItem', 'dynamodb:DeleteItem'], table)];
+      : [allow(TABLE_ACTIONS, table)];
     return [...statements, ...this.ownKey('dynamodb', ['kms:Decrypt'])];
   }
 
@@ -52,16 +58,6 @@ export class Permissions {
   secretArn(pattern: string, where: { region?: string; account?: string } = {}): string {
     const resource = { resource: 'secret', resourceName: pattern, arnFormat: ArnFormat.COLON_RESOURCE_NAME };
     return this.stack.formatArn({ service: 'secretsmanager', ...resource, ...where });
-  }
-
-  /** Just the secret of this name or ARN. An ARN ends in six random characters, which a given one may leave out. */
-  exactSecret(id: string): string[] {
-    return id.startsWith('arn:') ? [id, `${id}-??????`] : [this.secretArn(`${id}-??????`)];
-  }
-
-  /** Whichever key encrypts these secrets, through Secrets Manager alone. The key's own policy still has its say. */
-  keysOf(secrets: string[], actions: string[], keys: string[] = ['*']): PolicyStatement {
-    return allow(actions, keys, forSecrets(secrets));
   }
 
   private ownKey(service: string, actions: string[]): PolicyStatement[] {

@@ -29,6 +29,11 @@ export interface TokenwheelProps {
    */
   readonly secretPrefixes?: readonly string[] | undefined;
   /**
+   * The name of the role that reaches clusters, so that its ARN outlasts `cdk destroy`. Changing it replaces the role.
+   * @default CloudFormation chooses one
+   */
+  readonly roleName?: string | undefined;
+  /**
    * The network of the functions that reach clusters. It needs a way to AWS's APIs: NAT, or endpoints.
    * @default none: clusters are reached over the internet
    */

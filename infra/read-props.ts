@@ -64,6 +64,10 @@ export function readProps(props: TokenwheelProps): Blueprint {
   if (fault) throw new InputError(`name: ${fault.issues[0]?.message ?? ''}`);
   if (!Number.isInteger(concurrency) || concurrency < 2 || concurrency > 1000)
     throw new InputError(`concurrency: Lambda cannot keep to ${concurrency}. Use a whole number from 2 to 1000.`);
+  if (props.roleName !== undefined && !Token.isUnresolved(props.roleName) && !/^[\w+=,.@-]{1,64}$/.test(props.roleName))
+    throw new InputError(
+      `roleName: "${props.roleName}" is not a role's name. Use up to 64 letters, digits and _+=,.@-.`,
+    );
   if (!props.vpc && (props.vpcSubnets ?? props.securityGroups))
     throw new InputError('vpcSubnets and securityGroups belong to a VPC. Give vpc too, or remove them.');
 

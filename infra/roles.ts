@@ -1,59 +1,26 @@
 import { ArnFormat } from 'aws-cdk-lib';
 import type { PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import { keysOf, exactSecret, passingStatements } from '../shared/features/policy/passing.ts';
 import { CLEAR_TRIALS } from '../shared/features/selftest/store.ts';
-import { EVENT_SOURCE } from '../shared/model/messages/bus-event.ts';
 import { jobPartition } from '../shared/model/messages/job.ts';
 import { METRIC_NAMESPACE } from '../shared/model/messages/metrics.ts';
 import { HOOKS_PARTITION } from '../shared/model/webhook.ts';
 import { kinds } from '../shared/wire/kinds.ts';
-import { allow, type Permissions } from './permissions.ts';
+import { allow, type Permissions, statementOf } from './permissions.ts';
 import type { Blueprint } from './read-props.ts';
 import { prefixesReadByArn } from './secret-scope.ts';
 
 // What each function may do. test/infra/functions.lab.test.ts holds these against the calls that the bundles make.
 
 const SEND = 'sqs:SendMessage';
-const KEEPING_SECRETS = [
-  'CreateSecret',
-  'DeleteResourcePolicy',
-  'DeleteSecret',
-  'DescribeSecret',
-  'GetResourcePolicy',
-  'GetSecretValue',
-  'PutResourcePolicy',
-  'PutSecretValue',
-  'RemoveRegionsFromReplication',
-  'ReplicateSecretToRegions',
-  'RestoreSecret',
-  'TagResource',
-  'UntagResource',
-  'UpdateSecret',
-  'UpdateSecretVersionStage',
-].map((action) => `secretsmanager:${action}`);
-
 /** What a pass needs, whether a function or the command line runs it. */
-function passing(may: Permissions, blueprint: Blueprint): PolicyStatement[] {
-  const { prefixes, config } = blueprint;
-  // In every region, since a replica may have to be removed after the configuration has stopped naming its own.
-  const own = prefixes.map((prefix) => may.secretArn(`${prefix}*`, { region: '*' }));
+function passing(may: Permissions, { prefixes, config }: Blueprint): PolicyStatement[] {
   const foreign = prefixesReadByArn(config, prefixes).map((prefix) =>
     may.secretArn(`${prefix}*`, { region: '*', account: '*' }),
   );
-  const bus = may.stack.formatArn({ service: 'events', resource: 'event-bus/default' });
-  return [
-    ...may.table(),
-    allow(['events:PutEvents'], [bus], { 'ForAllValues:StringEquals': { 'events:source': EVENT_SOURCE } }),
-    allow(KEEPING_SECRETS, own),
-    allow(['secretsmanager:ListSecrets'], ['*']),
-    // Secrets Manager tries a key before it takes it, and may then give this in place of an ARN.
-    may.keysOf([...own, 'RequestToValidateKeyAccess'], ['kms:Decrypt', 'kms:Encrypt', 'kms:GenerateDataKey']),
-    ...(foreign.length > 0
-      ? [allow(['secretsmanager:GetSecretValue'], foreign), may.keysOf(foreign, ['kms:Decrypt'])]
-      : []),
-    ...kinds
-      .iam(config, (parts) => may.stack.formatArn(parts))
-      .map(({ actions, resources, conditions }) => allow(actions, resources, conditions)),
-  ];
+  const kept = prefixes.map((prefix) => `${prefix}*`);
+  const read = { actions: ['secretsmanager:GetSecretValue'], resources: foreign };
+  return [...may.table(), ...passingStatements({ config, kinds, arn: may.arn, kept, read }).map(statementOf)];
 }
 
 export function operatorStatements(may: Permissions, blueprint: Blueprint, alarmTopicArn?: string): PolicyStatement[] {
@@ -111,7 +78,7 @@ export function changedStatements(may: Permissions): PolicyStatement[] {
 
 /** It faces the internet: it reads no secret but the hooks' keys, and cannot change the configuration. */
 export function webhookStatements(may: Permissions, { config }: Blueprint): PolicyStatement[] {
-  const keys = [...new Set([...config.webhooks.values()].flatMap(({ secret }) => may.exactSecret(secret)))];
+  const keys = [...new Set([...config.webhooks.values()].flatMap(({ secret }) => exactSecret(may.arn, secret)))];
   const written = [HOOKS_PARTITION, 'requests', 'schedule'];
   return [
     ...may.table({
@@ -120,7 +87,9 @@ export function webhookStatements(may: Permissions, { config }: Blueprint): Poli
       PutItem: written,
     }),
     ...may.queue(SEND),
-    ...(keys.length > 0 ? [allow(['secretsmanager:GetSecretValue'], keys), may.keysOf(keys, ['kms:Decrypt'])] : []),
+    ...(keys.length > 0
+      ? [allow(['secretsmanager:GetSecretValue'], keys), statementOf(keysOf(keys, ['kms:Decrypt']))]
+      : []),
   ];
 }
 
@@ -141,7 +110,7 @@ export function joinStatements(may: Permissions, { name }: Blueprint): PolicySta
 
 /** It posts to the internet: it reads no secret but the webhooks' URLs, and writes only what it has told them. */
 export function notifyStatements(may: Permissions, { config }: Blueprint): PolicyStatement[] {
-  const urls = [...new Set(config.notify.flatMap(({ secret }) => may.exactSecret(secret)))];
+  const urls = [...new Set(config.notify.flatMap(({ secret }) => exactSecret(may.arn, secret)))];
   return [
     ...may.table({
       GetItem: ['chunks', 'notices', 'sweep'],
@@ -150,7 +119,7 @@ export function notifyStatements(may: Permissions, { config }: Blueprint): Polic
       DeleteItem: ['notices'],
     }),
     allow(['secretsmanager:GetSecretValue'], urls),
-    may.keysOf(urls, ['kms:Decrypt']),
+    statementOf(keysOf(urls, ['kms:Decrypt'])),
   ];
 }
 

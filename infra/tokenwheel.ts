@@ -93,6 +93,7 @@ export class Tokenwheel extends Construct {
       timeout: PASS_TIMEOUT,
       // A pass wakes the next through the queue, and Lambda would cut that chain at 16.
       recursiveLoop: RecursiveLoop.ALLOW,
+      roleName: props.roleName,
       reach,
     });
     feedFromQueue(reconcile, storage.queue, blueprint.concurrency);

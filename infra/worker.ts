@@ -54,6 +54,7 @@ export interface WorkerProps extends Pick<lambda.FunctionProps, 'timeout' | 'rec
   logs: LogSettings;
   permissions: PolicyStatement[];
   reach?: Reach;
+  roleName?: string | undefined;
 }
 
 /** One function, with a role and a log group of its own. Its id is its file's name in `functions/`. */
@@ -62,10 +63,14 @@ export class Worker extends Construct {
   readonly logGroup: LogGroup;
   readonly function: lambda.Function;
 
-  constructor(scope: Construct, id: string, { logs, permissions, reach, environment, ...settings }: WorkerProps) {
+  constructor(
+    scope: Construct,
+    id: string,
+    { logs, permissions, reach, environment, roleName, ...settings }: WorkerProps,
+  ) {
     super(scope, id);
     this.logGroup = new LogGroup(this, 'Logs', logs);
-    this.role = new Role(this, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+    this.role = new Role(this, 'Role', { roleName, assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
     this.logGroup.grantWrite(this.role);
     for (const statement of permissions) this.role.addToPolicy(statement);
     if (reach?.vpc) this.allowNetworkInterfaces();

@@ -42,7 +42,13 @@ const PARTS: Record<string, () => Promise<unknown>> = {
   },
   functions: async () =>
     Promise.all((await readdir('functions')).filter((file) => file.endsWith('.ts')).map(buildFunction)),
-  library: () => build({ ...importable, entryPoints: ['library/index.ts'], outdir: 'dist/library', splitting: true }),
+  library: () =>
+    build({
+      ...importable,
+      entryPoints: ['library/index.ts', 'library/kubernetes.ts'],
+      outdir: 'dist/library',
+      splitting: true,
+    }),
   'cdk.js': () => build({ ...importable, entryPoints: ['infra/index.ts'], outfile: 'dist/cdk.js' }),
   async 'schema.json'() {
     const { configJsonSchema } = await import('./json-schema.ts');

@@ -6,7 +6,7 @@ import { configJsonSchema } from './json-schema.ts';
 
 // Writes the .d.ts files of the package's entry points, and of what those refer to.
 
-const ENTRY_POINTS = ['library/index.ts', 'infra/index.ts'];
+const ENTRY_POINTS = ['library/index.ts', 'library/kubernetes.ts', 'infra/index.ts'];
 /** Each kind brings its own keys at run time, so the full type can only come from the schema. */
 const CONFIGURATION = 'infra/configuration.ts';
 

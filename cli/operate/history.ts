@@ -26,6 +26,9 @@ const COLUMNS = [
   'jti',
   'actor',
   'reason',
+  'expiresAt',
+  'grants',
+  'goesTo',
 ] as const;
 
 const instantSchema = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
@@ -70,7 +73,9 @@ export function define(command: Command): void {
           DELIVERY: ({ delivery }) => delivery,
           GENERATION: ({ generation }) => generation,
           BY: ({ actor }) => actor,
-          REASON: ({ reason }) => reason,
+          EXPIRES: ({ expiresAt }) => when(expiresAt),
+          REASON: ({ reason, grants, goesTo }) =>
+            [reason, grants && `grants ${grants}`, goesTo && `goes to ${goesTo}`].filter(Boolean).join('; '),
         });
         return {
           json: { events },

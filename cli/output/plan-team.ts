@@ -9,7 +9,7 @@ interface Line {
   reason: string;
 }
 
-/** The steps and warnings that concern one team. The totals and the cost stay those of the whole fleet. */
+/** The steps and warnings that concern one team. The totals, the margin and the cost stay those of the whole fleet. */
 export function planOfTeam(plan: Plan, team: string, { config, clusters }: Inventory): Plan {
   const isOwn = (name: string | undefined): boolean => name?.startsWith(`${team}-`) === true;
   const picks = config.settings.teams.find(({ name }) => name === team)?.clusters;

@@ -1,3 +1,4 @@
+import { marginText } from '../../shared/core/status/margin.ts';
 import { needsAttention } from '../../shared/features/monitor/attention.ts';
 import {
   affectsText,
@@ -71,10 +72,11 @@ export function statusResult(snapshot: Snapshot, { filtered = false, brief = fal
   const { clusters, slots, deliveries, findings, owed } = status;
   const rows = clusters.length + slots.length + deliveries.length + findings.length + owed.length;
   const scope = filtered ? ['This counts only what passes the filters.'] : [];
-  const summary = [paint(COLORS[level], headline), ...details, ...scope, ...tallyLines(status)];
+  const margin = status.outageMargin ? [marginText(status.outageMargin)] : [];
+  const summary = [paint(COLORS[level], headline), ...details, ...scope, ...tallyLines(status), ...margin];
   const empty = filtered
     ? rows === 0 && !status.aws && 'Nothing passes these filters.'
-    : clusters.length === 0 && NO_CLUSTERS;
+    : clusters.length === 0 && !snapshot.newTable && NO_CLUSTERS;
   const listed = brief ? urgent.slice(0, MOST_CONCERNS) : urgent;
   const more = listed.length < urgent.length ? [`... and ${urgent.length - listed.length} more`] : [];
   const rest =
@@ -83,7 +85,12 @@ export function statusResult(snapshot: Snapshot, { filtered = false, brief = fal
       : statusTables(withoutRepeats(status));
   return {
     json: status,
-    text: paragraphs(level === 'quiet' ? [] : summary, [...concernTable(listed), ...more], rest, empty ? [empty] : []),
+    text: paragraphs(
+      level === 'quiet' ? details : summary,
+      [...concernTable(listed), ...more],
+      rest,
+      empty ? [empty] : [],
+    ),
     failing: needsAttention(status),
   };
 }

@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import { ConfigError, formatProblem } from '../../shared/config/load.ts';
 import { inventoryUnder } from '../../shared/core/members/refresh.ts';
+import { marginText } from '../../shared/core/status/margin.ts';
 import { checkValid } from '../../shared/features/commands/valid.ts';
 import type { Cost } from '../../shared/features/plan/cost.ts';
 import { planJob } from '../../shared/features/plan/job.ts';
@@ -45,7 +46,8 @@ async function planFile(
     ? await plan(context.deps, loaded?.document, { allowServers })
     : await perform(context, planJob, { document: loaded?.document });
   const result = team !== undefined && inventory ? planOfTeam(whole, team, inventory) : whole;
-  const footer = team === undefined ? [costLine(result.cost)] : [];
+  const margin = result.outageMargin ? [marginText(result.outageMargin)] : [];
+  const footer = team === undefined ? [...margin, costLine(result.cost)] : [];
   const warnings = [...(loaded?.warnings ?? []), ...further].map(formatProblem);
   return {
     json: result,

@@ -62,9 +62,9 @@ const awsCallSchema = z.object({
 });
 export type AwsCall = z.infer<typeof awsCallSchema>;
 
-/** The calls so far, oldest first: those signed with this key, or all. */
-export async function awsCalls(url: string, accessKeyId: string = ''): Promise<AwsCall[]> {
-  const reply = await fetch(`${url}/_lab/calls?key=${accessKeyId}`);
+/** The calls so far, oldest first: those signed with this key, or all. `from` counts them all. */
+export async function awsCalls(url: string, accessKeyId: string = '', from: number = 0): Promise<AwsCall[]> {
+  const reply = await fetch(`${url}/_lab/calls?key=${accessKeyId}&from=${from}`);
   return z.array(awsCallSchema).parse(await reply.json());
 }
 

@@ -24,6 +24,8 @@ export const SERVERS: ToolSet = {
   ],
 };
 
+export const AWS_CLI: ToolSet = { name: 'aws-cli', packages: ['awscli=2'] };
+
 /** The programs are not to be had on this machine. The message says why, and what would help. */
 export class NotInstallable extends Error {}
 

@@ -9,6 +9,7 @@ import gc
 import io
 import json
 import math
+import os
 import re
 import sys
 import threading
@@ -22,6 +23,10 @@ from moto.core.exceptions import JsonRESTError
 from moto.secretsmanager.models import SecretsManagerBackend
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.wrappers import Request, Response
+
+sys.dont_write_bytecode = True
+sys.path.append(os.path.dirname(__file__))
+import moto_stacks
 
 SECRET_NAME = re.compile(r"[A-Za-z0-9/_+=.@-]{1,512}")
 TAG_TEXT = re.compile(r"[\w +=.:/@-]*")
@@ -151,6 +156,7 @@ class Front:
     def __init__(self):
         self.moto = DomainDispatcherApplication(create_backend_app)
         self.turn = threading.Lock()
+        moto_stacks.install(self.turn)
         self.calls = []
         self.eks_targets = {}
         self.lambda_quotas = {}
@@ -162,7 +168,10 @@ class Front:
     def control(self, request):
         if request.path == "/_lab/calls":
             key = request.args.get("key")
-            return json_reply([call for call in self.calls if not key or call["accessKeyId"] == key])
+            return json_reply([call for call in self.calls[int(request.args.get("from", 0)) :] if not key or call["accessKeyId"] == key])
+        if request.path == "/_lab/runner":
+            moto_stacks.runner.update(json.loads(request.get_data()))
+            return json_reply({})
         if request.path == "/_lab/lambda-quotas":
             self.lambda_quotas.update(json.loads(request.get_data()))
             return json_reply({})

@@ -39,7 +39,7 @@ const objectLabelsSchema = mapSchema(
   }),
 );
 
-export const DEFAULT_RETENTION = '90d';
+export const DEFAULT_RETENTION = '400d';
 
 function checkRetention(text: string): void {
   const time = parseDuration(text);

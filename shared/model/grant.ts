@@ -1,3 +1,4 @@
+import type { V1RoleBinding } from '@kubernetes/client-node';
 // The rights of `rights: minimal` as the admission policy holds them. What it enforces is also what we read back.
 import { z } from 'zod';
 import { matchesGlob } from '../lib/glob.ts';
@@ -18,6 +19,7 @@ import {
   type ObjectRef,
   ownerReferenceTo,
   type Resource,
+  type Written,
 } from './kube.ts';
 import type { Deployment, Labels } from './names.ts';
 import type { Right } from './rights.ts';
@@ -144,5 +146,5 @@ export function placeBinding(
     metadata: { namespace, name, labels, ownerReferences: [ownerReferenceTo(CLUSTER_ROLE, role)] },
     roleRef: { apiGroup: RBAC_GROUP, kind: CLUSTER_ROLE.kind, name },
     subjects: [subject],
-  };
+  } satisfies Written<V1RoleBinding>;
 }

@@ -14,6 +14,12 @@ export const historyEventSchema = z.object({
   delivery: z.string().optional(),
   generation: z.string().optional(),
   jti: z.string().optional(),
+  /** When the value expires. */
+  expiresAt: z.string().optional(),
+  /** What the entry or the value lets its holder do, in the configuration's words. */
+  grants: z.string().optional(),
+  /** Where it is put, and who may read it there. */
+  goesTo: z.string().optional(),
   reason: z.string(),
 });
 export type HistoryEvent = z.infer<typeof historyEventSchema>;

@@ -79,6 +79,13 @@ export interface Manifest {
   [key: string]: unknown;
 }
 
+/** One of client-node's models, as it is written here: JSON leaves out what is undefined. Use it with `satisfies`. */
+export type Written<Model> = Model extends (infer Item)[]
+  ? readonly Written<Item>[]
+  : Model extends object
+    ? { [Key in keyof Model]: Written<Model[Key]> | (object extends Pick<Model, Key> ? undefined : never) }
+    : Model;
+
 export type OwnerReference = NonNullable<KubeObject['metadata']['ownerReferences']>[number];
 
 export function ownerReferenceTo({ apiVersion, kind }: Resource, { metadata }: KubeObject): OwnerReference {

@@ -25,6 +25,8 @@ const clusterStatusSchema = z.object({
   /** When a pass last reached it and recorded what it saw. */
   checkedAt: z.string().optional(),
   accessExpiresAt: z.string().optional(),
+  /** Omitted for a login that tokenwheel does not renew. */
+  accessRenewAt: z.string().optional(),
   /** Set when our access will soon lapse. */
   warning: z.string().optional(),
 });
@@ -128,6 +130,11 @@ const awsStatusSchema = z.object({
   checkedAt: z.string().optional(),
 });
 
+/** The least time that any value, or our own access, has left when its renewal comes due, and whose that is. */
+export const outageMarginSchema = z.object({ seconds: z.number(), credential: z.string(), cluster: z.string() });
+
+export type OutageMargin = z.infer<typeof outageMarginSchema>;
+
 export const statusSchema = z.object({
   clusters: z.array(clusterStatusSchema),
   slots: z.array(slotStatusSchema),
@@ -136,6 +143,8 @@ export const statusSchema = z.object({
   owed: z.array(owedStatusSchema),
   /** Removals that wait for `sweep --confirm`. */
   heldRemovals: z.number(),
+  /** Omitted if nothing is renewed. */
+  outageMargin: outageMarginSchema.optional(),
   /** Set only while it fails. */
   aws: awsStatusSchema.optional(),
 });

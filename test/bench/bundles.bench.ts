@@ -4,7 +4,7 @@ import { CreateQueueCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { ACCOUNT, awsSettings } from '../../lab/servers/aws.ts';
 import type { LabState } from '../../lab/servers/lab.ts';
 import { outputOf } from '../../lab/servers/process.ts';
-import { startFunction } from '../infra/support/lambda.ts';
+import { startFunction } from '../../lab/stack/lambda.ts';
 import { median, secondsTaken, type Bench, type Figure } from './bench.ts';
 import { declare, withDeployment } from './minting.ts';
 

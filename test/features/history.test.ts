@@ -37,7 +37,7 @@ describe('historyRetention', () => {
   }
 
   test.each([
-    [undefined, 90],
+    [undefined, 400],
     ['7d', 7],
     ['3650d', 3650],
   ])('%s keeps an event for %d days, in the table and in the answer', async (retention, days) => {
@@ -50,7 +50,7 @@ describe('historyRetention', () => {
   });
 
   test('raising it keeps the stored events longer too', async () => {
-    const { wait, set, hasFirst } = await keeping(undefined);
+    const { wait, set, hasFirst } = await keeping('90d');
     wait(89);
     await set('400d');
     wait(310);
@@ -71,7 +71,7 @@ describe('historyRetention', () => {
   });
 
   test('more rows than one pass has time for are extended over several, oldest first', async () => {
-    const fleet = await keeping(undefined);
+    const fleet = await keeping('90d');
     const { deps } = fleet;
     for (let day = 0; day < 30; day++) {
       deps.clock.advance(DAY);

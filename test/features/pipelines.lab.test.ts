@@ -3,6 +3,8 @@ import { beforeAll, expect, test } from '@jest/globals';
 import { chmodSync, lstatSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { parse } from 'yaml';
+import { permits } from '../../lab/stack/iam.ts';
+import { those } from '../support/iam.ts';
 import { awsClientConfig } from '../../lab/servers/aws.ts';
 import { BUILT_CLI } from '../../lab/servers/build.ts';
 import { installTools } from '../../lab/servers/install.ts';
@@ -12,8 +14,7 @@ import { workOnJob } from '../../shared/features/remote/jobs.ts';
 import { jobNameOf } from '../../shared/model/messages/job.ts';
 import { openEngineDeps } from '../../shared/wire/engine-deps.ts';
 import { jobs } from '../../shared/wire/jobs.ts';
-import { accessesOf } from '../infra/support/iam.ts';
-import { permits, those } from '../support/iam-simulator.ts';
+import { accessesOf } from '../../lab/stack/accesses.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 
 // The examples' own shell steps are run here. GitHub, GitLab and the exchange of an OIDC token are not.

@@ -1,7 +1,8 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
+import { permits, trusts } from '../../lab/stack/iam.ts';
+import { those } from '../support/iam.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { policy } from '../../shared/features/policy/policy.ts';
-import { permits, those, trusts } from '../support/iam-simulator.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 const GITHUB = 'token.actions.githubusercontent.com';
@@ -115,6 +116,7 @@ describe('the trust policy, by the same evaluator', () => {
           })),
         ),
       ),
+      ['1234', '12345'].map((id) => ({ issuer: 'gitlab.com', sub: `project_id:${id}:ref_type:branch:ref:main` })),
     );
 
   test.each([

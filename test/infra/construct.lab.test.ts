@@ -8,10 +8,12 @@ import { ManagedPolicy } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { AwsSolutionsChecks } from 'cdk-nag';
+import { secretArn } from '../../lab/stack/accesses.ts';
+import { permits } from '../../lab/stack/iam.ts';
+import { those } from '../support/iam.ts';
 import { installTools } from '../../lab/servers/install.ts';
 import { runProgram } from '../../lab/servers/process.ts';
 import { describeLab } from '../support/lab.ts';
-import { allows, secretArn } from './support/iam.ts';
 import { roleIn, scratch, synth, type Synthesized } from './support/synth.ts';
 import { isRouted, labelUpdated } from './support/triggers.ts';
 
@@ -253,6 +255,7 @@ describeLab('cfn-lint', () => {
 });
 
 describe('who may read what', () => {
+  const allows = (Statement, access) => permits({ Statement }, access);
   const reads = (role: string, id: string, context = {}) =>
     allows(full.statementsOf(role), { action: 'secretsmanager:GetSecretValue', resource: secretArn(id), context });
   const decrypts = (role: string, resource: string, id: string, more = {}) => {
@@ -269,59 +272,72 @@ describe('who may read what', () => {
     FOREIGN,
   ];
 
-  test('reconcile alone reads kubeconfigs and mirrors, and nothing outside the prefixes', () => {
-    const readers = (id: string) => full.functions.filter((name) => reads(`Wheel/${name}/Role`, id)).sort();
-    for (const id of VALUES) expect([id, readers(id)]).toEqual([id, ['reconcile']]);
-    expect(readers('platform/hook')).toEqual(['reconcile', 'webhook']);
-    expect(readers('platform/chat')).toEqual(['notify', 'reconcile']);
-    expect(readers('platform/hook-two')).toEqual(['reconcile']);
-    for (const id of ['payments/database', 'tokenwheel-two/clusters/edge']) expect(readers(id)).toEqual([]);
-    expect(decrypts('Wheel/reconcile/Role', KEY, 'payments/database')).toBe(false);
+  test('reconcile alone reads kubeconfigs and mirrors, and nothing outside the prefixes', async () => {
+    const readers = (id: string) => those(full.functions.sort(), (name) => reads(`Wheel/${name}/Role`, id));
+    for (const id of VALUES) expect([id, await readers(id)]).toEqual([id, ['reconcile']]);
+    expect(await readers('platform/hook')).toEqual(['reconcile', 'webhook']);
+    expect(await readers('platform/chat')).toEqual(['notify', 'reconcile']);
+    expect(await readers('platform/hook-two')).toEqual(['reconcile']);
+    for (const id of ['payments/database', 'tokenwheel-two/clusters/edge']) expect(await readers(id)).toEqual([]);
+    expect(await decrypts('Wheel/reconcile/Role', KEY, 'payments/database')).toBe(false);
   });
 
-  test('what faces the internet cannot change the configuration, the records or the join tokens', () => {
+  test('what faces the internet cannot change the configuration, the records or the join tokens', async () => {
     const writers = (partition: string) =>
-      ['join', 'notify', 'webhook'].filter((name) =>
-        ['dynamodb:PutItem', 'dynamodb:DeleteItem'].some((action) =>
-          allows(full.statementsOf(`Wheel/${name}/Role`), {
-            action,
-            resource: TABLE,
-            context: { 'dynamodb:LeadingKeys': partition },
-          }),
-        ),
+      those(
+        ['join', 'notify', 'webhook'],
+        async (name) =>
+          (
+            await those(['dynamodb:PutItem', 'dynamodb:DeleteItem'], (action) =>
+              allows(full.statementsOf(`Wheel/${name}/Role`), {
+                action,
+                resource: TABLE,
+                context: { 'dynamodb:LeadingKeys': partition },
+              }),
+            )
+          ).length > 0,
       );
-    expect(['documents', 'chunks', 'state', 'receipts', 'history', 'joinTokens'].flatMap(writers)).toEqual([]);
-    expect([writers('requests'), writers('offers')]).toEqual([['webhook'], ['join']]);
+    for (const partition of ['documents', 'chunks', 'state', 'receipts', 'history', 'joinTokens'])
+      expect([partition, await writers(partition)]).toEqual([partition, []]);
+    expect([await writers('requests'), await writers('offers')]).toEqual([['webhook'], ['join']]);
   });
 
-  test("a function's code cannot use the rights that Lambda needs for the VPC", () => {
+  test("a function's code cannot use the rights that Lambda needs for the VPC", async () => {
     const access = { action: 'ec2:CreateNetworkInterface', resource: '*' };
     const statements = full.statementsOf('Wheel/join/Role');
-    expect(allows(statements, access)).toBe(true);
-    expect(allows(statements, { ...access, context: { 'lambda:SourceFunctionArn': 'arn' } })).toBe(false);
+    expect(await allows(statements, access)).toBe(true);
+    expect(await allows(statements, { ...access, context: { 'lambda:SourceFunctionArn': 'arn' } })).toBe(false);
   });
 
-  test("grantRead covers one credential's mirrors and their key", () => {
+  test("grantRead covers one credential's mirrors and their key", async () => {
     const others = ['tokenwheel/credentials/deployer/hub-2', 'tokenwheel/credentials/deployer-2/hub'];
-    const readable = (role: string) => [...VALUES, ...others].filter((id) => reads(role, id));
-    expect(readable('Reader')).toEqual(['tokenwheel/credentials/deployer/hub', others[0]]);
-    expect(readable('HubReader')).toEqual(['tokenwheel/credentials/deployer/hub']);
-    expect(VALUES.filter((id) => decrypts('Reader', KEY, id))).toEqual(['tokenwheel/credentials/deployer/hub']);
-    expect(decrypts('Reader', `${KEY}-2`, 'tokenwheel/credentials/deployer/hub')).toBe(false);
+    const readable = (role: string) => those([...VALUES, ...others], (id) => reads(role, id));
+    expect(await readable('Reader')).toEqual(['tokenwheel/credentials/deployer/hub', others[0]]);
+    expect(await readable('HubReader')).toEqual(['tokenwheel/credentials/deployer/hub']);
+    expect(await those(VALUES, (id) => decrypts('Reader', KEY, id))).toEqual(['tokenwheel/credentials/deployer/hub']);
+    expect(await decrypts('Reader', `${KEY}-2`, 'tokenwheel/credentials/deployer/hub')).toBe(false);
   });
 
-  test('grantRead follows a renamed mirror, its alias and its replica, and no neighbour of a like name', () => {
+  test('grantRead follows a renamed mirror, its alias and its replica, and no neighbour of a like name', async () => {
     const marked = (credential: string) => ({ 'secretsmanager:ResourceTag/tokenwheel.dev/credential': credential });
     const replica = secretArn('ci/hub', 'us-west-2');
-    expect(['ci/hub', replica].map((id) => reads('RenamedReader', id, marked('renamed')))).toEqual([true, true]);
-    expect([reads('RenamedReader', 'ci/hub'), reads('RenamedReader', 'ci/hub', marked('deployer'))]).toEqual([
-      false,
-      false,
-    ]);
-    expect(decrypts('RenamedReader', KEY, 'ci/hub', { 'kms:ResourceAliases': 'alias/ci' })).toBe(true);
-    expect(decrypts('RenamedReader', KEY, 'ci/hub')).toBe(false);
-    expect(decrypts('RenamedReader', 'arn:aws:kms:us-west-2:123456789012:key/west', replica)).toBe(true);
+    expect(await those(['ci/hub', replica], (id) => reads('RenamedReader', id, marked('renamed')))).toHaveLength(2);
+    expect([
+      await reads('RenamedReader', 'ci/hub'),
+      await reads('RenamedReader', 'ci/hub', marked('deployer')),
+    ]).toEqual([false, false]);
+    expect(await decrypts('RenamedReader', KEY, 'ci/hub', { 'kms:ResourceAliases': 'alias/ci' })).toBe(true);
+    expect(await decrypts('RenamedReader', KEY, 'ci/hub')).toBe(false);
+    expect(await decrypts('RenamedReader', 'arn:aws:kms:us-west-2:123456789012:key/west', replica)).toBe(true);
   });
+});
+
+test('roleName names the role that reaches clusters, and each stack has a vended log of its own', () => {
+  const stack = synth({ roleName: 'tokenwheel-prod' });
+  expect(stack.all('AWS::IAM::Role').flatMap(({ RoleName }) => RoleName ?? [])).toEqual(['tokenwheel-prod']);
+  expect(stack.at('Wheel/reconcile/Role').RoleName).toBe('tokenwheel-prod');
+  const { LogGroupName } = stack.resources[stack.idOf('Wheel/ApiLogs')].Properties;
+  expect(JSON.stringify(LogGroupName)).toMatch(/"\/aws\/vendedlogs\/tokenwheel\/api-".*AWS::StackId/);
 });
 
 describe('bad input fails at synth', () => {
@@ -349,6 +365,7 @@ describe('bad input fails at synth', () => {
   const keyed = (secret: string) => ({ secretPrefixes, config: { ...config, webhooks: { ci: { secret } } } });
   test.each([
     [{ name: 'a b' }, /name: "a b" is not a deployment name/],
+    [{ roleName: 'ops/wheel' }, /roleName: "ops\/wheel" is not a role's name/],
     [{ concurrency: 1 }, /from 2 to 1000/],
     [{ configFile: 'missing.yaml' }, /configFile: missing.yaml cannot be read/],
     [{ configFile: 'tokenwheel.yaml', config }, /both given/],

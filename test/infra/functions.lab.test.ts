@@ -1,3 +1,4 @@
+import { CloudWatchClient } from '@aws-sdk/client-cloudwatch';
 import { CreateClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { CreateTopicCommand, SNSClient, SubscribeCommand } from '@aws-sdk/client-sns';
 import {
@@ -11,6 +12,11 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { randomBytes, randomUUID } from 'node:crypto';
 import { Webhook } from 'standardwebhooks';
+import { accessesOf } from '../../lab/stack/accesses.ts';
+import { labelUpdated, matches } from '../../lab/stack/events.ts';
+import { deniedAmong } from '../../lab/stack/iam.ts';
+import { publishAlarm, publishMetrics } from '../../lab/stack/monitoring.ts';
+import { rightsIn } from '../support/iam.ts';
 import { ACCOUNT, REGION } from '../../lab/servers/aws.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
 import { createJoinToken } from '../../shared/features/join/tokens.ts';
@@ -18,12 +24,9 @@ import { createTrial, loadTrials } from '../../shared/features/selftest/store.ts
 import { CURRENT_STAGE, nameInArn } from '../../shared/model/aws/secrets.ts';
 import { NAMESPACE, SECRET } from '../../shared/model/kube.ts';
 import { startChatHook } from '../support/chat-hook.ts';
-import { permits } from '../support/iam-simulator.ts';
 import { deployment, describeLab, eventually } from '../support/lab.ts';
-import { accessesOf, allows, rightsIn } from './support/iam.ts';
 import { install, provide, type Installation } from './support/installation.ts';
 import { roleIn, synth, type Synthesized } from './support/synth.ts';
-import { isRouted, labelUpdated, publishMonitoring } from './support/triggers.ts';
 
 const SLOW = 600_000;
 
@@ -252,9 +255,10 @@ describeLab("the stack's own bundles", () => {
             for (const { id } of await loadTrials(wheel.deps)) {
               const head = await wheel.deps.secrets.describe(`${wheel.name}/selftest/${id}`);
               const event = head?.versions.length > 1 && !told.has(id) && labelUpdated(nameInArn(head.arn));
-              if (event && isRouted(stack, event)) await functions.invoke('changed', event).then(() => told.add(id));
+              if (event && stack.all('AWS::Events::Rule').some(({ EventPattern }) => matches(EventPattern, event)))
+                await functions.invoke('changed', event).then(() => told.add(id));
             }
-            await functions.fire('dispatch');
+            await Promise.all(['dispatch', 'notify'].map(functions.fire));
           }
         };
         const result = operate('selftest', '--cluster', 'hub').finally(() => (running = false));
@@ -266,7 +270,9 @@ describeLab("the stack's own bundles", () => {
       await functions.fire('sweep');
       await functions.drain();
       expect(await loadTrials(wheel.deps)).toEqual([]);
-      await publishMonitoring(wheel, stack, functions.logs());
+      const cloudWatch = new CloudWatchClient(wheel.aws);
+      for (const alarm of stack.all('AWS::CloudWatch::Alarm')) await publishAlarm(cloudWatch, alarm);
+      await publishMetrics(cloudWatch, functions.logs());
 
       expect(await selftest()).toEqual([
         1,
@@ -326,45 +332,21 @@ describeLab("the stack's own bundles", () => {
     SLOW,
   );
 
-  async function accessesBy(name: string) {
-    return (await functions.calls(name)).flatMap((call) => {
-      const { service, action, parameters: given } = call;
-      if (service === 'sns') return [{ action: `sns:${action}`, resource: given.TopicArn }];
-      if (service !== 'monitoring') return accessesOf(call);
-      const alarms = given.AlarmNames?.map((alarm) => `arn:aws:cloudwatch:${REGION}:${ACCOUNT}:alarm:${alarm}`);
-      const context = { 'cloudwatch:namespace': given.Namespace };
-      return (alarms ?? ['*']).map((resource) => ({ action: `cloudwatch:${action}`, resource, context }));
-    });
-  }
-
-  test('make no call that their roles do not allow, nor does the operator', async () => {
-    const denied = new Set();
-    for (const name of [...stack.functions, 'operator']) {
-      const statements = stack.statementsOf(name === 'operator' ? 'Operator' : `Wheel/${name}/Role`);
-      const accesses = await accessesBy(name);
-      expect([name, accesses.length > 0]).toEqual([name, true]);
-      for (const access of accesses) if (!allows(statements, access)) denied.add(`${name} ${JSON.stringify(access)}`);
-    }
-    expect([...denied]).toEqual([]);
+  const accessesBy = async (name: string) => (await functions.calls(name)).flatMap(accessesOf);
+  const policyOf = (name: string) => ({
+    Statement: stack.statementsOf(name === 'operator' ? 'Operator' : `Wheel/${name}/Role`),
   });
 
-  test("are judged alike by an evaluator that is not ours, also on each other's calls", async () => {
-    const names = [...stack.functions, 'operator'];
-    const distinct = (accesses) => [...new Map(accesses.map((access) => [JSON.stringify(access), access])).values()];
-    const made = await Promise.all(names.map(async (name) => distinct(await accessesBy(name))));
-    // One call of each kind is enough for what a role must not do.
-    const kindOf = ({ action, context }) => JSON.stringify([action, context]);
-    const kinds = [...new Map(made.flat().map((access) => [kindOf(access), access])).values()];
-    const verdicts = new Set();
-    for (const [index, name] of names.entries()) {
-      const Statement = stack.statementsOf(name === 'operator' ? 'Operator' : `Wheel/${name}/Role`);
-      for (const access of distinct([...made[index], ...kinds])) {
-        const allowed = await permits({ Statement }, access);
-        expect([name, access, allowed]).toEqual([name, access, allows(Statement, access)]);
-        verdicts.add(allowed);
-      }
+  test('make no call that their roles do not allow, nor does the operator', async () => {
+    for (const name of [...stack.functions, 'operator']) {
+      const accesses = await accessesBy(name);
+      expect([name, accesses.length > 0, await deniedAmong(policyOf(name), accesses)]).toEqual([name, true, []]);
     }
-    expect(verdicts.size).toBe(2);
+  });
+
+  test("could not make reconcile's calls to Secrets Manager under the webhook's role", async () => {
+    const calls = (await accessesBy('reconcile')).filter(({ action }) => action === 'secretsmanager:CreateSecret');
+    expect(await deniedAmong(policyOf('webhook'), calls.slice(0, 1))).toHaveLength(1);
   });
 
   test('use every right that they have, but for those explained', async () => {

@@ -1,7 +1,9 @@
 import { expect, test } from '@jest/globals';
+import { accessesOf } from '../../lab/stack/accesses.ts';
+import { deniedAmong } from '../../lab/stack/iam.ts';
+import { rightsIn } from '../support/iam.ts';
 import { loadSnapshot } from '../../shared/features/monitor/snapshot.ts';
 import { deployment, describeLab } from '../support/lab.ts';
-import { accessesOf, allows, rightsIn } from './support/iam.ts';
 import { roleIn, synth } from './support/synth.ts';
 
 describeLab('grantReadStatus', () => {
@@ -15,7 +17,7 @@ describeLab('grantReadStatus', () => {
 
     const then = (construct, stack) => construct.grantReadStatus(roleIn(stack, 'Exporter'));
     const statements = synth({ name: wheel.name }, { then }).statementsOf('Exporter');
-    expect(accesses.filter((access) => !allows(statements, access))).toEqual([]);
+    expect(await deniedAmong({ Statement: statements }, accesses)).toEqual([]);
     const used = accesses.map(({ action, context }) => `${action} ${context['dynamodb:LeadingKeys']}`);
     expect(new Set(rightsIn(statements))).toEqual(new Set(used));
   });

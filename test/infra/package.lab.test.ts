@@ -1,11 +1,12 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Ajv } from 'ajv';
 import { parse } from 'yaml';
+import { cdk, cdkSettings } from '../../lab/stack/cdk.ts';
+import { copyRepository } from '../support/clone.ts';
 import { outputOf, runProgram, scratchFolder } from '../../lab/servers/process.ts';
 import { deployment, describeLab } from '../support/lab.ts';
-import { cdk } from './support/cdk.ts';
 
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
 const SLOW = 1_200_000;
@@ -20,7 +21,27 @@ const wheel = new Tokenwheel(stack, 'Wheel', { configFile: 'tokenwheel.yaml' });
 wheel.grantRead(new Role(stack, 'Ci', { assumedBy: new AccountRootPrincipal() }), 'ci');
 app.synth();
 `;
+/** It throws at the first call that fails. Its cache outlasts the test, so only a 401 can make it read again. */
+const CALLING = `
+import { AuthenticationV1Api } from '@kubernetes/client-node';
+import { execFile } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { kubeConfig } from 'tokenwheel/kubernetes';
+const api = (await kubeConfig({ credential: 'ci', cluster: 'hub', maxAge: 3_600_000 })).makeApiClient(AuthenticationV1Api);
+const ids = [];
+const call = async () => ids.push((await api.createSelfSubjectReview({ body: {} })).status.userInfo.extra['authentication.kubernetes.io/credential-id'][0]);
+let revoked;
+promisify(execFile)('node_modules/.bin/tokenwheel', ['rotate', 'ci', '--revoke-now']).then(() => (revoked = true));
+for (; !revoked; await sleep(100)) await call();
+await call();
+console.log(JSON.stringify({ made: ids.length, tokens: new Set(ids).size }));
+`;
+
 const TYPED = `
+import { CoreV1Api } from '@kubernetes/client-node';
+import { kubeConfig } from 'tokenwheel/kubernetes';
+export const pods = async () => (await kubeConfig({ mirror: 'ci' })).makeApiClient(CoreV1Api).listPodForAllNamespaces();
 import type { Stack } from 'aws-cdk-lib';
 import { connect, mirrorReader } from 'tokenwheel';
 import { Tokenwheel } from 'tokenwheel/cdk';
@@ -64,18 +85,18 @@ describeLab('a copy of the repository', () => {
   const clone = join(scratch.path, 'clone');
 
   beforeAll(async () => {
-    const files = (await outputOf('git', ['ls-files', '--cached', '--others', '--exclude-standard', '-z'])).split('\0');
-    for (const file of files.filter((each) => existsSync(each))) cpSync(file, join(clone, file));
-    const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com', '-c', 'commit.gpgsign=false'];
-    for (const args of [['init'], ['add', '--all'], [...identity, 'commit', '--message', 'Copy']])
-      await outputOf('git', args, { cwd: clone });
-    symlinkSync(resolve('node_modules'), join(clone, 'node_modules'));
+    await copyRepository(clone);
   }, SLOW);
 
   test(
     'synthesizes with no AWS identity and no finding of cdk-nag, and names the line of a bad configuration',
     async () => {
-      const env = { PATH: process.env.PATH, HOME: scratch.path, AWS_EC2_METADATA_DISABLED: 'true' };
+      const env = {
+        PATH: process.env.PATH,
+        HOME: scratch.path,
+        AWS_EC2_METADATA_DISABLED: 'true',
+        ...cdkSettings({ aws: 'http://127.0.0.1:1', folder: scratch.path }),
+      };
       const context = ['--context', 'nag=true', '--context', 'concurrency=5'];
       expect(await cdk(['synth', '--quiet', ...context], { cwd: clone, env })).toMatchObject({ code: 0 });
       const template = readFileSync(join(clone, 'cdk.out/tokenwheel.template.json'), 'utf8');
@@ -91,44 +112,40 @@ describeLab('a copy of the repository', () => {
     SLOW,
   );
 
-  describe('installed from a git URL', () => {
+  describe('packed, and installed in another project', () => {
     const cwd = join(scratch.path, 'user');
 
     beforeAll(async () => {
+      // The rest of `prepare`: the CDK has just run the build.
+      await outputOf('npx', ['tsx', 'scripts/declarations.ts'], { cwd: clone });
+      const tarball = (await outputOf('npm', ['pack', '--silent', '--ignore-scripts'], { cwd: clone })).trim();
       mkdirSync(cwd);
       writeFileSync(join(cwd, 'package.json'), '{}');
-      await outputOf('npm', ['install', '--prefer-offline', '--no-audit', `git+file://${clone}`], { cwd });
+      await outputOf('npm', ['install', '--prefer-offline', '--no-audit', join(clone, tarball)], { cwd });
       // The user's own CDK. Unpacking it anew would take longer than all the rest.
       for (const peer of Object.keys(manifest.peerDependencies))
         symlinkSync(resolve('node_modules', peer), join(cwd, 'node_modules', peer));
     }, SLOW);
 
-    test(
-      'has the files that `npm pack` gives',
-      async () => {
-        // Both ways run `prepare`, and once is enough.
-        rmSync(join(clone, 'dist'), { recursive: true, force: true });
-        cpSync(join(cwd, 'node_modules/tokenwheel/dist'), join(clone, 'dist'), { recursive: true });
-        const tarball = (await outputOf('npm', ['pack', '--silent', '--ignore-scripts'], { cwd: clone })).trim();
-        await outputOf('tar', ['-xzf', join(clone, tarball)], { cwd: scratch.path });
-        // A chunk's hash depends on where it was built.
-        const filesIn = (folder: string) =>
-          readdirSync(folder, { recursive: true })
-            .map((file) => file.replace(/-[A-Z0-9]{8}\./, '.'))
-            .sort();
-        expect(filesIn(join(scratch.path, 'package'))).toEqual(filesIn(join(cwd, 'node_modules/tokenwheel')));
-      },
-      SLOW,
-    );
+    test('loads client-node only for tokenwheel/kubernetes', () => {
+      const folder = join(cwd, 'node_modules/tokenwheel/dist/library');
+      const naming = readdirSync(folder).filter((file) =>
+        readFileSync(join(folder, file), 'utf8').includes('@kubernetes/client-node'),
+      );
+      expect(naming).toEqual(['kubernetes.js']);
+    });
 
     test(
-      'mints a working token, reads it from CommonJS, and synthesizes a ten-line app',
+      'mints a token, reads it from CommonJS, calls a cluster through its revocation, and synthesizes an app',
       async () => {
         const wheel = await deployment({ table: false });
         const settings = { cwd, env: wheel.env };
         const cli = (...args: string[]) => outputOf(join(cwd, 'node_modules/.bin/tokenwheel'), args, settings);
         const credential = `{clusters: "*", serviceAccountToken: {namespace: ${wheel.namespace}, name: ci, create: true}}`;
-        writeFileSync(join(cwd, 'tokenwheel.yaml'), `version: 1\ncredentials:\n  ci: ${credential}\n`);
+        writeFileSync(
+          join(cwd, 'tokenwheel.yaml'),
+          `version: 1\nsettings: {settle: 1s}\ncredentials:\n  ci: ${credential}\n`,
+        );
         await cli('init');
         await cli('clusters', 'add', 'hub', '--as-is', '--kubeconfig', wheel.clusters.hub.kubeconfigFile);
         await cli('apply', 'tokenwheel.yaml');
@@ -141,6 +158,10 @@ describeLab('a copy of the repository', () => {
           .then((value) => console.log(value.text('kubeconfig')))`;
         const next = await outputOf(process.execPath, ['--eval', reading], settings);
         expect([next.trim() === kubeconfig.trim(), await wheel.accepts(next)]).toEqual([false, true]);
+
+        writeFileSync(join(cwd, 'calling.mjs'), CALLING);
+        const calls = JSON.parse(await outputOf(process.execPath, ['calling.mjs'], settings));
+        expect([calls.made > 5, calls.tokens, await wheel.accepts(next)]).toEqual([true, 2, false]);
 
         writeFileSync(join(cwd, 'app.mjs'), CDK_APP);
         await outputOf(process.execPath, ['app.mjs'], { cwd });

@@ -1,9 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { Key } from 'aws-cdk-lib/aws-kms';
+import { permits } from '../../lab/stack/iam.ts';
 import { policy } from '../../shared/features/policy/policy.ts';
-import { permits } from '../support/iam-simulator.ts';
 import { deployer, inMemory } from '../support/memory.ts';
-import { secretArn } from './support/iam.ts';
+import { secretArn } from '../../lab/stack/accesses.ts';
 import { synth } from './support/synth.ts';
 
 const KEY = 'arn:aws:kms:us-east-1:123456789012:key/12345678-1234-1234-1234-123456789012';

@@ -1,40 +1,35 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   CreateTableCommand,
   DescribeTimeToLiveCommand,
   DynamoDBClient,
+  UpdateContinuousBackupsCommand,
   UpdateTimeToLiveCommand,
   waitUntilTableExists,
-  type KeySchemaElement,
 } from '@aws-sdk/client-dynamodb';
+import { withRetries } from '../../lib/retry.ts';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
-import { TABLE_LAYOUT } from './table-layout.ts';
+import { SECOND } from '../../model/duration.ts';
+import { TABLE_LAYOUT, tableShape } from './table-layout.ts';
 
-function keySchema({ partitionKey, sortKey }: { partitionKey: string; sortKey: string }): KeySchemaElement[] {
-  return [
-    { AttributeName: partitionKey, KeyType: 'HASH' },
-    { AttributeName: sortKey, KeyType: 'RANGE' },
-  ];
+/** For a while after a table has become active, DynamoDB is still setting up its backups. */
+function recoverable(client: DynamoDBClient, TableName: string): Promise<unknown> {
+  const command = new UpdateContinuousBackupsCommand({
+    TableName,
+    PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true },
+  });
+  return withRetries(
+    { sleep },
+    () => client.send(command),
+    (error, failures) =>
+      isAwsError(error, 'ContinuousBackupsUnavailableException') && failures < 60 ? 2 * SECOND : undefined,
+  );
 }
 
 /** Makes the table as the construct would. Repeatable: false if it was there already. */
 export async function createTable(TableName: string, aws?: AwsOptions): Promise<boolean> {
   const client = new DynamoDBClient(clientConfig(aws));
-  const { partitionKey, sortKey, dueIndex, timeToLive } = TABLE_LAYOUT;
-  const create = new CreateTableCommand({
-    TableName,
-    BillingMode: 'PAY_PER_REQUEST',
-    AttributeDefinitions: [
-      ...[partitionKey, sortKey, dueIndex.partitionKey].map((AttributeName) => ({
-        AttributeName,
-        AttributeType: 'S' as const,
-      })),
-      { AttributeName: dueIndex.sortKey, AttributeType: 'N' },
-    ],
-    KeySchema: keySchema(TABLE_LAYOUT),
-    GlobalSecondaryIndexes: [
-      { IndexName: dueIndex.name, KeySchema: keySchema(dueIndex), Projection: { ProjectionType: 'KEYS_ONLY' } },
-    ],
-  });
+  const create = new CreateTableCommand({ TableName, ...tableShape() });
   try {
     const created = await client.send(create).then(
       () => true,
@@ -50,10 +45,11 @@ export async function createTable(TableName: string, aws?: AwsOptions): Promise<
       await client.send(
         new UpdateTimeToLiveCommand({
           TableName,
-          TimeToLiveSpecification: { AttributeName: timeToLive, Enabled: true },
+          TimeToLiveSpecification: { AttributeName: TABLE_LAYOUT.timeToLive, Enabled: true },
         }),
       );
     }
+    await recoverable(client, TableName);
     return created;
   } catch (error) {
     throw awsError(error, `creating the table ${TableName}`);

@@ -2,6 +2,7 @@ import { Occupied } from '../../model/delivery.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
+import { termsOf } from '../history/terms.ts';
 import { loadInventory } from '../members/inventory.ts';
 import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
@@ -111,7 +112,8 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
     // What follows a write has its own time.
     record = { ...record, waiting: record.waiting?.overdue ? record.waiting : undefined };
     const about = { delivery: name, credential: from?.credential, generation: content?.stamp.generation };
-    pass.note({ ...about, actor: SCHEDULE_ACTOR, action: 'delivered', reason: step.reason });
+    const goesTo = termsOf({ [kind.resource.kind]: inspection.id ?? refText(delivery.place) });
+    pass.note({ ...about, actor: SCHEDULE_ACTOR, action: 'delivered', reason: step.reason, goesTo });
   }
   const contains = source?.current && { generation: source.current.generation, expiresAt: source.current.expiresAt };
   record = { ...record, id: inspection.id, memo: inspection.memo, contains };

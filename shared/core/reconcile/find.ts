@@ -60,7 +60,9 @@ function store(pass: PassWriter, id: string, objects: readonly Found[]): void {
     for (const [key, other] of object.listing ? found.entries() : [])
       if (other.listing && other.finder !== id) found.delete(key);
     found.set(keyOf(id, object), {
-      ...(object.unknown ? { ...object, ...standing, sweep: object.sweep ?? before?.sweep } : { ...standing, ...object }),
+      ...(object.unknown
+        ? { ...object, ...standing, sweep: object.sweep ?? before?.sweep }
+        : { ...standing, ...object }),
       finder: id,
       pendingSince,
     });

@@ -1,3 +1,5 @@
+import { timestamp } from '../../model/duration.ts';
+import { termsOf } from '../history/terms.ts';
 import type { Attempt } from '../pass/progress.ts';
 import type { PassActor, PassScope, PassWriter } from '../pass/roles.ts';
 import type { SlotStep } from './decide.ts';
@@ -14,8 +16,24 @@ export interface SlotJob {
 /** Puts a publication that has landed into history, once. */
 export function noteLanded(pass: PassActor, { landed, ...view }: SlotView): SlotView {
   if (!landed) return view;
-  const { actor, action, reason, generation, jti } = landed;
-  pass.note({ actor, action, reason, generation, jti, credential: view.slot.credential });
+  const { actor, action, reason, generation, jti, expiresAt } = landed;
+  const { credential, declaration, mirror } = view.slot;
+  const { readers, replicas } = declaration.mirror ?? {};
+  pass.note({
+    actor,
+    action,
+    reason,
+    generation,
+    jti,
+    credential,
+    expiresAt: expiresAt === undefined ? undefined : timestamp(expiresAt),
+    // A worker that died may have minted it under an earlier configuration.
+    grants:
+      landed.fingerprint === view.fingerprint
+        ? termsOf({ [declaration.source.kind]: declaration.source.spec })
+        : undefined,
+    goesTo: termsOf({ mirror, readers, replicas: replicas?.map(({ region }) => region) }),
+  });
   return view;
 }
 

@@ -13,6 +13,9 @@ const LAST_SHARE = 0.9;
 
 type Current = NonNullable<SlotRecord['current']>;
 
+/** Without a generation, it is renewed with no jitter. */
+type Timed = Pick<Current, 'issuedAt' | 'expiresAt' | 'publishedAt'> & { generation?: string };
+
 function inWindow(window: NonNullable<SlotDeclaration['window']>, from: number, spread: number): number {
   const opening = new Cron(window.cron, { timezone: window.timeZone }).nextRun(new Date(from - window.duration));
   return opening ? opening.getTime() + (spread * window.duration) / 2 : Infinity;
@@ -21,7 +24,7 @@ function inWindow(window: NonNullable<SlotDeclaration['window']>, from: number, 
 /** When the generation in force is to be renewed, going by what the source granted. Undefined: never. */
 export function renewalTime(
   { renewAt, window, endsAt }: SlotDeclaration,
-  { generation, issuedAt, expiresAt, publishedAt }: Current,
+  { generation, issuedAt, expiresAt, publishedAt }: Timed,
   settings: Settings,
   now: number,
 ): number | undefined {
@@ -30,7 +33,7 @@ export function renewalTime(
   const asked = renewAt && ('share' in renewAt ? renewAt.share * lifetime : renewAt.after);
   // A duration was chosen with the asked lifetime in mind, and may not fit the granted one.
   const wait = asked !== undefined && asked < lifetime ? asked : DEFAULT_SHARE * lifetime;
-  const spread = fraction(generation);
+  const spread = generation === undefined ? 0 : fraction(generation);
   const wanted = Math.max(issuedAt + wait * (1 - JITTER * spread), publishedAt + settings.minInterval);
   const allowed = window ? Math.max(wanted, inWindow(window, Math.max(wanted, now), spread)) : wanted;
   return Math.round(Math.min(allowed, issuedAt + Math.max(LAST_SHARE * lifetime, wait)));

@@ -111,6 +111,7 @@ export function clusterStatusOf(
       staleStanding(standing.reason, clusterStatusOf(inventory, standing.last, state, standing.checkedAt ?? now))),
     checkedAt: time(standing.checkedAt),
     accessExpiresAt: time(expiresAt),
+    accessRenewAt: time(access?.current && access.renewAt),
     warning: [
       lapsing &&
         `tokenwheel's access ends at ${time(expiresAt) ?? ''}. Renew its kubeconfig, or run \`tokenwheel clusters add ${name}\`.`,

@@ -12,6 +12,7 @@ import { awsStatusOf, clusterStandingOf, clusterStatusOf } from './cluster.ts';
 import { deliveryStatusOf, type Filler } from './delivery.ts';
 import { summarize } from './fan-out.ts';
 import { findingsOf } from './findings.ts';
+import { outageMarginOf } from './margin.ts';
 import { owedStatusOf } from './owed.ts';
 import { slotStatusOf } from './slot.ts';
 import { staleStanding, type ClusterStanding, type Standing } from './standing.ts';
@@ -143,5 +144,5 @@ export function statusOf(deps: StoreDeps, inventory: Inventory, records: Records
     for (const entry of deliveriesOf(state, wanted, entryOf)) status.deliveries.push(entry);
     status.findings.push(...findingsOf(inventory, standing, state, wanted, now));
   }
-  return status;
+  return { ...status, outageMargin: outageMarginOf(status, now) };
 }

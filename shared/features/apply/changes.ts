@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { termsOf } from '../../core/history/terms.ts';
 import { digest, isSameJson } from '../../lib/hash.ts';
 import type { HistoryEvent } from '../../model/history.ts';
 import type { Kinds } from '../../ports/integration.ts';
 
 /** One named thing that a configuration adds, changes or removes. */
-export interface Change extends Pick<HistoryEvent, 'credential' | 'cluster' | 'delivery'> {
+export interface Change extends Pick<HistoryEvent, 'credential' | 'cluster' | 'delivery' | 'grants' | 'goesTo'> {
   how: 'added' | 'changed' | 'removed';
   /** Names and keys. Only a setting's value is given, since a Secret's `data` may hold any text. */
   text: string;
@@ -62,12 +63,24 @@ function listChanges(section: string, before: readonly unknown[], after: readonl
   return changes.length > 0 || before.length === 0 ? changes : [{ how: 'changed', text: `${section} was reordered` }];
 }
 
-/** The fields by which `history` finds a change. */
+/** The fields by which `history` finds a change, and what the entry allows. */
 function subjectOf(kinds: Kinds, section: string, name: string, entry: unknown): Omit<Change, 'how' | 'text'> {
-  if (section === 'credentials') return { credential: name };
+  const keys = mapOf(entry) ?? {};
+  if (section === 'credentials') {
+    const { clusters, mirror, ...source } = keys;
+    return { credential: name, grants: termsOf(source), goesTo: termsOf({ clusters, mirror }) };
+  }
+  if (section === 'teams' || section === 'webhooks') return { grants: termsOf(keys) };
   if (section === 'clusters') return { cluster: name };
-  const isDelivery = kinds.deliveries.some((kind) => kind.section === section);
-  return isDelivery ? { delivery: name, credential: namingSchema.parse(entry).from } : {};
+  if (!kinds.deliveries.some((kind) => kind.section === section)) return {};
+  const { clusters, namespaces, exceptNamespaces, metadata } = keys;
+  const { namespace, name: object, generateName } = mapOf(metadata) ?? {};
+  const places = namespaces === undefined ? { namespace } : { namespaces, exceptNamespaces };
+  return {
+    delivery: name,
+    credential: namingSchema.parse(entry).from,
+    goesTo: termsOf({ clusters, ...places, name: object, generateName }),
+  };
 }
 
 function entryChanges(kinds: Kinds, section: string, before: unknown, after: unknown): Change[] {

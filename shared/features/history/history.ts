@@ -27,10 +27,15 @@ export async function history(
 
 /** For a filter that names a time before history begins, so that a quiet period is not taken for a whole one. */
 export async function whyCutOff(deps: StoreDeps, { since, until }: HistoryFilter): Promise<string | undefined> {
+  const [retention, { membership }] = await Promise.all([retentionOf(deps), loadInventory(deps)]);
+  const start = deps.clock.now() - retention;
+  const { entries, foundNewAt } = membership;
+  if (foundNewAt !== undefined && foundNewAt > Math.max(start, since ?? 0))
+    return `the table is new since ${timestamp(foundNewAt)}. What happened before that was lost with the earlier table.`;
+  if (!entries && foundNewAt === undefined)
+    return 'the table is new. If it replaces a lost one, earlier events went with that.';
   const earliest = since ?? until;
   if (earliest === undefined) return undefined;
-  const retention = await retentionOf(deps);
-  const start = deps.clock.now() - retention;
   // `--since 90d` is worked out a moment before this.
   if (earliest >= start - MINUTE) return undefined;
   return `nothing before ${timestamp(start)} is shown, since settings.historyRetention is ${formatDuration(retention)}.`;

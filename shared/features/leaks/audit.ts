@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { z } from 'zod';
+import { OUTAGE_PROOF } from '../../config/credential-schema.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { inventoryUnder } from '../../core/members/refresh.ts';
 import { digest } from '../../lib/hash.ts';
@@ -41,10 +42,10 @@ export interface LongLivedToken {
   replacement?: string | undefined;
 }
 
-interface Credential {
+type Credential = typeof OUTAGE_PROOF & {
   clusters: string[];
   serviceAccountToken: z.infer<typeof accountSchema>;
-}
+};
 
 export interface Audit {
   tokens: LongLivedToken[];
@@ -102,7 +103,11 @@ function proposeFor(inventory: Inventory, tokens: LongLivedToken[]): Audit['conf
     const { namespace } = account;
     const name = nameOf(namespace, account.name);
     token.replacement = name;
-    const { clusters } = (configuration.credentials[name] ??= { clusters: [], serviceAccountToken: account });
+    const { clusters } = (configuration.credentials[name] ??= {
+      clusters: [],
+      serviceAccountToken: account,
+      ...OUTAGE_PROOF,
+    });
     if (!clusters.includes(token.cluster)) clusters.push(token.cluster);
     configuration.secrets[name] ??= {
       from: name,

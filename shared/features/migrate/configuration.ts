@@ -1,3 +1,4 @@
+import { OUTAGE_PROOF } from '../../config/credential-schema.ts';
 import { digest } from '../../lib/hash.ts';
 import { refText } from '../../model/kube.ts';
 import { teamOf } from '../../model/teams.ts';
@@ -9,8 +10,6 @@ export type Additions = Record<string, Record<string, object>>;
 
 /** Leaves room in a name of 63 characters for a suffix. */
 const LONGEST_STEM = 54;
-/** An earlier token outlives its replacement by an hour, for a sync that is under way. */
-const LIFETIME = { ttl: '24h', overlap: '1h' };
 
 /** A credential and a delivery for each Secret that is ready for them, under names that are free. */
 export function additionsFor({ inventory: { config }, keeper, hub }: Survey, all: readonly Observed[]): Additions {
@@ -25,7 +24,7 @@ export function additionsFor({ inventory: { config }, keeper, hub }: Survey, all
     taken.add(name);
     const [namespace, account] = step.account.split('/');
     const serviceAccountToken = { namespace, name: account };
-    (additions.credentials ??= {})[name] = { clusters: [step.cluster], serviceAccountToken, ...LIFETIME };
+    (additions.credentials ??= {})[name] = { clusters: [step.cluster], serviceAccountToken, ...OUTAGE_PROOF };
     const { section, spec } = keeper.deliveryFor(secret);
     (additions[section] ??= {})[name] = { from: name, clusters: [hub], ...spec };
   }

@@ -1,3 +1,4 @@
+import { outageMarginOf } from '../../core/status/margin.ts';
 import { InputError, suggest } from '../../model/errors.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
 import type { State, Status } from '../../model/status.ts';
@@ -59,5 +60,10 @@ export function filterStatus(snapshot: Snapshot, filter: StatusFilter): Status {
     [...shown.clusters, ...shown.slots, ...shown.findings].some((entry) => entry.state === 'removing') ||
     shown.deliveries.some((delivery) => objectsOf(delivery).removing);
   const withAws = status.aws && isHere(AWS_CLUSTER) && (!byName || hosts.has(AWS_CLUSTER)) && isInState(status.aws);
-  return { ...shown, heldRemovals: removing ? status.heldRemovals : 0, ...(withAws && { aws: status.aws }) };
+  return {
+    ...shown,
+    heldRemovals: removing ? status.heldRemovals : 0,
+    outageMargin: outageMarginOf(shown, snapshot.at),
+    ...(withAws && { aws: status.aws }),
+  };
 }

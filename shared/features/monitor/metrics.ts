@@ -157,13 +157,17 @@ function otherMetrics({ status: { deliveries, findings, owed, heldRemovals, aws 
 
 /** What `/metrics` answers. */
 export function metricsText(snapshot: Snapshot): string {
-  const { deployment, at, stalledSince } = snapshot;
+  const { deployment, at, stalledSince, status } = snapshot;
+  const { seconds: margin, ...limiting } = status.outageMargin ?? {};
   return [
     gauge('info', 'Always 1. The labels name the deployment.', [
       [{ deployment: deployment.name, region: deployment.region }, 1],
     ]),
     gauge('read_timestamp_seconds', 'When these metrics were read from the table.', [[{}, at / SECOND]]),
     gauge('stalled', '1 if work is due and passes have stopped.', [[{}, Number(stalledSince !== undefined)]]),
+    gauge('outage_margin_seconds', 'How long renewals may stop before a value expires. The labels say which.', [
+      [limiting, margin],
+    ]),
     ...clusterMetrics(snapshot),
     ...slotMetrics(snapshot),
     ...heldValueMetrics(snapshot),

@@ -1,8 +1,8 @@
-import { loadInventory } from '../../core/members/inventory.ts';
+import { Inventory, loadInventory } from '../../core/members/inventory.ts';
 import { loadStatus } from '../../core/status/load.ts';
 import type { Schedule } from '../../core/store/records.ts';
 import { loadSchedules } from '../../core/store/schedule.ts';
-import { MINUTE, SECOND } from '../../model/duration.ts';
+import { MINUTE, SECOND, timestamp } from '../../model/duration.ts';
 import type { Deployment } from '../../model/names.ts';
 import type { Status } from '../../model/status.ts';
 import type { Config } from '../../ports/config.ts';
@@ -20,6 +20,8 @@ export interface Snapshot {
   config: Pick<Config, 'teams' | 'credentials'>;
   /** Set if passes have stopped: since when work has been waiting for one. */
   stalledSince: number | undefined;
+  /** Set while the table may know less than there is, for being new: what to do. */
+  newTable?: string | undefined;
 }
 
 /** A long queue is not a stall, as long as some cluster is being checked. */
@@ -29,11 +31,28 @@ function stalledSinceOf(schedules: readonly Schedule[], now: number): number | u
   return now - Math.max(firstDue, lastChecked) > STALLED_AFTER ? firstDue : undefined;
 }
 
+function newTableText({ membership: { entries, foundNewAt }, applied }: Inventory): string | undefined {
+  if (foundNewAt !== undefined)
+    return applied
+      ? undefined
+      : `The table is new since ${timestamp(foundNewAt)}, and has no configuration, so nothing is renewed. Run \`tokenwheel apply FILE\`.`;
+  return entries
+    ? undefined
+    : 'The table is new. If it replaces a lost one, `tokenwheel apply FILE` and `tokenwheel run` recover its clusters. If not, add one with `tokenwheel clusters add`.';
+}
+
 export async function loadSnapshot(deps: StoreDeps): Promise<Snapshot> {
   const status = await loadStatus(deps);
-  const [{ config }, schedules] = await Promise.all([loadInventory(deps), loadSchedules(deps)]);
+  const [inventory, schedules] = await Promise.all([loadInventory(deps), loadSchedules(deps)]);
   const at = deps.clock.now();
-  return { deployment: deps.deployment, at, status, config, stalledSince: stalledSinceOf([...schedules.values()], at) };
+  return {
+    deployment: deps.deployment,
+    at,
+    status,
+    config: inventory.config,
+    stalledSince: stalledSinceOf([...schedules.values()], at),
+    newTable: newTableText(inventory),
+  };
 }
 
 /** However many ask, the table is read at most once in `SNAPSHOT_LIFE`. A failed read is shared too. */

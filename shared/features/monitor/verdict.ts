@@ -12,7 +12,7 @@ export interface Verdict {
 }
 
 /** The first thing to read. */
-export function verdictOf({ status, stalledSince, at }: Snapshot, concerns: readonly Concern[]): Verdict {
+export function verdictOf({ status, stalledSince, at, newTable }: Snapshot, concerns: readonly Concern[]): Verdict {
   const tallies = talliesOf(status);
   const inState = (state: State): string =>
     tallies.flatMap(({ one, many, counts }) => (counts[state] ? count(counts[state], one, many) : [])).join(', ');
@@ -40,6 +40,6 @@ export function verdictOf({ status, stalledSince, at }: Snapshot, concerns: read
   return {
     level: first?.level ?? (tallies.length > 0 ? 'good' : 'quiet'),
     headline: first?.text ?? (tallies.length > 0 ? 'Nothing needs attention.' : 'There is nothing to show.'),
-    details: [stalled, ...others.map(({ text }) => text), offline].flatMap((text) => text || []),
+    details: [newTable, stalled, ...others.map(({ text }) => text), offline].flatMap((text) => text || []),
   };
 }

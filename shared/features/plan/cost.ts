@@ -13,8 +13,8 @@ const PRICES = {
   lambdaCall: 0.2 / 1e6,
   lambdaGigabyteSecond: 0.0000133334,
   queueCall: 0.5 / 1e6,
-  /** Ten metrics, nine alarms and the dashboard. */
-  monitoringMonth: 10 * 0.3 + 9 * 0.1 + 3,
+  /** Eleven metrics, nine alarms and the dashboard. */
+  monitoringMonth: 11 * 0.3 + 9 * 0.1 + 3,
   /** The metric and the alarm that `notify` adds. */
   noticesMonth: 0.3 + 0.1,
 } as const;

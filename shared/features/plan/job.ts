@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { outageMarginSchema } from '../../model/status.ts';
 import type { Job } from '../remote/jobs.ts';
 import { plan, type Plan } from './plan.ts';
 import { stepSchema, warningSchema } from './result.ts';
@@ -12,6 +13,7 @@ export const planJob: Job<{ document?: unknown }, Plan> = {
     steps: z.array(stepSchema.loose()),
     warnings: z.array(warningSchema).optional(),
     totals: z.object({ clusters: amount, slots: amount, deliveries: amount }),
+    outageMargin: outageMarginSchema.optional(),
     cost: z.object({
       dollarsPerMonth: amount,
       parts: z.record(z.enum(['secrets', 'secretCalls', 'table', 'functions', 'monitoring']), amount),

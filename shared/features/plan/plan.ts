@@ -3,6 +3,7 @@ import { wavesOf } from '../../core/deliveries/examine.ts';
 import { Inventory, withDocument } from '../../core/members/inventory.ts';
 import { inventoryUnder } from '../../core/members/refresh.ts';
 import { loadAllStates } from '../../core/members/states.ts';
+import type { OutageMargin } from '../../model/status.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { estimateCost, type Cost } from './cost.ts';
 import { judgeDoubts } from './doubts.ts';
@@ -10,6 +11,7 @@ import { droppedTeams } from './dropped-teams.ts';
 import { mistypedExceptions } from './exceptions.ts';
 import { Guard } from './guard.ts';
 import { lostMirrors } from './lost-mirrors.ts';
+import { plannedMargin } from './margin.ts';
 import { mergeAlike } from './merge.ts';
 import { pendingRemovals } from './pending-removals.ts';
 import { planRemovals } from './removals.ts';
@@ -25,6 +27,8 @@ export interface Plan {
   /** The size of the fleet under the planned configuration. */
   totals: { clusters: number; slots: number; deliveries: number };
   cost: Cost;
+  /** Omitted if nothing would be renewed. */
+  outageMargin?: OutageMargin | undefined;
 }
 
 function openTrials(deps: EngineDeps, inventory: Inventory, guard?: Guard): Promise<Trial[]> {
@@ -94,6 +98,7 @@ export async function plan(
       ...trials.flatMap(({ pass, warnings }) => warnings.map((warning) => ({ cluster: pass.name, ...warning }))),
     ],
     cost: estimateCost(inventory),
+    outageMargin: plannedMargin(trials, current),
     totals: {
       clusters: inventory.clusters.size,
       slots: sum(({ pass }) => pass.wanted.slots.size),

@@ -1,3 +1,4 @@
+import type { V1PolicyRule, V1Role, V1RoleBinding } from '@kubernetes/client-node';
 // The objects that give tokenwheel its way into a cluster, and that confine it there.
 import { groupBy } from '../../lib/group.ts';
 import {
@@ -23,6 +24,7 @@ import {
   ROOT_CA,
   SERVICE_ACCOUNT,
   SIGNING_KEYS_PATH,
+  type Written,
 } from '../../model/kube.ts';
 import type { Deployment } from '../../model/names.ts';
 import { IDENTIFY_CLUSTER, inRbacTerms, type Right, rightsOf } from '../../model/rights.ts';
@@ -74,14 +76,14 @@ export function ownRights(deployment: Deployment, grant: Grant): Right[] {
 }
 
 /** One rule for each resource and set of verbs. */
-function rulesOf(rights: readonly Right[]): object[] {
+function rulesOf(rights: readonly Right[]): Written<V1PolicyRule>[] {
   const byObject = groupBy(inRbacTerms(rights), ({ apiGroup, resource, name }) => [apiGroup, resource, name].join());
   const alike = groupBy([...byObject.values()], (some) =>
     JSON.stringify(some.map(({ name, ...right }) => [right, name === undefined])),
   );
   return [...alike.values()].map((objects) => {
     const [[{ apiGroup, resource, name }], verbs] = [objects[0], objects[0].map(({ verb }) => verb)];
-    const names = name !== undefined && { resourceNames: objects.map(([right]) => right.name) };
+    const names = name !== undefined && { resourceNames: objects.flatMap(([right]) => right.name ?? []) };
     return { apiGroups: [apiGroup], resources: [resource], ...names, verbs };
   });
 }
@@ -94,14 +96,14 @@ export function accessObjects({ deployment, kinds }: Maker, subject: Subject, ri
     resource,
     manifest: { metadata: { ...metadata }, ...rest },
   });
-  const bindingTo = ({ kind }: Resource): object => ({
+  const bindingTo = ({ kind }: Resource): Written<V1RoleBinding> => ({
     roleRef: { apiGroup: RBAC_GROUP, kind, name },
     subjects: [subject],
   });
   const grant = rights && { subject, rights };
   const own = grant ? ownRights(deployment, grant) : selfRights(deployment, subject);
   const byPlace = groupBy([...(rights ?? rightsOf(kinds.rights)), ...own], ({ namespace = '' }) => namespace);
-  const rulesIn = (place: string): object => ({ rules: rulesOf(byPlace.get(place) ?? []) });
+  const rulesIn = (place: string): Written<V1Role> => ({ rules: rulesOf(byPlace.get(place) ?? []) });
   // Every service account may read that already.
   const signingKeys = holder === 'account' ? [] : [{ nonResourceURLs: [SIGNING_KEYS_PATH], verbs: ['get'] }];
   const role = object(CLUSTER_ROLE, { name }, { rules: [...rulesOf(byPlace.get('') ?? []), ...signingKeys] });

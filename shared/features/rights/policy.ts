@@ -1,8 +1,9 @@
+import type { V1ValidatingAdmissionPolicySpec } from '@kubernetes/client-node';
 // The ValidatingAdmissionPolicy of `rights: minimal`. It reduces a write to a few facts, and looks for a row that allows them all.
 import { digest } from '../../lib/hash.ts';
 import { accessRoleName, holderOf, type Subject, userNameOf } from '../../model/access.ts';
 import { type Grant, GRANTED, LONGEST_TOKEN_TEXT, type Row, rowsOf, SUBJECT } from '../../model/grant.ts';
-import { CLUSTER_ROLE, permission } from '../../model/kube.ts';
+import { CLUSTER_ROLE, permission, type Written } from '../../model/kube.ts';
 import { ANCHOR_TYPE, KEPT_ANNOTATION, MARK } from '../../model/marks.ts';
 import type { Deployment } from '../../model/names.ts';
 import { ADMITTED_VERBS, type Right, rightsOf, USUAL_LIMITS } from '../../model/rights.ts';
@@ -205,6 +206,6 @@ export function policySpec(
       ...(messageExpression ? { messageExpression: cel(messageExpression) } : { message }),
       reason: 'Forbidden',
     })),
-  };
+  } satisfies Written<V1ValidatingAdmissionPolicySpec>;
   return { spec, edition };
 }

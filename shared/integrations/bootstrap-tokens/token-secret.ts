@@ -1,6 +1,7 @@
+import type { V1Secret } from '@kubernetes/client-node';
 import { timestamp } from '../../model/duration.ts';
 import { textField } from '../../model/fields.ts';
-import { SECRET, secretFields, type KubeObject, type ObjectRef } from '../../model/kube.ts';
+import { type KubeObject, type ObjectRef, SECRET, secretFields, type Written } from '../../model/kube.ts';
 import { helperLabels, isOurs, MARK, ownerSelector } from '../../model/marks.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Mark, MintOrder } from '../../ports/source.ts';
@@ -47,7 +48,7 @@ export function createTokenSecret(
       },
     },
     data: Object.fromEntries(Object.entries(data).map(([key, text]) => [key, Buffer.from(text).toString('base64')])),
-  });
+  } satisfies Written<V1Secret>);
 }
 
 /** Undefined for a Secret that is not one of this slot's. */

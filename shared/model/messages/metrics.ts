@@ -1,6 +1,6 @@
 export const METRIC_NAMESPACE = 'Tokenwheel';
 
-/** All counts. Their one dimension is `service`, the deployment's name, so their number does not grow with the fleet. */
+/** Counts, but for the margin. Their one dimension is `service`, the deployment's name, so their number does not grow with the fleet. */
 export type MetricName =
   | 'Ticks'
   | 'ClustersDue'
@@ -12,6 +12,7 @@ export type MetricName =
   | 'AtRisk'
   | 'AccessExpiring'
   | 'HeldRemovals'
+  | 'OutageMarginSeconds'
   | 'UnsentNotices';
 
 /** Each is named `<deployment>-<id>`. A stack whose configuration has `notify` also has `UnsentNotices`. */

@@ -1,17 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
-import { json } from 'node:stream/consumers';
 import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { CreateQueueCommand, DeleteMessageCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { awsCalls, awsSettings } from '../../../lab/servers/aws.ts';
 import type { LabDeployment } from '../../../lab/servers/deployment.ts';
 import { sqsQueue } from '../../../shared/adapters/aws/queue.ts';
-import { startFunction } from './lambda.ts';
+import { askResource, startApi } from '../../../lab/stack/http.ts';
+import { startFunction } from '../../../lab/stack/lambda.ts';
 import { RUNTIME_CLIENT, startUnderRuntimeClient } from './runtime-client.ts';
 import type { Synthesized } from './synth.ts';
-import { startApi } from './triggers.ts';
 
 const start = RUNTIME_CLIENT ? startUnderRuntimeClient : startFunction;
 
@@ -31,7 +28,7 @@ export async function provide(wheel: LabDeployment, stack: Synthesized) {
 
 /**
  * A synthesized stack's functions, each started from its asset with the template's environment and an access key of
- * its own. This plays the parts of Lambda, CloudFormation, the HTTP API and the queue's trigger.
+ * its own. Unlike under the lab's runner, nothing happens until a test says so.
  */
 export async function install(wheel: LabDeployment, stack: Synthesized, moreEnv: Record<string, string> = {}) {
   const properties = await provide(wheel, stack);
@@ -40,7 +37,7 @@ export async function install(wheel: LabDeployment, stack: Synthesized, moreEnv:
   const running = new Map<string, ReturnType<typeof start>>();
   const sqs = new SQSClient(wheel.aws);
   const QueueUrl = stack.refs[stack.idOf('Wheel/Queue')];
-  const api = await startApi((event) => invoke('webhook', event));
+  const api = await startApi(() => [{ key: 'POST /v1/hooks/{name}', invoke: (event) => invoke('webhook', event) }]);
 
   function invoke(name: string, event: unknown) {
     if (!running.has(name)) {
@@ -69,30 +66,17 @@ export async function install(wheel: LabDeployment, stack: Synthesized, moreEnv:
       if (batchItemFailures.length > 0) throw new Error(running.get('reconcile').output().slice(-2000));
     });
 
-  /** Sends the custom resource an event, and gives what it tells CloudFormation. The first `refusals` replies fail. */
-  async function cloudFormation(RequestType: string, event: object = {}, refusals = 0) {
-    const replies = [];
-    const server = createServer(async (request, response) => {
-      replies.push({ method: request.method, contentType: request.headers['content-type'], ...(await json(request)) });
-      response.writeHead(replies.length > refusals ? 200 : 503).end();
-    }).listen(0, '127.0.0.1');
-    await once(server, 'listening');
-    try {
-      await invoke('configure', {
-        RequestType,
-        ResponseURL: `http://127.0.0.1:${server.address().port}/reply`,
-        StackId: 'arn:aws:cloudformation:us-east-1:123456789012:stack/Test/1',
-        RequestId: randomUUID(),
-        LogicalResourceId: 'Configuration',
-        ...(RequestType !== 'Create' && { PhysicalResourceId: wheel.name }),
-        ResourceProperties: properties,
-        ...event,
-      });
-    } finally {
-      server.close();
-      server.closeAllConnections();
-    }
-    return replies.at(-1);
+  function cloudFormation(RequestType: string, event: object = {}, refusals = 0) {
+    const request = {
+      RequestType,
+      StackId: 'arn:aws:cloudformation:us-east-1:123456789012:stack/Test/1',
+      RequestId: randomUUID(),
+      LogicalResourceId: 'Configuration',
+      ...(RequestType !== 'Create' && { PhysicalResourceId: wheel.name }),
+      ResourceProperties: properties,
+      ...event,
+    };
+    return askResource((whole) => invoke('configure', whole), request, refusals);
   }
 
   return {

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import type { FunctionSettings } from './lambda.ts';
+import type { FunctionSettings } from '../../../lab/stack/lambda.ts';
 
 /** `npm run runtime` sets this to JSON: Node 24, and the path of AWS's runtime client. */
 export const RUNTIME_CLIENT = process.env.TOKENWHEEL_RUNTIME_CLIENT;

@@ -1,9 +1,12 @@
+import { AuthenticationV1Api, KubeConfig, Watch } from '@kubernetes/client-node';
+import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { awsCalls } from '../../../lab/servers/aws.ts';
 import { BUILT_CLI } from '../../../lab/servers/build.ts';
 import { outputOf } from '../../../lab/servers/process.ts';
 import { connect, mirrorReader } from '../../../library/index.ts';
+import { kubeConfig } from '../../../library/kubernetes.ts';
 import { deployment, describeLab, lab } from '../../support/lab.ts';
 
 describeLab('consumers of a mirror', () => {
@@ -39,6 +42,44 @@ describeLab('consumers of a mirror', () => {
       action: 'rotated',
       reason: 'from the library',
     });
+  });
+
+  test('client-node takes our kubeconfig as it is, and by kubeConfig also one that is the only field', async () => {
+    const plain = new KubeConfig();
+    plain.loadFromString((await wheel.mirror('ci')).kubeconfig);
+    const following = await kubeConfig({ name: wheel.name, aws: wheel.aws, credential: 'file', cluster: 'hub' });
+    for (const config of [plain, following]) {
+      const { status } = await config.makeApiClient(AuthenticationV1Api).createSelfSubjectReview({ body: {} });
+      expect(status.userInfo.username).toBe(`system:serviceaccount:${wheel.namespace}:ci`);
+    }
+  });
+
+  test('a watch starts with the token in force, though the one at hand has been revoked', async () => {
+    const config = await kubeConfig({ name: wheel.name, aws: wheel.aws, credential: 'file', cluster: 'hub' });
+    expect((await wheel.cli(['rotate', 'file', '--revoke-now'])).code).toBe(0);
+    const error = await new Promise((resolve) =>
+      new Watch(config).watch('/api/v1/nodes', {}, () => undefined, resolve),
+    );
+    // It is let in, and has no right to nodes.
+    expect(error.statusCode).toBe(403);
+  });
+
+  test('kubeConfig refuses a mirror with no kubeconfig, and one whose kubeconfig runs a program', async () => {
+    const other = await deployment();
+    const kubeconfig = other.clusters.hub.kubeconfig.replace(/token: .*/, 'exec: { command: sh, apiVersion: v1 }');
+    for (const [name, text] of Object.entries({ runs: { kubeconfig }, none: { password: 'x' } }))
+      await other.deps.secrets.create({
+        name: `${other.name}/${name}`,
+        text: JSON.stringify(text),
+        versionId: randomUUID(),
+        tags: {},
+      });
+    const copy = (name: string) => ({ secretsManager: { name: `${other.name}/${name}` } });
+    await other.configure({ credentials: { runs: copy('runs'), none: copy('none') } });
+    await other.run();
+    const opening = (credential: string) => kubeConfig({ name: other.name, aws: other.aws, credential });
+    await expect(opening('runs')).rejects.toThrow(/exec|program/);
+    await expect(opening('none')).rejects.toThrow('the mirror has no kubeconfig, only password');
   });
 
   test("the reader knows a plain token's expiry, and says when a mirror is missing", async () => {

@@ -1,7 +1,7 @@
 import { CreateClusterCommand, EKSClient, TagResourceCommand } from '@aws-sdk/client-eks';
 import { expect, test } from '@jest/globals';
 import { join } from 'node:path';
-import { installTools } from '../../../lab/servers/install.ts';
+import { AWS_CLI, installTools } from '../../../lab/servers/install.ts';
 import { outputOf } from '../../../lab/servers/process.ts';
 import { check } from '../../../shared/features/check/check.ts';
 import { eksClient } from '../../../shared/integrations/eks/client.ts';
@@ -156,7 +156,7 @@ describeLab('EKS', () => {
 
   test('the token is the one that the AWS CLI makes for the same keys and time', async () => {
     const wheel = await deployment();
-    const bin = await installTools({ name: 'aws-cli', packages: ['awscli=2'] });
+    const bin = await installTools(AWS_CLI);
     for (const [region, sessionToken] of [['us-east-1'], ['cn-north-1', 'a/session+token==']]) {
       const credentials = { ...wheel.aws.credentials, sessionToken };
       // The CLI only signs here, and calls nothing. With an endpoint set, it would sign for that and not for STS.

@@ -1,13 +1,15 @@
+import type { V1Secret } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import { isRefused, Refused } from '../../../model/errors.ts';
 import {
-  kubeObjectSchema,
-  refText,
-  SECRET,
   type KubeObject,
+  kubeObjectSchema,
   type Manifest,
   type ObjectRef,
+  refText,
+  SECRET,
+  type Written,
 } from '../../../model/kube.ts';
 import { helperLabels, KEPT_ANNOTATION, MARK } from '../../../model/marks.ts';
 import { jsonAs, jsonOf, mapSchema, parseAs } from '../../../model/schema.ts';
@@ -62,7 +64,12 @@ function manifestOf(
   { namespace, name }: ObjectRef,
   { labels, annotations, type, immutable, data }: SecretContent,
 ): Manifest & { metadata: ObjectRef } {
-  return { metadata: { namespace, name, labels, annotations }, type, immutable: immutable || undefined, data };
+  return {
+    metadata: { namespace, name, labels, annotations },
+    type,
+    immutable: immutable || undefined,
+    data,
+  } satisfies Written<V1Secret>;
 }
 
 /** `kubectl apply` keeps a copy of what it was given, values and all, where whoever sees metadata can read it. */
@@ -161,7 +168,7 @@ async function replace(
       // With the same type, data that the API server would refuse is refused before anything is deleted.
       type: successor.type === ACCOUNT_TOKEN_TYPE ? OPAQUE : successor.type,
       data: { ...successor.data, [SPARE_KEY]: base64(JSON.stringify({ ...manifest, data: undefined })) },
-    }),
+    } satisfies Written<V1Secret>),
   );
   await deleteSeen(context, SECRET, live);
   if (finalizers?.length) throw lingering(live, limit);

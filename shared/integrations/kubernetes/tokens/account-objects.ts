@@ -1,14 +1,16 @@
+import type { V1RoleBinding } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import { isRefused, Unreachable } from '../../../model/errors.ts';
 import {
   CLUSTER_ROLE_BINDING,
-  refText,
-  ROLE_BINDING,
-  SERVICE_ACCOUNT,
   type KubeObject,
   type ObjectRef,
+  refText,
   type Resource,
+  ROLE_BINDING,
+  SERVICE_ACCOUNT,
+  type Written,
 } from '../../../model/kube.ts';
 import { isOurs, ownerLabels, ownerSelector } from '../../../model/marks.ts';
 import type { Team } from '../../../model/settings.ts';
@@ -122,7 +124,7 @@ export async function repairAccount(context: ClusterContext, account: AccountSet
       metadata: { ...ref, ...marks },
       roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: resourceOf(role).kind, name: role.name },
       subjects: [{ kind: SERVICE_ACCOUNT.kind, namespace, name }],
-    };
+    } satisfies Written<V1RoleBinding>;
     try {
       await context.kube.apply(resource, manifest).catch(explainMissingNamespace(ref.namespace));
     } catch (error) {

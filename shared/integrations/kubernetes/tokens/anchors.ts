@@ -1,16 +1,18 @@
+import type { AuthenticationV1TokenRequest, V1Secret } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { SECOND, timestamp } from '../../../model/duration.ts';
 import { LacksRight, messageOf } from '../../../model/errors.ts';
 import { claimsOf } from '../../../model/formats/jwt.ts';
 import { LONGEST_TOKEN_TEXT } from '../../../model/grant.ts';
 import {
+  type KubeObject,
   permission,
+  type Permission,
   refText,
   SECRET,
   SERVICE_ACCOUNT,
   TOKEN_REVIEW,
-  type KubeObject,
-  type Permission,
+  type Written,
 } from '../../../model/kube.ts';
 import { ANCHOR_TYPE, helperLabels, MARK, ownerSelector } from '../../../model/marks.ts';
 import { parseAs } from '../../../model/schema.ts';
@@ -148,7 +150,7 @@ async function createAnchor(
       },
       ownerReferences: [{ apiVersion: 'v1', kind: SERVICE_ACCOUNT.kind, name, uid: owner.metadata.uid }],
     },
-  });
+  } satisfies Written<V1Secret>);
 }
 
 /** Only the anchor is tried. The TokenRequest is never sent. */
@@ -168,7 +170,11 @@ async function requestToken(
   spec: { audiences: string[]; expirationSeconds: number },
 ): Promise<z.infer<typeof tokenReplySchema>['status']> {
   const boundObjectRef = { apiVersion: 'v1', kind: SECRET.kind, name: anchor.name, uid: anchor.uid };
-  const request = { apiVersion: TOKEN_REVIEW.apiVersion, kind: 'TokenRequest', spec: { ...spec, boundObjectRef } };
+  const request = {
+    apiVersion: TOKEN_REVIEW.apiVersion,
+    kind: 'TokenRequest',
+    spec: { ...spec, boundObjectRef },
+  } satisfies Written<AuthenticationV1TokenRequest>;
   const reply = await context.kube.ask(SERVICE_ACCOUNT, request, { namespace, name, subresource: 'token' });
   return parseAs(tokenReplySchema, reply, 'the reply to a TokenRequest').status;
 }
