@@ -2,13 +2,14 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Clock } from '../../shared/lib/clock.ts';
 import { Refused } from '../../shared/model/errors.ts';
 import {
-  NAMESPACE,
-  refText,
-  SECRET,
+  CLUSTER_ROLE,
   type KubeObject,
   type Manifest,
+  NAMESPACE,
   type ObjectRef,
+  refText,
   type Resource,
+  SECRET,
 } from '../../shared/model/kube.ts';
 import { matcherOf } from '../../shared/model/selector.ts';
 import type { ListOptions } from '../../shared/ports/services/kube.ts';
@@ -158,7 +159,12 @@ export class ObjectStore {
     validate(resource, object);
     this.judge(object, undefined);
     if (this.peek(resource, { namespace, name })) throw new Refused(409, `${resource.plural} "${name}" already exists`);
-    return this.save(resource, object);
+    const saved = this.save(resource, object);
+    // The garbage collector also takes what is made for a role that has gone.
+    const { ownerReferences: owners = [] } = saved.metadata;
+    if (owners.length > 0 && owners.every(({ kind, uid }) => kind === CLUSTER_ROLE.kind && !this.has(uid)))
+      this.delete(resource, saved.metadata);
+    return saved;
   }
 
   apply(resource: Resource, manifest: Manifest & { metadata: ObjectRef }): KubeObject {

@@ -9,8 +9,6 @@ import type { SlotDeclaration } from '../model/slot.ts';
 import { templateSchema } from '../model/template.ts';
 
 export const DEFAULT_TTL = '24h';
-/** What is proposed for a delivered token: it lasts six days with no renewal, and is revoked after 25 hours. */
-export const OUTAGE_PROOF = { ttl: '7d', renewAt: '24h', overlap: '1h' };
 export const DEFAULT_RENEW_AT = '66%';
 /** Secrets Manager allows 50, and some are ours. */
 const MAX_TAGS = 40;

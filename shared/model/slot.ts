@@ -31,3 +31,6 @@ export const slotDeclarationSchema = z.object({
     .optional(),
 });
 export type SlotDeclaration = z.infer<typeof slotDeclarationSchema>;
+
+/** What is proposed for a delivered token: it lasts six days with no renewal, and is revoked after 25 hours. */
+export const OUTAGE_PROOF = { ttl: '7d', renewAt: '24h', overlap: '1h' };

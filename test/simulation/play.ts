@@ -87,7 +87,7 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
 
 /** Promises 9 and 10: with nothing due, a resync writes nothing and reads no value, and a lost table costs no value. */
 async function tryEpilogue(stage: Stage, people: People, epilogue: History['epilogue']): Promise<void> {
-  const { slots } = await statusOf(stage);
+  const { slots, deliveries } = await statusOf(stage);
   const { facts } = stage.watch;
   const span = epilogue === 'idle' ? 10 * SECOND : 2 * stage.climate.settle + MINUTE;
   const end = stage.now() + span + MINUTE;
@@ -95,7 +95,7 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   const accessDue = ownAccess.some((slot) => (facts.inForce(slot)?.mintedAt ?? 0) + 1.8 * HOUR < end);
   const times = slots.flatMap(({ renewAt, earlier = [] }) => [renewAt, ...earlier.map(({ revokeAt }) => revokeAt)]);
   const recent = facts.lastWriteAt > stage.now() - stage.climate.settle - MINUTE;
-  const held = slots.some(({ heldBy }) => heldBy);
+  const held = slots.some(({ heldBy }) => heldBy) || deliveries.some(({ state }) => state === 'pending');
   if (accessDue || stage.watch.fleet.isAdding || recent || held || times.some((time) => time && Date.parse(time) < end))
     return;
 

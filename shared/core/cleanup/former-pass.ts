@@ -47,7 +47,11 @@ export async function ownMarks(
   const home = (await stateIn(pass, pass.markedName)).slots.get(credential);
   const current = home?.current?.former === undefined ? home?.current : undefined;
   const inUse = [current, home?.intent, home?.minting, ...(home?.replaced ?? [])].map((entry) => entry?.generation);
-  return marks.filter(({ generation, issuedAt }) => issuedAt <= since && !inUse.includes(generation));
+  // By another worker's clock, it may have begun this one after it retired.
+  const begun = pass.state.slots.get(credential)?.minting?.generation;
+  return marks.filter(
+    ({ generation, issuedAt }) => (issuedAt <= since || generation === begun) && !inUse.includes(generation),
+  );
 }
 
 /** Says so if the former cluster cannot be reached because another has its address. */

@@ -10,7 +10,7 @@ import type { Member } from '../store/membership-record.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { loadEach } from '../store/rows.ts';
-import { liveGenerations, newSlotRecord, withCurrent } from '../store/slot-record.ts';
+import { liveGenerations, newSlotRecord, withAnnouncedReplaced, withCurrent } from '../store/slot-record.ts';
 import { type ReadonlyState, readState } from '../store/state.ts';
 
 /** The member's record of a slot, once it has the mirror as its predecessor left it. */
@@ -23,7 +23,8 @@ function succeeding(
   const now = pass.now();
   const { current, mirror, retired, paused, purge, origins, spentUntil, tagKeys, restoredAt, team, selectedBy } =
     theirs;
-  const base = own ?? { ...newSlotRecord(mirror, now), origins, team, selectedBy };
+  // Nothing will show any more whether what it had announced before the name left has landed.
+  const base = own ? withAnnouncedReplaced(own, now) : { ...newSlotRecord(mirror, now), origins, team, selectedBy };
   const isOwn = liveGenerations(base, now).some(({ generation }) => generation === current?.generation);
   // What the predecessor has seen refused is not its to revoke. It may be this member's own, from before a lost table.
   const isDisowned = current?.former === undefined && theirs.refused?.includes(current?.generation ?? '');

@@ -181,13 +181,18 @@ async function prepare(pass: Pass): Promise<void> {
   await applyPauses(pass);
 }
 
+/** Of a member that has gone: its logins have all been ended, and what `--keep` has left is no longer ours to remove. */
+function dropLateRecords({ state: { slots }, seat }: Pass): void {
+  for (const [credential, { removal }] of slots.entries())
+    if (credential === ACCESS_CREDENTIAL || (seat.member.removal?.keep && !removal)) slots.delete(credential);
+}
+
 /** Serves the cluster, or records why it could not be. Undefined if it was not tried, and will be in a moment. */
 async function visit(pass: Pass, failures: number): Promise<Reachability | undefined> {
   const { state } = pass;
   const before = state.record?.failure;
   if (isClosed(pass.seat.member) && !pass.cluster) {
-    // Its logins have all been ended, so this is a late worker's record.
-    if (pass.seat.member.state === 'gone') state.slots.delete(ACCESS_CREDENTIAL);
+    if (pass.seat.member.state === 'gone') dropLateRecords(pass);
     if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
     markUnwanted(pass);
     await removeUnwanted(pass, 'lost');

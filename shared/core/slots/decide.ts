@@ -2,6 +2,7 @@ import { VERSIONS_A_DAY } from '../../model/aws/secrets.ts';
 import { formatDuration, timestamp } from '../../model/duration.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { MARK } from '../../model/marks.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
 import { backoff } from '../pass/backoff.ts';
 import type { Generation, Request } from '../store/records.ts';
@@ -114,6 +115,15 @@ const triggers: Record<string, Check> = {
             ? "its cluster's certificate authorities changed"
             : 'its configuration changed',
         )
+      : undefined,
+
+  /** The token that `clusters add` made has no fingerprint, and only the authorities of that moment. */
+  trustChanged: ({ record: { current }, slot, bundleAt = 0 }) =>
+    current &&
+    current.fingerprint === undefined &&
+    slot.credential === ACCESS_CREDENTIAL &&
+    bundleAt >= current.issuedAt
+      ? replacement("its cluster's certificate authorities changed")
       : undefined,
 
   sourceChanged: ({ changed }) => changed && replacement('the source changed'),

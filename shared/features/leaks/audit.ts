@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { z } from 'zod';
-import { OUTAGE_PROOF } from '../../config/credential-schema.ts';
+import { OUTAGE_PROOF } from '../../model/slot.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { inventoryUnder } from '../../core/members/refresh.ts';
 import { digest } from '../../lib/hash.ts';

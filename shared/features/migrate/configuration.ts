@@ -1,4 +1,4 @@
-import { OUTAGE_PROOF } from '../../config/credential-schema.ts';
+import { OUTAGE_PROOF } from '../../model/slot.ts';
 import { digest } from '../../lib/hash.ts';
 import { refText } from '../../model/kube.ts';
 import { teamOf } from '../../model/teams.ts';

@@ -166,7 +166,12 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     return 'order';
   }
   // Under minimal rights, an emergency cannot tell a frozen worker's unpublished token from a thief's.
-  const isPurging = watch.document.rights && facts.emergencies.some((at) => at > facts.ground.now() - PURGE_TIME);
+  // A command that was itself frozen asks for its purge late.
+  const asked = [
+    ...facts.emergencies,
+    ...facts.orders.filter(({ row }) => row.includes('#purge-')).map(({ at }) => at),
+  ];
+  const isPurging = watch.document.rights && asked.some((at) => at > facts.ground.now() - PURGE_TIME);
   if (facts.excuse(value.name, isPurging && value.publishedAt === undefined && value.minter !== worker && 'purged'))
     return 'order';
   // An emergency also ends what is waiting for its removal.
