@@ -38,8 +38,8 @@ type Complete = (text: string) => string;
 /** One use of the command line. */
 export interface Invocation {
   globals: z.infer<typeof globalsSchema>;
-  /** Connects to the deployment. Nothing reaches AWS before this. */
-  open: () => Promise<CommandContext>;
+  /** Connects to the deployment. Nothing reaches AWS before this. `eager: false`: it may need no table. */
+  open: (options?: { eager?: boolean }) => Promise<CommandContext>;
   progress: Progress;
 }
 
@@ -89,14 +89,15 @@ export function action<Args extends unknown[]>(
       deployment === undefined ? text : namingDeployment(text, deployment, process.env.TOKENWHEEL_NAME || undefined);
     const progress = new Progress(complete);
     if (globals.verbose) (await import('./output/calls.ts')).showCalls(progress);
-    const open = async (): Promise<CommandContext> => {
+    const open: Invocation['open'] = async ({ eager = !globals.remote } = {}) => {
       const { openEngineDeps } = await import('../shared/wire/engine-deps.ts');
-      const { deps, actor } = await openEngineDeps({ name: globals.name, log: bugLog(progress) });
+      const { deps, actor } = await openEngineDeps({ name: globals.name, log: bugLog(progress), eager });
       deployment = deps.deployment.name;
       const context: CommandContext = {
         deps: { ...deps, dial: (login, signal) => deps.dial(proxied(login), signal) },
         actor,
         onPass: (result, waiting) => progress.pass(result, waiting),
+        onStall: (text) => progress.warn(text),
       };
       return globals.remote ? (await import('../shared/wire/remote.ts')).openRemote(context) : context;
     };

@@ -4,8 +4,10 @@ import type { Redeliver } from '../shared/adapters/aws/queue.ts';
 import { CLOSING_TIME } from '../shared/core/pass/pass.ts';
 import type { PassResult } from '../shared/core/reconcile/close.ts';
 import { reconcile } from '../shared/core/reconcile/reconcile.ts';
+import { ALIVE_FOR, BEAT } from '../shared/core/store/live-lease.ts';
 import { admitOffers } from '../shared/features/join/admit.ts';
 import { workOnJob } from '../shared/features/remote/jobs.ts';
+import { heartbeat } from '../shared/lib/heartbeat.ts';
 import { loggedReason } from '../shared/model/bugs.ts';
 import { SECOND } from '../shared/model/duration.ts';
 import { messageSchema } from '../shared/model/messages/queue.ts';
@@ -66,6 +68,25 @@ async function bringForward(
   );
 }
 
+/** Longer than a lease is seen to be alive, so that a message which comes again finds the cluster free for a revocation. */
+const HIDDEN_FOR = ALIVE_FOR + BEAT + SECOND;
+
+/** Hides messages only for as long as this worker lives, since a hidden one blocks its cluster's group. */
+function whileAlive(
+  { redeliver, clock }: Ports,
+  records: readonly z.infer<typeof recordSchema>[],
+  deadline: number,
+): () => Promise<void> {
+  const handles = redeliver ? records.flatMap(({ receiptHandle }) => receiptHandle ?? []) : [];
+  // If this fails, they stay hidden for longer or come twice, and the lease makes that harmless.
+  const hide = async (): Promise<boolean> => {
+    await Promise.allSettled(handles.map(async (handle) => redeliver?.(handle, HIDDEN_FOR)));
+    return handles.length > 0 && clock.now() < deadline;
+  };
+  const [first, stop] = [hide(), heartbeat(clock, BEAT, hide)];
+  return async () => void (await Promise.all([first, stop()]));
+}
+
 /** From the queue: one pass for each cluster in the batch, or one job, side by side so that a silent one delays no other. */
 export const definition: FunctionDefinition<Ports, z.infer<typeof eventSchema>, SQSBatchResponse> = {
   event: eventSchema,
@@ -87,8 +108,10 @@ export const definition: FunctionDefinition<Ports, z.infer<typeof eventSchema>, 
         failed.add(body);
       }
     };
+    const stopHiding = whileAlive(deps, Records, deadline);
     // Messages for one cluster are alike, so they share a pass and a fate, which keeps their group in order.
     await Promise.all([...new Set(Records.map(({ body }) => body))].map(handle));
+    await stopHiding();
     const undone = Records.filter(({ body }) => failed.has(body));
     await Promise.all(undone.map((record) => bringForward(deps, record)));
     return { batchItemFailures: undone.map(({ messageId }) => ({ itemIdentifier: messageId })) };

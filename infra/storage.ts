@@ -51,7 +51,7 @@ export function addStorage(
   const queue = new Queue(scope, 'Queue', {
     ...fifo,
     queueName: `${name}.fifo`,
-    // A function that dies holds up its cluster for this long, so it is far below the usual six timeouts.
+    // Lambda demands the function's timeout. The function shortens it as it starts, since it holds up a cluster.
     visibilityTimeout: PASS_TIMEOUT.plus(Duration.seconds(30)),
     deadLetterQueue: { queue: deadLetters, maxReceiveCount: 5 },
   });

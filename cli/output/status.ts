@@ -18,7 +18,7 @@ import { paint, paragraphs, table } from './style.ts';
 import { NO_CLUSTERS, statusTables } from './tables.ts';
 
 /** With more than these, the summary would scroll off a terminal. */
-const MOST_CONCERNS = 20;
+const MOST_CONCERNS = 18;
 const MOST_ROWS = 30;
 
 const COLORS = { bad: 'red', warn: 'yellow', good: 'green', quiet: undefined } as const satisfies Record<

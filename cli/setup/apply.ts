@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
-import { inventoryUnder } from '../../shared/core/members/refresh.ts';
+import { statesIn } from '../../shared/core/members/states.ts';
+import { readAllRows } from '../../shared/core/store/state.ts';
 import { apply } from '../../shared/features/apply/apply.ts';
-import { removalsUnder } from '../../shared/features/plan/removal-preview.ts';
+import { removalsUnder, type RemovalsUnder } from '../../shared/features/plan/removal-preview.ts';
 import { checkAgainstInventory, readConfig } from '../input/options.ts';
 import { action, examples } from '../invocation.ts';
 import { removalLines } from '../output/removals.ts';
@@ -16,16 +17,24 @@ export function define(command: Command): void {
       action(async (invocation, file: string, { force }: { force?: boolean }) => {
         const loaded = await readConfig(invocation, file);
         const context = await invocation.open();
-        // Worked out first, so that trouble with it cannot make a configuration that was applied look refused.
-        const { removals, warnings } = await removalsUnder(
-          context.deps,
-          await inventoryUnder(context.deps, loaded.document),
-        );
-        const result = await apply(context, loaded.document, {
-          force,
-          startedAt: Math.floor(performance.timeOrigin),
-          vet: (inventory) => checkAgainstInventory(loaded, inventory),
-        });
+        const rows = readAllRows(context.deps);
+        let preview: RemovalsUnder = { removals: [], warnings: [] };
+        const [result] = await Promise.all([
+          apply(context, loaded.document, {
+            force,
+            startedAt: Math.floor(performance.timeOrigin),
+            async vet(inventory, current) {
+              checkAgainstInventory(loaded, inventory);
+              // Worked out first, so that trouble with it cannot make a configuration that was applied look refused.
+              preview = await removalsUnder(context.deps, inventory, [
+                current,
+                statesIn(context.deps, current, await rows),
+              ]);
+            },
+          }),
+          rows,
+        ]);
+        const { removals, warnings } = preview;
         for (const warning of warnings) invocation.progress.warn(warning);
         const outcome = result.changed
           ? 'Applied. A stack or `serve` acts on it within a minute; `tokenwheel run` does now.'

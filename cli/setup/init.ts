@@ -5,7 +5,7 @@ import { action, examples } from '../invocation.ts';
 export function define(command: Command): void {
   command.addHelpText('after', examples('tokenwheel init --name staging')).action(
     action(async ({ open }) => {
-      const { name, region } = (await open()).deps.deployment;
+      const { name, region } = (await open({ eager: false })).deps.deployment;
       const created = await createTable(name);
       return {
         json: { name, region, created },

@@ -1,5 +1,6 @@
 import { Option, type Command } from 'commander';
 import { ConfigError, formatProblem } from '../../shared/config/load.ts';
+import { withDocument } from '../../shared/core/members/inventory.ts';
 import { inventoryUnder } from '../../shared/core/members/refresh.ts';
 import { marginText } from '../../shared/core/status/margin.ts';
 import { checkValid } from '../../shared/features/commands/valid.ts';
@@ -37,14 +38,15 @@ async function planFile(
   for (const pattern of allowServers ?? []) checkValid(urlPatternSchema, pattern);
   const loaded = file === undefined ? undefined : await readConfig(invocation, file, team);
   const context = await invocation.open();
-  const inventory = loaded || team !== undefined ? await inventoryUnder(context.deps, loaded?.document) : undefined;
+  const current = loaded || team !== undefined ? await inventoryUnder(context.deps) : undefined;
+  const inventory = current && withDocument(context.deps, current, loaded?.document);
   requireTeam(inventory?.config.teams ?? [], team);
   const further = loaded && inventory ? warningsFor(team, checkAgainstInventory(loaded, inventory)) : [];
   for (const warning of further) invocation.progress.warn(formatProblem(warning));
 
-  const whole = allowServers
-    ? await plan(context.deps, loaded?.document, { allowServers })
-    : await perform(context, planJob, { document: loaded?.document });
+  const whole = invocation.globals.remote
+    ? await perform(context, planJob, { document: loaded?.document })
+    : await plan(context.deps, loaded?.document, { allowServers, current });
   const result = team !== undefined && inventory ? planOfTeam(whole, team, inventory) : whole;
   const margin = result.outageMargin ? [marginText(result.outageMargin)] : [];
   const footer = team === undefined ? [...margin, costLine(result.cost)] : [];

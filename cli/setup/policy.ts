@@ -50,7 +50,7 @@ export function define(command: Command): void {
       action(async (invocation, credential: string | undefined, { config, serve, ...options }: Options) => {
         if (serve && credential !== undefined) throw new InputError('--serve is for every credential. Name none.');
         const document = config === undefined ? undefined : (await readConfig(invocation, config)).document;
-        const context = await invocation.open();
+        const context = await invocation.open({ eager: false });
         const { notes, ...policies } = await (serve
           ? forServe(context, document)
           : policy(context, { credential, document, ...options }));

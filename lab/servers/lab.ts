@@ -51,7 +51,7 @@ export async function startLab(
     folder.remove();
   };
   try {
-    const publicCa = await issueCertificate(bin, { name: 'public-ca' });
+    const publicCa = await issueCertificate(bin, { name: 'public-ca', days: 3650 });
     writeFileSync(join(folder.path, PUBLIC_ROOTS), publicCa.cert);
     const etcd = await keep(startEtcd(ground));
     const [aws, hub, edge, capped] = await Promise.all([

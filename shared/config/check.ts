@@ -15,7 +15,7 @@ import { checkTeams } from './teams/check.ts';
 const SAFE_INTERVAL = 15 * MINUTE;
 
 function checkSettings({ config: { settings } }: CheckContext): Problem[] {
-  const { minInterval, settle, accessTtl, resync } = settings;
+  const { minInterval, settle, accessTtl } = settings;
   const leastAccess = Math.max(10 * MINUTE, 2 * minInterval);
   return [
     ...problemIf(
@@ -34,7 +34,9 @@ function checkSettings({ config: { settings } }: CheckContext): Problem[] {
       ['accessTtl'],
       `It must be at least 10m and twice minInterval. Use ${formatDuration(leastAccess)} or more.`,
     ),
-    ...problemIf(resync < SECOND, ['resync'], 'It is too short. Use 1s or more.'),
+    ...(['resync', 'namespaceResync'] as const).flatMap((key) =>
+      problemIf(settings[key] < SECOND, [key], 'It is too short. Use 1s or more.'),
+    ),
   ];
 }
 

@@ -62,6 +62,7 @@ function compileSettings({ settings, teams = {} }: ConfigDocument): Settings {
     ...settings,
     rights: settings.rights ?? 'full',
     resync: parseDuration(settings.resync),
+    namespaceResync: parseDuration(settings.namespaceResync),
     minInterval: parseDuration(settings.minInterval),
     settle: parseDuration(settings.settle),
     accessTtl: parseDuration(settings.accessTtl),

@@ -53,6 +53,9 @@ const settingsSchema = z.strictObject({
       "What tokenwheel's login may do in a cluster: with `minimal`, just what this configuration needs. Omitted: `full`, which is as much as an administrator.",
     ),
   resync: durationSchema.default('10m').describe('How often each cluster is checked for drift.'),
+  namespaceResync: durationSchema
+    .default('1m')
+    .describe('How often a cluster that has a Secret with `namespaces` is checked for new ones.'),
   minInterval: durationSchema
     .default('15m')
     .describe("The least time between a slot's scheduled or webhook rotations. More than `settle`."),

@@ -24,6 +24,7 @@ export interface Team {
 export interface Settings {
   rights: Mode;
   resync: number;
+  namespaceResync: number;
   minInterval: number;
   settle: number;
   accessTtl: number;

@@ -98,6 +98,8 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
   locate(name: string, spec: Spec, variables: Variables): Place;
   /** Reads only, sharing listings through `context.once`. Throws `Occupied` for an object that is not ours. */
   inspect(context: ClusterContext, parcel: Parcel<Spec>): Promise<Inspection<Seen>>;
+  /** Starts those of an inspection's reads that it shares, while the pass is busy with other things. */
+  readAhead?(context: ClusterContext, place: Place): Promise<unknown>;
   /** For a kind whose declarations can land in many namespaces. Each is then a parcel with the variable `namespace`. */
   readonly fanOut?: {
     /** Undefined for a declaration with one place. */
@@ -131,6 +133,6 @@ export interface DeliveryKind<Spec extends DeliverySpec = DeliverySpec, Seen = u
    * pass that inspects, so it must write nothing when all is done. The receipt is given when it waits for nothing.
    */
   moveConsumers(context: ClusterContext, parcel: Parcel<Spec>, seen: Seen): Promise<Readiness>;
-  /** Safe to repeat. Touches only what is ours. */
-  remove(context: ClusterContext, place: Place, memo?: Memo): Promise<Fate>;
+  /** Safe to repeat. Touches only what is ours. `many`: so many go with it that a listing of the cluster is cheaper. */
+  remove(context: ClusterContext, place: Place, memo?: Memo, many?: boolean): Promise<Fate>;
 }

@@ -8,6 +8,7 @@ import type { AwsOptions } from '../model/aws/calls.ts';
 import type { Deployment } from '../model/names.ts';
 import type { Kinds } from '../ports/integration.ts';
 import type { Log, Queue, StoreDeps } from '../ports/services/deps.ts';
+import type { Table } from '../ports/services/table.ts';
 import { kinds as allKinds } from './kinds.ts';
 
 export const systemClock: Clock = {
@@ -32,18 +33,19 @@ export interface StoreDepsOptions {
   kinds?: Kinds | undefined;
   log?: Log | undefined;
   queue?: Queue | undefined;
+  table?: Table | undefined;
 }
 
 /** The table and the clock, and nothing that reaches a secret or a cluster. */
 export function openStoreDeps(
   deployment: Deployment,
-  { aws, kinds = allKinds, log = silent, queue }: StoreDepsOptions = {},
+  { aws, kinds = allKinds, log = silent, queue, table = dynamoTable(deployment.name, aws) }: StoreDepsOptions = {},
 ): StoreDeps {
   return {
     deployment,
     clock: systemClock,
     newId,
-    table: dynamoTable(deployment.name, aws),
+    table,
     queue,
     log,
     kinds,

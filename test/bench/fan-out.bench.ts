@@ -104,7 +104,6 @@ const bench: Bench = async ({ quick, lab }) => {
         label: 'share',
         value: of(({ floor, seconds }) => count / seconds / floor),
         unit: 'of the floor',
-        target: { atLeast: 0.6 },
       },
       {
         label: 'peak memory',

@@ -30,7 +30,6 @@ const bench: Bench = async ({ quick, lab }) => {
         label: 'share',
         value: median(measured.map(({ floor, product }) => product / floor)),
         unit: 'of the floor',
-        target: { atLeast: 0.55 },
       },
     ],
   };

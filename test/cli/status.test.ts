@@ -28,11 +28,12 @@ beforeAll(async () => {
 
 describe('status', () => {
   test('of a healthy fleet says so, then lists it', () => {
-    expect(linesOf(healthy).slice(0, 6)).toEqual([
+    expect(linesOf(healthy).slice(0, 7)).toEqual([
       'Nothing needs attention.',
       ' | clusters | 2 ready',
       ' | slots | 4 ready',
       ' | deliveries | 2 ready',
+      expect.stringMatching(/^Outage margin: /),
       '',
       expect.stringMatching(/^CLUSTER/),
     ]);
@@ -42,7 +43,7 @@ describe('status', () => {
   test("leads with what fails, and tells a cluster's trouble once", () => {
     const lines = linesOf(outage);
     expect(lines[0]).toBe('Failing: 1 cluster, 2 slots.');
-    expect(lines.slice(5, 8)).toEqual([
+    expect(lines.slice(6, 9)).toEqual([
       'NEEDS ATTENTION | CLUSTER | STATE | AFFECTS | REASON',
       'cluster b | b | failing | 2 slots | https://b.invalid refused the connection',
       '',
@@ -150,7 +151,7 @@ describe('status', () => {
     const snapshot = withStatus(healthy, { deliveries: fannedOut() });
     const lines = linesOf(snapshot);
     expect([lines[0], lines[3]]).toEqual(['Failing: 2 deliveries.', ' | deliveries | 2 failing, 298 ready']);
-    expect(lines.slice(6, 9).map((line) => line.split(' | ')[3])).toEqual([
+    expect(lines.slice(7, 10).map((line) => line.split(' | ')[3])).toEqual([
       '*/pull (2 failing, 298 ready)',
       'shop/pull',
       'till/pull',
@@ -185,7 +186,7 @@ describe('status', () => {
     const slots = Array.from({ length: 500 }, (_, n) => ({ ...slot, credential: `c${n}`, state: 'failing' }));
     const lines = linesOf(withStatus(healthy, { slots }), { brief: true });
     expect(lines.length).toBeLessThan(30);
-    expect(lines.slice(-3)).toEqual(['... and 480 more', '', expect.stringContaining('--all for all 504 rows')]);
+    expect(lines.slice(-3)).toEqual(['... and 482 more', '', expect.stringContaining('--all for all 504 rows')]);
   });
 });
 

@@ -43,6 +43,7 @@ test('fills in the defaults, and reads its own output unchanged', () => {
   const { document } = load(withCredential({}));
   expect(document.settings).toEqual({
     resync: '10m',
+    namespaceResync: '1m',
     minInterval: '15m',
     settle: '10m',
     accessTtl: '30d',

@@ -1,3 +1,8 @@
+import { loadInventory } from '../../shared/core/members/inventory.ts';
+import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
+import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
+import { storeConfiguration } from '../../shared/features/apply/apply.ts';
+import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
 import { describe, expect, test } from '@jest/globals';
 import { checkConfig } from '../../shared/config/load.ts';
 import { loadHistory } from '../../shared/core/history/history.ts';
@@ -336,4 +341,68 @@ describe('pull secrets', () => {
       reason: expect.stringMatching(/t4\/default/),
     });
   });
+});
+
+describe('a new namespace', () => {
+  test.each([
+    ['by default', {}, 60],
+    ['as set', { namespaceResync: '20s' }, 20],
+  ])(
+    'gets its Secret at the next check, %s, and a check that finds none reads no Secret',
+    async (_how, settings, seconds) => {
+      const { deps, add, holders } = await fannedOut({}, { settings });
+      const { deps: watched, calls } = recording(deps);
+      const tick = async () => {
+        deps.clock.advance(seconds * 1000);
+        for (const cluster of await dispatch(deps)) await reconcile(watched, cluster, deps.clock.now() + 60_000);
+      };
+      await tick();
+      expect(calls).toEqual(['get namespaces', 'list namespaces']);
+      add('t5');
+      await tick();
+      expect(holders()).toContain('t5');
+    },
+  );
+
+  test.each([1, 20, 59])("is seen by a stack's tick within 75 s of a pass at second %i", async (second) => {
+    const { deps, add, holders } = await fannedOut();
+    await storeConfiguration(deps, { ...(await loadInventory(deps)).applied, by: 'stack' }, 'test');
+    await reconcile(deps, 'b', deps.clock.now() + 60_000);
+    add('t5');
+    for (let waited = 60 - second, step = waited; waited <= 75; waited += step = 60) {
+      deps.clock.advance(step * 1000);
+      for (const cluster of await dispatch(deps)) await reconcile(deps, cluster, deps.clock.now() + 60_000);
+    }
+    expect(holders()).toContain('t5');
+  });
+});
+
+test('uninstall takes two calls for each namespace whose account pulls with the Secret', async () => {
+  const wheel = await inMemory({});
+  const { objects } = wheel.clusters.a;
+  for (let index = 0; index < 200; index++) {
+    const name = `shop-${index}`;
+    objects.create(NAMESPACE, { metadata: { name } });
+    if (!objects.peek(SERVICE_ACCOUNT, { namespace: name, name: 'default' }))
+      objects.create(SERVICE_ACCOUNT, { metadata: { namespace: name, name: 'default' } });
+  }
+  const data = { '.dockerconfigjson': '{"auths":{}}' };
+  const pull = {
+    clusters: '*',
+    namespaces: ['shop-*'],
+    metadata: { name: 'pull' },
+    data,
+    serviceAccounts: ['default'],
+  };
+  await wheel.configure({ secrets: { pull } });
+  await wheel.run();
+  const left = () => [
+    objects.list(SECRET, { fieldSelector: 'metadata.name=pull' }).length,
+    objects.list(SERVICE_ACCOUNT, {}).filter(({ imagePullSecrets = [] }) => imagePullSecrets.length > 0).length,
+  ];
+  expect(left()).toEqual([200, 200]);
+  const { deps, calls } = recording(wheel.deps);
+  expect((await uninstall({ ...wheel.context, deps }, { confirm: async () => true })).state).toBe('done');
+  expect(left()).toEqual([0, 0]);
+  expect(calls.length).toBeLessThan(430);
 });

@@ -126,7 +126,7 @@ describeLab('service-account tokens on real API servers', () => {
     const deps = { ...wheel.deps, dial: (...args) => wheel.deps.dial(...args).then(watched) };
     const before = (await wheel.awsCalls()).length;
     for (let pass = 0; pass < 10; pass++) await run({ ...wheel.context, deps }, { resync: true });
-    expect(used).toEqual(new Set(['get', 'list']));
+    expect(used).toEqual(new Set(['get', 'list', 'signingKeys']));
     const calls = (await wheel.awsCalls()).slice(before).filter(({ service }) => service === 'secretsmanager');
     expect(new Set(calls.map(({ action, parameters }) => `${action} ${parameters.SecretId ?? ''}`))).toEqual(
       new Set(['ListSecrets ', `GetSecretValue ${wheel.name}/clusters/hub`]),

@@ -6,7 +6,7 @@ import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
 import { loadSchedule, markDue } from '../../shared/core/store/schedule.ts';
 import { run } from '../../shared/features/apply/run.ts';
-import { recordsOf } from '../../shared/features/commands/request-records.ts';
+import { statesOf } from '../../shared/features/commands/request-records.ts';
 import { submitRequest } from '../../shared/features/commands/request.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { together } from '../../shared/lib/together.ts';
@@ -86,6 +86,20 @@ test('a value whose wake-up was lost shows as pending, and lands at the next res
   expect(await holdsCurrent('c1')).toBe(true);
 });
 
+test('an idle resync reads the table a few times, however many slots of another cluster it delivers', async () => {
+  const names = Array.from({ length: 200 }, (_, index) => `ci-${index}`);
+  const each = (entry) => Object.fromEntries(names.map((name) => [name, entry(name)]));
+  const credentials = each(() => deployer({ clusters: ['a'] }));
+  const secrets = each((from) => ({ from, clusters: ['b'], metadata: { name: from } }));
+  const { deps, run } = await inMemory({ credentials, secrets }, { names: ['a', 'b'] });
+  await run();
+  deps.clock.advance(11 * MINUTE);
+  let result;
+  const pass = async () => (result = await reconcile(deps, 'b', deps.clock.now() + MINUTE));
+  expect((await callsTo(deps.table, ['get', 'query'], pass)).length).toBeLessThan(10);
+  expect(result.status.deliveries.filter(({ state }) => state === 'ready')).toHaveLength(200);
+});
+
 test('a resync of a fleet writes each schedule three times, and reads none by itself', async () => {
   const { deps, context, names } = await hubOf(40);
   const calls = await callsTo(deps.table, ['get', 'put'], () => run(context, { resync: true }));
@@ -135,6 +149,6 @@ test("a request's answer reads only its own page of a large hub's deliveries, an
     'done',
     (await loadStatus(deps)).deliveries.filter(({ name }) => name === 'copy-0'),
   ]);
-  const { states } = await recordsOf(deps, await loadInventory(deps), new Map([['a', null]]), ['a', 'hub']);
+  const states = await statesOf(deps, await loadInventory(deps), new Map([['a', null]]), ['a', 'hub']);
   expect(states.get('hub').deliveries.size).toBeLessThan(100);
 });

@@ -32,13 +32,18 @@ test("a deployment with nothing to do still pays for Lambda's polling of the que
   const { deps } = await inMemory({}, { names: [] });
   // Five pollers, each asking every 20 s for 30 days, at $0.50 a million.
   const polling = (5 * 3 * 60 * 24 * 30 * 0.5) / 1e6;
-  const { functions } = estimateCost(await loadInventory(deps)).parts;
+  const { functions } = estimateCost(deps, await loadInventory(deps)).parts;
   expect(functions).toBeGreaterThan(polling);
   expect(functions).toBeLessThan(polling + 0.1);
 });
 
 test.each([
   ['idle', '90d', {}],
+  [
+    'watching for namespaces',
+    '90d',
+    { secrets: { pull: { from: 'c0', namespaces: '*', metadata: { name: 'pull' } } } },
+  ],
   ['busy', '3h', { secrets: { copy: { from: 'c0', clusters: ['a'], metadata: { name: 'copy-{{sourceCluster}}' } } } }],
 ])('the estimate is within a quarter of the calls of a simulated day: %s', async (_name, ttl, rest) => {
   const credentials = Object.fromEntries(Array.from({ length: 8 }, (_, index) => [`c${index}`, deployer({ ttl })]));
@@ -51,8 +56,8 @@ test.each([
     for (const cluster of await dispatch(deps))
       if (await reconcile(deps, cluster, deps.clock.now() + MINUTE)) used.passes++;
   }
-  const estimate = monthlyCalls(await loadInventory(deps));
+  const estimate = monthlyCalls(deps, await loadInventory(deps));
   const errors = Object.keys(used).map((key) => [key, estimate[key] / 30 / used[key] - 1]);
   expect(errors.filter(([, error]) => Math.abs(error) > 0.25)).toEqual([]);
-  expect(estimateCost(await loadInventory(deps)).parts.secrets).toBe(10.8);
+  expect(estimateCost(deps, await loadInventory(deps)).parts.secrets).toBe(10.8);
 });

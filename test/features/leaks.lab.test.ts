@@ -245,8 +245,10 @@ describeLab('audit and history', () => {
     await rotate(wheel.context, { credential: 'other', cluster: 'hub', reason: '=1+1' });
     const { stdout } = await wheel.cli(['history', '--csv', '--since', between, '--credential', 'other']);
     expect(stdout.trim().split('\r\n')).toEqual([
-      'at,action,credential,cluster,former,delivery,generation,jti,actor,reason',
-      expect.stringMatching(/Z,rotated,other,hub,,,\w{16},[\w-]+,arn:\S+,'=1\+1$/),
+      'at,action,credential,cluster,former,delivery,generation,jti,actor,reason,expiresAt,grants,goesTo',
+      expect.stringMatching(
+        /Z,rotated,other,hub,,,\w{16},[\w-]+,arn:\S+,'=1\+1,\S+Z,"serviceAccountToken: .*",mirror: /,
+      ),
     ]);
   });
 });

@@ -146,7 +146,7 @@ test('a Secret whose note does not say that it was imported keeps its address an
   expect(imported).toBe(true);
   const annotations = { 'tokenwheel.dev/delivery': JSON.stringify(note) };
   world.hub.objects.patch(SECRET, ref, { metadata: { annotations } });
-  await world.after('20h');
+  await world.after('25h');
   const [was, is] = [before, world.hub.objects.get(SECRET, ref)].map(secretFields);
   const { bearerToken } = JSON.parse(is.config);
   expect(is).toEqual({ ...was, config: JSON.stringify({ ...JSON.parse(was.config), bearerToken }) });

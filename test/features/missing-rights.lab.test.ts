@@ -42,7 +42,9 @@ describeLab('a login that lacks a right', () => {
     const reason = expect.stringMatching(/get .*clusterroles.*tokenwheel rbac hub/);
     // An API server takes a moment to act on a changed role.
     await eventually(async () =>
-      expect((await check(wheel.deps)).clusters).toMatchObject([{ problems: [{ reason }] }]),
+      expect((await check(wheel.deps)).clusters).toMatchObject([
+        { problems: [{ reason }, { check: 'tls', warning: true }] },
+      ]),
     );
     const before = await wheel.mirror('ci');
     await rotate(wheel.context, { credential: 'ci' });

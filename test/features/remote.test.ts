@@ -47,8 +47,17 @@ test('a worker that dies with a job is noticed', async () => {
   const caller = withWorkers([echo]);
   const { table } = caller.deps;
   const put = table.put.bind(table);
-  table.put = (row, expected) => (row.key.includes('#outcome') ? new Promise(() => undefined) : put(row, expected));
+  let dead = false;
+  table.put = (row, expected) =>
+    (dead ||= row.key.includes('#outcome')) ? new Promise(() => undefined) : put(row, expected);
+  const start = caller.deps.clock.now();
   await expect(callJob(caller, echo, '')).rejects.toThrow(/broke off/);
+  expect(caller.deps.clock.now() - start).toBeLessThan(MINUTE / 2);
+});
+
+test('a job that is only slow is waited for', async () => {
+  const slow = { ...echo, run: ({ deps }, text) => deps.clock.sleep(0.9 * MINUTE).then(() => text) };
+  expect(await callJob(withWorkers([slow]), slow, 'late')).toBe('late');
 });
 
 test('with no worker, the job is withdrawn and the error says what to start', async () => {

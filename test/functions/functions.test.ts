@@ -66,17 +66,35 @@ describe('reconcile', () => {
     const receive = (ports, times) => {
       const record = { messageId: 'm', receiptHandle: `r${times}`, body: '{"cluster":"a"}' };
       const Records = [{ ...record, attributes: { ApproximateReceiveCount: String(times) } }];
-      const redeliver = async (receipt, after) => (
-        holdUps.push(`${receipt} ${after / SECOND}`),
-        deps.clock.advance(after)
-      );
+      let hiddenFor;
+      const redeliver = async (receipt, after) => void holdUps.push(`${receipt} ${(hiddenFor = after) / SECOND}`);
       const invocation = { ports: { ...ports, redeliver }, remaining: () => MINUTE, count() {} };
-      return reconcile.work(reconcile.event.parse({ Records }), invocation);
+      return reconcile
+        .work(reconcile.event.parse({ Records }), invocation)
+        .finally(() => deps.clock.advance(hiddenFor));
     };
     for (const times of [1, 2, 3, 4]) await receive({ ...deps, table }, times);
     expect(await receive(deps, 5)).toEqual({ batchItemFailures: [] });
-    expect(holdUps).toEqual(['r1 5', 'r2 10', 'r3 15', 'r4 20']);
+    expect(holdUps.join()).toBe('r1 10,r1 5,r2 10,r2 10,r3 10,r3 15,r4 10,r4 20,r5 10');
     expect(works((await mirror()).token)).toBe(true);
+  });
+
+  test('keeps its message hidden for as long as it works, and for ten seconds more', async () => {
+    const { deps } = await inMemory({ credentials: { deployer: deployer() } });
+    let [hiddenUntil, shown] = [Infinity, false];
+    const redeliver = async (_receipt, after) => {
+      shown ||= deps.clock.now() >= hiddenUntil;
+      hiddenUntil = deps.clock.now() + after;
+    };
+    const Records = [{ messageId: 'm', receiptHandle: 'r', body: '{"cluster":"a"}' }];
+    const ports = { ...slowed(deps, ['a'], 25 * SECOND), redeliver };
+    const start = deps.clock.now();
+    await reconcile.work(reconcile.event.parse({ Records }), { ports, remaining: () => 3 * MINUTE, count() {} });
+    const ended = deps.clock.now();
+    await deps.clock.sleep(MINUTE);
+    expect([ended - start > 20 * SECOND, shown]).toEqual([true, false]);
+    expect(hiddenUntil - ended).toBeGreaterThan(0);
+    expect(hiddenUntil - ended).toBeLessThanOrEqual(10 * SECOND);
   });
 
   test('acknowledges a cluster that is down, so that its group does not stall', async () => {

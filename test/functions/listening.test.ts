@@ -61,7 +61,8 @@ describe('the exporter', () => {
     clock.advance(MINUTE);
     const before = tap.calls;
     expect([await statuses(), await statuses()].flat()).toEqual(Array(8).fill(503));
-    expect(tap.calls).toBe(before + 1);
+    // One snapshot's reads, which start together.
+    expect(tap.calls).toBe(before + 4);
     tap.broken = false;
     clock.advance(MINUTE);
     expect(await statuses()).toEqual([200, 200, 200, 200]);

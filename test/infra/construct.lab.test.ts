@@ -15,7 +15,7 @@ import { installTools } from '../../lab/servers/install.ts';
 import { runProgram } from '../../lab/servers/process.ts';
 import { describeLab } from '../support/lab.ts';
 import { roleIn, scratch, synth, type Synthesized } from './support/synth.ts';
-import { isRouted, labelUpdated } from './support/triggers.ts';
+import { labelUpdated, matches } from '../../lab/stack/events.ts';
 
 const KEY = 'arn:aws:kms:us-east-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab';
 const TABLE = 'arn:aws:dynamodb:us-east-1:123456789012:table/tokenwheel';
@@ -129,7 +129,10 @@ describe('the template', () => {
       call('TagResource', { secretId: secretArn(name) }),
     ];
   };
-  const routed = (stack: Synthesized, name: string) => eventsOf(name).filter((event) => isRouted(stack, event)).length;
+  const routed = (stack: Synthesized, name: string) =>
+    eventsOf(name).filter((event) =>
+      stack.all('AWS::Events::Rule').some(({ EventPattern }) => matches(EventPattern, event)),
+    ).length;
 
   test("invokes changed for the secrets that it reads, and neither for a stranger's nor for its own mirrors", () => {
     const names = ['tokenwheel/clusters/edge', 'tokenwheel/selftest/1', 'platform/hub'];

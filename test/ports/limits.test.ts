@@ -139,9 +139,10 @@ test('a record from a newer format is refused, and never overwritten', async () 
     ['documents', () => configure({})],
   ] as const) {
     const rows = await deps.table.query(partition);
-    for (const row of rows) await deps.table.put({ ...row, format: FORMAT + 1 });
+    const newer = rows.map((row) => ({ ...row, revision: deps.newId(), format: FORMAT + 1 }));
+    for (const row of newer) await deps.table.put(row);
     await expect(attempt()).rejects.toThrow(/has format \d+.*Upgrade tokenwheel/);
-    expect(await deps.table.query(partition)).toEqual(rows.map((row) => ({ ...row, format: FORMAT + 1 })));
+    expect(await deps.table.query(partition)).toEqual(newer);
     for (const row of rows) await deps.table.put(row);
   }
 });

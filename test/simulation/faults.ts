@@ -1,12 +1,24 @@
+import { Violation } from './checker/facts.ts';
 import { Throttled, Unreachable } from '../../shared/model/errors.ts';
 import type { Call, Worker } from './call.ts';
-import { type Ailment, type Climate, type Effect, MAX_LATENESS, SECOND, type Trap, type Weather } from './history.ts';
+import {
+  type Ailment,
+  type Climate,
+  type Effect,
+  MAX_LATENESS,
+  MINUTE,
+  SECOND,
+  type Trap,
+  type Weather,
+} from './history.ts';
 import type { Random } from './random.ts';
 import type { Scheduler } from './scheduler.ts';
 
 /** Makes a call take effect in the world. */
 export type Landing = <T>(call: Call, perform: () => Promise<T>) => Promise<T>;
 
+/** In ten minutes. Only passes that wake each other without end make so many. */
+const MOST_CALLS = 25_000;
 const AILMENTS = ['down', 'slow', 'readOnly', 'issuingDuds'] as const;
 
 /** Stands between the product and the world: it decides when each call lands, if it does, and what its caller hears. */
@@ -15,6 +27,7 @@ export class Faults {
   sprung = 0;
   /** When the last frozen worker thaws, or the last late call lands. */
   busyUntil = 0;
+  private period = { number: 0, start: 0 };
   private traps: Trap[] = [];
   private readonly spells = new Map<string, number>();
   private readonly scheduler: Scheduler;
@@ -125,7 +138,10 @@ export class Faults {
   }
 
   private faultFor({ name, writes, args, worker }: Call): Pick<Trap, 'effect' | 'lasts'> | undefined {
-    this.calls++;
+    const period = Math.floor(this.scheduler.now() / (10 * MINUTE));
+    if (period !== this.period.number) this.period = { number: period, start: this.calls };
+    if (++this.calls === this.period.start + MOST_CALLS)
+      this.scheduler.halt(new Violation('3: it never came to rest', `${name} by ${worker.name}`));
     const fits = ({ on, holding, by = '' }: Trap): boolean =>
       worker.name.startsWith(by) &&
       (on === 'write' ? writes : name.startsWith(on)) &&

@@ -275,6 +275,8 @@ export function configurationOf(
   const { maxRemovals, certificateIn, crew, rights, ...sections } = asTyped(document);
   const settings = {
     resync: `${climate.resync}ms`,
+    // At its default, these checks would be most of each history.
+    namespaceResync: `${climate.resync / 2}ms`,
     join: true,
     settle: `${climate.settle}ms`,
     minInterval: '6m',

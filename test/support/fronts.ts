@@ -25,7 +25,7 @@ export async function listen(server) {
 
 /** An HTTPS gateway to a cluster, with an authority of its own. `handle(call, forward)` gives `{status, body}`. */
 export async function gateway(cluster, handle, issuer?) {
-  const ca = issuer ?? (await issueCertificate(lab().bin, { name: 'gateway-ca' }));
+  const ca = issuer ?? (await issueCertificate(lab().bin, { name: 'gateway-ca', days: 3650 }));
   const altNames = ['IP:127.0.0.1', 'DNS:localhost', `DNS:${cluster.name}.lab.test`];
   const pair = await issueCertificate(lab().bin, { name: 'gateway', altNames }, ca);
   const forward = async ({ method, path, headers, body }) => {

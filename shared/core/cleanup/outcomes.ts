@@ -2,10 +2,10 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { hurryFormers } from '../members/membership.ts';
 import { loadFormers } from '../members/states.ts';
 import type { PassActor, PassScope, PassWriter } from '../pass/roles.ts';
-import { mintedValues, revokes } from '../requests/owed.ts';
+import { mintedValues } from '../requests/owed.ts';
 import { otherOwnLogins } from '../store/entry.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
-import { advanceRequest, submitRequests } from '../store/requests.ts';
+import { advanceRequest, revokes, submitRequests } from '../store/requests.ts';
 import { whyStranded } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
 

@@ -1,3 +1,4 @@
+import { groupBy } from '../../lib/group.ts';
 import { isSameJson } from '../../lib/hash.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
@@ -22,6 +23,9 @@ const FATES: Readonly<Record<Fate, string>> = {
   foreign: "is someone else's, and was left alone",
 };
 
+/** With more objects of one name than this to remove. */
+const WORTH_A_LISTING = 25;
+
 /** Gives what became of its objects. */
 async function removeObjects(
   pass: PassActor,
@@ -41,7 +45,14 @@ async function removeObjects(
     return `${id} is left behind, since its cluster cannot be reached`;
   }
   const keep = staysBehind(pass.deps, pass.inventory, pass.name, pass.wanted, pass.state, record);
-  return `${id} ${FATES[await deliveryKindOf(pass.deps.kinds, section).remove(pass.context, { ...place, keep }, memo)]}`;
+  const leaving = await pass.context.once('leaving', async () =>
+    groupBy(
+      pass.state.deliveries.values().filter(({ removal }) => removal),
+      (other) => other.place.name,
+    ),
+  );
+  const many = (leaving.get(place.name)?.length ?? 0) > WORTH_A_LISTING;
+  return `${id} ${FATES[await deliveryKindOf(pass.deps.kinds, section).remove(pass.context, { ...place, keep }, memo, many)]}`;
 }
 
 async function removeDelivery(

@@ -130,8 +130,8 @@ export async function startSweep(
   deps: StoreDeps,
   { actor, confirm }: { actor: string; confirm: boolean },
 ): Promise<RemovalDecision> {
-  const inventory = await loadInventory(deps);
-  const states = await loadAllStates(deps, inventory);
+  const fleet = loadInventory(deps);
+  const [inventory, states] = await Promise.all([fleet, loadAllStates(deps, fleet)]);
   const at = deps.clock.now();
   const decision = decideRemoval(allLeftovers(deps, inventory, states), inventory.config.settings, at, confirm);
 
@@ -152,10 +152,12 @@ export async function startSweep(
     confirmed: confirm || undefined,
   };
   const remembered = [...inventory.seats.keys()].filter((name) => nameBehind(name) === undefined);
-  await submitRequests(
-    deps,
-    new Map([...inventory.names, ...remembered, ...states.keys()].map((cluster) => [cluster, look])),
-  );
-  await modifyRow(deps, LAST_SWEEP, sweepRecordSchema, () => ({ at, held: decision.held.length }));
+  await Promise.all([
+    submitRequests(
+      deps,
+      new Map([...inventory.names, ...remembered, ...states.keys()].map((cluster) => [cluster, look])),
+    ),
+    modifyRow(deps, LAST_SWEEP, sweepRecordSchema, () => ({ at, held: decision.held.length })),
+  ]);
   return decision;
 }

@@ -70,7 +70,7 @@ export function isUnfenced(member: Member, { record }: ReadonlyState): boolean {
 export async function takeOver(pass: Pass): Promise<void> {
   const { deps, inventory, name, state, seat } = pass;
   const formers = await loadEach(inventory.formersOf(name), (former) =>
-    readState(deps, inventory.homeOf(former), pass.deadline),
+    readState(deps, inventory.homeOf(former), pass.isHeld),
   );
   for (const [former, theirs] of formers) {
     const member = inventory.seats.get(former)?.member;

@@ -45,11 +45,12 @@ export async function tendFleet(pass: PassActor): Promise<void> {
   const woken = await refreshRegistered(deps, {
     names: agenda.requests.flatMap(({ registrations = [] }) => registrations),
     patience: 0,
+    inventory: pass.inventory,
   });
   const [inventory, scheduled] = await Promise.all([loadInventory(deps), loadSchedules(deps)]);
   const { entries } = inventory.membership;
   for (const name of [
-    ...woken,
+    ...(woken ?? []),
     ...[...inventory.names, ...unsettledIn(inventory)].filter((cluster) => !scheduled.has(cluster)),
   ])
     pass.wake(name);

@@ -20,7 +20,11 @@ export async function acknowledge(
   return revision;
 }
 
-/** Tells the slot that this delivery may hold any generation. */
-export async function withdraw(pass: PassScope, key: string, { from, name }: DeliveryRecord): Promise<void> {
-  if (from) await saveReceipt(pass.deps, from, { name, cluster: pass.name, delivery: key });
+/** Tells the slot that this delivery may hold any generation. Gives the receipt's revision. */
+export async function withdraw(
+  pass: PassScope,
+  key: string,
+  { from, name }: DeliveryRecord,
+): Promise<string | undefined> {
+  return from && saveReceipt(pass.deps, from, { name, cluster: pass.name, delivery: key });
 }

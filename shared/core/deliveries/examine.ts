@@ -1,11 +1,13 @@
+import { groupBy } from '../../lib/group.ts';
 import { Pending } from '../../model/errors.ts';
 import { slotId } from '../../model/names.ts';
 import type { Content, Inspection } from '../../ports/delivery.ts';
-import { loadSlot } from '../members/states.ts';
 import { isBackingOff, nextAttemptAt } from '../pass/progress.ts';
 import type { PassReader, PassScope } from '../pass/roles.ts';
 import { readPublication, valueOnce } from '../slots/mirror.ts';
+import { pageOf } from '../store/ledger.ts';
 import type { DeliveryRecord, SlotKey, SlotRecord } from '../store/records.ts';
+import { readSlots } from '../store/state.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { sourcesOnRecord } from '../wanted/sources.ts';
 import { decideDelivery, sameStamp, stampOf, type DeliveryStep, type DeliveryView } from './decide.ts';
@@ -27,10 +29,31 @@ export function parcelOf(delivery: WantedDelivery, record: DeliveryRecord | unde
   return { ...delivery, sealKey: record?.sealKey, memo: record?.memo, unlink };
 }
 
+/** With slots on more pages than this to read from one cluster, one query for all its slots is cheaper. */
+const WORTH_ALL_PAGES = 16;
+
+async function slotsBeside(
+  { context, deps, inventory, wanted }: PassReader,
+  from: SlotKey,
+): Promise<Map<string, SlotRecord>> {
+  const sources = await context.once('sources', async () =>
+    groupBy(
+      [...wanted.deliveries.values()].flatMap((delivery) => delivery.from ?? []),
+      ({ cluster }) => cluster,
+    ),
+  );
+  const pages = await context.once(
+    `pages ${from.cluster}`,
+    async () => new Set(sources.get(from.cluster)?.map(({ credential }) => pageOf(credential))).size,
+  );
+  const page = pages > WORTH_ALL_PAGES ? undefined : pageOf(from.credential);
+  return context.once(`slots ${from.cluster} ${page}`, () => readSlots(deps, inventory.homeOf(from.cluster), page));
+}
+
 export function sourceRecord(pass: PassReader, from: SlotKey | undefined): Promise<SlotRecord | undefined> {
   if (!from || from.cluster === pass.name) return Promise.resolve(from && pass.state.slots.get(from.credential));
   return pass.context.once(`slot ${idOf(from)}`, async () => {
-    const record = await loadSlot(pass.deps, from, pass.inventory);
+    const record = (await slotsBeside(pass, from)).get(from.credential);
     pass.sources.set(idOf(from), record);
     return record;
   });

@@ -4,6 +4,7 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
 import { termsOf } from '../history/terms.ts';
 import { loadInventory } from '../members/inventory.ts';
+import { CONCURRENCY } from '../pass/pass.ts';
 import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
@@ -107,7 +108,8 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
   if (step.do === 'write') {
     const content = await contentOf(pass, source);
     // From its first write it may hold any generation, even if it is dropped from the configuration before it is ready.
-    if (!delivery.fanned && record.holds?.arn !== content?.stamp.arn) await withdraw(pass, key, record);
+    if (!delivery.fanned && record.holds?.arn !== content?.stamp.arn)
+      record = { ...record, receipt: await withdraw(pass, key, record) };
     inspection = await kind.write(pass.context, parcelOf(delivery, record), inspection.seen, content);
     // What follows a write has its own time.
     record = { ...record, waiting: record.waiting?.overdue ? record.waiting : undefined };
@@ -185,13 +187,15 @@ async function reconcileWave(pass: PassWriter, wave: readonly WantedDelivery[]):
     if (!isQuiet(pass, delivery) && isDue(pass, delivery, await sourceRecord(pass, delivery.from))) due.add(delivery);
   });
   const visits = await examineAll(pass, [...due]);
-  const written = [...visits].filter(([, { job }]) => job?.step.do === 'write').map(([{ key }]) => key);
+  const writes = [...visits.values()].flatMap(({ job }) => (job?.step.do === 'write' ? job : []));
+  const written = writes.map(({ delivery }) => delivery.key);
   const head = written.length > 0 ? pass.wanted.deliveries.get(wave[0]?.fanned?.head ?? '') : undefined;
   if (head) deliveries.set(head.key, headRecordOf(pass, head));
   // On record before it is written: nothing made can be forgotten, and a worker with a stale view stops here.
   const [wanted] = await Promise.all([
     written.length > 0 ? wantedNow(pass) : pass.wanted.deliveries,
     deliveries.commit(head ? [head.key, ...written] : written),
+    Promise.allSettled(writes.slice(0, CONCURRENCY).map(({ source }) => contentOf(pass, source))),
   ]);
   if (head) await announceWrites(pass, head);
   await pass.each(visits.values(), async ({ job, attempt }) => {

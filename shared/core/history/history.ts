@@ -3,7 +3,7 @@ import { timestamp } from '../../model/duration.ts';
 import { historyEventSchema, type HistoryEvent } from '../../model/history.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import { MAX_ROW_BYTES, type Row } from '../../ports/services/table.ts';
-import { loadInventory } from '../members/inventory.ts';
+import { Inventory, loadInventory } from '../members/inventory.ts';
 import { decodeRow, newRow } from '../store/rows.ts';
 import { loadRetention } from './retention.ts';
 
@@ -36,8 +36,8 @@ function batchesOf(events: readonly HistoryEvent[]): (readonly object[])[] {
 }
 
 /** How far back history goes. It outlives the configuration, and then keeps the retention that it last had. */
-export async function retentionOf(deps: StoreDeps): Promise<number> {
-  const { applied, config } = await loadInventory(deps);
+export async function retentionOf(deps: StoreDeps, inventory?: Inventory): Promise<number> {
+  const { applied, config } = inventory ?? (await loadInventory(deps));
   return applied ? config.settings.historyRetention : (await loadRetention(deps)).inForce;
 }
 

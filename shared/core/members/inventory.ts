@@ -211,21 +211,32 @@ export function discoveryKey(host: string, finderId: string): string {
 const lastLoaded = new WeakMap<Table, { revisions: string; inventory: Inventory }>();
 const MAX_READS = 5;
 
+const READS_AT_ONCE = 4;
+
+/** As this process last read it: a guess at what a fresh read will give. */
+export function lastInventory({ table }: StoreDeps): Inventory | undefined {
+  return lastLoaded.get(table)?.inventory;
+}
+
 async function readInventory(deps: StoreDeps): Promise<Inventory> {
   const heads = await documentHeads(deps);
   const revisions = heads.map(({ revision }) => revision).join();
-  const last = lastLoaded.get(deps.table);
-  if (last?.revisions === revisions) return last.inventory;
+  const known = (): Inventory | undefined =>
+    lastLoaded.get(deps.table)?.revisions === revisions ? lastInventory(deps) : undefined;
+  const last = known();
+  if (last) return last;
   const [applied, membership] = await Promise.all([
     readDocument(deps, CONFIGURATION, heads),
     readDocument(deps, MEMBERSHIP, heads),
   ]);
-  const inventory = new Inventory(
-    deps.compile(applied?.document),
-    applied,
-    membership ?? { discovered: {} },
-    isOutdated(MEMBERSHIP, heads),
-  );
+  const inventory =
+    known() ??
+    new Inventory(
+      deps.compile(applied?.document),
+      applied,
+      membership ?? { discovered: {} },
+      isOutdated(MEMBERSHIP, heads),
+    );
   lastLoaded.set(deps.table, { revisions, inventory });
   return inventory;
 }
@@ -236,12 +247,14 @@ const readers = new WeakMap<Table, (deps: StoreDeps) => Promise<Inventory>>();
 export function loadInventory(deps: StoreDeps): Promise<Inventory> {
   const read =
     readers.get(deps.table) ??
-    together(([first = deps]: StoreDeps[]) =>
-      withRetries(
-        first.clock,
-        () => readInventory(first),
-        (error, reads) => (error instanceof DocumentMoved && reads < MAX_READS ? 0 : undefined),
-      ),
+    together(
+      ([first = deps]: StoreDeps[]) =>
+        withRetries(
+          first.clock,
+          () => readInventory(first),
+          (error, reads) => (error instanceof DocumentMoved && reads < MAX_READS ? 0 : undefined),
+        ),
+      READS_AT_ONCE,
     );
   readers.set(deps.table, read);
   return read(deps);

@@ -8,7 +8,7 @@ import { modifyDocument } from '../store/documents.ts';
 import { beginLeaving, memberAt, newEntry } from '../store/entry.ts';
 import type { Member, Membership, NameEntry, RemovalOrder } from '../store/membership-record.ts';
 import { wake } from '../store/schedule.ts';
-import { Inventory, loadInventory, MEMBERSHIP, type Seat } from './inventory.ts';
+import { Inventory, lastInventory, loadInventory, MEMBERSHIP, type Seat } from './inventory.ts';
 
 function affectedBy(before: Inventory, after: Inventory): string[] {
   const names = new Set([...before.clusters.keys(), ...after.clusters.keys()]);
@@ -67,16 +67,22 @@ export async function writableInventory(deps: StoreDeps): Promise<Inventory> {
 type Change = (membership: Membership) => void;
 
 async function writeAll(deps: StoreDeps, changes: readonly Change[]): Promise<string[]> {
-  const { config, applied } = await writableInventory(deps);
-  let affected: string[] = [];
-  await modifyDocument(deps, MEMBERSHIP, (membership = { discovered: {} }) => {
-    const before = new Inventory(config, applied, structuredClone(membership));
-    for (const change of changes) change(membership);
-    const after = new Inventory(config, applied, membership);
-    // A try that finds nothing to change may follow one that landed.
-    affected = [...new Set([...affected, ...affectedBy(before, after), ...changedMembers(before, after)])];
-    return membership;
+  if (lastInventory(deps)?.outdated !== false) await writableInventory(deps);
+  // A try that finds nothing to change may follow one that landed, so each counts.
+  const tries: [before: Membership, after: Membership][] = [];
+  const [{ config, applied }] = await Promise.all([
+    loadInventory(deps),
+    modifyDocument(deps, MEMBERSHIP, (membership = { discovered: {} }) => {
+      tries.push([structuredClone(membership), membership]);
+      for (const change of changes) change(membership);
+      return membership;
+    }),
+  ]);
+  const concerned = tries.flatMap(([was, is]) => {
+    const [before, after] = [new Inventory(config, applied, was), new Inventory(config, applied, is)];
+    return [...affectedBy(before, after), ...changedMembers(before, after)];
   });
+  const affected = [...new Set(concerned)];
   await wake(deps, affected);
   return affected;
 }

@@ -49,7 +49,8 @@ async function recover(deps: EngineDeps, inventory: Inventory, patience: number)
   }
   const entries = await recoveredEntries(deps, inventory, heads);
   return changeMembership(deps, (membership) => {
-    if (membership.foundNewAt === inventory.membership.foundNewAt) membership.entries ??= structuredClone(entries);
+    if (membership.foundNewAt !== inventory.membership.foundNewAt || membership.entries) return;
+    Object.assign(membership, { entries: structuredClone(entries), bornAt: membership.foundNewAt ?? deps.clock.now() });
   });
 }
 
@@ -59,33 +60,40 @@ export interface Refresh {
   /** Whether to look for others. */
   listing?: boolean;
   patience?: number;
+  /** From `writableInventory`, if the caller has just read it. */
+  inventory?: Inventory;
 }
 
-/** Takes in what other tools have registered. Gives the clusters that it woke. */
+/** Takes in what other tools have registered. Gives the clusters that it woke, unless there was nothing. */
 export async function refreshRegistered(
   deps: EngineDeps,
-  { names = [], listing = true, patience = WORTH_WAITING }: Refresh = {},
-): Promise<string[]> {
-  const inventory = await writableInventory(deps);
+  { names = [], listing = true, patience = WORTH_WAITING, inventory: given }: Refresh = {},
+): Promise<string[] | undefined> {
+  const inventory = given ?? (await writableInventory(deps));
   if (!inventory.membership.entries) return recover(deps, inventory, patience);
   const reading = await readRegistrations(deps, inventory, names, listing);
   const early = [...reading.changes.keys()].filter((name) => reading.at < countsFrom(inventory, name));
   if (early.length > 0) await lookAgainAt(deps, Math.min(...early.map((name) => countsFrom(inventory, name))), early);
-  if (early.length === reading.changes.size) return [];
+  if (early.length === reading.changes.size) return undefined;
   return changeMembership(deps, ({ entries = [] }) => applyReading(entries, reading, deps.clock.now()));
+}
+
+/** The inventory, once that has been done. */
+export async function refreshedFleet(deps: EngineDeps, refresh?: Refresh): Promise<Inventory> {
+  const inventory = await writableInventory(deps);
+  return (await refreshRegistered(deps, { ...refresh, inventory })) ? loadInventory(deps) : inventory;
 }
 
 /** The inventory for a command that is about to change it. */
 export async function openFleet(deps: EngineDeps, refresh?: Refresh): Promise<Inventory> {
-  await refreshRegistered(deps, refresh);
-  const inventory = await loadInventory(deps);
+  const inventory = await refreshedFleet(deps, refresh);
   if (inventory.membership.entries) return inventory;
   throw new Pending(recoveryText(inventory.recoveryAt ?? deps.clock.now()));
 }
 
 /** The fleet as it would be under this configuration, with the clusters that are registered right now. Reads only. */
-export async function inventoryUnder(deps: EngineDeps, document?: unknown): Promise<Inventory> {
-  const stored = await loadInventory(deps);
+export async function inventoryUnder(deps: EngineDeps, document?: unknown, given?: Inventory): Promise<Inventory> {
+  const stored = given ?? (await loadInventory(deps));
   const { config, applied, membership } = stored;
   const entries =
     structuredClone(membership.entries) ?? (await recoveredEntries(deps, stored, await searchSecrets(deps)));

@@ -1,4 +1,5 @@
 // Records are kept under a member's key, and asked for by what it is called. Without `inventory`, the present one says which is which.
+import type { Row } from '../../ports/services/table.ts';
 import { nameBehind } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Member } from '../store/membership-record.ts';
@@ -26,6 +27,14 @@ export async function loadAllStates(
   inventory?: Inventory | Promise<Inventory>,
 ): Promise<Map<string, ClusterState>> {
   const [fleet, byKey] = await Promise.all([inventory ?? loadInventory(deps), readAllRows(deps)]);
+  return statesIn(deps, fleet, byKey);
+}
+
+export function statesIn(
+  deps: StoreDeps,
+  fleet: Inventory,
+  byKey: ReadonlyMap<string, Row[]>,
+): Map<string, ClusterState> {
   return new Map(
     [...byKey].map(([key, rows]) => [fleet.nameAt(key), new ClusterState(deps, fleet.homeOf(fleet.nameAt(key)), rows)]),
   );

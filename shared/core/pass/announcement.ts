@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { isRefused, isRejectedLogin, reasonOf, Refused } from '../../model/errors.ts';
 import { followedBundle, idOfAuthority, shareAnAuthority } from '../../model/formats/authorities.ts';
 import { chainOf } from '../../model/formats/certificate.ts';
-import { CONFIG_MAP, NAMESPACE, ROOT_CA } from '../../model/kube.ts';
+import { CONFIG_MAP, type KubeObject, NAMESPACE, ROOT_CA } from '../../model/kube.ts';
 import type { Connection } from '../../ports/connector.ts';
 import { grantAdvice } from '../members/confinement.ts';
 import type { ClusterRecord } from '../store/records.ts';
@@ -28,18 +28,28 @@ async function whyUnusable({ context }: PassReader, { endpoint, via }: Connectio
   );
 }
 
+function trustedBy({ connection }: PassReader): string | undefined {
+  return connection?.endpoint.insecure ? undefined : connection?.endpoint.caCert;
+}
+
+/** Null if the login may not read it. */
+export function rootCaOf(pass: PassReader): Promise<KubeObject | undefined | null> {
+  const { confinement, kube } = (trustedBy(pass) && pass.connection) || {};
+  return pass.context.once('root CA', async () =>
+    (confinement?.bare ?? kube)?.get(CONFIG_MAP, ROOT_CA).catch((error: unknown) => {
+      if (isRefused(error, 403)) return null;
+      throw error;
+    }),
+  );
+}
+
 /** Undefined for a cluster that is trusted by the system's roots, or not checked at all. */
 export async function readAnnouncement(pass: PassReader): Promise<Announcement | undefined> {
   const { connection, cluster, state } = pass;
-  const { caCert: trusted = '', insecure } = connection?.endpoint ?? {};
-  if (!connection || !cluster || trusted === '' || insecure) return undefined;
+  const trusted = trustedBy(pass);
+  if (!connection || !cluster || !trusted) return undefined;
   const known = state.record?.announcement?.ids ?? [];
-  const found = await (connection.confinement?.bare ?? connection.kube)
-    .get(CONFIG_MAP, ROOT_CA)
-    .catch((error: unknown) => {
-      if (isRefused(error, 403)) return null;
-      throw error;
-    });
+  const found = await rootCaOf(pass);
   const place = `the ConfigMap ${ROOT_CA.name}`;
   if (found === null) {
     const advice = grantAdvice(cluster, await connection.confinement?.grant(false));

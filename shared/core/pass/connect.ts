@@ -30,8 +30,8 @@ function rejectionOf({ deps, state, name }: PassReader, cluster: Cluster, error:
   return `the cluster rejects tokenwheel's access (${status}). ${fix}${restoreWarning(cluster)}`;
 }
 
-async function identifyCluster(pass: Pass, signal: AbortSignal): Promise<string | undefined> {
-  if (pass.name === AWS_CLUSTER) return undefined;
+async function openConnection(pass: Pass, signal: AbortSignal): Promise<void> {
+  if (pass.name === AWS_CLUSTER) return;
   if (!pass.cluster) throw new NoWayIn(`${pass.name} is not in the fleet`);
   const { deps, inventory, state } = pass;
   const { record, retiredAt } = state;
@@ -44,6 +44,16 @@ async function identifyCluster(pass: Pass, signal: AbortSignal): Promise<string 
   )
     throw new NoWayIn(`its login now leads to ${connection.endpoint.server}, which is another cluster`);
   pass.connection = connection;
+}
+
+/** Finds the login and opens it. No call is made to the cluster yet. */
+export function openLogin(pass: Pass, signal: AbortSignal = pass.signal): Promise<void> {
+  return pass.context.once('connection', () => openConnection(pass, signal));
+}
+
+async function identifyCluster(pass: Pass, signal: AbortSignal): Promise<string | undefined> {
+  await openLogin(pass, signal);
+  if (!pass.cluster || !pass.connection) return undefined;
   try {
     return (await pass.connection.kube.get(NAMESPACE, { name: 'kube-system' }))?.metadata.uid;
   } catch (error) {
@@ -61,6 +71,17 @@ export function isLockedOut(error: unknown): boolean {
 /** Connects, and proves with one call that the cluster answers. Gives the UID that identifies it, if we may read that. */
 export function connect(pass: Pass, signal: AbortSignal = pass.signal): Promise<string | undefined> {
   return pass.context.once('greeting', () => identifyCluster(pass, signal));
+}
+
+/** Ends once it is worth calling the cluster: at once if it last answered at this address, and else when it has. */
+export async function whenCallable(pass: Pass): Promise<void> {
+  await openLogin(pass);
+  const {
+    connection,
+    state: { record },
+  } = pass;
+  const isKnown = connection && record && !record.failure && isSameAddress(record, addressOf(connection.endpoint));
+  if (!isKnown) await connect(pass);
 }
 
 /** Connects with little patience. A refusal is an answer too, and `connect` then throws it. */

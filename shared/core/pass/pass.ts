@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { isSameJson } from '../../lib/hash.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
 import { Pending } from '../../model/errors.ts';
@@ -12,9 +13,10 @@ import type { Connection } from '../../ports/connector.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 import { appendHistory, eventAt } from '../history/history.ts';
-import type { Inventory, Seat } from '../members/inventory.ts';
+import { Inventory, lastInventory, type Seat } from '../members/inventory.ts';
 import { Agenda } from '../requests/agenda.ts';
 import { currentOf, isClosed, newEntry } from '../store/entry.ts';
+import type { IsHeld } from '../store/ledger.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { loadRequests } from '../store/requests.ts';
 import { type ClusterState, readState } from '../store/state.ts';
@@ -24,7 +26,7 @@ import { grantOf } from './rights.ts';
 import type { PassWriter } from './roles.ts';
 
 /** Calls in flight to one cluster, or to AWS on its behalf. */
-const CONCURRENCY = 16;
+export const CONCURRENCY = 32;
 /** For work that has begun to come to its last write. */
 const LONGEST_WIND_DOWN = 10 * SECOND;
 /** Time after the deadline in which a pass records what it did. */
@@ -60,6 +62,8 @@ export class Pass implements PassWriter {
   readonly sources = new Map<string, SlotRecord | undefined>();
   readonly toWake = new Set<string>();
   readonly toTell = new Set<string>();
+  /** True of a pass that takes no lease. */
+  readonly isHeld: IsHeld;
   private readonly lastStart: number;
   private readonly lastWrite: number;
 
@@ -70,7 +74,9 @@ export class Pass implements PassWriter {
     state: ClusterState,
     agenda: Agenda,
     deadline: number,
+    isHeld: IsHeld,
   ) {
+    this.isHeld = isHeld;
     const budget = Math.max(deadline - deps.clock.now(), 0);
     this.deadline = deadline;
     this.signal = deps.clock.timeout(budget);
@@ -94,18 +100,23 @@ export class Pass implements PassWriter {
     this.context = contextOf(this);
   }
 
+  /** An inventory that is still being read is guessed at, so that the records are read meanwhile. */
   static async open(
     deps: EngineDeps,
-    inventory: Inventory,
+    fleet: Inventory | Promise<Inventory>,
     name: string,
     deadline: number,
-    waited: number = 0,
+    { waited = 0, isHeld = async () => true }: { waited?: number; isHeld?: IsHeld } = {},
   ): Promise<Pass> {
-    const [state, requests] = await Promise.all([
-      readState(deps, inventory.homeOf(name), deadline + CLOSING_TIME),
+    const guess = (fleet instanceof Inventory ? fleet : lastInventory(deps))?.homeOf(name) ?? { key: name };
+    const [inventory, guessed, requests] = await Promise.all([
+      fleet,
+      readState(deps, guess, isHeld),
       loadRequests(deps, name),
     ]);
-    return new Pass(deps, inventory, name, state, new Agenda(requests, deps.clock.now(), waited), deadline);
+    const home = inventory.homeOf(name);
+    const state = isSameJson(home, guess) ? guessed : await readState(deps, home, isHeld);
+    return new Pass(deps, inventory, name, state, new Agenda(requests, deps.clock.now(), waited), deadline, isHeld);
   }
 
   now(): number {
@@ -118,15 +129,15 @@ export class Pass implements PassWriter {
   }
 
   /** Starts a write to the cluster only if it will end within the lease. By the clock: a frozen worker's timers stand still. */
-  writeInTime<T>(write: () => Promise<T>): Promise<T> {
-    if (this.now() <= this.lastWrite) return write();
+  async writeInTime<T>(write: () => Promise<T>): Promise<T> {
+    if ((await this.isHeld()) && this.now() <= this.lastWrite) return write();
     this.stopShort();
-    return Promise.reject(new Pending('waiting for its turn'));
+    throw new Pending('waiting for its turn');
   }
 
   async each<T>(
     items: Iterable<T>,
-    work: (item: T) => Promise<void>,
+    work: (item: T) => Promise<unknown>,
     concurrency: number = CONCURRENCY,
   ): Promise<void> {
     const errors: unknown[] = [];

@@ -34,7 +34,7 @@ export interface PassScope {
   /** Whether to start something more. What has been started still has some time to finish. */
   hasTime(): boolean;
   /** Works on several items at once. It ends only when all have, so that nothing runs on after an error. */
-  each<T>(items: Iterable<T>, work: (item: T) => Promise<void>, concurrency?: number): Promise<void>;
+  each<T>(items: Iterable<T>, work: (item: T) => Promise<unknown>, concurrency?: number): Promise<void>;
 }
 
 /** It also reads what is wanted, what is asked and what is on record. */

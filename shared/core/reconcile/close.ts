@@ -1,5 +1,5 @@
 import { fraction } from '../../lib/hash.ts';
-import { DAY, SECOND } from '../../model/duration.ts';
+import { DAY, MINUTE, SECOND } from '../../model/duration.ts';
 import { reasonOf } from '../../model/errors.ts';
 import type { HistoryEvent } from '../../model/history.ts';
 import { AWS_CLUSTER, slotId } from '../../model/names.ts';
@@ -15,11 +15,14 @@ import { owedValuesOf, type OwedValue } from '../requests/owed.ts';
 import { nextRenewalAt } from '../slots/reconcile-slots.ts';
 import { statusOf } from '../status/fleet.ts';
 import { isClosed } from '../store/entry.ts';
+import { LiveLease } from '../store/live-lease.ts';
 import type { Member } from '../store/membership-record.ts';
 import { checkedAtOf } from '../store/migrations/format-1.ts';
 import type { Schedule } from '../store/records.ts';
-import { release, unschedule, wake, type Lease } from '../store/schedule.ts';
+import { revokes } from '../store/requests.ts';
+import { expectToWake, type Lease, release, unschedule, wake } from '../store/schedule.ts';
 import { deleteState } from '../store/state.ts';
+import { isNamespaceFinder } from '../wanted/namespaces.ts';
 import { readEndingSources } from './ending-sources.ts';
 
 const AFTER_THROTTLING = 5 * SECOND;
@@ -34,8 +37,8 @@ export interface PassResult {
   /** The cluster itself could not be served. */
   failed: boolean;
   events: HistoryEvent[];
-  /** Other clusters that it made due. */
-  woke: string[];
+  /** As it left it. */
+  schedule: Schedule | undefined;
   /** This cluster's part of the status, less the deliveries whose slots it had no reason to read. */
   status: Status;
 }
@@ -53,6 +56,13 @@ function hurryOwed(pass: PassWriter): void {
     if (record?.failure && retryAt !== undefined && retryAt < record.failure.retryAt)
       slots.set(debt.credential, { ...record, failure: { ...record.failure, retryAt } });
   }
+}
+
+function nextNamespaceCheck(pass: PassScope): number {
+  const { namespaceResync } = pass.settings;
+  // A stack takes up what is due only at its next tick, up to a minute later.
+  const early = pass.inventory.applied?.by === 'stack' ? WHILE_OWED : 0;
+  return pass.now() + Math.max(namespaceResync - early, Math.min(namespaceResync, MINUTE - WHILE_OWED));
 }
 
 function nextSchedule(pass: PassReader, lease: Lease, reached: boolean): Omit<Schedule, 'lease'> {
@@ -86,6 +96,7 @@ function nextSchedule(pass: PassReader, lease: Lease, reached: boolean): Omit<Sc
       renewAt,
       pass.agenda.nextTurn,
       blind ? now + backoff(2) : undefined,
+      wanted.finders.some(isNamespaceFinder) ? nextNamespaceCheck(pass) : undefined,
       ...records.map(nextAttemptAt),
     ]) ?? resyncAt;
   return { dueAt, pendingAt, renewAt, resyncAt, woken: pass.cutShort, failures: 0 };
@@ -119,18 +130,20 @@ async function announce({ deps, events, name }: Pass): Promise<void> {
 }
 
 /** Records what the pass did, in an order that is safe to break off anywhere, and gives up the lease. */
-export async function closePass(pass: Pass, lease: Lease, member: Member, served: boolean): Promise<PassResult> {
+export async function closePass(pass: Pass, live: LiveLease, member: Member, served: boolean): Promise<PassResult> {
+  const { lease } = live;
   const { deps, state, name, inventory } = pass;
   // One that has closed in this pass has no cluster left to reach.
   const closed = isClosed(member) && (!pass.cluster || pass.cluster.origin === 'registered');
   if (closed && state.record?.failure) state.update({ failure: undefined });
   const reached = served || closed;
   hurryOwed(pass);
-  await pass.saveHistory();
-  await state.commit();
   const told = [...pass.toTell].filter((cluster) => !pass.toWake.has(cluster));
-  await wake(deps, pass.toWake);
-  await wake(deps, told, name);
+  await Promise.all([pass.saveHistory(), expectToWake(deps, [...pass.toWake, ...told])]);
+  await state.commit();
+  const urgent = pass.agenda.requests.some(revokes);
+  await wake(deps, pass.toWake, { urgent });
+  await wake(deps, told, { source: name, urgent });
   await announce(pass);
 
   const inFleet = name === AWS_CLUSTER || (inventory.clusters.has(name) && !closed);
@@ -166,16 +179,18 @@ export async function closePass(pass: Pass, lease: Lease, member: Member, served
     // Only a pass that was asked to resync has tried again all that is backing off.
     lacksRights: pass.connection?.confinement?.wasRefused || (pass.agenda.asksResync ? undefined : lease.lacksRights),
     broken: undefined,
+    urgent:
+      requests.some((request) => revokes(request) && (request.owed ?? request.credentials?.length !== 0)) || undefined,
   };
-  if (!gone || !(await unschedule(deps, name, lease))) {
-    if ((await release(deps, name, lease, schedule))?.woken) await deps.queue?.send([name], deps.newId());
-  }
+  const held = await live.end();
+  const left = gone && (await unschedule(deps, name, held)) ? undefined : await release(deps, name, held, schedule);
+  if (left?.woken) await deps.queue?.send([name], deps.newId());
   if (!reached) await readEndingSources(pass);
   return {
     cluster: name,
     failed: state.record?.failure !== undefined && !gone && !ending.pendingAt,
     events: pass.events,
-    woke: [...pass.toWake, ...told],
+    schedule: left,
     get status() {
       const records = {
         states: new Map([[name, state]]),

@@ -1,10 +1,11 @@
 import { SECOND } from '../../model/duration.ts';
 import { isLostRace } from '../../model/errors.ts';
-import type { EngineDeps } from '../../ports/services/deps.ts';
+import type { EngineDeps, Queue } from '../../ports/services/deps.ts';
 import { earliest } from '../pass/progress.ts';
+import { stallTeller } from '../store/live-lease.ts';
 import type { Schedule } from '../store/records.ts';
 import { WORTH_READING_ALL } from '../store/rows.ts';
-import { isLeased, loadSchedules } from '../store/schedule.ts';
+import { isLeased, justWoken, loadSchedules } from '../store/schedule.ts';
 import type { PassResult } from './close.ts';
 import { reconcile } from './reconcile.ts';
 
@@ -20,11 +21,16 @@ export interface DrainOptions {
   /** Asked before each wait, to stop early. */
   isDone?: (() => Promise<boolean>) | undefined;
   onPass?: ((result: PassResult, waiting: number) => void) | undefined;
+  /** Told once of each cluster whose worker has stopped. */
+  onStall?: ((text: string) => void) | undefined;
 }
 
 /** Works in this process, as the functions would, until nothing is due or pending soon. A failing cluster is tried once. */
-export async function drain(deps: EngineDeps, { clusters, isDone, onPass }: DrainOptions = {}): Promise<void> {
-  const { clock } = deps;
+export async function drain(
+  given: EngineDeps,
+  { clusters, isDone, onPass, onStall }: DrainOptions = {},
+): Promise<void> {
+  const { clock } = given;
   const started = clock.now();
   const scope = clusters && new Set(clusters);
   const visited = new Set<string>();
@@ -36,6 +42,23 @@ export async function drain(deps: EngineDeps, { clusters, isDone, onPass }: Drai
   let ready: string[] = [];
   let readAt = started;
   let schedules = new Map<string, Schedule>();
+  /** The clusters whose schedules are known to have changed since they were read. Undefined: none has been read. */
+  let outdated: Set<string> | undefined;
+  /** As passes have left them since the last read began. */
+  const left = new Map<string, Schedule>();
+  const tellStalls = stallTeller(onStall);
+  // A cluster that a pass wakes starts at once, as it would from the queue, unless so many are about that more will.
+  const hear = (names: readonly string[]): void => {
+    for (const name of names) outdated?.add(name);
+    if (ready.length > 0 || Math.max(schedules.size, running.size + names.length) > WORTH_READING_ALL) return;
+    for (const name of names) if (!running.has(name) && !givenUp.has(name)) running.set(name, visit(name));
+  };
+  const send: Queue['send'] = async (names, cause) => {
+    for (const name of names) scope?.add(name);
+    hear(names);
+    await given.queue?.send(names, cause);
+  };
+  const deps = { ...given, queue: { send } };
 
   // Resyncs and retries come round for ever, so after one visit only wake-ups and work under way count.
   const turnOf = (name: string, schedule: Schedule): number | undefined => {
@@ -52,12 +75,13 @@ export async function drain(deps: EngineDeps, { clusters, isDone, onPass }: Drai
   const visit = async (name: string): Promise<void> => {
     const inBatch = ready.length > 0 && !hurried.has(name);
     if (inBatch) hurried.add(name);
+    outdated?.delete(name);
+    let result: PassResult | undefined;
     try {
-      const result = await reconcile(deps, name, clock.now() + PASS_BUDGET, { inBatch, last: schedules.get(name) });
+      result = await reconcile(deps, name, clock.now() + PASS_BUDGET, { inBatch, last: schedules.get(name) });
       if (!result) return;
       visited.add(name);
       if (result.failed) givenUp.add(name);
-      for (const woken of result.woke) scope?.add(woken);
       onPass?.(result, ready.length + running.size - 1);
     } catch (error) {
       if (!isLostRace(error)) errors.push(error);
@@ -65,29 +89,38 @@ export async function drain(deps: EngineDeps, { clusters, isDone, onPass }: Drai
       outrun.add(name);
     } finally {
       running.delete(name);
+      if (result?.schedule) for (const known of [schedules, left]) known.set(name, result.schedule);
+      else outdated?.add(name);
     }
   };
 
+  const isAwaited = (name: string): boolean => (scope?.has(name) ?? true) && !givenUp.has(name);
+  const isWaiting = (name: string): boolean => isAwaited(name) && !running.has(name);
+  const waiting = (): [string, Schedule][] => [...schedules].filter(([name]) => isWaiting(name));
+  const isOutdated = (): boolean => !outdated || [...outdated].some(isWaiting);
+  hear(justWoken(deps).filter(isAwaited));
   for (;;) {
     let next: number | undefined;
     const idle = running.size === 0;
     // A large fleet's schedule is not worth reading again after every pass.
     const justRead = !idle && schedules.size > WORTH_READING_ALL && clock.now() < readAt + SECOND;
     if (ready.length === 0 && justRead) next = readAt + SECOND;
-    else if (ready.length === 0) {
+    // Otherwise its own passes have told it all that a read would.
+    else if (ready.length === 0 && (isOutdated() || waiting().some(([name, own]) => turnOf(name, own) !== undefined))) {
       readAt = clock.now();
-      const busy = new Set(running.keys());
-      schedules = await loadSchedules(deps, scope && [...scope]);
-      const turns = [...schedules]
-        .filter(([name]) => (scope?.has(name) ?? true) && !givenUp.has(name) && !busy.has(name))
+      outdated = new Set();
+      left.clear();
+      schedules = new Map([...(await loadSchedules(deps, scope && [...scope])), ...left]);
+      const turns = waiting()
+        .filter(([name]) => !outdated?.has(name))
         .sort(([, a], [, b]) => a.failures - b.failures || (a.renewAt ?? 0) - (b.renewAt ?? 0))
         .map(([name, schedule]) => ({ name, at: turnOf(name, schedule) ?? Infinity }));
       ready = turns.filter(({ at }) => at <= clock.now()).map(({ name }) => name);
       next = earliest(turns.map(({ at }) => (at === Infinity ? undefined : at)));
-      // A pass that ended during the read may have changed the schedule.
-      if (running.size < busy.size && ready.length === 0) continue;
+      tellStalls(waiting(), clock.now());
+      if (ready.length === 0 && isOutdated()) continue;
     }
-    for (const name of ready.splice(0, CLUSTERS_AT_ONCE - running.size)) running.set(name, visit(name));
+    for (const name of ready.splice(0, Math.max(CLUSTERS_AT_ONCE - running.size, 0))) running.set(name, visit(name));
     if (idle && running.size === 0 && (next === undefined || (await isDone?.()))) break;
     const ahead = next === undefined ? 0 : next - clock.now();
     const pause = ahead > 0 || running.size === 0 ? [clock.sleep(Math.min(Math.max(ahead, 0), SECOND))] : [];

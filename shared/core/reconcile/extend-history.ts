@@ -18,10 +18,10 @@ function startOfDay(time: number): number {
   return Math.floor(time / DAY) * DAY;
 }
 
-function withSetting(stored: Retention, inForce: number, now: number): Retention {
+function withSetting(stored: Retention, inForce: number, now: number, bornAt: number = 0): Retention {
   const longest = Math.max(stored.longest, inForce);
   if (inForce <= stored.inForce) return { ...stored, inForce, longest };
-  const from = startOfDay(now - Math.min(stored.longest, inForce));
+  const from = startOfDay(Math.max(now - Math.min(stored.longest, inForce), bornAt));
   return { inForce, longest, extending: { from, to: now + LATE_WRITERS } };
 }
 
@@ -52,7 +52,7 @@ export async function extendHistory(pass: PassScope): Promise<void> {
   if (!inventory.applied) return;
   try {
     const stored = await loadRetention(deps);
-    const wanted = withSetting(stored, settings.historyRetention, pass.now());
+    const wanted = withSetting(stored, settings.historyRetention, pass.now(), inventory.membership.bornAt);
     const next = { ...wanted, extending: await extend(pass, wanted) };
     if (!isSameJson(next, stored)) await saveRetention(deps, next);
   } catch (error) {

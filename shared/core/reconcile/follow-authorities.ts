@@ -7,6 +7,7 @@ import { reach } from '../members/reach.ts';
 import { readAnnouncement } from '../pass/announcement.ts';
 import type { Pass } from '../pass/pass.ts';
 import { earliest } from '../pass/progress.ts';
+import type { PassReader } from '../pass/roles.ts';
 
 /** A cluster could otherwise fill its record by announcing one bundle after another. */
 const MOST_SUCCEEDED = 32;
@@ -30,11 +31,15 @@ async function take(pass: Pass, caCert: string): Promise<void> {
   pass.note({ actor: SCHEDULE_ACTOR, action: 'trusted', reason: 'it has announced other certificate authorities' });
 }
 
+/** Each refusal is a line in the cluster's audit log. */
+export function asksForAuthorities({ state, agenda }: PassReader): boolean {
+  return !state.record?.announcement?.refused || agenda.asksResync;
+}
+
 export async function followAuthorities(pass: Pass): Promise<void> {
-  const { state, connection, agenda, deps, name } = pass;
+  const { state, connection, deps, name } = pass;
   if (!connection) return;
-  // Each refusal is a line in the cluster's audit log.
-  if (!state.record?.announcement?.refused || agenda.asksResync) {
+  if (asksForAuthorities(pass)) {
     const announced = await readAnnouncement(pass).catch((error: unknown) => {
       deps.log.warn('its certificate authorities were not read', {
         cluster: name,

@@ -13,6 +13,7 @@ import { noteForfeits, takeBackForfeits } from '../cleanup/forfeit.ts';
 import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
 import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
 import { keepLogin, loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
+import { LiveLease } from '../store/live-lease.ts';
 import { followAuthorities } from './follow-authorities.ts';
 import { purgeUnclaimed, takePurge } from './purge.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
@@ -28,7 +29,7 @@ import { loadInventory } from '../members/inventory.ts';
 import { saveNote } from '../members/login-secret.ts';
 import { awaitsDeploy, writableInventory } from '../members/membership.ts';
 import { connectTo } from '../members/reach.ts';
-import { connect, isLockedOut, probeIfLongSilent, wouldHoldUpOthers } from '../pass/connect.ts';
+import { connect, isLockedOut, probeIfLongSilent, whenCallable, wouldHoldUpOthers } from '../pass/connect.ts';
 import { CLOSING_TIME, Pass } from '../pass/pass.ts';
 import type { Reachability } from '../pass/reachability.ts';
 import { recordRights } from '../pass/rights.ts';
@@ -40,11 +41,12 @@ import { dropOtherReaders } from '../slots/readers.ts';
 import { finishSlots, isAccess, renewSlots } from '../slots/reconcile-slots.ts';
 import { isClosed } from '../store/entry.ts';
 import type { Schedule } from '../store/records.ts';
-import { claim, type Lease, release, requeue, wake } from '../store/schedule.ts';
+import { release, requeue, wake } from '../store/schedule.ts';
 import { versionIdOf } from '../store/version.ts';
 import { closePass, THROTTLED_TRIES, type PassResult } from './close.ts';
 import { extendHistory } from './extend-history.ts';
 import { look, report, takeUp } from './find.ts';
+import { clusterReads, readAhead } from './read-ahead.ts';
 
 const UNTIL_DEPLOYED = 30 * SECOND;
 
@@ -109,9 +111,8 @@ async function serve(pass: Pass): Promise<void> {
   const answered = await look(pass);
   const unclaimed = await takeUp(pass, answered);
   if (looksForStrays(pass)) await adoptStrayMirrors(pass);
-  await adoptStrayDeliveries(pass);
   // Safeguard: the sweep finds a token that no record names.
-  if (looksForStrays(pass)) await adoptStraySlots(pass);
+  await pass.each([adoptStrayDeliveries, ...(looksForStrays(pass) ? [adoptStraySlots] : [])], (adopt) => adopt(pass));
   markUnwanted(pass);
 
   const barred = await enforceLimits(pass);
@@ -138,7 +139,6 @@ async function serve(pass: Pass): Promise<void> {
   await dropShadowedAccess(pass);
   await report(pass, answered);
   await recordRights(pass);
-  if (pass.name === AWS_CLUSTER) await extendHistory(pass);
 }
 
 function reachabilityOf(error: unknown): Reachability {
@@ -161,7 +161,8 @@ function recordFailure(pass: PassWriter, error: unknown, failures: number): void
 }
 
 /** Gives up the lease with nothing done. */
-async function standBy(deps: EngineDeps, name: string, held: Lease, dueAt: number): Promise<undefined> {
+async function standBy(deps: EngineDeps, name: string, live: LiveLease, dueAt: number): Promise<undefined> {
+  const held = await live.end();
   const { lease, ...schedule } = held;
   if ((await release(deps, name, held, { ...schedule, dueAt, resyncAt: 0 }))?.woken)
     await deps.queue?.send([name], deps.newId());
@@ -202,7 +203,11 @@ async function visit(pass: Pass, failures: number): Promise<Reachability | undef
     if (state.retiredAt !== undefined) await keepLogin(pass);
     await awaitReturn(pass);
     await probeIfLongSilent(pass, failures);
-    await serve(pass);
+    const beside = Promise.all([
+      readAhead(pass, whenCallable(pass), { more: () => clusterReads(pass) }),
+      pass.name === AWS_CLUSTER && extendHistory(pass),
+    ]);
+    await serve(pass).finally(() => beside);
     if (before) pass.note({ actor: SCHEDULE_ACTOR, action: 'recovered', reason: `was: ${before.reason}` });
     return 'reached';
   } catch (thrown) {
@@ -232,28 +237,24 @@ export async function reconcile(
   deadline: number,
   { inBatch = false, waited = 0, last }: Pressure = {},
 ): Promise<PassResult | undefined> {
-  const lease = await claim(deps, name, deadline + CLOSING_TIME, { last });
-  if (!lease) return undefined;
+  const live = await LiveLease.take(deps, name, deadline + CLOSING_TIME, last);
+  if (!live) return undefined;
+  const { lease } = live;
   try {
-    const stored = await loadInventory(deps);
-    if (deps.inStack && awaitsDeploy(stored))
-      return await standBy(deps, name, lease, deps.clock.now() + UNTIL_DEPLOYED);
-    const pass = await Pass.open(
-      deps,
-      stored.outdated ? await writableInventory(deps) : stored,
-      name,
-      deadline,
-      waited,
-    );
+    const terms = { waited, isHeld: () => live.isHeld() };
+    let pass = await Pass.open(deps, loadInventory(deps), name, deadline, terms);
+    if (deps.inStack && awaitsDeploy(pass.inventory))
+      return await standBy(deps, name, live, deps.clock.now() + UNTIL_DEPLOYED);
+    if (pass.inventory.outdated) pass = await Pass.open(deps, await writableInventory(deps), name, deadline, terms);
     // Records that were read after the lease ended may be newer than the inventory, and no compare-and-swap would notice.
-    if (pass.now() >= deadline + CLOSING_TIME) throw new PassLost(`the lease on ${name} ended before its pass began`);
+    if (!(await live.isHeld())) throw new PassLost(`the lease on ${name} ended before its pass began`);
     // A former cluster waits until no pass under its name can write its records.
     if (pass.state.retiredAt !== undefined && isUnfenced(pass.seat.member, pass.state)) {
       await wake(deps, [pass.markedName]);
-      return await standBy(deps, name, lease, deps.clock.now() + CLOSING_TIME);
+      return await standBy(deps, name, live, deps.clock.now() + CLOSING_TIME);
     }
     if (inBatch && (await wouldHoldUpOthers(pass, lease.failures))) {
-      await requeue(deps, name, lease);
+      await requeue(deps, name, await live.end());
       return undefined;
     }
     pass.resync ||= lease.resyncAt <= pass.now();
@@ -263,12 +264,12 @@ export async function reconcile(
     const reachability = await visit(pass, lease.failures);
     await proveKeyless(pass);
     const member = await depart(pass, reachability);
-    return await closePass(pass, lease, member, reachability === 'reached');
+    return await closePass(pass, live, member, reachability === 'reached');
   } catch (error) {
     // Sooner than the lease would lapse. If even this fails, it lapses.
     const retry = { dueAt: deps.clock.now() + CLOSING_TIME, woken: false, resyncAt: 0, failures: lease.failures };
     const why = isLostRace(error) ? { pendingAt: retry.dueAt } : { broken: reasonOf(error) };
-    await release(deps, name, lease, { ...retry, ...why }).catch(() => undefined);
+    await release(deps, name, await live.end(), { ...retry, ...why, urgent: lease.urgent }).catch(() => undefined);
     throw error;
   }
 }

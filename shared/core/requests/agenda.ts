@@ -1,8 +1,7 @@
 import { MINUTE, SECOND } from '../../model/duration.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Request } from '../store/records.ts';
-import type { StoredRequest } from '../store/requests.ts';
-import { revokes } from './owed.ts';
+import { revokes, type StoredRequest } from '../store/requests.ts';
 
 /** While the workers are further behind than this, a large rotation gives way, so that renewals do not wait behind it. */
 const LONGEST_BACKLOG = 3 * MINUTE;

@@ -28,17 +28,19 @@ export async function loadJob(deps: StoreDeps, key: string): Promise<StoredJob |
   return row && { ...decodeRow(row, jobSchema), row };
 }
 
-/** Undefined if the job is no longer as it was `before`. */
+/** Undefined if the job is no longer as it was `before`. Nobody but its worker writes one that is running. */
 export async function saveJob(
   deps: StoreDeps,
   key: string,
   job: JobRecord,
-  before?: StoredJob,
+  before?: StoredJob | 'anyway',
 ): Promise<StoredJob | undefined> {
   const now = deps.clock.now();
   const times = { discardAt: now + DAY, dueAt: job.state === 'waiting' ? now : undefined };
   const row = newRow(deps, rowKey(key), jobSchema.parse(job), times);
-  return (await deps.table.put(row, unchanged(before?.row))) ? { ...job, row } : undefined;
+  return (await deps.table.put(row, before === 'anyway' ? undefined : unchanged(before?.row)))
+    ? { ...job, row }
+    : undefined;
 }
 
 /** Gives the number of rows. */

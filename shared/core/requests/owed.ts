@@ -1,6 +1,7 @@
 import { sourceOf, type Kinds } from '../../ports/integration.ts';
 import { isIrrevocable, isMinter } from '../../ports/source.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
+import { revokes } from '../store/requests.ts';
 import { liveGenerations, type Known } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
 
@@ -20,11 +21,6 @@ export interface OwedValue {
   stranded?: string | undefined;
   /** Nothing but its expiry ends it. */
   irrevocable: boolean;
-}
-
-/** Whether a request is done only once values have been seen refused. */
-export function revokes({ action, revokeNow }: Pick<Request, 'action' | 'revokeNow'>): boolean {
-  return action === 'revoke' || action === 'revokeGeneration' || (action === 'rotate' && revokeNow === true);
 }
 
 export function mints(kinds: Kinds, { origins }: SlotRecord): boolean {

@@ -1,5 +1,6 @@
+import type { Verdict } from '../../ports/source.ts';
 import { z } from 'zod';
-import { digestBeside } from '../../lib/hash.ts';
+import { digest, digestBeside } from '../../lib/hash.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { isRefused, Pending, reasonOf } from '../../model/errors.ts';
 import { decodeMirror, sameFields, type Fields } from '../../model/fields.ts';
@@ -11,7 +12,7 @@ import type { Origin } from '../../model/slot.ts';
 import { maySucceed } from '../../model/teams.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
-import { canRevoke, isMinter, letsIn, type Reader } from '../../ports/source.ts';
+import { canRevoke, isMinter, letsIn, type Minter, type Reader, type SlotRef } from '../../ports/source.ts';
 import type { PassReader, PassScope } from '../pass/roles.ts';
 import { whenThereIsRoom } from '../pass/throttling.ts';
 import { slotRecordSchema, type SlotRecord } from '../store/records.ts';
@@ -47,15 +48,30 @@ function fingerprintOf(pass: PassScope, { declaration, source }: WantedSlot): st
   return digestBeside(declaration.source, declaration.ttl, declaration.endsAt, declaration.mirror?.field, address);
 }
 
+function ownMarks(pass: PassScope, { credential, declaration, declared }: WantedSlot): Promise<ListedMark[]> {
+  return pass.context.once(`marks ${credential} ${declared}`, () => listMarks(pass, credential, declaration.source));
+}
+
+function driftOf({ context }: PassScope, slot: WantedSlot): Promise<string | undefined> {
+  const support = isMinter(slot.source) ? slot.source.support : undefined;
+  return context.once(`drift ${slot.credential} ${slot.declared}`, async () =>
+    // A missing right makes the slot fail, and must not let the value in force expire.
+    support?.drift(context, slot).catch((error: unknown) => {
+      if (isRefused(error, 403)) return reasonOf(error);
+      throw error;
+    }),
+  );
+}
+
 /** The source's side of the slot. It is read before the mirror, so that no mark is newer than what we know of it. */
 export async function observeSource(pass: PassReader, slot: WantedSlot): Promise<SlotView> {
-  const { credential, source, declaration } = slot;
+  const { credential } = slot;
   const stored = pass.state.slots.get(credential);
-  const own = await listMarks(pass, credential, declaration.source);
+  await Promise.allSettled([ownMarks(pass, slot), driftOf(pass, slot)]);
+  const own = await ownMarks(pass, slot);
   const record = withDeclaration(stored ?? newSlotRecord(slot.mirror, pass.now(), own), slot, pass.now());
   // A place that the slot has left may be out of reach by now, which must not stop it from working in the new one.
   const former = await Promise.allSettled(record.origins.slice(1).map((origin) => listMarks(pass, credential, origin)));
-  const support = isMinter(source) ? source.support : undefined;
   const marks = [...former.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])), ...own];
   return {
     slot,
@@ -68,11 +84,7 @@ export async function observeSource(pass: PassReader, slot: WantedSlot): Promise
     partlyListed: former.some(({ status }) => status === 'rejected'),
     bundleAt: pass.state.record?.bundle?.at,
     resignAt: resigningTime(pass, slot, record),
-    // A missing right makes the slot fail, and must not let the value in force expire.
-    drift: await support?.drift(pass.context, slot).catch((error: unknown) => {
-      if (isRefused(error, 403)) return reasonOf(error);
-      throw error;
-    }),
+    drift: await driftOf(pass, slot),
   };
 }
 
@@ -174,6 +186,26 @@ async function currentValue(pass: PassScope, current: NonNullable<SlotRecord['cu
   return fields;
 }
 
+function verdictOn(
+  pass: PassScope,
+  { source, ref }: { source: Minter; ref: SlotRef },
+  current: NonNullable<SlotRecord['current']>,
+): Promise<Verdict> {
+  return pass.context.once(`verdict ${current.arn} ${versionIdOf(current)} ${digest(ref.spec)}`, async () =>
+    source.verify(pass.context, ref, await currentValue(pass, current)),
+  );
+}
+
+/** Starts the reads of a slot's source that looking at it will need. */
+export async function readSlotAhead(pass: PassReader, slot: WantedSlot): Promise<void> {
+  const { current, paused } = pass.state.slots.get(slot.credential) ?? {};
+  const tryValue = async (): Promise<unknown> => {
+    const mark = (await ownMarks(pass, slot)).find(({ generation }) => generation === current?.generation);
+    return current && mark && !paused && pass.agenda.sweeping && verdictOn(pass, mark, current);
+  };
+  await Promise.allSettled([tryValue(), driftOf(pass, slot)]);
+}
+
 // Safeguard: a read source is read twice.
 async function observeReading(pass: PassScope, unread: SlotView, source: Reader): Promise<SlotView> {
   const { current } = unread.record;
@@ -220,7 +252,7 @@ export async function observeValue(pass: PassScope, view: SlotView): Promise<Slo
   if (paused) return view;
   // Safeguard: only the sweep reads a mirror.
   if (view.mirror !== 'inForce' || !view.requests.some(({ action }) => action === 'sweep')) return view;
-  const verdict = await issuer.source.verify(pass.context, issuer.ref, await currentValue(pass, current));
+  const verdict = await verdictOn(pass, issuer, current);
   // Safeguard: the sweep replaces a value that is rejected.
   return verdict.accepted ? view : { ...view, rejected: verdict.reason };
 }

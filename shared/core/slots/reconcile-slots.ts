@@ -29,7 +29,7 @@ export function nextRenewalAt({ renewAt, paused, failure, waiting }: SlotRecord)
   return paused || failure || waiting ? undefined : renewAt;
 }
 
-function isDue(pass: PassReader, { credential, declared }: WantedSlot): boolean {
+export function isSlotDue(pass: PassReader, { credential, declared }: WantedSlot): boolean {
   const record = pass.state.slots.get(credential);
   const requests = pass.agenda.of(credential);
   if (!record || requests.some(({ tried }) => !tried)) return true;
@@ -144,7 +144,7 @@ export async function renewSlots(
   slots: readonly WantedSlot[],
   barred: ReadonlyMap<string, string> = new Map(),
 ): Promise<SlotJob[]> {
-  const due = slots.filter((slot) => isDue(pass, slot));
+  const due = slots.filter((slot) => isSlotDue(pass, slot));
   const jobs: SlotJob[] = [];
   await pass.each(due, async (slot) => {
     if (!pass.hasTime()) return;

@@ -35,10 +35,12 @@ export function resigningTime(pass: PassReader, slot: WantedSlot, { current }: S
 async function acceptedKeys({ context, agenda }: PassReader, before: Signing | undefined): Promise<string[]> {
   // Each refusal is a line in the cluster's audit log.
   if (before?.keys.length === 0 && !agenda.asksResync) return [];
-  const listed = await context.kube.signingKeys().catch((error: unknown): string[] => {
-    if (isRefused(error, 403, 404)) return [];
-    throw error;
-  });
+  const listed = await context
+    .once('signing keys', () => context.kube.signingKeys())
+    .catch((error: unknown): string[] => {
+      if (isRefused(error, 403, 404)) return [];
+      throw error;
+    });
   return [...new Set([...(before?.keys ?? []).filter((key) => listed.includes(key)), ...listed])];
 }
 
@@ -81,14 +83,22 @@ async function follow(pass: PassWriter, tokens: readonly [WantedSlot, Current][]
   if (changed) pass.note({ actor: SCHEDULE_ACTOR, action: 'rekeyed', reason: 'it signs tokens with another key' });
 }
 
-/** Records which key signs. Trouble here waits for the next resync. */
-export async function followSigningKey(pass: PassWriter): Promise<void> {
-  const { deps, state, wanted, name } = pass;
-  const tokens = [...wanted.slots.values()].flatMap((slot): [WantedSlot, Current][] => {
+function signedTokensOf({ state, wanted }: PassReader): [WantedSlot, Current][] {
+  return [...wanted.slots.values()].flatMap((slot): [WantedSlot, Current][] => {
     const { current, paused } = state.slots.get(slot.credential) ?? {};
     const signed = current?.signedBy !== undefined || isSigned(slot);
     return current && signed && !paused && current.former === undefined ? [[slot, current]] : [];
   });
+}
+
+export async function readKeysAhead(pass: PassReader): Promise<void> {
+  if (signedTokensOf(pass).length > 0) await acceptedKeys(pass, pass.state.record?.signing);
+}
+
+/** Records which key signs. Trouble here waits for the next resync. */
+export async function followSigningKey(pass: PassWriter): Promise<void> {
+  const { deps, name } = pass;
+  const tokens = signedTokensOf(pass);
   if (tokens.length === 0) return;
   await follow(pass, tokens).catch((error: unknown) => {
     deps.log.warn('its signing keys were not read', { cluster: name, reason: loggedReason(deps.log, error) });

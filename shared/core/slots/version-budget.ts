@@ -2,7 +2,7 @@ import { VERSIONS_A_DAY } from '../../model/aws/secrets.ts';
 import { DAY } from '../../model/duration.ts';
 import type { SlotDeclaration } from '../../model/slot.ts';
 import { isMinter } from '../../ports/source.ts';
-import { revokes } from '../requests/owed.ts';
+import { revokes } from '../store/requests.ts';
 import { renewalTime } from './renewal.ts';
 import type { Moment, SlotView } from './view.ts';
 

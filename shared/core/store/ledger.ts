@@ -28,6 +28,9 @@ export function pageKey(cluster: string, ledger: string, page: number): RowKey {
   return { partition: STATE_PARTITION, key: `${cluster}#${ledger}#${page}` };
 }
 
+/** Whether the writer still has the lease. */
+export type IsHeld = () => Promise<boolean>;
+
 interface Page<T> {
   records: Map<string, T>;
   revision?: string | undefined;
@@ -47,18 +50,12 @@ export class Ledger<T> {
   private readonly deps: StoreDeps;
   private readonly cluster: string;
   private readonly type: LedgerType<T>;
-  private readonly leaseEnd: number;
+  private readonly isHeld: IsHeld | undefined;
   private readonly pages = new Map<number, Page<T>>();
   private readonly records = new Map<string, T>();
 
-  constructor(
-    deps: StoreDeps,
-    cluster: string,
-    type: LedgerType<T>,
-    rows: readonly Row[],
-    leaseEnd: number = Infinity,
-  ) {
-    this.leaseEnd = leaseEnd;
+  constructor(deps: StoreDeps, cluster: string, type: LedgerType<T>, rows: readonly Row[], isHeld?: IsHeld) {
+    this.isHeld = isHeld;
     this.deps = deps;
     this.cluster = cluster;
     this.type = type;
@@ -118,7 +115,7 @@ export class Ledger<T> {
         const page = this.pages.get(number);
         if (page) await (page.writing = page.writing.then(() => this.write(number, page)));
       },
-      { concurrency: 8 },
+      { concurrency: PAGES },
     );
   }
 
@@ -139,7 +136,7 @@ export class Ledger<T> {
     if (!page.dirty) return;
     page.dirty = false;
     // No comparison tells a page that has never been written from one that has been deleted since.
-    if (page.revision === undefined && this.deps.clock.now() > this.leaseEnd)
+    if (page.revision === undefined && (await this.isHeld?.()) === false)
       throw new PassLost(`the lease on ${this.cluster} has run out`);
     const lost = (error: unknown): never => {
       throw new PassLost(`the table could not be written: ${reasonOf(error)}`, { cause: error });

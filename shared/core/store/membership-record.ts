@@ -87,6 +87,8 @@ export type NameEntry = z.infer<typeof entrySchema>;
 export const membershipSchema = z.object({
   /** Omitted until Secrets Manager has been searched for an earlier table's clusters. */
   entries: z.array(entrySchema).optional(),
+  /** When this table was first used, if it was made in this format. */
+  bornAt: z.number().optional(),
   /** When this table was found to be new, and not the deployment's first. */
   foundNewAt: z.number().optional(),
   /** By `HOST#FINDER`. A finder that has never had a whole answer has no entry. */

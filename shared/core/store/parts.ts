@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { jsonOf } from '../../model/schema.ts';
@@ -32,8 +33,10 @@ export async function putParts(
   keys: readonly RowKey[],
   parts: readonly string[],
   times?: Pick<Row, 'discardAt'>,
-): Promise<void> {
-  for (const [index, key] of keys.entries()) await deps.table.put(newRow(deps, key, parts[index], times));
+): Promise<Row[]> {
+  const rows = keys.map((key, index) => newRow(deps, key, parts[index], times));
+  await pMap(rows, (row) => deps.table.put(row), { concurrency: 4 });
+  return rows;
 }
 
 export function getParts(deps: StoreDeps, keys: readonly RowKey[]): Promise<(Row | undefined)[]> {

@@ -2,7 +2,7 @@ import { slotId } from '../../model/names.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { RowKey } from '../../ports/services/table.ts';
 import { receiptSchema, type Receipt, type SlotKey } from './records.ts';
-import { decodeRow, swapRow, type Seen } from './rows.ts';
+import { decodeRow, newRow, type Seen, swapRow } from './rows.ts';
 
 const PARTITION = 'receipts';
 
@@ -33,8 +33,12 @@ export async function saveReceipt(
   seen?: Seen<Receipt>,
 ): Promise<string | undefined> {
   const { holds } = receipt;
+  if (!holds) {
+    const row = newRow(deps, keyOf(slot, receipt), receipt);
+    return deps.table.put(row).then(() => row.revision);
+  }
   const advance = (stored: Receipt | undefined): Receipt | undefined =>
-    holds && stored?.holds?.arn === holds.arn && stored.holds.number > holds.number ? undefined : receipt;
+    stored?.holds?.arn === holds.arn && stored.holds.number > holds.number ? undefined : receipt;
   return (await swapRow(deps, keyOf(slot, receipt), receiptSchema, advance, { seen }))?.revision;
 }
 

@@ -276,7 +276,12 @@ export const scheduleSchema = z.object({
   woken: z.boolean(),
   /** If all that happened is new values elsewhere: in which clusters. */
   news: newsSchema,
-  lease: z.object({ id: z.string(), until: z.number(), news: newsSchema }).optional(),
+  /** Its worker puts `aliveUntil` off for as long as it lives. */
+  lease: z
+    .object({ id: z.string(), until: z.number(), aliveUntil: z.number().optional(), news: newsSchema })
+    .optional(),
+  /** A revocation is waiting. */
+  urgent: z.boolean().optional(),
   resyncAt: z.number(),
   /** When work under way can move on, and when the next value is renewed: what `run` may wait for. */
   pendingAt: z.number().optional(),

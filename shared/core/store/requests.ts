@@ -5,7 +5,7 @@ import type { Row, RowKey } from '../../ports/services/table.ts';
 import { isOpen } from './migrations/format-1.ts';
 import { requestSchema, type Request } from './records.ts';
 import { decodeRow, loadEach, loadRow, newRow, unchanged, WORTH_READING_ALL } from './rows.ts';
-import { markDue, markDueAt, wake } from './schedule.ts';
+import { expectToWake, markDue, markDueAt, wake } from './schedule.ts';
 
 const PARTITION = 'requests';
 /** Finished requests, apart from those that every pass reads. Their keys start with the id, to be read together. */
@@ -21,6 +21,11 @@ const HEAD_START = MINUTE;
 export interface StoredRequest {
   request: Request;
   row: Row;
+}
+
+/** Whether a request is done only once values have been seen refused. */
+export function revokes({ action, revokeNow }: Pick<Request, 'action' | 'revokeNow'>): boolean {
+  return action === 'revoke' || action === 'revokeGeneration' || (action === 'rotate' && revokeNow === true);
 }
 
 function isFinished({ credentials, owed }: Request): boolean {
@@ -56,14 +61,13 @@ export async function submitRequests(deps: StoreDeps, shares: ReadonlyMap<string
   const turns = paced(shares);
   const record = async ([cluster, request]: [string, Request]): Promise<void> => {
     // Due first, so that the next tick serves a revocation even if its caller dies before waking the cluster.
-    if (request.notBefore === undefined && (request.revokeNow || request.action.startsWith('revoke')))
-      await markDue(deps, [cluster]);
+    if (request.notBefore === undefined && revokes(request)) await markDue(deps, [cluster]);
     await deps.table.put(rowOf(deps, cluster, request));
     if (request.notBefore !== undefined) await markDueAt(deps, cluster, request.notBefore);
   };
-  await pMap(turns, record, { concurrency: 16 });
   const due = turns.flatMap(([cluster, { notBefore }]) => (notBefore === undefined ? [cluster] : []));
-  await wake(deps, due);
+  await Promise.all([pMap(turns, record, { concurrency: 32 }), expectToWake(deps, due)]);
+  await wake(deps, due, { urgent: [...shares.values()].some(revokes) });
 }
 
 /** Oldest first. */
@@ -89,7 +93,7 @@ function outcomeKey(id: string, cluster: string): RowKey {
   return { partition: OUTCOMES_PARTITION, key: `${id}#${cluster}` };
 }
 
-/** These clusters' shares of a request, open or finished. The open ones are read first, since those move. */
+/** These clusters' shares of a request, open or finished. One that is not open is looked for after that, since they move. */
 export async function loadShares(
   deps: StoreDeps,
   id: string,
@@ -98,8 +102,12 @@ export async function loadShares(
   const openKey = (cluster: string): string => `${cluster}#${id}`;
   if (clusters.length <= WORTH_READING_ALL) {
     return loadEach(clusters, async (cluster) => {
-      const open = await loadRow(deps, { partition: PARTITION, key: openKey(cluster) }, requestSchema);
-      return open ?? loadRow(deps, outcomeKey(id, cluster), requestSchema);
+      const finished = (): Promise<Request | undefined> => loadRow(deps, outcomeKey(id, cluster), requestSchema);
+      const [open, outcome] = await Promise.all([
+        loadRow(deps, { partition: PARTITION, key: openKey(cluster) }, requestSchema),
+        finished(),
+      ]);
+      return open ?? outcome ?? finished();
     });
   }
   const byKey = (rows: Row[]): Map<string, Row> => new Map(rows.map((row) => [row.key, row]));

@@ -65,7 +65,7 @@ export async function swapRow<T>(
   key: RowKey,
   schema: z.ZodType<T>,
   change: (value: T | undefined) => T | undefined,
-  { times, seen }: { times?: (value: T) => RowTimes; seen?: Seen<T> | undefined } = {},
+  { times, seen }: { times?: (value: T) => RowTimes; seen?: Seen<T> | 'absent' | undefined } = {},
 ): Promise<Seen<T> | undefined> {
   let written: Seen<T> | undefined;
   const write = async (value: T, over: Pick<Row, 'revision'> | undefined): Promise<boolean> => {
@@ -73,9 +73,10 @@ export async function swapRow<T>(
     if (await deps.table.put(row, unchanged(over))) written = { revision: row.revision, value };
     return written !== undefined;
   };
-  const guess = seen && change(seen.value);
+  const last = seen === 'absent' ? undefined : seen;
+  const guess = seen && change(last?.value);
   // Only a fresh read can show that there is nothing to write.
-  if (guess !== undefined && (await write(guess, seen))) return written;
+  if (guess !== undefined && (await write(guess, last))) return written;
   await untilWritten(deps, `${key.partition}/${key.key}`, async () => {
     const row = await deps.table.get(key);
     const next = change(row && decodeRow(row, schema));
@@ -102,5 +103,5 @@ export async function loadEach<T>(
   names: Iterable<string>,
   load: (name: string) => Promise<T>,
 ): Promise<Map<string, T>> {
-  return new Map(await pMap(names, async (name) => [name, await load(name)] as const, { concurrency: 16 }));
+  return new Map(await pMap(names, async (name) => [name, await load(name)] as const, { concurrency: 32 }));
 }

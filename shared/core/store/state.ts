@@ -1,7 +1,7 @@
 import { groupBy } from '../../lib/group.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Row } from '../../ports/services/table.ts';
-import { Ledger, ledgerType, pageKey, pageOf, STATE_PARTITION } from './ledger.ts';
+import { type IsHeld, Ledger, ledgerType, pageKey, pageOf, STATE_PARTITION } from './ledger.ts';
 import { getPage, pagesIn, queryPages, recordsOf } from './pages.ts';
 import {
   clusterRecordSchema,
@@ -36,12 +36,12 @@ export class ClusterState {
   readonly retiredAt: number | undefined;
   private readonly own: Ledger<ClusterRecord>;
 
-  constructor(deps: StoreDeps, { key: cluster, retiredAt }: Home, rows: readonly Row[], leaseEnd?: number) {
+  constructor(deps: StoreDeps, { key: cluster, retiredAt }: Home, rows: readonly Row[], isHeld?: IsHeld) {
     this.retiredAt = retiredAt;
-    this.slots = new Ledger(deps, cluster, SLOTS, rows, leaseEnd);
-    this.deliveries = new Ledger(deps, cluster, DELIVERIES, rows, leaseEnd);
-    this.found = new Ledger(deps, cluster, FOUND, rows, leaseEnd);
-    this.own = new Ledger(deps, cluster, CLUSTER, rows, leaseEnd);
+    this.slots = new Ledger(deps, cluster, SLOTS, rows, isHeld);
+    this.deliveries = new Ledger(deps, cluster, DELIVERIES, rows, isHeld);
+    this.found = new Ledger(deps, cluster, FOUND, rows, isHeld);
+    this.own = new Ledger(deps, cluster, CLUSTER, rows, isHeld);
   }
 
   /** Undefined until the cluster has had a pass. */
@@ -75,8 +75,8 @@ export interface ReadonlyState {
   readonly retiredAt: number | undefined;
 }
 
-export async function readState(deps: StoreDeps, home: Home, leaseEnd?: number): Promise<ClusterState> {
-  return new ClusterState(deps, home, await queryPages(deps, STATE_PARTITION, `${home.key}#`), leaseEnd);
+export async function readState(deps: StoreDeps, home: Home, isHeld?: IsHeld): Promise<ClusterState> {
+  return new ClusterState(deps, home, await queryPages(deps, STATE_PARTITION, `${home.key}#`), isHeld);
 }
 
 /** For reading only: the cluster's own record and its slots, and of its deliveries at least these. */
@@ -96,9 +96,17 @@ export async function readAllRows(deps: StoreDeps): Promise<Map<string, Row[]>> 
   return groupBy(await queryPages(deps, STATE_PARTITION), ({ key }) => key.slice(0, key.indexOf('#')));
 }
 
-export async function readSlot(deps: StoreDeps, { key }: Home, credential: string): Promise<SlotRecord | undefined> {
-  const page = await getPage(deps, pageKey(key, SLOTS.name, pageOf(credential)));
-  return recordsOf(page, SLOTS.page).find(([name]) => name === credential)?.[1];
+/** The slots of one page, or of all. */
+export async function readSlots(deps: StoreDeps, { key }: Home, page?: number): Promise<Map<string, SlotRecord>> {
+  const pages =
+    page === undefined
+      ? pagesIn(await queryPages(deps, STATE_PARTITION, `${key}#${SLOTS.name}#`))
+      : [await getPage(deps, pageKey(key, SLOTS.name, page))];
+  return new Map(pages.flatMap((stored) => recordsOf(stored, SLOTS.page)));
+}
+
+export async function readSlot(deps: StoreDeps, home: Home, credential: string): Promise<SlotRecord | undefined> {
+  return (await readSlots(deps, home, pageOf(credential))).get(credential);
 }
 
 export async function deleteState(deps: StoreDeps, { key: cluster }: Home): Promise<void> {

@@ -1,6 +1,7 @@
 // What the entries as they stand need of a login that has no grant, and asking the cluster whether it has that.
 import pMap from 'p-map';
 import { z } from 'zod';
+import { digest } from '../../lib/hash.ts';
 import { accessRoleName } from '../../model/access.ts';
 import { isRefused } from '../../model/errors.ts';
 import { ACCESS_REVIEW, CLUSTER_ROLE, permission, type Permission } from '../../model/kube.ts';
@@ -15,7 +16,7 @@ import { heldLoginPermissions, removalPermissions, sourcePermissions } from './g
 
 type Asker = Pick<ClusterContext, 'kube' | 'once'>;
 
-const REVIEWS_AT_ONCE = 8;
+const REVIEWS_AT_ONCE = 32;
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
 /** A finder's permissions cover whatever it may find. */
@@ -56,12 +57,20 @@ function review(context: Asker, { namespace, apiGroup: group, resource: path, ve
 }
 
 /** Each is asked cluster-wide first: under the full role, one answer then does for every namespace and name. */
-export function deniedRights(context: Asker, rights: readonly Right[]): Promise<Right[]> {
-  const denied = async (right: Right): Promise<Right[]> =>
-    (await review(context, { ...right, namespace: undefined, name: undefined })) || (await review(context, right))
-      ? []
-      : [right];
-  return pMap(rights, denied, { concurrency: REVIEWS_AT_ONCE }).then((lists) => lists.flat());
+export async function deniedRights(context: Asker, rights: readonly Right[]): Promise<Right[]> {
+  const everywhere = (right: Right): Right => ({ ...right, namespace: undefined, name: undefined });
+  const lacked = async (some: readonly Right[]): Promise<Right[]> =>
+    (
+      await pMap(some, async (right) => ((await review(context, right)) ? [] : [right]), {
+        concurrency: REVIEWS_AT_ONCE,
+      })
+    ).flat();
+  const narrow = new Set(
+    (await lacked([...new Map(rights.map((right) => [digest(everywhere(right)), everywhere(right)])).values()])).map(
+      digest,
+    ),
+  );
+  return lacked(rights.filter((right) => narrow.has(digest(everywhere(right)))));
 }
 
 /** The rights that are denied. None where the server does not answer such questions. */

@@ -4,7 +4,7 @@ import { inventoryUnder, refreshRegistered } from '../../core/members/refresh.ts
 import { modifyDocument } from '../../core/store/documents.ts';
 import type { Applied } from '../../core/store/records.ts';
 import { loadSchedules, wake } from '../../core/store/schedule.ts';
-import { digest } from '../../lib/hash.ts';
+import { digest, isSameJson } from '../../lib/hash.ts';
 import { timestamp } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
@@ -22,6 +22,7 @@ function noteApplied(deps: StoreDeps, actor: string, before: unknown, after: unk
   return appendHistory(
     deps,
     events.map((event) => eventAt(now, { actor, ...event })),
+    deps.compile(after).settings.historyRetention,
   );
 }
 
@@ -33,7 +34,7 @@ export async function storeConfiguration(
   force: boolean = false,
 ): Promise<boolean> {
   const { at = deps.clock.now() } = applied;
-  let changed = false;
+  let changed = false as boolean;
   let before: unknown;
   await modifyDocument(deps, CONFIGURATION, (stored) => {
     if (stored?.by === 'stack' && applied.by !== 'stack' && !force) {
@@ -53,9 +54,13 @@ export async function storeConfiguration(
       `another configuration was applied at ${timestamp(stored.at ?? at)}, after this command began, and is still the current one. To replace it, run this again.`,
     );
   });
-  if (changed) await noteApplied(deps, actor, before, applied.document);
+  const [{ names }, scheduled] = await Promise.all([
+    loadInventory(deps),
+    loadSchedules(deps),
+    changed ? noteApplied(deps, actor, before, applied.document) : undefined,
+  ]);
   // Also when nothing changed: an earlier attempt may have stopped just here.
-  await wake(deps, [...(await loadInventory(deps)).names, ...(await loadSchedules(deps)).keys()]);
+  await wake(deps, [...names, ...scheduled.keys()], { listed: scheduled });
   return changed;
 }
 
@@ -63,8 +68,8 @@ export interface ApplyOptions {
   force?: boolean | undefined;
   /** When the command began. Of two at once, the later one's configuration stands. */
   startedAt?: number | undefined;
-  /** Throws if the configuration does not fit the fleet that it would have. */
-  vet?: ((inventory: Inventory) => void) | undefined;
+  /** Is given the fleet as it would be, and as it is. It throws if the configuration does not fit. */
+  vet?: ((inventory: Inventory, current: Inventory) => Promise<void> | void) | undefined;
 }
 
 export async function apply(
@@ -72,9 +77,11 @@ export async function apply(
   document: unknown,
   { force, vet, startedAt = deps.clock.now() }: ApplyOptions = {},
 ): Promise<{ changed: boolean }> {
-  const inventory = await inventoryUnder(deps, document);
-  vet?.(inventory);
+  const current = await loadInventory(deps);
+  const inventory = await inventoryUnder(deps, document, current);
+  await vet?.(inventory, current);
   const changed = await storeConfiguration(deps, { document, by: 'cli', at: startedAt }, actor, force);
-  await refreshRegistered(deps);
+  // Only if that look has found something to take in.
+  if (!isSameJson(inventory.membership, current.membership) || current.outdated) await refreshRegistered(deps);
   return { changed };
 }

@@ -1,5 +1,4 @@
-import { loadInventory } from '../../core/members/inventory.ts';
-import { refreshRegistered } from '../../core/members/refresh.ts';
+import { refreshedFleet } from '../../core/members/refresh.ts';
 import { RESYNC_REQUEST } from '../../core/pass/actor.ts';
 import { loadStatus } from '../../core/status/load.ts';
 import type { Request } from '../../core/store/records.ts';
@@ -12,8 +11,11 @@ import { note } from '../history/history.ts';
 /** Does all that is due, and what comes due within half a minute. `resync` makes everything due, backoff or not. */
 export async function run(context: CommandContext, { resync }: { resync?: boolean | undefined } = {}): Promise<Status> {
   const { deps, actor } = context;
-  await refreshRegistered(deps);
-  const [{ names }, scheduled] = await Promise.all([loadInventory(deps), loadSchedules(deps)]);
+  const [{ names }, scheduled, open] = await Promise.all([
+    refreshedFleet(deps),
+    loadSchedules(deps),
+    resync ? [] : loadAllRequests(deps),
+  ]);
   // Other workers cannot tell what they do for this command from what was due anyway.
   if (context.awaitPasses) await note(context, { action: 'ran', reason: `run --remote${resync ? ' --resync' : ''}` });
   const request: Request = {
@@ -28,7 +30,7 @@ export async function run(context: CommandContext, { resync }: { resync?: boolea
   if (again.length > 0) await submitRequests(deps, new Map(again.map((cluster) => [cluster, request])));
   if (!resync) {
     // Whoever recorded a request may have died before waking its cluster.
-    const asked = [...(await loadAllRequests(deps))].filter(([, requests]) =>
+    const asked = [...open].filter(([, requests]) =>
       requests.some(({ tried, notBefore = 0 }) => !tried && notBefore <= deps.clock.now()),
     );
     // Safeguard: run serves a request whose wake-up was lost.

@@ -162,10 +162,12 @@ async function checkCluster(
   try {
     pass.connection = await reach(pass.deps, inventory, cluster, pass.signal, pass.state);
     const { kube, endpoint } = pass.connection;
-    const user = await whoIs(kube);
-    const { lacking, excess, rights } = await judgeRights(pass, cluster, states);
+    const [who, judged] = [whoIs(kube), judgeRights(pass, cluster, states)];
+    await Promise.allSettled([who, judged]);
+    const [user, { lacking, excess, rights }] = [await who, await judged];
     // A finder or a dry run that lacks a right would only say so again.
     const trial = lacking.length > 0 ? undefined : new Trial(deps, pass);
+    trial?.readAhead();
     const problems = [
       ...[...lacking, ...excess].map((reason): CheckProblem => ({ check: 'permission', reason })),
       ...(trial ? await finderProblems(pass) : []),

@@ -1,4 +1,4 @@
-import { type Inventory, loadInventory } from '../../core/members/inventory.ts';
+import { type Inventory, lastInventory } from '../../core/members/inventory.ts';
 import { openFleet } from '../../core/members/refresh.ts';
 import { loadAllStates, loadState } from '../../core/members/states.ts';
 import type { Login } from '../../model/cluster.ts';
@@ -18,7 +18,7 @@ import type { States } from './leave-preview.ts';
 import { checkStorable, givenLogin, ownLogin } from './make-login.ts';
 import { type Added, type Application, checkRegistrable, type LoginMaker, register } from './register.ts';
 import { type Route, routeOf } from './route.ts';
-import { aliasWarnings, dialBriefly, glimpse } from './survey.ts';
+import { aliasWarnings, dialBriefly, glimpse, openMembersOf } from './survey.ts';
 
 /** Room for the token that is yet to be minted. One is about 1.2 KB. */
 const TOKEN_ROOM = 'x'.repeat(4096);
@@ -64,7 +64,7 @@ async function add(
     // Only for a warning, which must not end the command in mid-add.
     states ?? loadAllStates(context.deps, inventory).catch((): States => new Map()),
   ]);
-  const aliases = aliasWarnings(await loadInventory(context.deps), known, application.name, application.seen);
+  const aliases = aliasWarnings(lastInventory(context.deps) ?? inventory, known, application.name, application.seen);
   return { ...added, warnings: [...route.warnings, ...aliases, ...added.warnings] };
 }
 
@@ -90,8 +90,9 @@ export async function addCluster(
   const { login: admin, endpoint } = route;
   // Safeguard: a context is measured before anything is made.
   checkStorable(formatKubeconfig(name, { endpoint, token: TOKEN_ROOM }));
-  const [seen, states, user] = await Promise.all([
+  const [seen, members, states, user] = await Promise.all([
     glimpse(deps, admin),
+    openMembersOf(deps, inventory, name),
     options.states ?? (mode === 'minimal' ? loadAllStates(deps, inventory) : undefined),
     onIdentity && whoIs(await dialBriefly(deps, admin)).catch(() => undefined),
   ]);
@@ -107,7 +108,7 @@ export async function addCluster(
     context,
     inventory,
     route,
-    { name, labels, seen, confirm },
+    { name, labels, seen, members, confirm },
     ownLogin(deps, name, mint, admin),
     states,
   );

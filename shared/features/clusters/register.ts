@@ -22,6 +22,7 @@ import type { LoginRef, NameEntry } from '../../core/store/membership-record.ts'
 import { OWN_LOGIN_TAGS } from '../../core/store/migrations/format-2.ts';
 import type { Request } from '../../core/store/records.ts';
 import { submitRequests } from '../../core/store/requests.ts';
+import { expectToWake } from '../../core/store/schedule.ts';
 import { versionIdOf } from '../../core/store/version.ts';
 import type { Cluster, Endpoint } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
@@ -34,7 +35,7 @@ import { note } from '../history/history.ts';
 import type { Member } from '../../core/store/membership-record.ts';
 import { stillChosen } from './route.ts';
 import { saveForRecovery } from './save-for-recovery.ts';
-import { type Candidate, candidatesFor, type Glimpse, isCopy } from './survey.ts';
+import { type Candidate, candidatesFor, type Glimpse, isCopy, type OpenMembers } from './survey.ts';
 
 /** A name that is about to lead to another cluster. */
 export interface Move {
@@ -66,6 +67,8 @@ export interface Application {
   chosen?: readonly string[] | undefined;
   endpoint: Endpoint;
   seen: Glimpse;
+  /** If they were read while the cluster was asked. */
+  members?: OpenMembers | undefined;
   /** Asked before anything is changed. Omitted: it goes ahead. */
   confirm?: ((move: Move) => Promise<boolean>) | undefined;
 }
@@ -177,7 +180,7 @@ class Registration {
     try {
       await maker.mint?.(generation);
       const copy = maker.own && same !== undefined && (await isCopy(deps, same, generation));
-      const stored = await maker.store(pending, begun.note);
+      const [stored] = await Promise.all([maker.store(pending, begun.note), expectToWake(deps, [application.name])]);
       const before = candidates.find(({ key }) => key === seen.current)?.cluster;
       const entry = await changeEntry(deps, application.name, (latest) => this.finish(latest, stored, before, copy));
       if (entry) return entry;
@@ -301,7 +304,7 @@ export async function register(
   const application =
     known?.origin === 'discovered' ? { ...given, labels: { ...known.labels, ...given.labels } } : given;
   const before = inventory.seats.get(name)?.entry ?? newEntry(name);
-  const candidates = await candidatesFor(deps, inventory, before, addressOf(endpoint), seen);
+  const candidates = await candidatesFor(deps, inventory, before, addressOf(endpoint), seen, given.members);
   const earlier = candidates.find(
     ({ key, server, cluster }) => key === before.current && server !== undefined && cluster,
   );
@@ -314,7 +317,7 @@ export async function register(
   const resync: Request = { id: 'registered', at: deps.clock.now(), actor, reason, action: 'sync' };
   await Promise.all([
     submitRequests(deps, new Map([[name, resync]])),
-    note(context, { action: 'registered', cluster: name, reason }),
+    note(context, { action: 'registered', cluster: name, reason }, inventory),
   ]);
   await saveForRecovery(deps, entry);
   const retired = entry.current === before.current ? undefined : memberAt(entry, before.current);

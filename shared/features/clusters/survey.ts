@@ -4,14 +4,14 @@ import { type Address, addressOf, isSameAddress } from '../../core/members/addre
 import type { Inventory } from '../../core/members/inventory.ts';
 import { accessGenerationOf, connectWith, loginOf } from '../../core/members/reach.ts';
 import { identityOf } from '../../core/members/states.ts';
-import { clusterNameOf, isClosed } from '../../core/store/entry.ts';
+import { clusterNameOf, isClosed, newEntry } from '../../core/store/entry.ts';
 import type { NameEntry } from '../../core/store/membership-record.ts';
-import { readStateWith } from '../../core/store/state.ts';
+import { type ReadonlyState, readStateWith } from '../../core/store/state.ts';
 import type { Cluster, Login, StoredLogin } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
 import { unlessUnusable } from '../../model/errors.ts';
 import { NAMESPACE } from '../../model/kube.ts';
-import type { EngineDeps } from '../../ports/services/deps.ts';
+import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
 import type { Member } from '../../core/store/membership-record.ts';
 import type { States } from './leave-preview.ts';
@@ -57,8 +57,8 @@ async function compare(
   member: Member,
   address: Address,
   seen: Glimpse,
+  state: ReadonlyState,
 ): Promise<Candidate> {
-  const state = await readStateWith(deps, inventory.homeOf(called), []);
   const recorded = identityOf(member, state.record);
   const cluster = inventory.clusterCalled(called) ?? state.record?.cluster;
   const about = { key: member.key, cluster };
@@ -80,6 +80,21 @@ async function compare(
   return { ...about, ...known, uid, login, sameAddress, same };
 }
 
+export type OpenMembers = [Member, ReadonlyState][];
+
+/** A name's members that are not closed, each with its records. */
+export function openMembersOf(deps: StoreDeps, inventory: Inventory, name: string): Promise<OpenMembers> {
+  const entry = inventory.seats.get(name)?.entry ?? newEntry(name);
+  return Promise.all(
+    entry.members
+      .filter((member) => !isClosed(member))
+      .map(async (member): Promise<OpenMembers[number]> => [
+        member,
+        await readStateWith(deps, inventory.homeOf(clusterNameOf(entry, member)), []),
+      ]),
+  );
+}
+
 /** The name's members that are not closed: the current one first, and one with this address before that. */
 export async function candidatesFor(
   deps: EngineDeps,
@@ -87,10 +102,12 @@ export async function candidatesFor(
   entry: NameEntry,
   address: Address,
   seen: Glimpse,
+  members?: OpenMembers,
 ): Promise<Candidate[]> {
-  const open = entry.members.filter((member) => !isClosed(member));
   const all = await Promise.all(
-    open.map((member) => compare(deps, inventory, clusterNameOf(entry, member), member, address, seen)),
+    (members ?? (await openMembersOf(deps, inventory, entry.name))).map(([member, state]) =>
+      compare(deps, inventory, clusterNameOf(entry, member), member, address, seen, state),
+    ),
   );
   const rank = ({ sameAddress, key }: Candidate): number => 2 * Number(sameAddress) + Number(key === entry.current);
   return all.sort((a, b) => rank(b) - rank(a));

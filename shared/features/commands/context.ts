@@ -9,12 +9,18 @@ export interface CommandContext {
   /** For history: an AWS identity's ARN. */
   actor: string;
   onPass?: ((result: PassResult, waiting: number) => void) | undefined;
+  onStall?: DrainOptions['onStall'];
   /** Waits for other workers to do the passes. Omitted: they are done in this process. */
   awaitPasses?: ((options: DrainOptions) => Promise<void>) | undefined;
 }
 
-export function work({ deps, actor, onPass, awaitPasses }: CommandContext, options: DrainOptions = {}): Promise<void> {
-  return awaitPasses ? awaitPasses(options) : drain({ ...deps, runBy: actor }, { onPass, ...options });
+export function work(
+  { deps, actor, onPass, onStall, awaitPasses }: CommandContext,
+  options: DrainOptions = {},
+): Promise<void> {
+  return awaitPasses
+    ? awaitPasses({ onStall, ...options })
+    : drain({ ...deps, runBy: actor }, { onPass, onStall, ...options });
 }
 
 /** Asks for something, and sees it through until it is done or cannot go on. `beside`: other clusters to serve meanwhile. */

@@ -1,9 +1,6 @@
 import type { Inventory } from '../../core/members/inventory.ts';
-import { loadState } from '../../core/members/states.ts';
-import type { Records } from '../../core/status/fleet.ts';
-import { loadRecords } from '../../core/status/load.ts';
+import { loadState, loadStates } from '../../core/members/states.ts';
 import { loadEach, WORTH_READING_ALL } from '../../core/store/rows.ts';
-import { loadSchedules } from '../../core/store/schedule.ts';
 import { type ClusterState, readStateWith } from '../../core/store/state.ts';
 import { expand } from '../../core/wanted/expand.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
@@ -12,13 +9,13 @@ import type { StoreDeps } from '../../ports/services/deps.ts';
 const MANY_DELIVERIES = 1000;
 
 /** The records of the clusters that a request is for, and of those that they deliver to. Of a hub, only their part. */
-export async function recordsOf(
+export async function statesOf(
   deps: StoreDeps,
   inventory: Inventory,
   asked: ReadonlyMap<string, unknown>,
   clusters: readonly string[],
-): Promise<Records> {
-  if (clusters.length > WORTH_READING_ALL) return loadRecords(deps, clusters, inventory);
+): Promise<Map<string, ClusterState>> {
+  if (clusters.length > WORTH_READING_ALL) return loadStates(deps, clusters, inventory);
   const load = (cluster: string): Promise<ClusterState> => {
     const all = asked.has(cluster) ? [] : [...expand(deps, inventory, cluster).deliveries.values()];
     const filled = all.filter(({ from }) => from && asked.has(from.cluster));
@@ -30,7 +27,5 @@ export async function recordsOf(
       filled.map(({ key }) => key),
     );
   };
-  // In the order of `loadRecords`.
-  const schedules = await loadSchedules(deps, clusters);
-  return { schedules, states: await loadEach(clusters, load) };
+  return loadEach(clusters, load);
 }

@@ -1,16 +1,16 @@
 import { z } from 'zod';
-import { loadInventory } from '../../core/members/inventory.ts';
+import { Inventory, lastInventory, loadInventory } from '../../core/members/inventory.ts';
 import { AWAITING_REFUSAL } from '../../core/slots/revoke-generation.ts';
 import { namingSlot } from '../../core/status/advice.ts';
 import { statusOf } from '../../core/status/fleet.ts';
 import type { Request, SlotKey } from '../../core/store/records.ts';
 import { loadShares, submitRequests } from '../../core/store/requests.ts';
-import { isLeased } from '../../core/store/schedule.ts';
+import { isLeased, loadSchedules } from '../../core/store/schedule.ts';
 import { targetsOf } from '../../core/wanted/deliveries.ts';
 import { AWS_CLUSTER, slotId } from '../../model/names.ts';
 import type { DeliveryStatus, SlotStatus } from '../../model/status.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
-import { recordsOf } from './request-records.ts';
+import { statesOf } from './request-records.ts';
 
 /** All that is needed to follow a request: its id, and by cluster the slots that it is for (null: all of them). */
 export const ticketSchema = z.object({
@@ -84,21 +84,25 @@ export async function requestOutcome(
   { id, scope }: Ticket,
   { mayBeOld = false } = {},
 ): Promise<Answer> {
-  // Read before the records: a pass writes them in the opposite order.
-  const shares = await loadShares(
-    deps,
-    id,
-    scope.map(([cluster]) => cluster),
-  );
-  const inventory = await loadInventory(deps);
   const asked = new Map(scope);
-  const targets = scope.flatMap(([cluster, credentials]) =>
-    (credentials ?? [...inventory.config.credentials.keys()]).flatMap((credential) =>
-      targetsOf(inventory, { cluster, credential }),
-    ),
-  );
-  const clusters = [...new Set([...asked.keys(), ...targets.map(({ cluster }) => cluster)])];
-  const records = await recordsOf(deps, inventory, asked, clusters);
+  const concernedIn = (fleet: Inventory): string[] => {
+    const targets = scope.flatMap(([cluster, credentials]) =>
+      (credentials ?? [...fleet.config.credentials.keys()]).flatMap((credential) =>
+        targetsOf(fleet, { cluster, credential }),
+      ),
+    );
+    return [...new Set([...asked.keys(), ...targets.map(({ cluster }) => cluster)])];
+  };
+  const last = lastInventory(deps);
+  // Read before the records: a pass writes them in the opposite order.
+  const [shares, inventory, guessed] = await Promise.all([
+    loadShares(deps, id, [...asked.keys()]),
+    loadInventory(deps),
+    last && loadSchedules(deps, concernedIn(last)),
+  ]);
+  const clusters = concernedIn(inventory);
+  const schedules = (inventory === last ? guessed : undefined) ?? (await loadSchedules(deps, clusters));
+  const records = { schedules, states: await statesOf(deps, inventory, asked, clusters) };
   const status = statusOf(deps, inventory, records, { clusters, everything: true });
   const bySlot = new Map(status.slots.map((slot) => [slotId(slot.cluster, slot.credential), slot]));
   const away = new Map(

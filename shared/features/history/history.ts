@@ -1,5 +1,5 @@
 import { appendHistory, eventAt, loadHistory, retentionOf } from '../../core/history/history.ts';
-import { loadInventory } from '../../core/members/inventory.ts';
+import { Inventory, loadInventory } from '../../core/members/inventory.ts';
 import { formatDuration, MINUTE, timestamp } from '../../model/duration.ts';
 import { suggest } from '../../model/errors.ts';
 import type { HistoryEvent } from '../../model/history.ts';
@@ -55,9 +55,10 @@ export async function unknownNames(deps: StoreDeps, filter: HistoryFilter): Prom
 }
 
 /** Writes to history what an actor has just done. */
-export function note(
+export async function note(
   { deps, actor }: { deps: StoreDeps; actor: string },
   event: Omit<HistoryEvent, 'at' | 'actor'>,
+  inventory?: Inventory,
 ): Promise<void> {
-  return appendHistory(deps, [eventAt(deps.clock.now(), { actor, ...event })]);
+  await appendHistory(deps, [eventAt(deps.clock.now(), { actor, ...event })], await retentionOf(deps, inventory));
 }

@@ -122,6 +122,7 @@ async function admitUnder(deps: EngineDeps, name: string, offers: readonly Waiti
 async function clearInbox(deps: EngineDeps): Promise<void> {
   const prefix = inboxSecretName(deps.deployment.name, '');
   const listed = await deps.secrets.list({ prefix });
+  if (listed.length === 0) return;
   const awaited = new Set([...(await loadAllWaiting(deps)).values()].flat().map(({ offer }) => prefix + offer));
   for (const { name } of listed) if (!awaited.has(name)) await deps.secrets.destroy(name);
 }

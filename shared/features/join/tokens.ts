@@ -97,7 +97,7 @@ export async function sweepJoins(deps: StoreDeps): Promise<string[]> {
   const needed = new Set([...waiting.values()].flat().map(({ token }) => token));
   const expired = tokens.filter(({ id, expiresAt }) => expiresAt <= deps.clock.now() && !needed.has(id));
   for (const { id } of expired) await deleteJoinToken(deps, id);
-  if (tokens.length > 0 || (await loadInventory(deps)).config.settings.join)
-    await deps.queue?.send([inboxKey()], deps.newId());
+  if (deps.queue && (tokens.length > 0 || (await loadInventory(deps)).config.settings.join))
+    await deps.queue.send([inboxKey()], deps.newId());
   return expired.map(({ id }) => id);
 }

@@ -1,7 +1,6 @@
-import { Inventory, loadInventory } from '../../core/members/inventory.ts';
-import { loadStatus } from '../../core/status/load.ts';
+import { Inventory } from '../../core/members/inventory.ts';
+import { loadStanding } from '../../core/status/load.ts';
 import type { Schedule } from '../../core/store/records.ts';
-import { loadSchedules } from '../../core/store/schedule.ts';
 import { MINUTE, SECOND, timestamp } from '../../model/duration.ts';
 import type { Deployment } from '../../model/names.ts';
 import type { Status } from '../../model/status.ts';
@@ -42,15 +41,21 @@ function newTableText({ membership: { entries, foundNewAt }, applied }: Inventor
 }
 
 export async function loadSnapshot(deps: StoreDeps): Promise<Snapshot> {
-  const status = await loadStatus(deps);
-  const [inventory, schedules] = await Promise.all([loadInventory(deps), loadSchedules(deps)]);
+  const {
+    status,
+    inventory,
+    records: { schedules },
+  } = await loadStanding(deps);
   const at = deps.clock.now();
   return {
     deployment: deps.deployment,
     at,
     status,
     config: inventory.config,
-    stalledSince: stalledSinceOf([...schedules.values()], at),
+    stalledSince: stalledSinceOf(
+      [...schedules.values()].filter((schedule) => schedule !== undefined),
+      at,
+    ),
     newTable: newTableText(inventory),
   };
 }

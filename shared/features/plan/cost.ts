@@ -1,8 +1,11 @@
 import type { Inventory } from '../../core/members/inventory.ts';
 import { targetsOf } from '../../core/wanted/deliveries.ts';
+import { expand } from '../../core/wanted/expand.ts';
+import { isNamespaceFinder } from '../../core/wanted/namespaces.ts';
 import { hostsOf } from '../../core/wanted/slots.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../model/duration.ts';
 import type { SlotDeclaration } from '../../model/slot.ts';
+import type { StoreDeps } from '../../ports/services/deps.ts';
 
 /** US dollars, us-east-1, on demand, with no free tier. */
 const PRICES = {
@@ -30,6 +33,7 @@ export interface Calls {
 const WORK = {
   resync: { secretCalls: 2, writeUnits: 2, readUnits: 4, passes: 1 },
   slotInResync: { secretCalls: 0.01, writeUnits: 0, readUnits: 0.25, passes: 0 },
+  namespaceCheck: { secretCalls: 1, writeUnits: 2, readUnits: 5, passes: 1 },
   sweep: { secretCalls: 2, writeUnits: 5, readUnits: 6, passes: 1 },
   slotInSweep: { secretCalls: 1, writeUnits: 0, readUnits: 0.5, passes: 0 },
   renewal: { secretCalls: 4, writeUnits: 9, readUnits: 6, passes: 1 },
@@ -40,8 +44,8 @@ const MONTH = 30 * DAY;
 /** Assumed, not measured: it depends on the distance to the clusters. */
 const GIGABYTE_SECONDS_PER_PASS = 0.5;
 const GIGABYTE_SECONDS_PER_TICK = 0.05;
-/** Send, receive and delete. */
-const QUEUE_CALLS_PER_PASS = 3;
+/** Send, receive, shorten its hiding, and delete. */
+const QUEUE_CALLS_PER_PASS = 4;
 /** Lambda's five pollers each ask every 20 s, also when the queue is empty. */
 const QUEUE_POLLS = (5 * MONTH) / (20 * SECOND);
 
@@ -55,7 +59,7 @@ function renewalsPerMonth({ ttl, renewAt = { share: 0.66 } }: SlotDeclaration): 
 }
 
 /** A month's calls for the configured slots, if each source grants the lifetime that is asked. */
-export function monthlyCalls(inventory: Inventory): Calls & { secrets: number } {
+export function monthlyCalls(deps: StoreDeps, inventory: Inventory): Calls & { secrets: number } {
   const { credentials, settings } = inventory.config;
   const total = { secretCalls: 0, writeUnits: 0, readUnits: 0, passes: 0, secrets: 0 };
   const add = (work: Calls, times: number): void => {
@@ -64,6 +68,9 @@ export function monthlyCalls(inventory: Inventory): Calls & { secrets: number } 
   const [resyncs, sweeps] = [MONTH / settings.resync, MONTH / HOUR];
   add(WORK.resync, inventory.names.length * Math.max(0, resyncs - sweeps / 2));
   add(WORK.sweep, inventory.names.length * sweeps);
+  const fanning = inventory.names.filter((name) => expand(deps, inventory, name).finders.some(isNamespaceFinder));
+  // The functions tick once a minute.
+  add(WORK.namespaceCheck, fanning.length * Math.max(0, MONTH / Math.max(settings.namespaceResync, MINUTE) - resyncs));
   total.secrets += [...inventory.clusters.values()].filter(({ origin }) => origin === 'registered').length;
   for (const declaration of credentials.values()) {
     const hosts = hostsOf(inventory, declaration.name);
@@ -80,8 +87,8 @@ export function monthlyCalls(inventory: Inventory): Calls & { secrets: number } 
 }
 
 /** The monthly AWS bill, less logs, KMS, NAT gateways and adopted objects. */
-export function estimateCost(inventory: Inventory): Cost {
-  const { secrets, secretCalls, writeUnits, readUnits, passes } = monthlyCalls(inventory);
+export function estimateCost(deps: StoreDeps, inventory: Inventory): Cost {
+  const { secrets, secretCalls, writeUnits, readUnits, passes } = monthlyCalls(deps, inventory);
   const ticks = MONTH / MINUTE;
   const seconds = passes * GIGABYTE_SECONDS_PER_PASS + ticks * GIGABYTE_SECONDS_PER_TICK;
   const cents = (dollars: number): number => Math.round(dollars * 100) / 100;

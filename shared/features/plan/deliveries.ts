@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { contentOf, examineDelivery, inspectorFor, parcelOf, wavesOf } from '../../core/deliveries/examine.ts';
+import { CONCURRENCY } from '../../core/pass/pass.ts';
 import { grantOf } from '../../core/pass/rights.ts';
 import type { PassReader } from '../../core/pass/roles.ts';
 import type { DeliveryRecord, SlotKey } from '../../core/store/records.ts';
@@ -9,8 +10,6 @@ import { mergeAlike } from './merge.ts';
 import type { ObjectChange, Step } from './result.ts';
 import type { PlannedValues } from './slots.ts';
 import { stepAfter, type Trial } from './trial.ts';
-
-const AT_ONCE = 16;
 
 /** Whether this cluster is the slot's own, or has been given its value under the configuration in force. */
 function receivesAlready(pass: PassReader, { cluster, credential }: SlotKey): boolean {
@@ -46,6 +45,7 @@ async function planDelivery(
   const due = job?.step.do === 'write' ? job.step.reason : undefined;
   const reason = due ?? (next && `there will be a new value in ${from.cluster}`);
   const content = next ?? (job && due !== undefined ? await contentOf(pass, job.source) : undefined);
+  if (reason !== undefined) trial.expectToNeed(kind.permissions(parcel));
   const { objects, stopped } = await trial.attempt(
     async (context) => {
       const { seen, memo } =
@@ -77,7 +77,7 @@ export async function planDeliveries(trial: Trial, planned: PlannedValues): Prom
         const own = await planDelivery(trial, wanted, planned, inspect).catch((error: unknown) => [stepAfter(error)]);
         return own.map((step) => ({ delivery: wanted.name, credential: wanted.from?.credential, ...step }));
       },
-      { concurrency: AT_ONCE },
+      { concurrency: CONCURRENCY },
     );
     trial.steps.push(...(wave[0]?.fanned ? mergeAlike(steps.flat()) : steps.flat()));
   }

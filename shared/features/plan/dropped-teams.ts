@@ -1,10 +1,8 @@
-import { loadInventory, type Inventory } from '../../core/members/inventory.ts';
+import { type Inventory } from '../../core/members/inventory.ts';
 import { teamOf } from '../../model/teams.ts';
-import type { StoreDeps } from '../../ports/services/deps.ts';
 
 /** Warns of entries that would lose their team's limits, as when a team's file is given for the main one. */
-export async function droppedTeams(deps: StoreDeps, { config }: Inventory): Promise<string[]> {
-  const { config: current } = await loadInventory(deps);
+export function droppedTeams({ config }: Inventory, { config: current }: Inventory): string[] {
   const names = [...config.credentials.keys(), ...config.deliveries.map(({ name }) => name)];
   const teams = new Set(names.flatMap((name) => (teamOf(config, name) === undefined && teamOf(current, name)) || []));
   return [...teams].map(

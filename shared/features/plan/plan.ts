@@ -55,26 +55,25 @@ async function enterFleet(
 export interface PlanOptions {
   /** URL patterns to which a file may have secrets sent, though the current configuration does not. Never from a job. */
   allowServers?: readonly string[] | undefined;
+  /** From `inventoryUnder`, if the caller has just read it. */
+  current?: Inventory | undefined;
 }
 
 /** What a run would do under this configuration, or the one in force, and what would fail. It changes nothing. */
 export async function plan(
   world: EngineDeps,
   document?: unknown,
-  { allowServers = [] }: PlanOptions = {},
+  { allowServers = [], current: given }: PlanOptions = {},
 ): Promise<Plan> {
-  const current = await inventoryUnder(world);
+  const current = given ?? (await inventoryUnder(world));
   const guard = document === undefined ? undefined : new Guard(world, current, allowServers);
   // It plans for whoever does the passes.
   const deps = { ...(guard?.guardedDeps ?? world), inStack: current.applied?.by === 'stack' };
   const { inventory, trials } = await enterFleet(deps, withDocument(deps, current, document), guard);
-  await tryWhatIsWanted(trials);
+  const [stored] = await Promise.all([loadAllStates(deps, current), tryWhatIsWanted(trials)]);
 
   // A trial's state also has what its finders have just seen.
-  const states = new Map([
-    ...(await loadAllStates(deps)),
-    ...trials.map(({ pass }) => [pass.name, pass.state] as const),
-  ]);
+  const states = new Map([...stored, ...trials.map(({ pass }) => [pass.name, pass.state] as const)]);
   await pMap(trials, (trial) => planRights(trial, states), { concurrency: CLUSTERS_AT_ONCE });
   const removals = pendingRemovals(deps, inventory, states);
   const removing = await planRemovals(deps, inventory, removals, trials);
@@ -92,12 +91,12 @@ export async function plan(
       ...inClusters.sort((a, b) => (a.cluster < b.cluster ? -1 : Number(a.cluster > b.cluster))),
     ],
     warnings: [
-      ...(await droppedTeams(deps, inventory)).map((reason) => ({ reason })),
+      ...droppedTeams(inventory, current).map((reason) => ({ reason })),
       ...lostMirrors(deps, current, inventory, states),
       ...doubts.warnings,
       ...trials.flatMap(({ pass, warnings }) => warnings.map((warning) => ({ cluster: pass.name, ...warning }))),
     ],
-    cost: estimateCost(inventory),
+    cost: estimateCost(deps, inventory),
     outageMargin: plannedMargin(trials, current),
     totals: {
       clusters: inventory.clusters.size,

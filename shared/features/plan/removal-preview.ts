@@ -64,13 +64,17 @@ export async function previewRemovals(
   return removals;
 }
 
-/** For a configuration that is about to be applied. */
-export async function removalsUnder(deps: StoreDeps, inventory: Inventory): Promise<RemovalsUnder> {
-  const [current, states] = await Promise.all([loadInventory(deps), loadAllStates(deps)]);
+/** For a configuration that is about to be applied. `known`: the fleet as it is, if the caller has read it. */
+export async function removalsUnder(
+  deps: StoreDeps,
+  inventory: Inventory,
+  known?: [Inventory, States],
+): Promise<RemovalsUnder> {
+  const [current, states] = known ?? (await Promise.all([loadInventory(deps), loadAllStates(deps)]));
   return {
     removals: await previewRemovals(deps, inventory, states),
     warnings: [
-      ...(await droppedTeams(deps, inventory)),
+      ...droppedTeams(inventory, current),
       ...lostMirrors(deps, current, inventory, states).map(({ reason }) => reason),
       ...doubtsAbout(inventory).map(({ reason }) => reason),
     ],

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { sameStamp, stampOf } from '../../core/deliveries/decide.ts';
 import { contentOf } from '../../core/deliveries/examine.ts';
+import { CONCURRENCY } from '../../core/pass/pass.ts';
 import type { PassReader } from '../../core/pass/roles.ts';
 import { decideRevocations } from '../../core/slots/decide-revocations.ts';
 import type { PublishStep, SlotStep } from '../../core/slots/decide.ts';
@@ -18,7 +19,6 @@ import { mirrorChange, nextValue, placeholderValue } from './next-value.ts';
 import type { Step } from './result.ts';
 import { stepAfter, type Trial } from './trial.ts';
 
-const AT_ONCE = 16;
 const ON_THE_MIRROR: readonly SlotStep['do'][] = ['restore', 'configure', 'share'];
 
 /** By slot id: the values that are only planned. */
@@ -69,12 +69,14 @@ async function tryPublishing(trial: Trial, view: SlotView, step: PublishStep, pl
   const { source } = slot;
   const generation = pass.deps.newId();
   const order = { generation, fingerprint, ttl: slot.declaration.ttl };
+  // A grant for less than the `ttl` only shortens the value's life.
+  const needed = isMinter(source) ? source.permissions(slot.spec, pass.deps.deployment, 1) : [];
+  trial.expectToNeed(needed);
   const { objects, stopped } = await trial.attempt(async (context) => {
     if (isMinter(source) && !step.rollback) await source.rehearse?.(context, slot, order);
   });
   if (stopped) throw stopped.error;
-  // A grant for less than the `ttl` only shortens the value's life.
-  if (isMinter(source)) await trial.requireRights(source.permissions(slot.spec, pass.deps.deployment, 1));
+  await trial.requireRights(needed);
   const value = await nextValue(pass, view, step, generation);
   // The real generation will be another.
   const marks = objects.map((object) => ({ ...object, name: object.name.replace(generation, '<generation>') }));
@@ -129,13 +131,13 @@ export async function planSlots(trial: Trial, planned: PlannedValues): Promise<v
   const plans = await pMap(
     trial.pass.wanted.slots.values(),
     (slot) => examineAndRepair(trial, slot).catch((error: unknown): SlotPlan => ({ slot, steps: [stepAfter(error)] })),
-    { concurrency: AT_ONCE },
+    { concurrency: CONCURRENCY },
   );
   await pMap(
     plans,
     (plan) => finish(trial, plan, planned).catch((error: unknown) => plan.steps.push(stepAfter(error))),
     {
-      concurrency: AT_ONCE,
+      concurrency: CONCURRENCY,
     },
   );
   for (const { slot, steps } of plans)

@@ -1,13 +1,15 @@
+import { readAhead } from '../../core/reconcile/read-ahead.ts';
 import { obstacleTo } from '../../core/cleanup/go-keyless.ts';
 import { NOT_TAKEN_UP } from '../../core/members/confinement.ts';
 import { keylessOf } from '../../core/members/federation.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { loginOf } from '../../core/members/reach.ts';
-import { connect } from '../../core/pass/connect.ts';
+import { connect, openLogin } from '../../core/pass/connect.ts';
 import { Pass } from '../../core/pass/pass.ts';
 import { grantOf, lackedAmong, lackingText } from '../../core/pass/rights.ts';
 import { PASS_BUDGET } from '../../core/reconcile/drain.ts';
 import { discoveries, look } from '../../core/reconcile/find.ts';
+import type { WantedSlot } from '../../core/wanted/slots.ts';
 import { NotTried, Pending, reasonOf, Unreachable } from '../../model/errors.ts';
 import type { Permission } from '../../model/kube.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
@@ -87,11 +89,29 @@ export class Trial {
     return { objects: changesIn(context.deployment, journal), stopped };
   }
 
+  /** Starts the questions that `requireRights` will ask. */
+  expectToNeed(permissions: readonly Permission[]): void {
+    if (this.pass.cluster) lackedAmong(this.pass, permissions).catch(() => undefined);
+  }
+
   /** For the rights that no dry run uses, such as minting a token and revoking it later. */
   async requireRights(permissions: readonly Permission[]): Promise<void> {
     const { pass } = this;
     const denied = pass.cluster ? await lackedAmong(pass, permissions) : [];
     if (pass.cluster && denied.length > 0) throw new Error(lackingText(pass.cluster, denied, await grantOf(pass)));
+  }
+
+  readAhead(callable: Promise<unknown> = Promise.resolve()): void {
+    const { pass, guard } = this;
+    const isJudged = (slot: WantedSlot): boolean => {
+      try {
+        guard?.requireKnownSource(pass, slot);
+        return true;
+      } catch {
+        return false;
+      }
+    };
+    void readAhead(pass, callable, { more: () => [grantOf(pass)], isJudged });
   }
 
   private async tryKeyless(): Promise<void> {
@@ -113,15 +133,18 @@ export class Trial {
   private async enter(): Promise<void> {
     const { pass } = this;
     try {
-      await connect(pass);
+      await openLogin(pass);
+      const greeting = connect(pass);
+      this.guard?.confine(pass);
+      this.disarm();
+      this.readAhead(pass.state.record?.failure ? greeting : Promise.resolve());
+      await greeting;
     } catch (error) {
       const offline = error instanceof Unreachable && pass.cluster && pass.settings.mayBeOffline(pass.cluster);
       this.steps.push({ ...stepAfter(error), ...(offline && { action: 'wait' }) });
       this.reached = false;
       return;
     }
-    this.guard?.confine(pass);
-    this.disarm();
     this.discovered = discoveries(pass, await look(pass));
   }
 

@@ -7,6 +7,7 @@ import {
   savePayload,
   type StoredJob,
 } from '../../core/requests/job-store.ts';
+import { heartbeat } from '../../lib/heartbeat.ts';
 import { poll } from '../../lib/retry.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { formatDuration, SECOND } from '../../model/duration.ts';
@@ -24,6 +25,9 @@ const POLL = 200;
 /** The caller's clock and the worker's may differ. */
 const CLOCK_SLACK = 60 * SECOND;
 
+/** A worker writes its job anew this often. One that has not for four times as long has stopped. */
+const BEAT = 5 * SECOND;
+
 const argsSchema = z.object({ args: z.unknown().optional() });
 const outcomeSchema = z.object({
   result: z.unknown().optional(),
@@ -38,11 +42,13 @@ export function patienceOf({ queue }: StoreDeps): number {
 
 function awaitEnd(deps: StoreDeps, key: string, patience: number): Promise<StoredJob> {
   const started = deps.clock.now();
+  let last = { revision: '', at: started };
   return poll(deps.clock, { every: POLL }, async () => {
     const job = await loadJob(deps, key);
     const now = deps.clock.now();
     if (job?.state === 'ended') return job;
-    if (job?.state === 'running' && now > job.until + CLOCK_SLACK) {
+    if (job && job.row.revision !== last.revision) last = { revision: job.row.revision, at: now };
+    if (job?.state === 'running' && (now > last.at + 4 * BEAT || now > job.until + CLOCK_SLACK)) {
       throw new Error("the worker broke off before it answered. See the reconcile function's log, and try again.");
     }
     if (!job || (job.state === 'waiting' && now > started + patience && (await deleteJob(deps, job)))) {
@@ -108,6 +114,11 @@ export async function workOnJob(deps: EngineDeps, jobs: readonly Job[], key: str
   if (deps.clock.now() > waiting.until) return void (await deleteJob(deps, waiting));
   const running = await saveJob(deps, key, { ...waiting, state: 'running', until: deadline }, waiting);
   if (!running) return;
+  const stopBeating = heartbeat(
+    deps.clock,
+    BEAT,
+    async () => deps.clock.now() < deadline && (await saveJob(deps, key, running, 'anyway')) !== undefined,
+  );
   const job = jobs.find(({ name }) => name === jobNameOf(key));
   const outcome = await attempt(deps, job, running).then(
     (result): Outcome => ({ result }),
@@ -115,6 +126,6 @@ export async function workOnJob(deps: EngineDeps, jobs: readonly Job[], key: str
       error: { message: loggedReason(deps.log, error), badInput: error instanceof InputError },
     }),
   );
-  const parts = await savePayload(deps, key, 'outcome', outcome);
-  await saveJob(deps, key, { ...running, state: 'ended', outcome: parts }, running);
+  const parts = await savePayload(deps, key, 'outcome', outcome).finally(stopBeating);
+  await saveJob(deps, key, { ...running, state: 'ended', outcome: parts }, 'anyway');
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { HORIZON, type DrainOptions } from '../../core/reconcile/drain.ts';
+import { stallTeller } from '../../core/store/live-lease.ts';
 import type { Schedule } from '../../core/store/records.ts';
 import { isLeased, loadSchedules } from '../../core/store/schedule.ts';
 import { digest } from '../../lib/hash.ts';
@@ -14,7 +15,7 @@ const POLL = 300;
 export const pingJob: Job<null, null> = { name: 'ping', args: z.null(), result: z.null(), run: async () => null };
 
 /** Waits while other workers do what `drain` would do here. */
-export async function awaitPasses(deps: StoreDeps, { clusters, isDone }: DrainOptions): Promise<void> {
+export async function awaitPasses(deps: StoreDeps, { clusters, isDone, onStall }: DrainOptions): Promise<void> {
   const { clock } = deps;
   const started = clock.now();
   const scope = clusters && new Set(clusters);
@@ -24,6 +25,7 @@ export async function awaitPasses(deps: StoreDeps, { clusters, isDone }: DrainOp
   const nudged = new Map<string, number>();
   let last = { seen: '', at: started };
   let wasQuiet = false;
+  const tellStalls = stallTeller(onStall);
 
   const isActive = ([name, schedule]: [string, Schedule], now: number): boolean => {
     if (schedule.woken) restsUntil.delete(name);
@@ -36,6 +38,7 @@ export async function awaitPasses(deps: StoreDeps, { clusters, isDone }: DrainOp
     const schedules = [...(await loadSchedules(deps))];
     const now = clock.now();
     const active = schedules.filter((entry) => isActive(entry, now));
+    tellStalls(active, now);
     const soon = schedules.filter(
       ([, { pendingAt = Infinity, renewAt = Infinity }]) => pendingAt <= now + HORIZON || renewAt <= started + HORIZON,
     );

@@ -102,10 +102,11 @@ class Installation {
     const inert: KubeObject[] = [];
     const [home, ...others] = objects.inert;
     if (home) inert.push(await this.apply(home, owner));
-    inert.push(...(await pMap(others, (object) => this.apply(object, owner), AT_ONCE)));
+    const applyAll = (some: readonly AccessObject[]): Promise<KubeObject[]> =>
+      pMap(some, (object) => this.apply(object, owner), AT_ONCE);
     const grant = rights && { subject: order.subject, rights };
-    if (grant) await this.guard(grant, objects, policy, [root, ...inert]);
-    await pMap(objects.bindings, (object) => this.apply(object, owner), AT_ONCE);
+    inert.push(...(await applyAll(grant ? others : [...others, ...objects.bindings])).slice(0, others.length));
+    if (grant) await this.guard(grant, objects, policy, [root, ...inert]).then(() => applyAll(objects.bindings));
     if (grant) await this.takeUp(grant, inert).then(() => this.applyRole(objects.role, objects.role.manifest.rules));
     if (grant ?? policy) await this.prune(inert, grant ? undefined : policy);
     return {

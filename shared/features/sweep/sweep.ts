@@ -1,5 +1,5 @@
 import { startSweep, type Leftover } from '../../core/cleanup/sweep.ts';
-import { loadInventory } from '../../core/members/inventory.ts';
+import { Inventory, loadInventory } from '../../core/members/inventory.ts';
 import { loadStates } from '../../core/members/states.ts';
 import { loadStatus } from '../../core/status/load.ts';
 import type { Progress, Request } from '../../core/store/records.ts';
@@ -44,6 +44,7 @@ export function removalOf({ cluster, name, list, hold }: Leftover): Removal {
 
 /** For each leftover that is still on record, how its removal stands. */
 async function remainsOf(deps: EngineDeps, leftovers: readonly Leftover[]): Promise<Map<Leftover, Progress>> {
+  if (leftovers.length === 0) return new Map();
   const states = await loadStates(deps, [...new Set(leftovers.map(({ cluster }) => cluster))]);
   const recordOf = ({ cluster, list, key }: Leftover): Progress | undefined => {
     const state = states.get(cluster);
@@ -68,8 +69,7 @@ async function remainsOf(deps: EngineDeps, leftovers: readonly Leftover[]): Prom
 }
 
 /** The brake counts adopted objects as they were last seen, so they are looked at first. */
-async function lookAtAdopted({ deps, actor }: CommandContext): Promise<void> {
-  const inventory = await loadInventory(deps);
+async function lookAtAdopted({ deps, actor }: CommandContext, inventory: Inventory): Promise<void> {
   const hosts = inventory.config.finders.flatMap(({ finder, picks }) => (finder.remove ? inventory.picked(picks) : []));
   const request: Request = { id: 'resync', at: deps.clock.now(), actor, reason: 'the sweep', action: 'sync' };
   await submitRequests(deps, new Map(hosts.map(({ name }) => [name, request])));
@@ -80,13 +80,15 @@ export async function sweep(
   { confirm = false }: { confirm?: boolean | undefined } = {},
 ): Promise<SweepResult> {
   const { deps, actor } = context;
-  if ((await loadTrials(deps)).length > 0) await perform(context, clearTrialsJob, null);
-  await lookAtAdopted(context);
+  const [trials, inventory] = await Promise.all([loadTrials(deps), loadInventory(deps)]);
+  if (trials.length > 0) await perform(context, clearTrialsJob, null);
+  await lookAtAdopted(context, inventory);
   // Passes are what notice that something is no longer wanted.
   await work(context, { isDone: () => Promise.resolve(true) });
-  const { remove, held, waiting } = await startSweep(deps, { actor, confirm });
-  await sweepJoins(deps);
-  if (!context.awaitPasses) await admitOffers(deps);
+  const [{ remove, held, waiting }] = await Promise.all([
+    startSweep(deps, { actor, confirm }),
+    sweepJoins(deps).then(() => (context.awaitPasses ? undefined : admitOffers(deps))),
+  ]);
   const isDone = async (): Promise<boolean> =>
     [...(await remainsOf(deps, remove)).values()].every((record) => !record.waiting || record.failure);
   await work(context, { isDone });

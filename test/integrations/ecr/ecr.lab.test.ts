@@ -56,7 +56,7 @@ describeLab('an ECR login from a stand-in, and a real registry', () => {
       const { auths } = JSON.parse(secretFields(secret)['.dockerconfigjson']);
       const statusWith = async (auth) =>
         (await fetch(`${registry.url}/v2/_catalog`, { headers: { authorization: `Basic ${auth}` } })).status;
-      expect(Object.keys(auths)).toEqual([HOST]);
+      expect(Object.keys(auths)).toEqual([HOST, '111122223333.dkr-ecr.eu-west-1.on.aws']);
       expect([await statusWith(auths[HOST].auth), await statusWith(btoa('AWS:another'))]).toEqual([200, 401]);
 
       await wheel.run({ resync: true });

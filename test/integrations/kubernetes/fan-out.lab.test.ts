@@ -45,7 +45,9 @@ describeLab('a fan-out', () => {
     await wheel.add([500]);
     const { calls, deps } = recording(wheel.deps);
     await resync(deps, 'edge');
-    expect(calls).toEqual(['get namespaces', 'list namespaces', 'list secrets', 'list secrets', 'create secrets']);
+    expect(calls.sort().join()).toBe(
+      'create secrets,get configmaps,get namespaces,list namespaces,list secrets,list secrets',
+    );
     expect([before.length, (await versions()).filter((version) => !before.includes(version)).length]).toEqual([500, 1]);
 
     await wheel.unlabel(Array(501).keys());

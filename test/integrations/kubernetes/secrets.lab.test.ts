@@ -231,7 +231,10 @@ describeLab('delivered Secrets', () => {
     };
     const status = await wheel.sync({ ...deps, secrets: Object.assign(Object.create(secrets), { until }) });
     expect(status.deliveries.map(({ state }) => state)).toEqual(['ready', 'ready', 'ready', 'ready']);
-    expect(calls.filter((call) => call !== 'get namespaces')).toEqual(['get secrets', 'list secrets']);
+    expect(calls.filter((call) => !/^get (namespaces|configmaps)/.test(call)).sort()).toEqual([
+      'get secrets',
+      'list secrets',
+    ]);
     expect(reads).toEqual([`${wheel.name}/clusters/edge`, `${wheel.name}/clusters/hub`]);
   });
 
@@ -406,7 +409,7 @@ describeLab('delivered Secrets', () => {
     await wheel.change({ unused: 'b' });
     const { deps, calls } = recording(wheel.deps);
     expect(deliveryIn(await resync(deps, 'hub'), 'app').state).toBe('ready');
-    expect(calls.filter((call) => call !== 'get namespaces')).toEqual([`list ${SECRET.plural}`]);
+    expect(calls.filter((call) => !/^get (namespaces|configmaps)/.test(call))).toEqual([`list ${SECRET.plural}`]);
     expect(await generations()).toEqual([3, 3, 3]);
   });
 });

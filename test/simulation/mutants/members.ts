@@ -168,7 +168,7 @@ export const MEMBERS: Record<string, Safeguard> = {
     ),
   },
   'the sweep finds a token that no record names': {
-    without: [['if (', 'if (false && ']],
+    without: [['$a($b) ?', 'false ?']],
     shownBy: script({}, APPLY, wait(1), LOSE_TABLE, declare('web', null), wait(1)),
   },
   'the sweep finds a login that no entry names': {

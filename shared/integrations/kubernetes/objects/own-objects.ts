@@ -80,8 +80,12 @@ export async function survivorOf(
   context: ClusterContext,
   resource: Resource,
   object: KubeObject,
+  many: boolean = false,
 ): Promise<KubeObject | undefined> {
-  if (!object.metadata.deletionTimestamp) await deleteSeen(context, resource, object);
+  const { deletionTimestamp, finalizers } = object.metadata;
+  if (!deletionTimestamp) await deleteSeen(context, resource, object);
+  // The delete was of this very version, in which nothing holds it up.
+  if (many && !deletionTimestamp && !finalizers?.length) return undefined;
   const after = await context.kube.get(resource, object.metadata);
   return after?.metadata.uid === object.metadata.uid ? after : undefined;
 }

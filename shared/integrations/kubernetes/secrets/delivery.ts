@@ -11,7 +11,7 @@ import { KEY_ANNOTATION, letGo, lingering, survivorOf, wasKept } from '../object
 import { isOfSameTeam, refuseOthersPlace } from '../teams/secrets.ts';
 import { alterationMemo, alterationOf, alterationWarning } from './altered.ts';
 import { checkSecret } from './check.ts';
-import { lookAt, lookAtAll, type Seen } from './look.ts';
+import { lookAhead, lookAt, lookAtAll, lookToRemove, type Seen } from './look.ts';
 import { markedSecrets } from './marked.ts';
 import { packMemo } from './memo.ts';
 import { deliveryPermissions, nameOf, removalPermissions, teamPermissions } from './permissions.ts';
@@ -20,7 +20,7 @@ import { restartAll, restartsOf } from './restarts.ts';
 import { ACCOUNT_ANNOTATION, ACCOUNT_TOKEN_TYPE, OPAQUE, secretSchema, type SecretSpec } from './schema.ts';
 import { contentOf, driftOf, memoFor, stateOf, wantedContent } from './state.ts';
 import { lostType, typeOf } from './type.ts';
-import { latestOf, restore, spareName, writeSecret } from './write.ts';
+import { latestOf, restore, writeSecret } from './write.ts';
 
 /** Anchors, spares and certificates' keys carry our label too, and no delivery may take one over. */
 function isInternal(context: ClusterContext, secret: KubeObject, memo: Memo | undefined): boolean {
@@ -154,6 +154,7 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
 
   inspect: async (context, parcel) => judge(context, parcel, await lookAt(context, parcel)),
 
+  readAhead: lookAhead,
   fanOut: {
     of: ({ namespaces, exceptNamespaces }) =>
       namespaces === undefined ? undefined : { namespaces, except: exceptNamespaces },
@@ -179,16 +180,17 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
 
   links: { resource: SERVICE_ACCOUNT, field: 'imagePullSecrets', named: ({ serviceAccounts = [] }) => serviceAccounts },
 
-  async remove(context, place, memo) {
-    const { namespace, name, keep } = place;
-    const [live, spare] = await Promise.all(
-      [name, spareName(name)].map((each) => context.kube.get(SECRET, { namespace, name: each })),
-    );
-    const ownSpare = spare && isOurs(spare, context.deployment) ? spare : undefined;
+  async remove(context, place, memo, many = false) {
+    const { name, keep } = place;
+    const {
+      live,
+      spare: ownSpare,
+      accounts,
+    } = await lookToRemove(context, place, { accounts: memo?.accounts !== undefined, many });
     const latest = latestOf({ live, spare: ownSpare });
     // It has passed to someone else, or never was this team's.
     if (latest && !isOfSameTeam(place, latest, memo)) return wasKept(context, place, latest) ? 'kept' : 'foreign';
-    if (memo?.accounts !== undefined) await unlinkAccounts(context, namespace, name, keep);
+    await unlinkAccounts(context, accounts, name, keep);
     // The spare is all that will be left of one that is to be kept.
     if (keep && ownSpare && live?.metadata.deletionTimestamp) throw lingering(live);
     const saved = keep && !live ? latest : undefined;
@@ -196,7 +198,7 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
     const ours =
       secret && ownerOf(context, secret, memo) === context.deployment.owner && !isInternal(context, secret, memo);
     if (ours && keep) await letGo(context, place, SECRET, secret);
-    const held = ours && !keep ? await survivorOf(context, SECRET, secret) : undefined;
+    const held = ours && !keep ? await survivorOf(context, SECRET, secret, many) : undefined;
     const heldSpare = ownSpare && (await survivorOf(context, SECRET, ownSpare));
     const survivor = held ?? heldSpare;
     if (survivor) throw lingering(survivor);

@@ -1,3 +1,5 @@
+import type { Place } from '../../../model/delivery.ts';
+import { isRefused } from '../../../model/errors.ts';
 import { permission, SECRET, SERVICE_ACCOUNT, type KubeObject, type Resource } from '../../../model/kube.ts';
 import { isOurs, ownerSelector } from '../../../model/marks.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
@@ -18,10 +20,15 @@ export interface Seen extends SeenSecret {
 /** Up to this many, asking each namespace is cheaper than having the API server go through all its Secrets. */
 const FEW = 2;
 
-async function inListing(context: ClusterContext, { place: { namespace, name } }: Parcel): Promise<SeenSecret> {
+async function inListing(
+  context: ClusterContext,
+  { place: { namespace, name } }: Pick<Parcel, 'place'>,
+): Promise<SeenSecret> {
   const listed = await ownSecrets(context, namespace);
   return {
-    live: listed.get(name) ?? (await context.kube.get(SECRET, { namespace, name })),
+    live:
+      listed.get(name) ??
+      (await context.once(`secret ${namespace}/${name}`, () => context.kube.get(SECRET, { namespace, name }))),
     spare: listed.get(spareName(name)),
   };
 }
@@ -34,6 +41,11 @@ async function byName(context: ClusterContext, parcel: Parcel<SecretSpec>): Prom
     return { live, spare: undefined };
   const spare = await context.kube.get(SECRET, { namespace, name: spareName(name) });
   return { live, spare: spare && isOurs(spare, context.deployment) ? spare : undefined };
+}
+
+export async function lookAhead(context: ClusterContext, place: Place): Promise<void> {
+  if (await context.may(permission(SECRET, ['list'], { namespace: place.namespace })))
+    await inListing(context, { place });
 }
 
 export async function lookAt(context: ClusterContext, parcel: Parcel<SecretSpec>): Promise<Seen> {
@@ -96,5 +108,39 @@ export function lookAtAll(
       spare: (await sparesIn(namespace)).find(({ metadata }) => metadata.name === spareName(name)),
       accounts: concernsAccounts(parcel) ? await accountsIn(namespace) : [],
     };
+  };
+}
+
+/** What a removal finds. `accounts`: whether any may pull with it. */
+export async function lookToRemove(
+  context: ClusterContext,
+  { namespace, name }: Place,
+  { accounts, many }: { accounts: boolean; many: boolean },
+): Promise<Seen> {
+  const listed = async (resource: Resource, only?: string): Promise<KubeObject[] | undefined> => {
+    if (!many) return undefined;
+    const all = await context.once(`removing ${resource.plural} ${only}`, async () => {
+      const right = permission(resource, ['list'], { resourceNames: only === undefined ? undefined : [only] });
+      const options = { fieldSelector: only && `metadata.name=${only}`, bulk: true };
+      return (await context.may(right)) ? byNamespace(context, resource, options) : undefined;
+    });
+    // A role that was written by hand may allow only the calls below.
+    return all?.(namespace).catch((error: unknown) => {
+      if (!isRefused(error, 403)) throw error;
+      return undefined;
+    });
+  };
+  const get = (one: string): Promise<KubeObject | undefined> => context.kube.get(SECRET, { namespace, name: one });
+  const [lives, spares] = await Promise.all([listed(SECRET, name), listed(SECRET, spareName(name))]);
+  // Not seen is not gone. But a spare is there only while its Secret is missing, or is being replaced.
+  const [live, spare] = await Promise.all([
+    lives?.[0] ?? get(name),
+    lives?.[0] && spares ? spares[0] : get(spareName(name)),
+  ]);
+  const pulling = accounts && ((await listed(SERVICE_ACCOUNT)) ?? []);
+  return {
+    live,
+    spare: spare && isOurs(spare, context.deployment) ? spare : undefined,
+    accounts: !pulling ? [] : pulling.length > 0 ? pulling : await context.kube.list(SERVICE_ACCOUNT, { namespace }),
   };
 }

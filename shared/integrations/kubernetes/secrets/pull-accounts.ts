@@ -120,10 +120,9 @@ export async function linkAccounts(
 /** Accounts go on pulling with a Secret that is kept. */
 export async function unlinkAccounts(
   context: ClusterContext,
-  namespace: string,
+  accounts: readonly KubeObject[],
   secret: string,
   keep: boolean,
 ): Promise<void> {
-  for (const account of await context.kube.list(SERVICE_ACCOUNT, { namespace }))
-    await setEntry(context, account, secret, keep ? 'leave' : 'remove');
+  for (const account of accounts) await setEntry(context, account, secret, keep ? 'leave' : 'remove');
 }

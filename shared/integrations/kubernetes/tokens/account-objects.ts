@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import type { V1RoleBinding } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { digest } from '../../../lib/hash.ts';
@@ -17,7 +18,7 @@ import type { Team } from '../../../model/settings.ts';
 import { teamMark } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { isMadeFor, mayUse, othersAccountText, requireTeamsAccount } from '../teams/accounts.ts';
-import { listedAccount, type Account } from './anchors.ts';
+import { type Account, listedAccount, madeKey } from './anchors.ts';
 import { isMissing, missingRoleError, missingRoleText, resourceOf, type RoleRef, roleText } from './roles.ts';
 
 /** An account, and what tokenwheel is asked to make for it. */
@@ -66,12 +67,11 @@ async function listedBinding(
 }
 
 async function brokenBindings(context: ClusterContext, account: AccountSetup): Promise<Binding[]> {
-  const broken: Binding[] = [];
-  for (const binding of bindingsOf(context, account)) {
+  const check = async (binding: Binding): Promise<Binding[]> => {
     const [subject] = subjectsSchema.safeParse((await listedBinding(context, binding))?.subjects).data ?? [];
-    if (!subject || refText(subject) !== refText(account)) broken.push(binding);
-  }
-  return broken;
+    return subject && refText(subject) === refText(account) ? [] : [binding];
+  };
+  return (await pMap(bindingsOf(context, account), check, { concurrency: 4 })).flat();
 }
 
 async function isAccountToMake(context: ClusterContext, account: AccountSetup): Promise<boolean> {
@@ -85,6 +85,8 @@ async function missingRoles(context: ClusterContext, account: AccountSetup): Pro
 }
 
 export async function accountDrift(context: ClusterContext, account: AccountSetup): Promise<string | undefined> {
+  // Each is read once, so this only starts them together.
+  await Promise.allSettled([missingRoles(context, account), brokenBindings(context, account)]);
   const [role] = await missingRoles(context, account);
   if (role) return missingRoleText(role);
   if (await isAccountToMake(context, account)) return `the service account ${refText(account)} is missing`;
@@ -110,9 +112,12 @@ export async function repairAccount(context: ClusterContext, account: AccountSet
   const marks = { labels: ownerLabels(context.deployment), ...(team && { annotations: teamMark(team.name) }) };
   if (await isAccountToMake(context, account)) {
     // Created, not applied: an account that someone else has just made must not become ours.
-    await context.kube.create(SERVICE_ACCOUNT, { metadata: { namespace, name, ...marks } }).catch((error: unknown) => {
-      if (!isRefused(error, 409)) explainMissingNamespace(namespace)(error);
-    });
+    const made = await context.kube
+      .create(SERVICE_ACCOUNT, { metadata: { namespace, name, ...marks } })
+      .catch((error: unknown) => {
+        if (!isRefused(error, 409)) explainMissingNamespace(namespace)(error);
+      });
+    if (made) await context.once(madeKey(account), async () => made);
   }
   await requireTeamsAccount(context, team, account);
   const missing = await missingRoles(context, account);

@@ -62,6 +62,11 @@ export async function listedAccount(
   return (await accountsIn(context, namespace)).get(name);
 }
 
+/** Under which a pass keeps an account that its listing lacks. */
+export function madeKey(account: Account): string {
+  return `account ${refText(account)}`;
+}
+
 function anchorsIn(context: ClusterContext, namespace: string): Promise<Map<string, KubeObject[]>> {
   return context.once(`anchors ${namespace}`, async () => {
     const options = {
@@ -129,7 +134,9 @@ async function createAnchor(
   { generation, fingerprint, ttl = SHORTEST_TOKEN }: MintOrder,
 ): Promise<KubeObject> {
   const { namespace, name } = account;
-  const owner = (await listedAccount(context, account)) ?? (await context.kube.get(SERVICE_ACCOUNT, account));
+  const owner =
+    (await listedAccount(context, account)) ??
+    (await context.once(madeKey(account), () => context.kube.get(SERVICE_ACCOUNT, account)));
   if (!owner)
     throw new Error(`the service account ${refText(account)} does not exist. Create it, or set create: true.`);
   const now = context.now();
