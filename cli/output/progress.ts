@@ -1,10 +1,20 @@
 import type { PassResult } from '../../shared/core/reconcile/close.ts';
+import { count } from '../../shared/lib/text.ts';
 import { printable } from '../../shared/model/errors.ts';
 import { paint } from './style.ts';
 
 const BAR_WIDTH = 24;
 /** More of one action than this in one pass is told as a count. */
 const MOST_TOLD = 5;
+
+function subjectsOf(events: PassResult['events']): string {
+  const deliveries = events.filter(({ delivery }) => delivery !== undefined).length;
+  const counts = [
+    events.length > deliveries && count(events.length - deliveries, 'credential'),
+    deliveries > 0 && count(deliveries, 'delivery', 'deliveries'),
+  ];
+  return counts.filter(Boolean).join(' and ');
+}
 
 /** What is going on, on stderr: a line for each thing done, and on a terminal a bar beneath them. */
 export class Progress {
@@ -30,7 +40,7 @@ export class Progress {
   pass({ cluster, events }: PassResult, waiting: number): void {
     for (const action of new Set(events.map((event) => event.action))) {
       const alike = events.filter((event) => event.action === action);
-      if (alike.length > MOST_TOLD) this.say(`${cluster}: ${action} ${alike.length}`);
+      if (alike.length > MOST_TOLD) this.say(`${cluster}: ${action} ${subjectsOf(alike)}`);
       for (const { credential, delivery, reason } of alike.length > MOST_TOLD ? [] : alike) {
         this.say(`${cluster}: ${[action, delivery ?? credential].join(' ').trim()}: ${reason}`);
       }

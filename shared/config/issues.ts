@@ -58,7 +58,8 @@ export const explain: z.core.$ZodErrorMap = (issue) => {
       if (issue.input === undefined) return `It is missing. Add it, as ${noun}.`;
       if (issue.input === null) return `It is empty. Give it ${noun}, or remove it.`;
       const template = issue.expected === 'string' && typeof issue.input === 'object' && !Array.isArray(issue.input);
-      return `This is the wrong kind of value. Write ${noun}${template ? ', in quotes if it starts with "{{"' : ''}.`;
+      const given = Array.isArray(issue.input) ? 'array' : typeof issue.input;
+      return `It is ${NOUNS[given]?.split(',')[0] ?? given}. Write ${noun}${template ? ', in quotes if it starts with "{{"' : ''}.`;
     }
     case 'invalid_value':
       return `${JSON.stringify(issue.input) ?? 'Nothing'} is not a choice here. ${suggest(String(issue.input), issue.values.map(String))}`;

@@ -42,7 +42,7 @@ function whyNotSection({ team }: Part, section: string, value: unknown, earlier?
   if (team !== undefined && !OPEN_SECTIONS.includes(section))
     return `A file of the team ${team} may hold only ${OPEN_SECTIONS.join(' and ')}. ${typoHint(section, OPEN_SECTIONS) ?? 'Remove this, or ask an administrator to declare it.'}`;
   if (value === null) return undefined;
-  if (team !== undefined && !isTree(value)) return 'This is the wrong kind of value. Write a map of keys.';
+  if (team !== undefined && !isTree(value)) return 'It is not a map. Write a map of keys.';
   if (!earlier || (typeof value === 'object' && shapeOf(value) === shapeOf(earlier.value))) return undefined;
   return `It is ${shapeOf(value)} here and ${shapeOf(earlier.value)} in ${earlier.part.name}, which cannot be put together. Change one of them.`;
 }

@@ -127,6 +127,20 @@ function withPlainLineEnds(source: string): string {
   return source.replace(/\r\n?/g, '\n');
 }
 
+/** Where one stands in for the space that YAML needs. In a value it is the user's text. */
+function noBreakSpacesIn(document: Document, text: string): number[] {
+  const found: number[] = [];
+  if (!text.includes('\u00a0')) return found;
+  visit(document, {
+    Scalar(role, { type, range }) {
+      const [start = 0, end = 0] = type === 'PLAIN' && range ? range : [];
+      const slip = role === 'key' ? /\u00a0/g : /^[ \t]*(?:-|[\w./-]+:)?\u00a0/gm;
+      for (const { index } of text.slice(start, end).matchAll(slip)) found.push(start + index);
+    },
+  });
+  return found;
+}
+
 /** What parsing it would count against `MAX_TOKENS`. */
 export function tokensIn(source: string): number {
   const { tokens, blanks } = yamlBulk(withPlainLineEnds(source), MAX_TOKENS);
@@ -145,12 +159,17 @@ export function parseYamlFile(source: string, ifEmpty: string = EMPTY_FILE): Yam
   // One slip sets off a cascade, so those whose cause is plain are told alone.
   const fence = all.length > 0 ? text.search(/^```/m) : -1;
   if (fence >= 0) return [{ line: lines.linePos(fence).line, message: 'This is a Markdown fence. Remove it.' }];
+  const pasted = documents.flatMap((document) => noBreakSpacesIn(document, text));
+  if (pasted.length > 0) {
+    const message = 'This line has a no-break space (U+00A0), as from a pasted page. Replace each with a plain space.';
+    return [...new Set(pasted.map((at) => lines.linePos(at).line))].slice(0, 10).map((at) => ({ line: at, message }));
+  }
   const plain = all.filter(({ code }) => code in FIXES);
   const syntax = (plain.length > 0 ? plain : all).slice(0, 10);
   if (syntax.length > 0) {
     return syntax.map(({ pos, code, message }) => ({
       line: lines.linePos(pos[0]).line,
-      message: `This is not valid YAML or JSON: ${message}. ${FIXES[code] ?? 'Check its indentation, quotes and brackets, and look for no-break spaces from a pasted page.'}`,
+      message: `This is not valid YAML or JSON: ${message}. ${FIXES[code] ?? 'Check its indentation, quotes and brackets.'}`,
     }));
   }
   const [document, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);

@@ -1,3 +1,4 @@
+import { parseYamlFile } from '../../shared/config/yaml.ts';
 import { describe, expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
 import { ConfigError, loadConfig } from '../../shared/config/load.ts';
@@ -124,7 +125,11 @@ test.each([
   ['two documents', `${CLEAN}---\nversion: 1\n`, /:16: A second YAML document/],
   ['an empty file', '# nothing\n', /empty. Start it with "version: 1"/],
   ['a Markdown fence', `\`\`\`yaml\n${CLEAN}\`\`\`\n`, /^f.yaml:1: This is a Markdown fence/],
-  ['a list', '- a\n', /wrong kind of value. Write a map/],
+  ['a list', '- a\n', /It is a list. Write a map/],
+  ['an indent of no-break spaces', 'version: 1\nsettings:\n\u00a0\u00a0resync: 1m\n', /:3: .*no-break space/],
+  ['a no-break space after a colon', 'version: 1\nsettings:\n  resync:\u00a01m\n', /:3: .*no-break space/],
+  ['one in a flow map', 'version: 1\nsettings: { resync:\u00a01m }\n', /:2: .*no-break space/],
+  ['one after a dash', 'version: 1\ninclude:\n  -\u00a0a.yaml\n', /:3: .*no-break space/],
   ['a tab', 'version: 1\nsettings:\n\tresync: 1m\n', /:3: .*Indent with spaces/],
   ['a bare star', CLEAN.replace('city=Zürich', '*'), /:8: .*Put "\*" in quotes/],
   ['a bare template', `${CLEAN}    mirror: {name: {{cluster}}}\n`, /mirror.name: .*in quotes if it starts with "\{\{"/],
@@ -223,4 +228,9 @@ test('one anchor may be merged into thousands of credentials', () => {
 test('an accent in a tag reads the same however it was typed', () => {
   const { document } = load(withCredential({ mirror: { tags: { équipe: 'café' } } }).normalize('NFD'));
   expect(document.credentials.deployer.mirror.tags).toEqual({ équipe: 'café' });
+});
+
+test('a no-break space in a value stays there', () => {
+  const file = parseYamlFile("plain: 10\u00a0km\nquoted: '\u00a0a'\nblock: |\n  \u00a0b:\u00a0c\n");
+  expect(file.value).toEqual({ plain: '10\u00a0km', quoted: '\u00a0a', block: '\u00a0b:\u00a0c\n' });
 });

@@ -48,8 +48,10 @@ test('a worker that dies with a job is noticed', async () => {
   const { table } = caller.deps;
   const put = table.put.bind(table);
   let dead = false;
-  table.put = (row, expected) =>
-    (dead ||= row.key.includes('#outcome')) ? new Promise(() => undefined) : put(row, expected);
+  table.put = (row, expected) => {
+    dead ||= row.key.includes('#outcome');
+    return dead ? new Promise(() => undefined) : put(row, expected);
+  };
   const start = caller.deps.clock.now();
   await expect(callJob(caller, echo, '')).rejects.toThrow(/broke off/);
   expect(caller.deps.clock.now() - start).toBeLessThan(MINUTE / 2);

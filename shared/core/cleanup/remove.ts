@@ -26,16 +26,16 @@ const FATES: Readonly<Record<Fate, string>> = {
 /** With more objects of one name than this to remove. */
 const WORTH_A_LISTING = 25;
 
-/** Gives what became of its objects. */
+/** Gives what became of its objects, if it had any. */
 async function removeObjects(
   pass: PassActor,
   key: string,
   record: DeliveryRecord,
   reachability: Reachability,
-): Promise<string> {
+): Promise<string | true> {
   const { section, place, memo, id = refText(place) } = record;
   // A key with a "?" is one that never had a place of its own.
-  if (key.includes('?')) return 'it had no object';
+  if (key.includes('?')) return true;
 
   if (reachability === 'reached') await awaitHeir(pass, key, record);
   if ((await aliasesOf(pass)).some(({ wanted }) => wanted.deliveries.has(key)))
@@ -60,7 +60,7 @@ async function removeDelivery(
   key: string,
   record: DeliveryRecord,
   reachability: Reachability,
-): Promise<string> {
+): Promise<string | true> {
   const { from, formerly = [] } = record;
   const fate = await removeObjects(pass, key, record, reachability);
   requireTime(pass);
@@ -107,7 +107,7 @@ async function clearAll<T extends Progress>(
 /** A fan-out's head goes by itself, after the last of its namespaces. */
 function spentHeads({ state }: PassReader): [string, DeliveryRecord][] {
   const records = state.deliveries.entries();
-  const removal = { actor: SCHEDULE_ACTOR, reason: 'it is in no namespace any more' };
+  const removal = { actor: SCHEDULE_ACTOR, reason: 'it no longer selects any namespace' };
   return records
     .filter(
       ([key, head]) =>
