@@ -9,7 +9,7 @@ AWS is reached by the SDK's standard settings (\`AWS_PROFILE\`, \`AWS_REGION\`, 
 progress to stderr. Every command takes \`--json\`, whose times are RFC 3339 in UTC, and \`--name\`. Only a terminal is ever
 prompted, and only \`get\` and \`join-token create\` print a secret value.
 
-[Status](status.md#states) explains the states that commands print, and the [glossary](glossary.md) the terms.
+[Concepts](concepts.md) explains the words and states that commands print.
 `;
 
 function helpOf(command: Command): string {
@@ -18,7 +18,10 @@ function helpOf(command: Command): string {
     .configureHelp({ showGlobalOptions: false, helpWidth: 110 })
     .configureOutput({ writeOut: (part) => (text += part), getOutHasColors: () => false });
   command.outputHelp();
-  return text.trimEnd();
+  return text
+    .replace(/^ +-h, --help .*\n/m, '')
+    .replace(/^Options:\n\n/m, '')
+    .trimEnd();
 }
 
 function sections(command: Command, path: string[]): string[] {

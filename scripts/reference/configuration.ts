@@ -19,7 +19,7 @@ error. It holds no secret value. For completion in an editor, start it with
 | template | \`{{name}}\`, substituted once, with no logic: \`credential\`, \`cluster\`, \`sourceCluster\`, \`labels.KEY\`, \`sourceLabels.KEY\`, \`generation\`, \`namespace\`, \`fields.KEY\`. Two things that render one name are an error. |
 | URL pattern | \`https://*.example.com:6443/path\`. A leading \`*.\` is any subdomain, another \`*\` stays within one label, \`:*\` is any port, and a path covers what is beneath it. |
 
-A key with no default is optional unless it is marked as required. The [glossary](glossary.md) explains slot, mirror and
+A key with no default is optional unless it is marked as required. [Concepts](concepts.md) explains slot, mirror and
 the other terms.
 `;
 

@@ -15,15 +15,25 @@ test('the reference pages are current: `npm run docs` writes them', async () => 
   expect(readFileSync('docs/commands.md', 'utf8')).toBe(await commandsPage());
 });
 
-test("the manual's links lead somewhere, and the README and the index list every page", () => {
+test("the manual's links lead to pages and headings that exist, and the index lists every page", () => {
   const pages = readdirSync('docs')
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`);
   const linksIn = (page) =>
-    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) =>
-      join(dirname(page), target),
+    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)/g)].map(([, target, heading]) => ({
+      target: target ? join(dirname(page), target) : page,
+      heading,
+    }));
+  const headingsOf = (page) =>
+    [...readFileSync(page, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
     );
-  expect(['README.md', ...pages].flatMap(linksIn).filter((target) => !existsSync(target))).toEqual([]);
-  expect(linksIn('README.md')).toEqual(expect.arrayContaining(pages));
-  expect(['docs/README.md', ...linksIn('docs/README.md')]).toEqual(expect.arrayContaining(pages));
+  const isBroken = ({ target, heading }) => !existsSync(target) || (heading && !headingsOf(target).includes(heading));
+  const all = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', 'examples/README.md', ...pages];
+  expect(all.flatMap(linksIn).filter(isBroken)).toEqual([]);
+  const listed = linksIn('docs/README.md').map(({ target }) => target);
+  expect(['docs/README.md', ...listed]).toEqual(expect.arrayContaining(pages));
 });

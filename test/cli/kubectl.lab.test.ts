@@ -80,7 +80,7 @@ describeLab('kubectl and tokenwheel', () => {
       }
     }
     expect(differences).toEqual([]);
-    // docs/kubeconfigs.md gives these counts.
+    // docs/testing.md gives the first of these counts.
     expect({ variants: cases.length, accepted }).toEqual({ variants: 148, accepted: 88 });
   });
 });

@@ -34,7 +34,7 @@ const overlapping = { credentials: { web: web({ overlap: '12m' }) } };
 const reading = { credentials: { registry } };
 const promotedWhilePaused = script({}, APPLY, trap('secrets.promote', 'stallBefore', 20), ROTATE, order('pause'));
 
-/** The numbered ones are the rules in docs/promises.md. */
+/** Those of a rotation, which docs/architecture.md explains. */
 export const SAFEGUARDS: Record<string, Safeguard> = {
   'a value is tried before it is published': {
     without: [['if (', 'if (false && ']],
