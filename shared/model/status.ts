@@ -46,7 +46,7 @@ export const slotStatusSchema = z.object({
   /** Near expiry, and nothing has renewed it. */
   atRisk: z.boolean().optional(),
   warning: z.string().optional(),
-  /** Earlier generations that may still work, oldest first. */
+  /** Other generations that may still work, oldest first. One whose publication is in doubt has no `revokeAt`. */
   earlier: z
     .array(
       z.object({

@@ -38,6 +38,7 @@ const EXPLAINED: [function: RegExp, right: RegExp, by: string][] = [
   [/webhook|sweep|changed/, /^dynamodb:Query schedule$/, 'a request that is for more than 25 clusters'],
   [/webhook/, /^dynamodb:GetItem state$/, 'the state of a request that lands in a hub of over 1,000 deliveries'],
   [/webhook/, /^dynamodb:Query (requests|outcomes)$/, 'the state of such a request'],
+  [/configure/, /^dynamodb:GetItem schedule$/, 'a schedule that changes between its listing and the wake-up'],
   [/changed|configure/, /^dynamodb:Query state$/, 'an inventory that is still in an earlier format'],
   [/reconcile/, /^eks:DescribeCluster$/, 'a registered kubeconfig that has an EKS command'],
   [/join/, /^dynamodb:DeleteItem offers$/, 'a join that gives a name back, having lost a race for it'],

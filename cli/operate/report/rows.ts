@@ -94,7 +94,9 @@ class Rows {
       renewAt: state === 'paused' || state === 'removing' ? undefined : slot.renewAt,
       expiresAt,
       earlier,
-      rolledBack: earlier?.some((other) => Date.parse(other.issuedAt) > Date.parse(issuedAt ?? '')) || undefined,
+      rolledBack:
+        earlier?.some((other) => other.revokeAt && Date.parse(other.issuedAt) > Date.parse(issuedAt ?? '')) ||
+        undefined,
       receivers: receivers.slice(0, MOST_RECEIVERS).map((delivery) => ({
         ...conditionOf(delivery, this.snapshot.at),
         text: `${objectText(delivery) ?? delivery.name} in ${delivery.cluster}`,

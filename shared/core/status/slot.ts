@@ -74,9 +74,8 @@ export function slotStatusOf(
 ): SlotStatus {
   const current = record && !isVoid(record) ? record.current : undefined;
   const overlap = slot?.declaration.overlap;
-  // Where nothing more is published, no later value shows whether a frozen worker has promoted this one.
-  const open = record ? announced(record).slice(0, (record.paused ?? !slot) ? undefined : -1) : [];
-  const inDoubt = open.map((generation) => ({ ...generation, replacedAt: undefined }));
+  // What has been announced works, whether or not its worker lived to promote it.
+  const inDoubt = (record ? announced(record) : []).map((generation) => ({ ...generation, replacedAt: undefined }));
   const earlier = [...(record?.replaced ?? []), ...inDoubt]
     .filter(({ expiresAt, revision }) => revision === undefined && (expiresAt ?? Infinity) > now)
     .map(({ generation, issuedAt, expiresAt, replacedAt }) => ({
