@@ -5,7 +5,7 @@ import { openDeployment } from '../../lab/servers/deployment.ts';
 import type { LabState } from '../../lab/servers/lab.ts';
 import { freePort, startServer } from '../../lab/servers/process.ts';
 import { connect, mirrorReader } from '../../library/index.ts';
-import { secondsTaken, type Bench } from './bench.ts';
+import { median, secondsTaken, type Bench } from './bench.ts';
 import { startDelay } from './delay.ts';
 
 const ROUND_TRIP = 100;
@@ -114,15 +114,20 @@ const bench: Bench = async ({ quick, lab }) => {
   // So that no first call's start-up counts as time that the delay did not add.
   if (!quick) await live(await lab(), 4, 0);
   for (const credentials of quick ? [2] : [20, 200]) {
-    const [near, far] = [await live(await lab(), credentials, 0), await live(await lab(), credentials, ROUND_TRIP)];
-    for (const [label, seconds] of far) {
+    const [near, far] = [[], []];
+    for (let round = 0; round < (credentials === 20 ? 3 : 1); round++) {
+      near.push(await live(await lab(), credentials, 0));
+      far.push(await live(await lab(), credentials, ROUND_TRIP));
+    }
+    for (const label of far[0].keys()) {
+      const seconds = (lives: Map<string, number>[]) => median(lives.map((times) => times.get(label)));
       const atMost = credentials === 20 ? TARGETS[label] : undefined;
-      const value = Math.round(((seconds - near.get(label)) * 1000) / ROUND_TRIP);
+      const value = Math.round(((seconds(far) - seconds(near)) * 1000) / ROUND_TRIP);
       figures.push({ label: `${label}, ${credentials}`, value, unit: 'round trips', target: atMost && { atMost } });
     }
   }
   return {
-    method: `Two clusters, and so many credentials in one, each with an account and a binding, delivered to the other. The time that ${ROUND_TRIP} ms for each round trip to AWS and to the clusters adds, divided by that. The clusters' TLS handshakes count; moto has none, and connecting is free.`,
+    method: `Two clusters, and so many credentials in one, each with an account and a binding, delivered to the other. The time that ${ROUND_TRIP} ms for each round trip to AWS and to the clusters adds, divided by that: medians of 3 for 20, and one run for 200. The clusters' TLS handshakes count; moto has none, and connecting is free.`,
     figures,
   };
 };

@@ -1,12 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
-import { markDue } from '../../shared/core/store/schedule.ts';
+import { claim, markDue } from '../../shared/core/store/schedule.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { MINUTE, SECOND } from '../../shared/model/duration.ts';
 import { deployer, inMemory } from '../support/memory.ts';
 
 /** Another worker has this cluster, and is held up as it connects. One that is `frozen` gives no sign of life either. */
-async function withWorker(cluster, { frozen }) {
+async function withWorker(cluster, { frozen, busy = false }) {
   const copy = { from: 'deployer', clusters: ['b'], metadata: { name: 'copy' } };
   const config = { credentials: { deployer: deployer({ clusters: ['a'] }) }, secrets: { copy } };
   const world = await inMemory(config, { names: ['a', 'b'] });
@@ -15,14 +15,17 @@ async function withWorker(cluster, { frozen }) {
   let thaw;
   const thawed = new Promise((resolve) => (thaw = resolve));
   const never = () => new AbortController().signal;
+  const writes = [];
+  const watched = (kube) => ({ ...kube, create: (...call) => (writes.push(call[0].kind), kube.create(...call)) });
   const theirs = {
     ...deps,
     table: Object.create(deps.table),
     clock: frozen
       ? { now: () => deps.clock.now(), sleep: (time) => deps.clock.sleep(time), timeout: never }
       : deps.clock,
-    dial: (...call) => thawed.then(() => deps.dial(...call)),
+    dial: (...call) => thawed.then(async () => watched(await deps.dial(...call))),
   };
+  if (busy) await rotate({ ...world.context, awaitPasses: async () => undefined }, { credential: 'deployer' });
   await markDue(deps, [cluster]);
   const pass = reconcile(theirs, cluster, deps.clock.now() + 3 * MINUTE).catch((error) => error);
   await deps.clock.sleep(SECOND);
@@ -32,7 +35,7 @@ async function withWorker(cluster, { frozen }) {
     const { state } = await rotate(context, { credential: 'deployer', revokeNow });
     return { state, seconds: (deps.clock.now() - start) / SECOND };
   };
-  return { ...world, ask, told, thaw, pass };
+  return { ...world, ask, told, thaw, pass, writes };
 }
 
 test.each(['a', 'b'])(
@@ -50,6 +53,25 @@ test.each(['a', 'b'])(
     expect([works(after.token), anchors().length]).toEqual([true, 1]);
   },
 );
+
+test('a worker that thaws with a rotation still to do writes nothing to the cluster', async () => {
+  const { ask, thaw, pass, writes } = await withWorker('a', { frozen: true, busy: true });
+  await ask(true);
+  thaw();
+  await pass;
+  expect(writes).toEqual([]);
+});
+
+test('a worker that a fast clock took for stopped writes nothing once it has noticed', async () => {
+  const { deps, thaw, pass, writes } = await withWorker('a', { frozen: false, busy: true });
+  const fast = { ...deps, clock: { now: () => deps.clock.now() + 30 * SECOND } };
+  await markDue(fast, ['a'], { urgent: true });
+  expect(await claim(fast, 'a', deps.clock.now() + 3 * MINUTE)).toBeDefined();
+  await deps.clock.sleep(2 * SECOND);
+  thaw();
+  await pass;
+  expect(writes).toEqual([]);
+});
 
 test('anything else waits for the lease to end, and says so within half a minute', async () => {
   const { ask, told } = await withWorker('a', { frozen: true });

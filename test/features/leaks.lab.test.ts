@@ -215,6 +215,7 @@ describeLab('audit and history', () => {
     expect((await wheel.cli(['validate', file])).code).toBe(0);
     const picked = (section) =>
       Object.fromEntries(ours.map(({ replacement }) => [replacement, json.configuration[section][replacement]]));
+    expect(Object.values(picked('credentials'))[0]).toMatchObject({ ttl: '7d', renewAt: '24h', overlap: '1h' });
     await wheel.configure({ credentials: picked('credentials'), secrets: picked('secrets') });
     await wheel.run();
     for (const { replacement } of ours) {

@@ -107,6 +107,8 @@ describeLab('migrate argo-cd', () => {
       await next({ confirm: true }, killedAfter(context, 'secrets', 'create')).catch(() => undefined);
       const printed = await cli('--confirm', '--config');
       expect([printed.code, printed.stdout + printed.stderr]).toEqual([0, expect.not.stringContaining('eyJ')]);
+      for (const credential of Object.values(parse(printed.stdout).credentials))
+        expect(credential).toMatchObject({ ttl: '7d', renewAt: '24h', overlap: '1h' });
       await wheel.configure({ settings, ...parse(printed.stdout) });
       expect(await next({ confirm: true })).toEqual(all('wait'));
       await wheel.run();

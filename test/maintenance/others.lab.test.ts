@@ -82,13 +82,14 @@ for (const rights of ['minimal', 'full']) {
           await kube.create(kinds[index], { ...rest, metadata: { namespace, name, labels, annotations } });
       const restored = await wheel.held('login');
 
-      for (let resyncs = 0; resyncs < 2; resyncs++) await wheel.run({ resync: true });
+      await wheel.run({ resync: true });
       const { token } = await wheel.held('login');
       expect([token === restored.token, await wheel.accepts(token, wheel.clusters.edge)]).toEqual([false, true]);
       expect((await wheel.events('rotated')).map(({ reason }) => reason)).toContain(
         'its anchor was restored from a backup',
       );
       expect(await wheel.held('password')).toEqual({ password: 'two' });
+      await wheel.run({ resync: true });
       expect((await kube.get(WORKLOADS.deployment, at('web'))).metadata.generation).toBe(2);
     }, 120_000);
 
@@ -205,36 +206,42 @@ for (const rights of ['minimal', 'full']) {
       expect(await pulls('later-on')).toEqual(['pull']);
     }, 120_000);
 
-    test('a token is not revoked while an earlier pod drains', async () => {
-      const wheel = await scene(
-        ({ token, at }) => ({
-          credentials: { ci: token },
-          secrets: { login: { from: 'ci', metadata: at('login'), restart: ['deployment/web'] } },
-        }),
-        ({ kube, namespace }) => makeDeployment(kube, namespace, 'web'),
-      );
-      const { kube, kubectl, namespace, at } = wheel;
-      await wheel.run();
-      const { token } = await wheel.held('login');
-      // No kubelet confirms its end, so it stays for its whole grace period.
-      const spec = {
-        nodeName: 'node',
-        terminationGracePeriodSeconds: 3600,
-        containers: [{ name: 'web', image: 'web' }],
-      };
-      const { metadata } = await kube.create(POD, { metadata: { ...at('web-old'), labels: { app: 'web' } }, spec });
-      await kube.delete(POD, metadata);
-      await rotate({ ...wheel.context, awaitPasses: async () => undefined }, { credential: 'ci' });
-      await eventually(async () =>
-        expect(await wheel.pass()).toMatchObject({
-          slots: [{ heldBy: ['login in edge'] }],
-          deliveries: [{ state: 'pending', reason: expect.stringContaining('the earlier pod web-old is draining') }],
-        }),
-      );
-      expect(await wheel.events('revoked')).not.toContainEqual(expect.objectContaining({ credential: 'ci' }));
-      await kubectl(['-n', namespace, 'delete', 'pod', 'web-old', '--grace-period=0', '--force']);
-      await wheel.run();
-      await eventually(async () => !(await wheel.accepts(token, wheel.clusters.edge)));
-    }, 120_000);
+    test.each(rights === 'full' ? ['has gone', 'has had its grace period'] : ['has gone'])(
+      'a token is revoked only once an earlier pod %s',
+      async (end) => {
+        const wheel = await scene(
+          ({ token, at }) => ({
+            credentials: { ci: token },
+            secrets: { login: { from: 'ci', metadata: at('login'), restart: ['deployment/web'] } },
+          }),
+          ({ kube, namespace }) => makeDeployment(kube, namespace, 'web'),
+        );
+        const { kube, kubectl, namespace, at } = wheel;
+        await wheel.run();
+        const { token } = await wheel.held('login');
+        // No kubelet confirms its end, so it stays for its whole grace period.
+        const spec = {
+          nodeName: 'node',
+          terminationGracePeriodSeconds: end === 'has gone' ? 3600 : 20,
+          containers: [{ name: 'web', image: 'web' }],
+        };
+        const { metadata } = await kube.create(POD, { metadata: { ...at('web-old'), labels: { app: 'web' } }, spec });
+        await kube.delete(POD, metadata);
+        await rotate({ ...wheel.context, awaitPasses: async () => undefined }, { credential: 'ci' });
+        await eventually(async () =>
+          expect(await wheel.pass()).toMatchObject({
+            slots: [{ heldBy: ['login in edge'] }],
+            deliveries: [{ state: 'pending', reason: expect.stringContaining('the earlier pod web-old is draining') }],
+          }),
+        );
+        expect(await wheel.events('revoked')).not.toContainEqual(expect.objectContaining({ credential: 'ci' }));
+        if (end === 'has gone')
+          await kubectl(['-n', namespace, 'delete', 'pod', 'web-old', '--grace-period=0', '--force']);
+        await wheel.run();
+        await eventually(async () => !(await wheel.accepts(token, wheel.clusters.edge)));
+        expect((await kube.get(POD, metadata)) === undefined).toBe(end === 'has gone');
+      },
+      120_000,
+    );
   });
 }

@@ -4,6 +4,7 @@ import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { z } from 'zod';
+import { build } from '../../lab/servers/build.ts';
 import { openDeployment, type LabDeployment } from '../../lab/servers/deployment.ts';
 import { eventually } from '../../lab/servers/eventually.ts';
 import { CLUSTER_NAMES, startLab } from '../../lab/servers/lab.ts';
@@ -23,7 +24,11 @@ const MINUTES_TO_JUDGE_HEAP = 10;
 const MOST_HEAP_GROWTH = 1.15;
 
 const options = z
-  .object({ minutes: z.coerce.number().positive(), slots: z.coerce.number().int().min(1) })
+  .object({
+    minutes: z.coerce.number().positive(),
+    slots: z.coerce.number().int().min(1),
+    rights: z.enum(['minimal', 'full']),
+  })
   .parse(
     new Command('npm run soak --')
       .description(
@@ -31,6 +36,7 @@ const options = z
       )
       .option('--minutes <minutes>', 'how long the faults go on', '20')
       .option('--slots <slots>', 'how many slots, each with a delivery to another cluster', '200')
+      .option('--rights <rights>', 'minimal or full', 'minimal')
       .parse()
       .opts(),
   );
@@ -42,7 +48,7 @@ function configure(wheel: LabDeployment, slots: Slot[], renewAt: string): Promis
   const each = (declare: (slot: Slot) => object): object =>
     Object.fromEntries(slots.map((slot) => [slot.name, declare(slot)]));
   return wheel.configure({
-    settings: { settle: '10s', minInterval: '20s', resync: '2m' },
+    settings: { settle: '10s', minInterval: '20s', resync: '2m', rights: options.rights },
     // No token expires during the run, so one that is dead was revoked.
     credentials: each(({ name, source }) => ({
       clusters: [source.name],
@@ -111,8 +117,19 @@ async function soak(lab: Lab, tap: Tap): Promise<boolean> {
     source: at(index),
     target: at(index + 1),
   }));
-  const wheel = await openDeployment(lab.state, { register: CLUSTER_NAMES });
+  const wheel = await openDeployment(lab.state);
   await configure(wheel, slots, '40s');
+  await build('cli');
+  for (const name of CLUSTER_NAMES) {
+    const { code, stderr } = await wheel.cli([
+      'clusters',
+      'add',
+      name,
+      '--kubeconfig',
+      wheel.clusters[name].kubeconfigFile,
+    ]);
+    if (code !== 0) throw new Error(stderr);
+  }
   const [crew, consumer] = [await startCrew(wheel, tap), new Consumer(wheel)];
   try {
     const from = Date.now();
@@ -172,7 +189,7 @@ async function soak(lab: Lab, tap: Tap): Promise<boolean> {
       'workers that ended by themselves': crew.crashes,
     };
     console.log(
-      `${options.minutes} minutes, ${slots.length} slots: ${rotations} rotations in history, ${tap.tokens.size} tokens, ${consumer.uses} logins, ${crew.kills} kills, ${outages} outages.`,
+      `${options.minutes} minutes, ${slots.length} slots, ${options.rights} rights: ${rotations} rotations in history, ${tap.tokens.size} tokens, ${consumer.uses} logins, ${crew.kills} kills, ${outages} outages.`,
     );
     console.log(
       `Searched: ${crew.logLines} log lines; requests to ${elsewhere.map(([service, { requests }]) => `${service} ${requests}`).join(', ')}.`,

@@ -14,7 +14,7 @@ export function holdsToken(content: string): boolean {
 
 export interface Tap {
   url: string;
-  /** Every token that was ever sent to Secrets Manager, published or only staged, with its server. */
+  /** Every token that was ever sent to a mirror, published or only staged, with its server. */
   tokens: Map<string, string>;
   /** By service: the requests seen, and those of them that held a token. */
   services: Map<string, { requests: number; withToken: number }>;
@@ -31,7 +31,9 @@ export async function startTap(aws: string): Promise<Tap> {
     const found = holdsToken(body);
     services.set(service, { requests: requests + 1, withToken: withToken + Number(found) });
     if (!found || service !== 'secretsmanager') return;
-    const { token, server } = JSON.parse(JSON.parse(body).SecretString);
+    const { Name, SecretId = Name, SecretString } = JSON.parse(body);
+    if (!SecretId.includes('/credentials/')) return;
+    const { token, server } = JSON.parse(SecretString);
     tokens.set(token, server);
   }
 

@@ -104,7 +104,8 @@ export async function contentOf(pass: PassScope, source: SlotRecord | undefined)
   const current = source?.current;
   if (!stamp || !current) return undefined;
   const fields = await valueOnce(pass, current, () => readPublication(pass.deps.secrets, stamp.arn, current));
-  if (!fields) throw new Pending('waiting for Secrets Manager to show the value');
+  const advice = source.paused ? '. If its mirror is gone, `tokenwheel resume` makes it anew.' : '';
+  if (!fields) throw new Pending(`waiting for Secrets Manager to show the value${advice}`);
   return { stamp, fields, expiresAt: current.expiresAt };
 }
 

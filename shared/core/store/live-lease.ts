@@ -1,6 +1,7 @@
 import { heartbeat } from '../../lib/heartbeat.ts';
 import { together } from '../../lib/together.ts';
 import { SECOND, timestamp } from '../../model/duration.ts';
+import { PassLost, reasonOf } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Schedule } from './records.ts';
 import { claim, prolong, type Lease } from './schedule.ts';
@@ -14,6 +15,7 @@ export class LiveLease {
   /** As it was taken. */
   readonly lease: Lease;
   private latest: Lease;
+  private lost = false;
   private readonly deps: StoreDeps;
   private readonly renew: (nothing: undefined) => Promise<boolean>;
   private readonly stopBeating: () => Promise<void>;
@@ -23,9 +25,10 @@ export class LiveLease {
     this.lease = this.latest = lease;
     this.renew = together(async () => {
       const now = deps.clock.now();
-      const next = now <= lease.lease.until ? await prolong(deps, cluster, this.latest, now + ALIVE_FOR) : undefined;
+      const next = now < lease.lease.until ? await prolong(deps, cluster, this.latest, now + ALIVE_FOR) : undefined;
       this.latest = next ?? this.latest;
-      return next !== undefined;
+      this.lost ||= next === undefined;
+      return !this.lost;
     });
     this.stopBeating = heartbeat(deps.clock, BEAT, () => this.renew(undefined));
   }
@@ -39,9 +42,11 @@ export class LiveLease {
 
   /** By the clock, since a frozen worker's timers stand still. One that has been silent must ask the table. */
   async isHeld(): Promise<boolean> {
-    while (this.deps.clock.now() > (this.latest.lease.aliveUntil ?? 0))
-      if (!(await this.renew(undefined))) return false;
-    return true;
+    while (!this.lost && this.deps.clock.now() >= (this.latest.lease.aliveUntil ?? 0))
+      await this.renew(undefined).catch((error: unknown) => {
+        throw new PassLost(`the lease could not be renewed: ${reasonOf(error)}`, { cause: error });
+      });
+    return !this.lost;
   }
 
   /** Gives the lease to release. */

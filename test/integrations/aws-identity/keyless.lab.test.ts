@@ -44,8 +44,11 @@ describeLab('awsIdentity, with a stand-in for STS and its issuer', () => {
     const wheel = await keyless();
     const { hub, edge } = wheel.clusters;
     const file = wheel.file('c.yaml', JSON.stringify({ version: 1, clusters: { hub: wayTo(hub), edge: wayTo(edge) } }));
-    for (const name of ['hub', 'edge'])
-      writeFileSync(lab().clusters[name].authenticationFile, (await wheel.cli('trust', name, '--config', file)).stdout);
+    for (const name of ['hub', 'edge']) {
+      const { stdout, stderr } = await wheel.cli('trust', name, '--config', file);
+      expect(stderr).toContain('--oidc-* flags. Move any such flags into this file first');
+      writeFileSync(lab().clusters[name].authenticationFile, stdout);
+    }
     for (const { audience, token } of sts.tokens)
       await eventually(async () => expect(await wheel.accepts(token, wheel.clusters[audience])).toBe(true), {
         timeout: 150_000,

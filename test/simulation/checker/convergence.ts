@@ -79,6 +79,11 @@ function isPausedIn({ paused }: Pick<Calm, 'paused'>, cluster: string): boolean 
   return [...paused].some((slot) => slot.startsWith(`${cluster}/`));
 }
 
+/** Promise 12: a former cluster keeps what it has until the name's own slots and Secrets are ready. */
+function holdsFormers(facts: Facts, calm: Pick<Calm, 'paused'>, cluster: string): boolean {
+  return isPausedIn(calm, cluster) || awaitsPaused(facts, calm, cluster);
+}
+
 /** A paused slot cannot fill the Secret that is to replace one in this cluster. */
 function awaitsPaused({ wishes }: Facts, { paused }: Pick<Calm, 'paused'>, cluster: string): boolean {
   return [...wishes.objects.values()].some((object) => object.cluster === cluster && paused.has(object.slot.id));
@@ -213,7 +218,7 @@ export function* shortcomings(watch: Watch, calm: Calm): Generator<Violation> {
   }
   yield* leftovers(facts, calm);
   yield* watch.fleet.shortcomings();
-  yield* formerLeftovers(watch, (cluster) => isPausedIn(calm, cluster), calm.down);
+  yield* formerLeftovers(watch, (cluster) => holdsFormers(facts, calm, cluster), calm.down);
   if (watch.spent() > 0 && !facts.wasRemoved('hub')) yield new Violation('5: an adopted object was never swept', 'hub');
   for (const { row, action, cluster, credentials, revokeNow, closedAt, tried } of facts.orders) {
     const resumed = credentials?.some((credential) => facts.ordersFor(`${cluster}/${credential}`, 'resume').length > 0);
@@ -305,7 +310,8 @@ export function* complaints(
   )
     return;
   const free = clusters.filter(
-    ({ name, state }) => !(state === 'removing' && name !== nameOf(name) && isPausedIn({ paused }, nameOf(name))),
+    ({ name, state }) =>
+      !(state === 'removing' && name !== nameOf(name) && holdsFormers(facts, { paused }, nameOf(name))),
   );
   for (const entry of [...free, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
     const cluster = 'cluster' in entry ? entry.cluster : entry.name;
