@@ -53,7 +53,7 @@ function whyNotEntry({ team }: Part, section: string, key: string, { entries }: 
   const first = entries.get(key)?.part;
   if (!first) return undefined;
   const line = first.file ? `:${first.file.lineOf([section, key])}` : '';
-  return `Duplicate key "${key}", first in ${first.name}${line}. Keep one, or rename one.`;
+  return `Duplicate key "${key}", first in ${first.name}${line}. Merge the two, or rename one.`;
 }
 
 function addSection(sections: Map<string, Section>, part: Part, name: string, value: unknown): Problem[] {

@@ -181,7 +181,7 @@ export function parseYamlFile(source: string, ifEmpty: string = EMPTY_FILE): Yam
   try {
     const duplicates = duplicateKeys(document).map(({ name, first, again }) => ({
       line: lineAt(again),
-      message: `Duplicate key "${name}", first on line ${lineAt(first)}. Keep one, or rename one.`,
+      message: `Duplicate key "${name}", first on line ${lineAt(first)}. Merge the two, or rename one.`,
     }));
     if (duplicates.length > 0) return duplicates;
     value = document.toJS({ maxAliasCount: 20_000 });

@@ -65,7 +65,10 @@ describeLab('trace', () => {
     const unknown = await wheel.cli(['trace', '--revoke'], {
       input: await clusters.edge.kubectl(['create', 'token', 'ci', '-n', namespace]),
     });
-    expect(unknown).toMatchObject({ code: 1, stdout: 'Unknown: it holds no value of a kind that tokenwheel mints\n' });
+    expect(unknown).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/^Unknown: it holds no value of a kind that tokenwheel mints. Replace/),
+    });
     const asArgument = await wheel.cli(['trace', successor.token]);
     expect([asArgument.code, asArgument.stderr.includes('eyJ')]).toEqual([2, false]);
   });

@@ -1,5 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { MemoryTable } from '../../lab/memory/table.ts';
+import { loadInventory } from '../../shared/core/members/inventory.ts';
+import { loadAllStates } from '../../shared/core/members/states.ts';
+import { pendingRemovals } from '../../shared/features/plan/pending-removals.ts';
+import { addCluster } from '../../shared/features/clusters/add.ts';
 import { removeCluster } from '../../shared/features/clusters/remove.ts';
 import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
 import { SECRET } from '../../shared/model/kube.ts';
@@ -55,4 +59,30 @@ test('an uninstall that is cut off at one write to the table or another is finis
     expect(await fleet.deps.secrets.list({})).toEqual([]);
     expect(await fleet.after('1h')).toMatchObject({ clusters: [], slots: [], deliveries: [] });
   }
+});
+
+async function withOwnAccess(...names) {
+  const fleet = await inMemory({ credentials }, { names: [] });
+  const { endpoint, adminToken: token } = fleet.deps.addCluster('a');
+  const add = (name) => addCluster(fleet.context, name, { endpoint, token }, {});
+  for (const name of names) await add(name);
+  await fleet.run();
+  return { ...fleet, add };
+}
+
+test('the preview keeps the access account that another name of the cluster uses', async () => {
+  const fleet = await withOwnAccess('edge', 'egde');
+  const accessIn = async (name) =>
+    (await removeCluster(fleet.context, name, confirmed)).steps.find(({ kind }) => kind === 'access');
+  expect(await accessIn('egde')).toMatchObject({ action: 'keep', detail: expect.stringMatching(/^edge uses it too/) });
+  expect(await accessIn('edge')).toMatchObject({ action: 'delete' });
+});
+
+test('the login that a repeated add replaces is no removal of the next apply', async () => {
+  const fleet = await withOwnAccess('edge');
+  await fleet.add('edge');
+  const { deps } = fleet;
+  const states = await loadAllStates(deps);
+  expect(pendingRemovals(deps, await loadInventory(deps), states)).toEqual([]);
+  expect(states.get('edge').slots.get('@access').retired).toHaveLength(1);
 });

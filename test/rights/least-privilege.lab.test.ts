@@ -236,7 +236,7 @@ describeLab('`rights: minimal`', () => {
     });
     await wheel.configure({ settings, credentials });
     const waiting = await wheel.run();
-    const reason = expect.stringMatching(/403.*Run `tokenwheel clusters add edge` with an administrator's/);
+    const reason = expect.stringMatching(/403.*Run `tokenwheel clusters add edge`, with an administrator's/);
     expect(waiting.slots).toMatchObject([
       { credential: 'ci', state: 'ready' },
       { credential: 'other', state: 'failing', reason },

@@ -221,7 +221,11 @@ export class Administrators {
       // It says why, and exits with 1.
       if (addition?.outcome === 'failed')
         return /To move the name|configured cluster/.test(addition.reason ?? '') && 'refused';
-    } else await (action.asIs ? addClusterAsIs : addCluster)(context, name, admin, labels);
+    } else {
+      const { cluster } = await (action.asIs ? addClusterAsIs : addCluster)(context, name, admin, labels);
+      // It says that the cluster has a working login, and is still to leave.
+      if (cluster.leaving) delete change.sets.access;
+    }
     if (!action.asIs) watch.facts.enrolledAt.set(host, change.startedAt);
     judgeAdded(watch, change);
     return watch.facts.tableLostAt < change.startedAt;

@@ -54,11 +54,14 @@ export async function tearDownAccess(
     await kube.delete(CLUSTER_ROLE, role.metadata, role.metadata.resourceVersion);
     return 'removed';
   }
-  // Under the same name, a token that is not known here may be the other member's next.
-  const beside = staying.some(({ cluster }) => cluster === name);
+  // Under the same name, a token that is not known here may be the other member's next, unless it came before all of theirs.
+  const madeAt = ({ metadata }: Anchor): number => Date.parse(metadata.creationTimestamp ?? '');
+  const theirFirst = Math.min(...staying.filter(({ cluster }) => cluster === name).map(madeAt));
   const doomed = anchors.filter(
     (anchor) =>
-      anchor.cluster === name && !staying.includes(anchor) && (!beside || generations.includes(anchor.generation)),
+      anchor.cluster === name &&
+      !staying.includes(anchor) &&
+      (madeAt(anchor) < theirFirst || generations.includes(anchor.generation)),
   );
   for (const last of [false, true])
     await Promise.all(

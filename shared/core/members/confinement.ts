@@ -28,7 +28,7 @@ type Uptake = { at?: number; absent?: Refused };
 /** How to give tokenwheel a right that it lacks in this cluster. */
 export function grantAdvice({ name, managed, keyless, origin }: Cluster, grant?: StoredGrant): string {
   const [add, rbac] = [`\`tokenwheel clusters add ${name}\``, `\`tokenwheel rbac ${name} --minimal\``];
-  if (grant) return grant.external ? `Apply what ${rbac} prints.` : `Run ${add} with an administrator's kubeconfig.`;
+  if (grant) return grant.external ? `Apply what ${rbac} prints.` : `Run ${add}, with an administrator's --context.`;
   if (keyless) return `Apply what \`tokenwheel rbac ${name}\` prints.`;
   if (managed) return `Run ${add} again or, if you apply its roles yourself, apply ${rbac}.`;
   return `Grant its identity the roles that ${rbac} prints${origin === 'configured' ? '' : `, or run ${add}`}.`;

@@ -2,7 +2,10 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import type { PassActor } from '../pass/roles.ts';
 import type { Revocation } from '../store/records.ts';
 
-export const SEEN_REFUSED = { action: 'refused', reason: 'the value was tried, and its source refused it' } as const;
+export const SEEN_REFUSED = {
+  action: 'refused',
+  reason: 'confirmed dead: the value was tried, and no longer works',
+} as const;
 
 /** Says in history that a revocation is confirmed, and by what. `tried`: the value itself was put to its source. */
 export function noteConfirmed(

@@ -1,4 +1,5 @@
 import type { Inventory } from '../../core/members/inventory.ts';
+import { identityOf } from '../../core/members/states.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { holderOf } from '../../core/slots/mirror.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
@@ -72,12 +73,18 @@ function slotSteps(deps: StoreDeps, cluster: string, [name, record]: [string, Sl
   ];
 }
 
-function clusterSteps({ deployment }: StoreDeps, { name: cluster, managed, origin, access }: Cluster): LeaveStep[] {
+function clusterSteps(
+  { deployment }: StoreDeps,
+  { name: cluster, managed, origin, access }: Cluster,
+  sharer: string | undefined,
+): LeaveStep[] {
   const steps: LeaveStep[] = [];
   const about = { kind: 'access', cluster } as const;
   if (managed) {
-    const detail = 'with its namespace, role and tokens';
-    steps.push({ ...about, action: 'delete', name: refText(accessAccount(deployment)), detail });
+    const detail = sharer
+      ? `${sharer} uses it too. This name's tokens are revoked`
+      : 'with its namespace, role and tokens';
+    steps.push({ ...about, action: sharer ? 'keep' : 'delete', name: refText(accessAccount(deployment)), detail });
   } else {
     const detail = 'tokenwheel did not make this identity, and it goes on working';
     steps.push({ ...about, action: 'keep', name: keepsLogin(access) ? 'kubeconfig' : 'IAM', detail });
@@ -101,6 +108,13 @@ function stepsOf(
       const action = keep || place.keep || occupied ? 'keep' : 'delete';
       return { action, kind: 'delivery', cluster, name, detail: id ?? refText(place) };
     });
+  const uidOf = (name: string): string | undefined =>
+    identityOf(inventory.seats.get(name)?.member, states.get(name)?.record).uid;
+  const sharerOf = (cluster: string): string | undefined =>
+    [...inventory.clusters.values()].find(
+      ({ name, managed }) =>
+        managed && !leaving.has(name) && uidOf(name) !== undefined && uidOf(name) === uidOf(cluster),
+    )?.name;
   const own = [...leaving].sort().flatMap((cluster) => {
     const { login } = inventory.seats.get(cluster)?.member ?? {};
     const member = inventory.clusters.get(cluster) ?? (login && inventory.clusterCalled(cluster));
@@ -114,7 +128,7 @@ function stepsOf(
         name: refText(found),
         detail: found.kind,
       })),
-      ...(member ? clusterSteps(deps, { ...member, managed: login?.own }) : []),
+      ...(member ? clusterSteps(deps, { ...member, managed: login?.own }, sharerOf(cluster)) : []),
     ];
   });
   return [...deliveries, ...own];

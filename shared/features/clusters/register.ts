@@ -80,6 +80,9 @@ export interface Added {
   warnings: string[];
 }
 
+const STILL_LEAVING =
+  'tokenwheel is being uninstalled, so this only repaired its access. Run `tokenwheel uninstall` to its end.';
+
 /** Refuses a name that is not valid, or that the configuration gives to a cluster. */
 export function checkRegistrable({ clusters, membership }: Inventory, name: string, labels: Labels): void {
   checkValid(nameSchema, name);
@@ -141,6 +144,7 @@ function pinOwnLogins(entry: NameEntry, candidates: readonly Candidate[], secret
 
 /** One add, from its intent to its end. */
 class Registration {
+  isUninstalling = false;
   private readonly deps: EngineDeps;
   private readonly application: Application;
   private readonly maker: LoginMaker;
@@ -182,7 +186,10 @@ class Registration {
       const copy = maker.own && same !== undefined && (await isCopy(deps, same, generation));
       const [stored] = await Promise.all([maker.store(pending, begun.note), expectToWake(deps, [application.name])]);
       const before = candidates.find(({ key }) => key === seen.current)?.cluster;
-      const entry = await changeEntry(deps, application.name, (latest) => this.finish(latest, stored, before, copy));
+      const entry = await changeEntry(deps, application.name, (latest, { uninstall }) => {
+        this.isUninstalling = uninstall !== undefined;
+        return this.finish(latest, stored, before, copy);
+      });
       if (entry) return entry;
       throw new Error(
         `another command has changed ${application.name} while this one ran, or it took too long. Nothing of this one stays. Run it again if it is still meant.`,
@@ -311,7 +318,9 @@ export async function register(
   const isMove = earlier && earlier !== candidates.find(({ same }) => same);
   if (isMove && confirm && !(await confirm({ from: earlier.server ?? '', to: endpoint.server })))
     throw new InputError(`${name} still leads to ${earlier.server ?? ''}. Nothing was changed.`);
-  const entry = await new Registration(deps, application, maker).run(before, candidates);
+  const registration = new Registration(deps, application, maker);
+  const entry = await registration.run(before, candidates);
+  const { isUninstalling } = registration;
   const reason = maker.own ? "with tokenwheel's own access" : 'with the identity that was given';
   // A resync, since a cluster that had locked us out is backing off.
   const resync: Request = { id: 'registered', at: deps.clock.now(), actor, reason, action: 'sync' };
@@ -330,8 +339,12 @@ export async function register(
       origin: 'registered',
       access: { secret: currentOf(entry).login?.secret },
       managed: maker.own || undefined,
+      leaving: isUninstalling || undefined,
     },
     former: retired && earlier && { server: earlier.server ?? '', name: clusterNameOf(entry, retired) },
-    warnings: earlier && !retired ? warningsAbout(name, earlier, application) : [],
+    warnings: [
+      ...(earlier && !retired ? warningsAbout(name, earlier, application) : []),
+      ...(isUninstalling ? [STILL_LEAVING] : []),
+    ],
   };
 }

@@ -140,6 +140,6 @@ export function aliasWarnings(
   if (others.length === 0) return [];
   const names = others.length > MOST_NAMES ? [...others.slice(0, MOST_NAMES), 'and more'] : others;
   return [
-    `this cluster is also in the fleet as ${names.join(', ')}, and gets credentials under each name. If that is not meant, check the context, and \`tokenwheel clusters remove\` one name.`,
+    `this cluster is also in the fleet as ${names.join(', ')}, and gets credentials under each name. If the name or the context was a slip, run \`tokenwheel clusters remove ${name}\`.`,
   ];
 }

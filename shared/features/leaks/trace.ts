@@ -94,12 +94,17 @@ export async function trace(context: CommandContext, options: TraceOptions): Pro
     unsearched: missed,
   });
   const alone = examined.length + strangers.size + joinTokens.length === 1;
-  const [first = unknown('it holds no value of a kind that tokenwheel mints'), ...others] = [
+  const [
+    first = unknown(
+      'it holds no value of a kind that tokenwheel mints. Replace one that tokenwheel only delivers where it was made.',
+    ),
+    ...others
+  ] = [
     ...examined.filter(({ found }) => found),
     ...examined.filter(({ found }) => !found),
     ...[...strangers].map((id = '') =>
       unknown(
-        `no record, history or source of "${deps.deployment.name}" knows ${alone ? 'it' : `the value with the id ${id.slice(0, 128)}`}`,
+        `no record, history or source of "${deps.deployment.name}" knows ${alone ? 'it' : `the value with the id ${id.slice(0, 128)}`}. Check that it is whole, and that --name is the deployment's.`,
         unsearched,
       ),
     ),

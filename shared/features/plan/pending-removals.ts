@@ -13,7 +13,7 @@ import { partsOfLinkKey } from '../../core/wanted/links.ts';
 import { mirrorClaims, withDeclaration } from '../../core/wanted/slots.ts';
 import { allowedPartOf, exceedsLimits, staysBehind, teamOfSlot } from '../../core/wanted/withdrawn.ts';
 import { refText } from '../../model/kube.ts';
-import { nameBehind } from '../../model/names.ts';
+import { ACCESS_CREDENTIAL, nameBehind } from '../../model/names.ts';
 import type { Origin, SlotDeclaration } from '../../model/slot.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import { deliveryKindOf, sourceOf } from '../../ports/integration.ts';
@@ -248,7 +248,15 @@ export function pendingRemovals(deps: StoreDeps, inventory: Inventory, states: S
   const scene = anticipate(deps, inventory, states);
   const { settings } = inventory.config;
   const now = deps.clock.now();
-  const leftovers = allLeftovers(deps, inventory, states);
+  // An earlier login of our own goes whatever the configuration says.
+  const leftovers = allLeftovers(deps, inventory, states).filter(
+    ({ list, cluster, key }) =>
+      list !== 'mirrors' ||
+      !states
+        .get(cluster)
+        ?.slots.get(ACCESS_CREDENTIAL)
+        ?.retired?.some(({ name }) => name === key),
+  );
   const ripe = leftovers.map((leftover) => ({ ...leftover, since: now - settings.removeAfter }));
   const { held } = decideRemoval(ripe, settings, now, false);
   const braked = new Set(held.filter(({ hold }) => !hold));

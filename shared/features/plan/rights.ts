@@ -9,6 +9,8 @@ import { unconfinedText } from '../check/confinement.ts';
 import { rightsFor } from '../rights/wanted.ts';
 import type { Trial } from './trial.ts';
 
+const WAITS = 'it waits for those rights';
+
 /** What lacks a right that an administrator is yet to grant waits, and is no failure of the configuration's. */
 export async function planRights(trial: Trial, states: ReadonlyMap<string, ReadonlyState>): Promise<void> {
   const { pass, steps, warnings, guard } = trial;
@@ -24,6 +26,8 @@ export async function planRights(trial: Trial, states: ReadonlyMap<string, Reado
     warnings.push({ reason: `it no longer needs to ${firstPhraseOf(unneeded)}. ${next}` });
   if (lacking.length === 0) return;
   for (const step of steps.filter(({ action, reason }) => action === 'fail' && reason.includes(advice)))
-    Object.assign(step, { action: 'wait', reason: 'it waits for those rights' });
+    Object.assign(step, { action: 'wait', reason: WAITS });
+  const bare = steps.findIndex(({ credential, delivery, reason }) => !credential && !delivery && reason === WAITS);
+  if (bare >= 0) steps.splice(bare, 1);
   steps.unshift({ action: 'wait', reason: `it needs more rights: to ${firstPhraseOf(lacking)}. ${next}` });
 }

@@ -447,7 +447,9 @@ export class Watch {
       const unkept = !after && this.letGo.has(before?.metadata.uid ?? '') && facts.departures.at(-1)?.keep === false;
       // So does an `add` that follows it.
       const retaken =
-        this.letGo.has(before?.metadata.uid ?? '') && (after ?? before?.immutable) && facts.wishes.objects.has(id);
+        this.letGo.has(before?.metadata.uid ?? '') &&
+        (after ?? before?.immutable) &&
+        facts.wishesSince(worker.startedAt, 'unaware').some(({ objects }) => objects.has(id));
       if (
         before &&
         !unkept &&
