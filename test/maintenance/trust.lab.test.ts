@@ -142,21 +142,27 @@ describeLab(
 
     test('a resync with nothing changing writes nothing, and asks for the authorities and the keys alone', async () => {
       await resync();
-      const [wheel] = wheels;
-      const calls = [];
-      const { dial: real } = wheel.deps;
-      const watched = (kube) =>
-        new Proxy(kube, {
-          get: (_, verb) => kube[verb] && ((...args) => (calls.push([verb, args[0]?.kind]), kube[verb](...args))),
-        });
-      wheel.deps.dial = async (...args) => watched(await real(...args));
+      const calls = wheels.map(() => []);
+      const dials = wheels.map(({ deps }, index) => {
+        const { dial: real } = deps;
+        const watched = (kube) =>
+          new Proxy(kube, {
+            get: (_, verb) =>
+              kube[verb] &&
+              ((...args) => (calls[index].push(`${verb} ${args[0]?.kind ?? ''}`.trim()), kube[verb](...args))),
+          });
+        deps.dial = async (...args) => watched(await real(...args));
+        return real;
+      });
       await resync();
-      wheel.deps.dial = real;
-      expect(calls.filter(([verb, kind]) => !/^(get|list)$/.test(verb) && !/Review/.test(kind))).toEqual([
-        ['signingKeys', undefined],
-      ]);
-      // One in each of the two clusters.
-      expect(calls.filter(([, kind]) => kind === 'ConfigMap')).toHaveLength(2);
+      for (const [index, { deps }] of wheels.entries()) deps.dial = dials[index];
+      // Both clusters say who they are, and give their authorities. Only the one that mints is asked for its keys.
+      const always = ['get Namespace', 'get Namespace', 'get ConfigMap', 'get ConfigMap', 'signingKeys'];
+      const asIs = [...always, 'list Secret', 'list Secret', 'list ServiceAccount'];
+      const full = [...asIs, 'list Secret', 'list ServiceAccount'];
+      // It has a bootstrap token too.
+      const minimal = [...full, 'list Secret', 'get ValidatingAdmissionPolicy', 'ask SelfSubjectAccessReview'];
+      expect(calls.map((each) => each.sort())).toEqual([minimal, full, asIs].map((each) => each.sort()));
     });
 
     test('check says when nothing signs cluster-info, and the real kubeadm then trusts the cluster by the token', async () => {

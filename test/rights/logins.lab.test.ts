@@ -1,5 +1,6 @@
 import { CreateClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { expect, test } from '@jest/globals';
+import { randomUUID } from 'node:crypto';
 import { parse } from 'yaml';
 import { serve } from '../../functions/local/serve.ts';
 import { check } from '../../shared/features/check/check.ts';
@@ -57,32 +58,48 @@ describeLab('`rights: minimal`, by each way into the fleet', () => {
     await expectConfined(wheel, 'edge');
   });
 
-  test('an EKS cluster, behind a stand-in for its authenticator, is confined by its group', async () => {
-    const wheel = await confinedIn('edge', ['ci']);
-    const { name, cluster } = wheel;
-    const group = groupSubject(wheel.deps.deployment).name;
-    const front = await eksGateway(cluster, { 'impersonate-user': 'role/wheel', 'impersonate-group': group });
-    const roleArn = 'arn:aws:iam::111122223333:role/eks';
-    await new EKSClient({ ...wheel.aws, region: 'eu-west-1' }).send(
-      new CreateClusterCommand({ name, roleArn, resourcesVpcConfig: {} }),
-    );
-    await wheel.pointEks(name, front);
-    await wheel.configure({
-      clusters: { prod: { eks: { name, region: 'eu-west-1' } } },
-      credentials: { ci: tokenIn(wheel.at('ci')) },
-    });
-    const admin = wheel.file(
-      'admin',
-      formatKubeconfig('admin', { ...cluster.login, endpoint: { server: front.server, caCert: front.caCert } }),
-    );
-    expect(await wheel.cli(['clusters', 'add', 'prod', '--kubeconfig', admin])).toMatchObject({
-      code: 0,
-      stderr: expect.stringContaining(`needs the Kubernetes group ${group}`),
-    });
-    expect((await wheel.converged()).clusters).toMatchObject([{ rights: 'minimal' }]);
-    expect(await wheel.accepts((await wheel.mirror('ci')).token, cluster)).toBe(true);
-    await expectConfined(wheel, 'prod');
-  });
+  test.each(['configured', 'discovered'])(
+    'a %s EKS cluster, behind a stand-in for its authenticator, is confined by its group',
+    async (origin) => {
+      const wheel = await confinedIn('edge', ['ci']);
+      const { name, cluster } = wheel;
+      const group = groupSubject(wheel.deps.deployment).name;
+      const front = await eksGateway(cluster, { 'impersonate-user': 'role/wheel', 'impersonate-group': group });
+      const roleArn = 'arn:aws:iam::111122223333:role/eks';
+      await new EKSClient({ ...wheel.aws, region: 'eu-west-1' }).send(
+        new CreateClusterCommand({ name, roleArn, resourcesVpcConfig: {}, tags: { wheel: name } }),
+      );
+      await wheel.pointEks(name, front);
+      const source = `${name}/shared/password`;
+      await wheel.deps.secrets.create({ name: source, text: '{"password":"one"}', versionId: randomUUID(), tags: {} });
+      await wheel.configure({
+        ...(origin === 'configured'
+          ? { clusters: { [name]: { eks: { name, region: 'eu-west-1' } } } }
+          : { discover: [{ kind: 'eks', regions: ['eu-west-1'], tags: { wheel: name } }] }),
+        credentials: { ci: tokenIn(wheel.at('ci')), password: { secretsManager: { name: source } } },
+        secrets: {
+          password: { from: 'password', clusters: '*', metadata: { namespace: wheel.at('ci'), name: 'password' } },
+        },
+      });
+      if (origin === 'discovered') {
+        await wheel.run();
+        await cluster.kubectl(['apply', '--server-side', '-f', '-'], (await wheel.cli(['rbac', name])).stdout);
+      } else {
+        const admin = wheel.file(
+          'admin',
+          formatKubeconfig('admin', { ...cluster.login, endpoint: { server: front.server, caCert: front.caCert } }),
+        );
+        expect(await wheel.cli(['clusters', 'add', name, '--kubeconfig', admin])).toMatchObject({
+          code: 0,
+          stderr: expect.stringContaining(`needs the Kubernetes group ${group}`),
+        });
+      }
+      expect((await wheel.converged()).clusters).toMatchObject([{ origin, rights: 'minimal' }]);
+      expect(await wheel.accepts((await wheel.mirror('ci', name)).token, cluster)).toBe(true);
+      expect(await secretTexts(cluster.kube, wheel.at('ci'), 'password')).toEqual({ password: 'one' });
+      await expectConfined(wheel, name);
+    },
+  );
 
   test('`migrate argo-cd` gives a cluster minimal rights, and ends its legacy token', async () => {
     const wheel = await confinedIn('hub');

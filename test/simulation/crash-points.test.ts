@@ -60,12 +60,12 @@ const COMMANDS = {
   uninstall: [EDGE, [APPLY], { do: 'uninstall' }],
 };
 
-/** A crash at a read leaves the world as a crash after the write before it does, so these are all the crash points. */
+/** A crash at a read, or before a write, leaves the world as a crash after the write before it does. */
 async function crashEverywhere(historyWith: (trap: Trap) => History): Promise<number> {
   const broken: unknown[] = [];
   let points = 0;
   for (let skip = 0, more = true; more; skip++) {
-    for (const effect of ['crashBefore', 'crashAfter'] as const) {
+    for (const effect of skip === 0 ? (['crashBefore', 'crashAfter'] as const) : (['crashAfter'] as const)) {
       const { violation, totals } = await play(historyWith({ do: 'trap', on: 'write', skip, effect }));
       if (violation) broken.push({ skip, effect, ...violation });
       more = totals.faults > 0;
@@ -76,18 +76,15 @@ async function crashEverywhere(historyWith: (trap: Trap) => History): Promise<nu
   return points;
 }
 
-test.each(Object.entries(FLOWS))('a crash before or after any write of %s', async (_name, [setting, before, flow]) => {
-  expect(await crashEverywhere((trap) => script(setting, ...before, trap, ...flow))).toBeGreaterThanOrEqual(20);
+test.each(Object.entries(FLOWS))('a crash after any write of %s', async (_name, [setting, before, flow]) => {
+  expect(await crashEverywhere((trap) => script(setting, ...before, trap, ...flow))).toBeGreaterThanOrEqual(11);
 });
 
-test.each(Object.entries(COMMANDS))(
-  'a kill before or after any write of %s',
-  async (_name, [setting, before, command]) => {
-    // A join is served by two functions, which may die too.
-    const by = command === JOIN ? undefined : command.do;
-    const points = await crashEverywhere((trap) =>
-      script(setting, ...before, { ...trap, by }, command, wait(0.3), REPEAT),
-    );
-    expect(points).toBeGreaterThanOrEqual(10);
-  },
-);
+test.each(Object.entries(COMMANDS))('a kill after any write of %s', async (_name, [setting, before, command]) => {
+  // A join is served by two functions, which may die too.
+  const by = command === JOIN ? undefined : command.do;
+  const points = await crashEverywhere((trap) =>
+    script(setting, ...before, { ...trap, by }, command, wait(0.3), REPEAT),
+  );
+  expect(points).toBeGreaterThanOrEqual(6);
+});

@@ -10,6 +10,7 @@ test('each safeguard that the product marks has a mutant', () => {
 
 test('without any one safeguard, the simulation sees a promise broken', async () => {
   const { stdout, stderr } = await promisify(execFile)(process.execPath, [
+    '--max-semi-space-size=64',
     '--import',
     'tsx',
     'test/simulation/mutants/main.ts',

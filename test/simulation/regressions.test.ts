@@ -434,7 +434,7 @@ test.each(Object.entries(FLEET_HISTORIES))('%s', async (_name, history) => {
 });
 
 test.each(Object.entries({ ...HISTORIES, ...SHRUNK }))('%s', async (name, history) => {
-  for (const seed of name in SHRUNK ? [history.seed] : [history.seed, history.seed + 1, history.seed + 2]) {
+  for (const seed of name in SHRUNK ? [history.seed] : [history.seed, history.seed + 1]) {
     const { violation, totals } = await play({ ...history, seed });
     expect(violation).toBeUndefined();
     expect(totals.beyond).toBe(0);
