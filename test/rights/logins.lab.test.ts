@@ -84,6 +84,8 @@ describeLab('`rights: minimal`, by each way into the fleet', () => {
       if (origin === 'discovered') {
         await wheel.run();
         await cluster.kubectl(['apply', '--server-side', '-f', '-'], (await wheel.cli(['rbac', name])).stdout);
+        // kubectl does not wait for a new policy to count, as `clusters add` does.
+        await eventually(async () => expect(await wheel.cli(['check'])).toMatchObject({ code: 0 }));
       } else {
         const admin = wheel.file(
           'admin',
