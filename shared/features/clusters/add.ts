@@ -92,7 +92,7 @@ export async function addCluster(
   checkStorable(formatKubeconfig(name, { endpoint, token: TOKEN_ROOM }));
   const [seen, members, states, user] = await Promise.all([
     glimpse(deps, admin),
-    openMembersOf(deps, inventory, name),
+    openMembersOf(deps, inventory, name, options.states),
     options.states ?? (mode === 'minimal' ? loadAllStates(deps, inventory) : undefined),
     onIdentity && whoIs(await dialBriefly(deps, admin)).catch(() => undefined),
   ]);

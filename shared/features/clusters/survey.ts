@@ -4,9 +4,9 @@ import { type Address, addressOf, isSameAddress } from '../../core/members/addre
 import type { Inventory } from '../../core/members/inventory.ts';
 import { accessGenerationOf, connectWith, loginOf } from '../../core/members/reach.ts';
 import { identityOf } from '../../core/members/states.ts';
-import { clusterNameOf, isClosed, newEntry } from '../../core/store/entry.ts';
+import { clusterNameOf, currentOf, isClosed, newEntry } from '../../core/store/entry.ts';
 import type { NameEntry } from '../../core/store/membership-record.ts';
-import { type ReadonlyState, readStateWith } from '../../core/store/state.ts';
+import { ClusterState, type ReadonlyState, readStateWith } from '../../core/store/state.ts';
 import type { Cluster, Login, StoredLogin } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
 import { unlessUnusable } from '../../model/errors.ts';
@@ -82,9 +82,11 @@ async function compare(
 
 export type OpenMembers = [Member, ReadonlyState][];
 
-/** A name's members that are not closed, each with its records. */
-export function openMembersOf(deps: StoreDeps, inventory: Inventory, name: string): Promise<OpenMembers> {
+/** A name's members that are not closed, each with its records. `all`, if they have been read, spares a new name the read. */
+export function openMembersOf(deps: StoreDeps, inventory: Inventory, name: string, all?: States): Promise<OpenMembers> {
   const entry = inventory.seats.get(name)?.entry ?? newEntry(name);
+  if (all && !all.has(name) && !inventory.clusterCalled(name))
+    return Promise.resolve([[currentOf(entry), new ClusterState(deps, inventory.homeOf(name), [])]]);
   return Promise.all(
     entry.members
       .filter((member) => !isClosed(member))
