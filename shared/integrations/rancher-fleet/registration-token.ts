@@ -97,7 +97,7 @@ async function verify(
     const reply = await context.kube.as(token).ask(ACCESS_REVIEW, review);
     const { allowed } = parseAs(reviewSchema, reply, 'the reply to a SelfSubjectAccessReview').status;
     return allowed
-      ? { accepted: true }
+      ? { accepted: true, signedBy: claimsOf(token).signedBy }
       : { accepted: false, reason: 'it may not create ClusterRegistrations', logsIn: true };
   } catch (error) {
     return rejectionIn(error);
@@ -150,7 +150,7 @@ export const fleetRegistrationToken: RevocableMinter<Spec> = {
     // Its role may land after its Secret.
     const verdict = await verify(context, slot, values.fields);
     return verdict.accepted
-      ? { fields: values.fields, expiresAt, signedBy: claimsOf(tokenOf(values.fields) ?? '').signedBy }
+      ? { fields: values.fields, expiresAt, signedBy: verdict.signedBy }
       : { pending: `waiting for the token to work: ${verdict.reason}` };
   },
 
