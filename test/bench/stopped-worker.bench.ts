@@ -38,21 +38,23 @@ const bench: Bench = async ({ lab }) => {
   });
 
   await door.set('silent');
+  await markDue(deps, ['hub']);
+  await eventually(async () => ((await loadSchedule(deps, 'hub'))?.lease?.aliveUntil ?? 0) > Date.now());
+  await server.stop('SIGKILL');
+  await door.set('open');
+  if (!(await wheel.accepts((await wheel.mirror('ci', 'hub')).token, hub))) throw new Error('the token is dead');
+  const emergency = await secondsTaken(() => expecting(0, ['rotate', '--all', '--revoke-now']));
+
+  server = await serve();
+  await door.set('silent');
   const checking = expecting(1, ['check', '--remote']);
   await eventually(async () => (await deps.table.query('jobs#check')).some(({ body }) => body.includes('"running"')));
   await server.stop('SIGKILL');
   const silence = await secondsTaken(() => checking);
-
-  server = await serve();
-  await markDue(deps, ['hub']);
-  await eventually(async () => (await loadSchedule(deps, 'hub'))?.lease);
-  await server.stop('SIGKILL');
-  await door.set('open');
-  const emergency = await secondsTaken(() => expecting(0, ['rotate', '--all', '--revoke-now']));
   await wheel.close();
   return {
     method:
-      'With `serve` and the default settings. The namespace is made just after a check. The worker gets SIGKILL while it waits for its cluster.',
+      'With `serve` and the default settings. The namespace is made just after a check. The worker gets SIGKILL while it waits for its cluster, and the token is in use until the emergency.',
     figures: [
       { label: "a new namespace's Secret", value: arrival, unit: 's', target: { atMost: 75 } },
       { label: '`check --remote` says that its worker has died', value: silence, unit: 's', target: { atMost: 30 } },
