@@ -42,8 +42,11 @@ const bench: Bench = async ({ lab }) => {
   await eventually(async () => ((await loadSchedule(deps, 'hub'))?.lease?.aliveUntil ?? 0) > Date.now());
   await server.stop('SIGKILL');
   await door.set('open');
-  if (!(await wheel.accepts((await wheel.mirror('ci', 'hub')).token, hub))) throw new Error('the token is dead');
-  const emergency = await secondsTaken(() => expecting(0, ['rotate', '--all', '--revoke-now']));
+  const { token } = await wheel.mirror('ci', 'hub');
+  const thief = async () => {
+    while (await wheel.accepts(token, hub)) await sleep(200);
+  };
+  const emergency = await secondsTaken(() => Promise.all([thief(), expecting(0, ['rotate', '--all', '--revoke-now'])]));
 
   server = await serve();
   await door.set('silent');
@@ -54,7 +57,7 @@ const bench: Bench = async ({ lab }) => {
   await wheel.close();
   return {
     method:
-      'With `serve` and the default settings. The namespace is made just after a check. The worker gets SIGKILL while it waits for its cluster, and the token is in use until the emergency.',
+      'With `serve` and the default settings. The namespace is made just after a check. The worker gets SIGKILL while it waits for its cluster, and the token is in use until it is refused.',
     figures: [
       { label: "a new namespace's Secret", value: arrival, unit: 's', target: { atMost: 75 } },
       { label: '`check --remote` says that its worker has died', value: silence, unit: 's', target: { atMost: 30 } },

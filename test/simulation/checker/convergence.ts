@@ -186,6 +186,8 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
       facts.forsaking(cluster, madeAt) ||
       // A paused slot cannot fill the mirror that is to replace this one.
       ((paused.has(slot) || (!wishes.slots.has(slot) && isPausedIn({ paused }, cluster))) && 'paused') ||
+      // A slot that no record named stays whole, value and mirror, until all that might replace it has been ready.
+      (down !== undefined && madeAt <= tableLostAt && !wishes.slots.has(slot) && 'held') ||
       // No pass runs under the name of a cluster that is neither in the fleet nor in the table.
       ((awaitsExpiry(facts, slot) || (madeAt <= tableLostAt && ![AWS, ...members].includes(cluster))) &&
         'lostWithTable');

@@ -11,7 +11,7 @@ export const EXCUSES = {
   noWayIn: "another tool took its cluster's login away",
   late: 'a frozen worker made it after its slot had been removed',
   paused: 'a slot is paused',
-  held: 'a cluster that it is delivered to stays down',
+  held: 'a cluster that it is delivered to, or that might replace it, stays down',
   inDoubt: 'its mirror was renamed or tampered with while its publication was in doubt',
   purged: "it was never published, and an emergency under minimal rights could not tell it from a thief's",
   repointed: 'another tool has pointed its name elsewhere, and no resync need have seen that yet',
