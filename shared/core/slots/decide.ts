@@ -63,7 +63,14 @@ const obstacles: Record<string, Check> = {
       : undefined,
 };
 
-function rollbackAsked({ requests, record, marks, slot, mirror }: SlotView, { now }: Moment): SlotStep | undefined {
+function predatesBundle({ slot, fingerprint, bundleAt = 0 }: SlotView, value: Generation | undefined): boolean {
+  return (
+    isMinter(slot.source) && bundleAt > (value?.issuedAt ?? 0) && (value?.fingerprint ?? fingerprint) !== fingerprint
+  );
+}
+
+function rollbackAsked(view: SlotView, { now }: Moment): SlotStep | undefined {
+  const { requests, record, marks, slot, mirror } = view;
   const request = requests.find(
     ({ action, generation }) => action === 'rollback' && generation !== record.current?.generation,
   );
@@ -72,10 +79,14 @@ function rollbackAsked({ requests, record, marks, slot, mirror }: SlotView, { no
   const to = marked ? undefined : record.replaced.find(({ generation }) => generation === request.generation);
   const mark = marks.find(({ generation }) => generation === request.generation);
   const usable = to && (to.expiresAt ?? Infinity) > now && (!canRevoke(slot.source) || (mark && !mark.dead));
-  if (usable && mirror === 'inForce' && record.paused !== 'revoked') {
+  const outdated = usable && predatesBundle(view, to);
+  if (usable && !outdated && mirror === 'inForce' && record.paused !== 'revoked') {
     return { do: 'publish', reason: request.reason, actor: request.actor, rollback: { to, request } };
   }
-  const reason = `generation ${request.generation ?? ''} has expired or been revoked. Use \`tokenwheel rotate\` for a new one.`;
+  const fault = outdated
+    ? "is from before its cluster's certificate authorities changed"
+    : 'has expired or been revoked';
+  const reason = `generation ${request.generation ?? ''} ${fault}. Use \`tokenwheel rotate\` for a new one.`;
   return { do: 'refuse', reason, request };
 }
 
@@ -107,15 +118,14 @@ const triggers: Record<string, Check> = {
   nameMoved: ({ record: { current } }) =>
     current?.former === undefined ? undefined : replacement('its name now leads to another cluster'),
 
-  declarationChanged: ({ record, fingerprint, slot, changed, bundleAt = 0 }) =>
-    (record.current?.fingerprint ?? fingerprint) !== fingerprint &&
-    (isMinter(slot.source) || changed || record.current?.field !== slot.declaration.mirror?.field)
-      ? replacement(
-          bundleAt > (record.current?.issuedAt ?? 0) && isMinter(slot.source)
-            ? "its cluster's certificate authorities changed"
-            : 'its configuration changed',
-        )
-      : undefined,
+  declarationChanged(view) {
+    const { record, fingerprint, slot, changed } = view;
+    if (predatesBundle(view, record.current)) return replacement("its cluster's certificate authorities changed");
+    return (record.current?.fingerprint ?? fingerprint) !== fingerprint &&
+      (isMinter(slot.source) || changed || record.current?.field !== slot.declaration.mirror?.field)
+      ? replacement('its configuration changed')
+      : undefined;
+  },
 
   /** The token that `clusters add` made has no fingerprint, and only the authorities of that moment. */
   trustChanged: ({ record: { current }, slot, bundleAt = 0 }) =>
