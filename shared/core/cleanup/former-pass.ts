@@ -9,10 +9,12 @@ import { stateIn } from '../pass/other-states.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import type { ListedMark } from '../slots/view.ts';
 import { currentOf, newEntry } from '../store/entry.ts';
+import type { Progress } from '../store/records.ts';
 import { newSlotRecord } from '../store/slot-record.ts';
 import { expand } from '../wanted/expand.ts';
 import { isHeadKey } from '../wanted/fan-out.ts';
 import { withDeclaration } from '../wanted/slots.ts';
+import { Holds } from './holds.ts';
 
 /** After a lost table, the configuration says what it may have. */
 export function recoverFormer(pass: PassWriter): void {
@@ -80,6 +82,22 @@ export async function awaitReturn(pass: PassActor): Promise<void> {
   if (!isRemoving || !(seat.entry.adding?.target === seat.member.key || (!home.managed && (await leadsHere())))) return;
   pass.wake(markedName);
   throw new Pending(`waiting to see whether ${markedName} leads here again`);
+}
+
+/** A former cluster wants nothing, so a sweep's order is called off by what its name has come to want since. */
+export async function callOffOvertaken(pass: PassWriter): Promise<void> {
+  const { deps, inventory, name, state } = pass;
+  const isSwept = ([, { removal }]: [string, Progress]): boolean => !!removal && removal.goesWith === undefined;
+  if (state.retiredAt === undefined) return;
+  const [slots, deliveries] = [state.slots.entries().filter(isSwept), state.deliveries.entries().filter(isSwept)];
+  if (slots.length + deliveries.length === 0) return;
+  const holds = new Holds(deps, inventory, await loadAllStates(deps, inventory));
+  for (const [credential, record] of slots)
+    if (record.condemned.length === 0 && holds.ofSlot(name, credential, record).hold?.until === 'replaced')
+      state.slots.set(credential, { ...record, removal: undefined });
+  for (const [key, record] of deliveries)
+    if (holds.ofDelivery(name, key, record).hold?.until === 'replaced')
+      state.deliveries.set(key, { ...record, removal: undefined });
 }
 
 /** `clusters remove NAME@ID` takes nothing from the deliveries that its name still fills. */

@@ -12,6 +12,7 @@ import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
 import { answersFor, isHeadKey } from '../wanted/fan-out.ts';
 import { staysBehind } from '../wanted/withdrawn.ts';
+import { callOffOvertaken } from './former-pass.ts';
 import { awaitHeir } from './hand-over.ts';
 import { aliasesOf, requireTime } from './release.ts';
 import { clearSlot, isToClear, isUnwantedSlot, takeRevocations } from './remove-slot.ts';
@@ -122,6 +123,7 @@ function newsOf(record: SlotRecord | undefined): unknown {
 
 /** Removes the slots and deliveries whose removal has been allowed, and revokes what is owed of unwanted slots. */
 export async function removeUnwanted(pass: PassWriter, reachability: Reachability): Promise<void> {
+  await callOffOvertaken(pass);
   const { slots, deliveries } = pass.state;
   const clearDeliveries = (entries: [string, DeliveryRecord][]): Promise<void> =>
     clearAll(
