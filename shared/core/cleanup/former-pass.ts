@@ -9,7 +9,7 @@ import { stateIn } from '../pass/other-states.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import type { ListedMark } from '../slots/view.ts';
 import { currentOf, newEntry } from '../store/entry.ts';
-import type { Progress } from '../store/records.ts';
+import { generationsIn, type Progress } from '../store/records.ts';
 import { newSlotRecord } from '../store/slot-record.ts';
 import { expand } from '../wanted/expand.ts';
 import { isHeadKey } from '../wanted/fan-out.ts';
@@ -111,8 +111,10 @@ export async function awaitHolders(pass: PassReader, values: readonly { generati
       deliveries
         .entries()
         .find(
-          ([key, { holds, removal }]) =>
-            !removal && !isHeadKey(key) && values.some(({ generation }) => generation === holds?.generation),
+          ([key, record]) =>
+            !record.removal &&
+            !isHeadKey(key) &&
+            values.some(({ generation }) => generationsIn(record).includes(generation)),
         ) ?? [];
     if (!holder || !inventory.clusters.has(cluster)) continue;
     const what = `${refText(holder.place)} in ${cluster}`;

@@ -8,7 +8,7 @@ import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Inventory } from '../members/inventory.ts';
 import { isReady } from '../pass/progress.ts';
 import { mintedValues } from '../requests/owed.ts';
-import type { DeliveryRecord, Progress, SlotRecord } from '../store/records.ts';
+import { type DeliveryRecord, generationsIn, type Progress, type SlotRecord } from '../store/records.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { doubtAboutLimit, doubtsAbout, selectorsOf, type Doubt } from '../wanted/doubts.ts';
@@ -253,8 +253,8 @@ export class Holds {
       mintedValues(this.deps.kinds, record, this.deps.clock.now()).map(({ generation }) => generation),
     );
     for (const holder of this.deliveriesFrom(slotId(nameBehind(cluster) ?? cluster, credential))) {
-      const { name, holds, removal } = holder.record;
-      if (removal || isHeadKey(holder.key) || !live.has(holds?.generation ?? '')) continue;
+      const { name, removal } = holder.record;
+      if (removal || isHeadKey(holder.key) || !generationsIn(holder.record).some((held) => live.has(held))) continue;
       if (isLentTo(this.inventory.config.settings, name, credential)) continue;
       if (this.wantedIn(holder.cluster).deliveries.has(holder.key))
         return {

@@ -179,6 +179,11 @@ export const deliveryRecordSchema = z.object({
 });
 export type DeliveryRecord = z.infer<typeof deliveryRecordSchema>;
 
+/** The generations that a delivery's objects, or the pods that read them, may have. */
+export function generationsIn({ holds, contains, tried }: DeliveryRecord): string[] {
+  return [holds, contains, tried].flatMap((value) => value?.generation ?? []);
+}
+
 /** Kept by the slot's id. One with no `holds` says that the delivery may hold any generation. */
 export const receiptSchema = z.object({
   name: z.string(),

@@ -2,7 +2,7 @@ import { loadHistory } from '../../core/history/history.ts';
 import { loadAllStates, loadSlot } from '../../core/members/states.ts';
 import { mintsIrrevocably } from '../../core/requests/owed.ts';
 import { readPublication } from '../../core/slots/mirror.ts';
-import type { SlotRecord } from '../../core/store/records.ts';
+import { generationsIn, type SlotRecord } from '../../core/store/records.ts';
 import { isHeadKey } from '../../core/wanted/fan-out.ts';
 import { timestamp } from '../../model/duration.ts';
 import type { Fields } from '../../model/fields.ts';
@@ -42,9 +42,7 @@ async function deliveriesOf(
   const holding = [...states].flatMap(([cluster, { deliveries }]) =>
     deliveries
       .entries()
-      .filter(
-        ([key, { holds, tried }]) => !isHeadKey(key) && [holds?.generation, tried?.generation].includes(generation),
-      )
+      .filter(([key, record]) => !isHeadKey(key) && generationsIn(record).includes(generation))
       .map(([, { name, id, place, fannedBy }]) => ({
         name,
         cluster,
