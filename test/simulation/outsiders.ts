@@ -166,6 +166,7 @@ export class Outsiders {
     const member = watch.census.clusters.find((each) => each.name === name);
     if (!member || !isDiscovered(member)) return;
     clusters.get('hub')?.objects.delete(...entryOf(member));
+    watch.facts.undiscovered.add(clusters.get(name)?.name ?? name);
     watch.recount({ ...watch.census, clusters: watch.census.clusters.filter((each) => each !== member) }, false);
   }
 

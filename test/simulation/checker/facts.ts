@@ -165,6 +165,8 @@ export class Facts {
   readonly rebuiltAt = new Map<string, number>();
   /** By name: when another tool last took its login away, or put another cluster's in its place. */
   readonly cutOffAt = new Map<string, number>();
+  /** The twins whose discovered entry, which was the only way into them, has been deleted. */
+  readonly undiscovered = new Set<string>();
   /** By twin: when a command last set up tokenwheel's own access there, and came to its end. */
   readonly enrolledAt = new Map<string, number>();
   /** The names for which another tool has written a kubeconfig secret. */
@@ -335,6 +337,7 @@ export class Facts {
   excuseOutOfReach(value: Value): Excuse | false {
     const { mintedAt = 0, slot } = value;
     if (this.wasCutOffAfter(clusterOf(value), mintedAt)) return 'noWayIn';
+    if (this.isFormer(value) && this.undiscovered.has(value.host ?? '')) return 'noWayIn';
     // Our own access is in its login, which outlasts the table.
     return mintedAt <= this.tableLostAt && !slot.endsWith(ACCESS) && 'lostWithTable';
   }

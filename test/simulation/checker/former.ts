@@ -24,7 +24,7 @@ export function objectsOfOurs(facts: Facts, host: string): string[] {
       (facts.strays.has(uid) && 'late') ||
       facts.forsaking(name, madeAt) ||
       (madeAt <= facts.tableLostAt && 'lostWithTable') ||
-      (facts.wasCutOffAfter(name, madeAt) && 'noWayIn');
+      ((facts.wasCutOffAfter(name, madeAt) || facts.undiscovered.has(host)) && 'noWayIn');
     return facts.excuse(uid, excuse) ? [] : `${host}/${namespace}/${object.metadata.name}`;
   });
 }
