@@ -3,7 +3,7 @@ import { MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { PassScope, PassWriter } from '../pass/roles.ts';
 import type { Request, SlotKey, SlotRecord } from '../store/records.ts';
-import { generationOf, newSlotRecord } from '../store/slot-record.ts';
+import { generationOf, markForRevocation, newSlotRecord, withRevocations } from '../store/slot-record.ts';
 import { isMirrorOf } from './mirror.ts';
 
 const ACTIONS = { pause: 'paused', revoke: 'paused', resume: 'resumed' } as const;
@@ -20,8 +20,12 @@ function after(record: SlotRecord, { action, actor, reason, at }: Request): Slot
     const others = record.condemned.filter(({ generation }) => generation !== owed[0]?.generation);
     return { ...due, paused: undefined, repairs: undefined, condemned: [...others, ...owed] };
   }
+  // By name, since a former cluster's purge spares what was made after its name moved.
+  const begun = record.minting
+    ? [markForRevocation(record, record.minting.generation, { actor, reason }, at, true)]
+    : [];
   // Safeguard: revoke pauses the slot first.
-  if (action === 'revoke') return { ...due, paused: 'revoked', purge: { actor, reason, at }, minting: undefined };
+  if (action === 'revoke') return { ...withRevocations(due, begun), paused: 'revoked', purge: { actor, reason, at } };
   return { ...due, paused: record.paused ?? 'paused' };
 }
 
