@@ -244,7 +244,9 @@ export class Watch {
   private configure(atOnce: boolean = false): void {
     const { facts } = this;
     const before = facts.wishes;
-    const { census, firstCensus, document } = this;
+    const { firstCensus, document } = this;
+    // `adopt` is part of the configuration, and goes with it.
+    const census = document === NOTHING ? { ...this.census, adopted: [] } : this.census;
     const departed = firstCensus.clusters.filter(
       (member) => isDiscovered(member) && !census.clusters.some(({ name }) => name === member.name),
     );
