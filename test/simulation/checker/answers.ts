@@ -48,7 +48,8 @@ export function judgeEmergency(facts: Facts, done: boolean, dead: string[], work
 /** `run` ended with 0. Whatever was asked before it began has at least been tried. */
 export function judgeRun(facts: Facts, { startedAt }: Worker): void {
   const lost = facts.orders.find(
-    ({ at, notBefore, closedAt, tried }) => Math.max(at, notBefore) < startedAt && closedAt === Infinity && !tried,
+    ({ at, reopenedAt = at, notBefore, closedAt, tried }) =>
+      Math.max(reopenedAt, notBefore) < startedAt && closedAt === Infinity && !tried,
   );
   if (lost) throw new Violation('11: run ended with 0 and left a request untried', `${lost.action} ${lost.row}`);
 }

@@ -113,6 +113,8 @@ export interface Order {
   force: boolean;
   /** When its turn comes. */
   notBefore: number;
+  /** When it was last asked for again, after it had been served. */
+  reopenedAt?: number;
   /** A pass has taken it up. */
   tried?: boolean;
   generation: string | undefined;

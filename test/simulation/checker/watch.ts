@@ -316,6 +316,8 @@ export class Watch {
       tried,
       notBefore = 0,
     } = name === 'table.put' && JSON.parse(body);
+    // Every sweep has the same row.
+    if (order && action && order.closedAt < Infinity) order.reopenedAt = now;
     if (order) order.closedAt = !action || (refused && credentials.length === 0) ? now : Infinity;
     if (order) Object.assign(order, { tried, notBefore });
     if (order || !action) return;
