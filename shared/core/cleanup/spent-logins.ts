@@ -1,6 +1,7 @@
 // A login that is no longer used: its access is ended and seen to be, and then its secret is deleted.
 import { isSameJson } from '../../lib/hash.ts';
 import { Pending, reasonOf } from '../../model/errors.ts';
+import { MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL, clusterSecretName } from '../../model/names.ts';
 import { loadInventory } from '../members/inventory.ts';
 import { isLoginSecret } from '../members/login-secret.ts';
@@ -15,7 +16,7 @@ import { AccessEnding, NOT_SHOWN } from './end-logins.ts';
 import { requireTime } from './release.ts';
 
 /** What other tools wrote, they may want back, so that gets a recovery window. */
-async function deleteSecret(pass: PassReader, { secret, arn, at }: SpentLogin): Promise<void> {
+async function deleteSecret(pass: PassReader, { secret, arn, version, at }: SpentLogin): Promise<void> {
   const { deps, settings } = pass;
   if (isLoginSecret(deps.deployment, secret)) return deps.secrets.destroy(arn ?? secret);
   if (!secret.startsWith(clusterSecretName(deps.deployment.name, ''))) return;
@@ -28,7 +29,11 @@ async function deleteSecret(pass: PassReader, { secret, arn, at }: SpentLogin): 
   requireTime(pass);
   // Until then, a read may show an earlier secret of this name, or none.
   const isShown = at <= settled || (arn === undefined ? head?.deleted === false : head?.arn === arn);
-  if (isShown) return head?.deleted === false ? deps.secrets.remove(head.arn) : undefined;
+  // An add that failed may never have written it, and another tool may have since.
+  const isAnothers =
+    arn === undefined && version !== undefined && head?.currentVersion !== version && !head?.tags[MARK.revision];
+  if (isAnothers && at <= settled) return;
+  if (isShown && !isAnothers) return head?.deleted === false ? deps.secrets.remove(head.arn) : undefined;
   if (arn === undefined) throw new Pending(NOT_SHOWN);
   await deps.secrets.remove(arn).catch((error: unknown) => {
     throw new Pending(`${NOT_SHOWN}: ${reasonOf(error)}`);
