@@ -16,6 +16,7 @@ import { addSpent, memberAt } from '../store/entry.ts';
 import type { ClusterRecord } from '../store/records.ts';
 import { liveGenerations, newSlotRecord, withAnnouncedReplaced, withCurrent } from '../store/slot-record.ts';
 import { parseVersionId } from '../store/version.ts';
+import { requireTime } from './release.ts';
 
 /** What to record of the login that the pass now uses. */
 export function loginInUse({ cluster, connection, state, deps }: PassReader): ClusterRecord['login'] {
@@ -89,6 +90,7 @@ export async function keepLogin(pass: PassReader): Promise<void> {
       seat.entry.name,
       { secret, version, text: formatKubeconfig(seat.entry.name, usable) },
       noteOf(seat.entry, seat.member),
+      () => requireTime(pass),
     ));
   await changeEntry(deps, seat.entry.name, (entry) => {
     const member = memberAt(entry, seat.member.key);

@@ -38,14 +38,17 @@ export function isLoginSecret({ name }: Deployment, secret: string): boolean {
   return secret.startsWith(loginSecretName(name, ''));
 }
 
+/** `beforeNote` may throw: a secret with no note brings no cluster back. */
 export async function createLogin(
   { secrets, deployment, clock }: EngineDeps,
   name: string,
   { secret, version, text }: { secret: string; version: string; text: string },
   note: Note,
+  beforeNote?: () => void,
 ): Promise<LoginRef> {
   const tags = mirrorMarks(deployment, { credential: ACCESS_CREDENTIAL, cluster: name });
   const arn = await secrets.create({ name: secret, text, versionId: version, tags });
+  beforeNote?.();
   const versionId = versionOfNote(note, secret);
   await secrets.put(arn, { text: JSON.stringify(note), versionId, stage: NOTE_STAGE });
   return { secret, arn, version, since: clock.now(), own: note.own, note: versionId };
