@@ -7,6 +7,7 @@ import { ACCESS_CREDENTIAL, AWS_CLUSTER, nameBehind } from '../../model/names.ts
 import type { Inventory } from '../members/inventory.ts';
 import { isLoginSecret } from '../members/login-secret.ts';
 import { changeEntry } from '../members/membership.ts';
+import { lookAgainAt } from '../members/refresh.ts';
 import { type Attempt, tryStep } from '../pass/progress.ts';
 import type { Reachability } from '../pass/reachability.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
@@ -117,6 +118,8 @@ export async function depart(pass: PassWriter, reachability: Reachability | unde
       return structuredClone(latest);
     });
   }
+  // What another tool registered meanwhile was not read while the add had the name.
+  if (expired) await lookAgainAt(deps, pass.now(), [seat.entry.name]);
   // An add has been here since this pass connected, and has woken the next.
   if (!isClosed(member) && !isSameJson(member.login, seat.member.login)) return member;
   member = await endSpentLogins(pass, member, reachability === 'reached');

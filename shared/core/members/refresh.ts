@@ -23,7 +23,7 @@ export function requireRecovered({ recoveryAt }: Inventory): void {
   if (recoveryAt !== undefined) throw new Pending(recoveryText(recoveryAt));
 }
 
-function lookAgainAt(deps: EngineDeps, notBefore: number, registrations: string[]): Promise<void> {
+export function lookAgainAt(deps: EngineDeps, notBefore: number, registrations: string[]): Promise<void> {
   const request: Request = {
     id: 'registrations',
     at: deps.clock.now(),
