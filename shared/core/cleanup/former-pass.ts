@@ -1,15 +1,16 @@
 // What the pass of a former cluster does that others do not.
+import { MINUTE } from '../../model/duration.ts';
 import { NoWayIn, Pending } from '../../model/errors.ts';
 import { refText } from '../../model/kube.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { Inventory } from '../members/inventory.ts';
 import { loginOf } from '../members/reach.ts';
-import { loadAllStates } from '../members/states.ts';
+import { loadAllStates, loadFormers } from '../members/states.ts';
 import { stateIn } from '../pass/other-states.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import type { ListedMark } from '../slots/view.ts';
 import { currentOf, newEntry } from '../store/entry.ts';
-import { generationsIn, type Progress } from '../store/records.ts';
+import { generationsIn, type Progress, type SlotRecord } from '../store/records.ts';
 import { newSlotRecord } from '../store/slot-record.ts';
 import { expand } from '../wanted/expand.ts';
 import { isHeadKey } from '../wanted/fan-out.ts';
@@ -98,6 +99,16 @@ export async function callOffOvertaken(pass: PassWriter): Promise<void> {
   for (const [key, record] of deliveries)
     if (holds.ofDelivery(name, key, record).hold?.until === 'replaced')
       state.deliveries.set(key, { ...record, removal: undefined });
+}
+
+/** A former cluster that has locked us out can only try its values, which it reads from its name's mirror. It gets a minute. */
+export async function awaitFormersTrial(pass: PassReader, credential: string, { removal }: SlotRecord): Promise<void> {
+  if (pass.now() >= (removal?.at ?? 0) + MINUTE) return;
+  for (const [name, { record, slots }] of await loadFormers(pass.deps, pass.name, pass.inventory)) {
+    const slot = slots.get(credential);
+    if (record?.failure && !record.failure.unreachable && slot && !slot.removal?.stranded)
+      throw new Pending(`waiting for ${name} to try its values`);
+  }
 }
 
 /** `clusters remove NAME@ID` takes nothing from the deliveries that its name still fills. */

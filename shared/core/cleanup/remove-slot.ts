@@ -10,7 +10,7 @@ import { AWAITING_REFUSAL, giveUp, isAccepted, revokeGeneration } from '../slots
 import type { SlotRecord } from '../store/records.ts';
 import { revokes } from '../store/requests.ts';
 import { markForRevocation, withRefused, withRevocations, type Known } from '../store/slot-record.ts';
-import { awaitHolders, ownMarks } from './former-pass.ts';
+import { awaitFormersTrial, awaitHolders, ownMarks } from './former-pass.ts';
 import { awaitHeirsOf } from './hand-over.ts';
 import { releaseSupport, removeMirror } from './release.ts';
 
@@ -132,6 +132,7 @@ async function dropRefused(slot: Clearing, conclusive: boolean): Promise<void> {
 async function removeMirrors({ pass, credential, record }: Clearing): Promise<void> {
   // A former cluster's mirrors are its name's.
   if (pass.state.retiredAt !== undefined) return;
+  await awaitFormersTrial(pass, credential, record);
   for (const { name } of record.retired ?? []) await removeMirror(pass, credential, name);
   await removeMirror(pass, credential, record.mirror, record);
 }
