@@ -81,8 +81,11 @@ export class Administrators {
     for (let tries = 0; tries < 6 && owed().length > 0; tries++) {
       // Reads may be stale for a while yet, and a dead worker's lease has to lapse.
       await this.stage.scheduler.runFor(2 * MINUTE);
-      this.repeat(owed());
-      await this.stage.scheduler.runFor(2 * MINUTE);
+      // An uninstall calls off an add that is under way, so those who keep meeting take turns.
+      for (const turn of tries < 4 ? [owed()] : owed().map((attempt) => [attempt])) {
+        this.repeat(turn);
+        await this.stage.scheduler.runFor(2 * MINUTE);
+      }
     }
     const stuck = owed().find(({ action }) => action.do !== 'add' || action.cluster !== down);
     if (stuck) throw new Violation(`3: ${stuck.action.do} cannot be finished`, JSON.stringify(stuck.action));
