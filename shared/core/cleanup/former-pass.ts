@@ -90,11 +90,12 @@ export async function callOffOvertaken(pass: PassWriter): Promise<void> {
   const { deps, inventory, name, state } = pass;
   const isSwept = ([, { removal }]: [string, Progress]): boolean => !!removal && removal.goesWith === undefined;
   if (state.retiredAt === undefined) return;
-  const [slots, deliveries] = [state.slots.entries().filter(isSwept), state.deliveries.entries().filter(isSwept)];
+  const slots = state.slots.entries().filter((entry) => isSwept(entry) && entry[1].condemned.length === 0);
+  const deliveries = state.deliveries.entries().filter(isSwept);
   if (slots.length + deliveries.length === 0) return;
   const holds = new Holds(deps, inventory, await loadAllStates(deps, inventory));
   for (const [credential, record] of slots)
-    if (record.condemned.length === 0 && holds.ofSlot(name, credential, record).hold?.until === 'replaced')
+    if (holds.ofSlot(name, credential, record).hold?.until === 'replaced')
       state.slots.set(credential, { ...record, removal: undefined });
   for (const [key, record] of deliveries)
     if (holds.ofDelivery(name, key, record).hold?.until === 'replaced')

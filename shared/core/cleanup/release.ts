@@ -1,3 +1,4 @@
+import { digest } from '../../lib/hash.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
@@ -6,6 +7,7 @@ import type { Origin } from '../../model/slot.ts';
 import { maySucceed } from '../../model/teams.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
+import { type Inventory, loadInventory } from '../members/inventory.ts';
 import { isAlias, loadAllStates } from '../members/states.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
@@ -30,10 +32,10 @@ interface Alias {
 }
 
 /** What the fleet wants in this same cluster under its other names, as while it is being renamed. */
-export function aliasesOf(pass: PassReader): Promise<Alias[]> {
-  const { deps, inventory, name, state } = pass;
-
-  return pass.context.once('aliases', async () => {
+export function aliasesOf(pass: PassReader, inventory: Inventory = pass.inventory): Promise<Alias[]> {
+  const { deps, name, state } = pass;
+  const fleet = inventory.once('digest of names', () => digest(inventory.names));
+  return pass.context.once(`aliases among ${fleet}`, async () => {
     if (state.record?.uid === undefined || inventory.membership.uninstall) return [];
     const states = await loadAllStates(deps, inventory);
     const aliases = [...inventory.clusters.keys()].filter((other) =>
@@ -90,6 +92,8 @@ export async function releaseSupport(
   { kept: part, why = 'no longer wanted' }: { kept?: Origin | undefined; why?: string } = {},
 ): Promise<void> {
   const source = sourceOf(pass.deps.kinds, kind);
+  // A name that was added while this pass ran may have minted for the same account.
+  const fleet = pass.inventory.membership.uninstall ? pass.inventory : await loadInventory(pass.deps);
   // Slots that are not wanted but not yet removed still have tokens in use.
   const lingering = pass.state.slots
     .entries()
@@ -100,7 +104,7 @@ export async function releaseSupport(
             .flatMap((origin) => allowedPartOf(pass.deps.kinds, teamOfSlot(pass.settings, record), origin) ?? [])
             .map((source) => ({ name, source })),
     );
-  const wanted = [pass.wanted, ...(await aliasesOf(pass)).map((alias) => alias.wanted)].flatMap(({ slots }) => [
+  const wanted = [pass.wanted, ...(await aliasesOf(pass, fleet)).map((alias) => alias.wanted)].flatMap(({ slots }) => [
     ...slots.values(),
   ]);
   const kept = [
