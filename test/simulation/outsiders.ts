@@ -75,6 +75,8 @@ export class Outsiders {
 
   /** The twin at this address, which people set up when it is first needed. */
   provide(host: string): MemoryCluster {
+    // Whoever is handed a login has a way in again.
+    this.stage.watch.facts.undiscovered.delete(host);
     const present = this.stage.hosts.get(host);
     if (present) return present;
     const cluster = this.stage.build(host);

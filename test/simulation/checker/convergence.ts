@@ -176,6 +176,7 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
       yield new Violation('5: an unwanted delivery was never removed', id);
   }
   const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
+  const awaitsDown = [...wishes.slots.values(), ...wishes.objects.values()].some(({ cluster }) => cluster === down);
   for (const { name, deleted, tags } of ground.secrets.secrets.values()) {
     const cluster = tags['tokenwheel.dev/cluster'] ?? '';
     if (tags[OWNER_MARK] !== ground.owner || deleted || cluster === down || wanted.has(name) || holderOfLogin(name))
@@ -187,7 +188,7 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
       // A paused slot cannot fill the mirror that is to replace this one.
       ((paused.has(slot) || (!wishes.slots.has(slot) && isPausedIn({ paused }, cluster))) && 'paused') ||
       // A slot that no record named stays whole, value and mirror, until all that might replace it has been ready.
-      (down !== undefined && madeAt <= tableLostAt && !wishes.slots.has(slot) && 'held') ||
+      (awaitsDown && madeAt <= tableLostAt && !wishes.slots.has(slot) && 'held') ||
       // No pass runs under the name of a cluster that is neither in the fleet nor in the table.
       ((awaitsExpiry(facts, slot) || (madeAt <= tableLostAt && ![AWS, ...members].includes(cluster))) &&
         'lostWithTable');
