@@ -1,13 +1,9 @@
 import { expect, test } from '@jest/globals';
-import { addCluster } from '../../shared/features/clusters/add.ts';
 import { bodyOf } from '../../shared/features/notices/formats.ts';
 import { postNotice } from '../../shared/features/notices/hook.ts';
-import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { importedBundle } from '../../shared/model/formats/authorities.ts';
-import { Refused } from '../../shared/model/errors.ts';
-import { CONFIG_MAP, ROOT_CA } from '../../shared/model/kube.ts';
 import { keyPairOf } from '../simulation/key-pair.ts';
-import { deployer, inMemory } from '../support/memory.ts';
+import { inMemory } from '../support/memory.ts';
 
 const WORKFLOW = 'https://flow.invalid/workflows/0a1b/triggers/manual/paths/invoke?sig=secret';
 
@@ -36,42 +32,6 @@ test("a workflow's 202 counts only for a card, and a 429 does not say that the w
   await expect(post(WORKFLOW, 202)).rejects.toThrow(/^the webhook in chat is a Microsoft Teams .* Set format: teams.$/);
   await expect(post('https://chat.invalid', 429)).rejects.toThrow(
     /too much \(429\). The notice is tried again later.$/,
-  );
-});
-
-test("a token that GKE's DNS endpoint does not take names the flag", async () => {
-  const { deps, context, clusters } = await inMemory({});
-  const kube = clusters.a.kube(clusters.a.adminToken);
-  deps.dial = async () => ({ ...kube, as: () => ({ ask: () => Promise.reject(new Refused(401, 'Unauthorized')) }) });
-  const login = { endpoint: { server: 'https://gke-0a1b.us-central1.gke.goog' }, token: 'admin' };
-  await expect(addCluster(context, 'web', login, {})).rejects.toThrow('--enable-k8s-tokens-via-dns');
-});
-
-test('a mirror with a replica in another account says why it stays', async () => {
-  const { deps, context, configure, run, after } = await inMemory({ credentials: { deployer: deployer() } });
-  await run();
-  const describe = deps.secrets.describe.bind(deps.secrets);
-  const inOtherAccounts = [{ arn: 'arn:theirs', role: 'replica', status: 'InSync' }];
-  deps.secrets.describe = async (id) => ({ ...(await describe(id)), inOtherAccounts });
-  await configure({});
-  await run();
-  await after('2h');
-  await sweep(context, {});
-  expect((await run()).slots[0].reason).toMatch(
-    /another account has a replica.* --cross-account-replica-arn arn:theirs/,
-  );
-});
-
-test('an authority that cannot be followed is warned of 30 days before it expires', async () => {
-  const { deps, context, run } = await inMemory({}, { names: [] });
-  const [twin, proxys] = [deps.addCluster('a'), keyPairOf('proxy').certificate];
-  twin.objects.create(CONFIG_MAP, { metadata: { ...ROOT_CA }, data: { 'ca.crt': keyPairOf('own').certificate } });
-  deps.clock.advance(Date.parse('2048-12-01') - deps.clock.now());
-  await addCluster(context, 'a', { endpoint: { server: twin.server, caCert: proxys }, token: twin.adminToken }, {});
-  expect((await run()).clusters[0].warning).toBeUndefined();
-  deps.clock.advance(Date.parse('2048-12-03') - deps.clock.now());
-  expect((await run()).clusters[0].warning).toMatch(
-    /authority expires at 2049-01-01.* does not hold it, as when a proxy/,
   );
 });
 

@@ -101,6 +101,31 @@ describeLab('`rights: minimal`', () => {
       await eventually(async () => expect(await accessIn(wheel)).toEqual([]));
     }));
 
+  test('no call gives the login two Secrets that it may read by name, so a resync takes one call for each', async () => {
+    const wheel = await confinedIn('edge', ['apps']);
+    const [namespace, names] = [wheel.at('apps'), ['one', 'two', 'three']];
+    const entry = (name) => [name, { clusters: '*', metadata: { namespace, name }, data: { key: 'value' } }];
+    await wheel.configure({ secrets: Object.fromEntries(names.map(entry)) });
+    await wheel.add();
+    await wheel.converged();
+    const thief = await wheel.steal();
+    const lists = [
+      {},
+      { labelSelector: ownerSelector(wheel.deps.deployment) },
+      { fieldSelector: 'metadata.name!=other' },
+    ].map((options) => fateOf(thief.list(SECRET, { namespace, ...options })));
+    expect(await Promise.all(lists)).toEqual([403, 403, 403]);
+
+    const [read, { dial }] = [[], wheel.deps];
+    const noting = (kube) => ({
+      ...kube,
+      get: (resource, ref) => (ref.namespace === namespace && read.push(ref.name), kube.get(resource, ref)),
+    });
+    wheel.deps.dial = (...args) => dial(...args).then(noting);
+    await wheel.run({ resync: true });
+    expect(read.sort()).toEqual(names.sort());
+  });
+
   test('what was minted by hand with the stored login is dead after `rotate --all --revoke-now`', async () => {
     const wheel = await confinedIn('hub', ['ci']);
     const { at, cluster, deps } = wheel;

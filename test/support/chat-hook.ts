@@ -5,17 +5,28 @@ import { json } from 'node:stream/consumers';
 import { issueCertificate } from '../../lab/servers/certificates.ts';
 import { lab } from './lab.ts';
 
-/** A stand-in for Slack's incoming webhook, on loopback, with its URL in this secret. `env` makes a process trust it. */
-export async function startChatHook(wheel, secret: string) {
+/** Where each service listens, what it answers, and what it posts of a body. Teams drops all but a card, with a 202. */
+const SERVICES = {
+  slack: { pathOf: (key) => `/services/${key}`, status: 200, postOf: ({ text }) => text },
+  teams: {
+    pathOf: (key) => `/workflows/0a1b/triggers/manual/paths/invoke?sig=${key}`,
+    status: 202,
+    postOf: ({ attachments }) => attachments && JSON.stringify(attachments[0].content.body),
+  },
+};
+
+/** A stand-in for a chat's incoming webhook, on loopback, with its URL in this secret. `env` makes a process trust it. */
+export async function startChatHook(wheel, secret: string, service = 'slack') {
+  const { pathOf, status, postOf } = SERVICES[service];
   const { bin, publicCa } = lab();
-  const path = `/services/${randomBytes(12).toString('hex')}`;
+  const path = pathOf(randomBytes(12).toString('hex'));
   const posts: string[] = [];
   const pair = await issueCertificate(bin, { name: 'chat', altNames: ['IP:127.0.0.1'] }, publicCa);
   const server = createServer(pair, async (request, response) => {
-    const { text } = await json(request);
+    const post = postOf(await json(request));
     const taken = request.url === path && request.headers['content-type'] === 'application/json';
-    if (taken) posts.push(text);
-    response.writeHead(taken ? 200 : 404).end();
+    if (taken && post) posts.push(post);
+    response.writeHead(taken ? status : 404).end();
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const text = `https://127.0.0.1:${server.address().port}${path}`;
