@@ -25,6 +25,8 @@ interface Attempt {
   action: FleetAction;
   worker: Worker;
   finished: boolean;
+  /** The other command whose place it took. */
+  earlier: Attempt | undefined;
 }
 
 const confirm = async (): Promise<boolean> => true;
@@ -104,7 +106,8 @@ export class Administrators {
     for (const [other, { action: earlier }] of name === '' ? this.attempts : [])
       if (earlier.do !== 'add' || !this.lockedOut.has(other)) this.attempts.delete(other);
     this.uninstalled ||= name === '';
-    const earlier = this.attempts.get(name);
+    const last = this.attempts.get(name);
+    const earlier = last?.action === action ? last.earlier : last;
     const work = async (deps: EngineDeps, worker: Worker): Promise<void> => {
       const change = this.announce(action, worker);
       try {
@@ -129,7 +132,7 @@ export class Administrators {
       if (earlier && repairs && this.lockedOut.has(name) && this.attempts.get(name) === attempt)
         this.attempts.set(name, earlier);
     };
-    const attempt: Attempt = { action, finished: false, worker: stage.spawn(action.do, work) };
+    const attempt: Attempt = { action, finished: false, earlier, worker: stage.spawn(action.do, work) };
     if (action.do !== 'label') this.attempts.set(name, attempt);
   }
 

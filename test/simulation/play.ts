@@ -8,7 +8,7 @@ import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import { judgeStatus } from './checker/claims.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
 import type { Excuse } from './checker/excuses.ts';
-import { BeyondPromises, Violation } from './checker/facts.ts';
+import { BeyondPromises, generationOf, Violation } from './checker/facts.ts';
 import { ACCESS } from './checker/wishes.ts';
 import { type History, HOUR, MINUTE, REMOVE_AFTER, SECOND, stalenessOf } from './history.ts';
 import { People } from './people.ts';
@@ -96,7 +96,20 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   const times = slots.flatMap(({ renewAt, earlier = [] }) => [renewAt, ...earlier.map(({ revokeAt }) => revokeAt)]);
   const recent = facts.lastWriteAt > stage.now() - stage.climate.settle - MINUTE;
   const held = slots.some(({ heldBy }) => heldBy) || deliveries.some(({ state }) => state === 'pending');
-  if (accessDue || stage.watch.fleet.isAdding || recent || held || times.some((time) => time && Date.parse(time) < end))
+  // `status` no longer lists what was kept. Once its cluster is back, it is revoked like any earlier value.
+  const kept = facts.values.some((value) => {
+    const slot = facts.wishes.slots.get(value.slot);
+    const isEarlier = slot?.overlap !== undefined && !facts.isFormer(value) && facts.inForce(slot) !== value;
+    return isEarlier && facts.givenUp.has(generationOf(value)) && value.works();
+  });
+  if (
+    accessDue ||
+    stage.watch.fleet.isAdding ||
+    recent ||
+    held ||
+    kept ||
+    times.some((time) => time && Date.parse(time) < end)
+  )
     return;
 
   const working = facts.values.filter((value) => value.works() && value.expiresAt > end);

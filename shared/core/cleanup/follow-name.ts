@@ -66,6 +66,9 @@ export async function followName(pass: PassActor, uid: string | undefined): Prom
     const rev = nextRev(entry, now);
     const target = back?.state === 'retired' ? back : addMember(entry, rev, { state: 'adding' });
     const next = isInUse ? { ...login, since: now, ...(!login.own && { arn, version }) } : undefined;
+    const { secret } = cluster.access;
+    // Otherwise a stale read would lead the new member to the former cluster.
+    if (!next && secret !== undefined) target.pin = { secret, arn, version, since: now };
     if (isAdded) {
       const former = currentOf(entry);
       for (const spent of former.spent ?? []) addSpent(target, spent, spent.at);

@@ -16,7 +16,11 @@ import { AccessEnding, NOT_SHOWN } from './end-logins.ts';
 import { requireTime } from './release.ts';
 
 /** What other tools wrote, they may want back, so that gets a recovery window. */
-async function deleteSecret(pass: PassReader, { secret, arn, version, at }: SpentLogin): Promise<void> {
+async function deleteSecret(
+  pass: PassReader,
+  { removal }: Member,
+  { secret, arn, version, at }: SpentLogin,
+): Promise<void> {
   const { deps, settings } = pass;
   if (isLoginSecret(deps.deployment, secret)) return deps.secrets.destroy(arn ?? secret);
   if (!secret.startsWith(clusterSecretName(deps.deployment.name, ''))) return;
@@ -29,9 +33,13 @@ async function deleteSecret(pass: PassReader, { secret, arn, version, at }: Spen
   requireTime(pass);
   // Until then, a read may show an earlier secret of this name, or none.
   const isShown = at <= settled || (arn === undefined ? head?.deleted === false : head?.arn === arn);
-  // An add that failed may never have written it, and another tool may have since.
+  // An add that failed may never have written it, and another tool may have since. A removal takes that too.
   const isAnothers =
-    arn === undefined && version !== undefined && head?.currentVersion !== version && !head?.tags[MARK.revision];
+    !removal &&
+    arn === undefined &&
+    version !== undefined &&
+    head?.currentVersion !== version &&
+    !head?.tags[MARK.revision];
   if (isAnothers && at <= settled) return;
   if (isShown && !isAnothers) return head?.deleted === false ? deps.secrets.remove(head.arn) : undefined;
   if (arn === undefined) throw new Pending(NOT_SHOWN);
@@ -71,7 +79,7 @@ export async function endSpentLogins(pass: PassWriter, member: Member, reached: 
   ];
   const ended = own.length === 0 || (await tryStep(pass, attempt, () => ending.run()));
   for (const login of due.filter((each) => ended || !own.includes(each)))
-    if (await tryStep(pass, attempt, () => deleteSecret(pass, login))) deleted.push(login);
+    if (await tryStep(pass, attempt, () => deleteSecret(pass, member, login))) deleted.push(login);
   const remarks = [...ending.remarks].filter((text) => !member.leftBehind?.includes(text));
   const after =
     deleted.length + remarks.length === 0

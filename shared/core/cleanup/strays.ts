@@ -3,6 +3,7 @@ import { refText } from '../../model/kube.ts';
 import { nameSchema, secretIdSchema } from '../../model/names.ts';
 import type { Marked } from '../../ports/delivery.ts';
 import { withdraw } from '../deliveries/acknowledge.ts';
+import { recordOf } from '../deliveries/reconcile-deliveries.ts';
 import { tryStep, type Attempt } from '../pass/progress.ts';
 import { lackedAmong } from '../pass/rights.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
@@ -41,11 +42,14 @@ async function adopt(pass: PassWriter, section: string, found: readonly Marked[]
   await pass.each(inUse ? strays : [], ([key, { entry: name, place, from }]) =>
     withdraw(pass, key, { section, name, place, from }),
   );
-  // A record that still waits for its source knows nothing of its object either, and may be unwanted before it does.
+  // A record that is new, or still waits for its source, knows nothing of its object, and may be unwanted before it does.
   await pass.each(inUse ? found : [], async ({ place }) => {
     const key = `${section}/${placeFor(place.team, place).key}`;
-    const record = deliveries.get(key);
-    if (record && record.id === undefined && record.fannedBy === undefined) await withdraw(pass, key, record);
+    const wanted = pass.wanted.deliveries.get(key);
+    const record = deliveries.get(key) ?? (wanted && recordOf(pass, wanted));
+    if (!record || record.id !== undefined) return;
+    deliveries.set(key, { ...record, id: refText(place) });
+    if (record.fannedBy === undefined) await withdraw(pass, key, record);
   });
 }
 

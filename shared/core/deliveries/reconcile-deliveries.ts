@@ -9,6 +9,7 @@ import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '.
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { DeliveryRecord } from '../store/records.ts';
+import { isNewSlot } from '../store/slot-record.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
@@ -35,7 +36,7 @@ interface Visit {
   job?: DeliveryJob | undefined;
 }
 
-function recordOf(pass: PassReader, { key, kind, name, place, from, fanned }: WantedDelivery): DeliveryRecord {
+export function recordOf(pass: PassReader, { key, kind, name, place, from, fanned }: WantedDelivery): DeliveryRecord {
   const stored = pass.state.deliveries.get(key);
   const slots = new Map(
     [...(stored?.formerly ?? []), stored?.from].flatMap((slot) => (slot ? [[idOf(slot), slot] as const] : [])),
@@ -180,6 +181,11 @@ async function wantedNow({ deps, inventory, name, state, wanted }: PassReader): 
   return moved ? new Map() : expand(deps, latest, name, state.found.values()).deliveries;
 }
 
+/** The slot of this cluster whose first value a delivery is about to get, if there is one. */
+function firstValueFor({ name }: PassReader, { delivery: { from }, source }: DeliveryJob): string[] {
+  return from?.cluster === name && source && isNewSlot(source) ? [from.credential] : [];
+}
+
 async function reconcileWave(pass: PassWriter, wave: readonly WantedDelivery[]): Promise<void> {
   const { deliveries } = pass.state;
   const due = new Set<WantedDelivery>();
@@ -195,6 +201,8 @@ async function reconcileWave(pass: PassWriter, wave: readonly WantedDelivery[]):
   const [wanted] = await Promise.all([
     written.length > 0 ? wantedNow(pass) : pass.wanted.deliveries,
     deliveries.commit(head ? [head.key, ...written] : written),
+    // If its mirror were destroyed, nothing else would say that a slot's first value had been published.
+    pass.state.slots.commit(writes.flatMap((job) => firstValueFor(pass, job))),
     Promise.allSettled(writes.slice(0, CONCURRENCY).map(({ source }) => contentOf(pass, source))),
   ]);
   if (head) await announceWrites(pass, head);

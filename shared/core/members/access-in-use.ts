@@ -31,7 +31,12 @@ export async function accessInUse(
   if (unseen === name) throw new Pending(`waiting for a pass to see which token ${name} is reached with`);
   const values = [
     ...logins.map(({ version }) => parseVersionId(version)),
-    ...records.flatMap((record) => [record?.current, record?.intent]),
+    // Until a pass has used a new login, the record is still that of the one before.
+    ...records.flatMap((record, index) =>
+      record?.mirror === inventory.seats.get(holders[index] ?? '')?.member.login?.secret
+        ? [record?.current, record?.intent]
+        : [],
+    ),
   ];
   return {
     names: new Set(logins.map((login) => login.name)),

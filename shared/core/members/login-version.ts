@@ -27,7 +27,7 @@ export function choiceOf(
   { slots, record, retiredAt }: ReadonlyState,
 ): Choice {
   const { entry, member } = inventory.seats.get(name) ?? {};
-  const login = member?.login?.secret === secret ? member.login : undefined;
+  const login = [member?.login, member?.pin].find((each) => each?.secret === secret && each.version !== undefined);
   const first =
     login?.version === undefined ? undefined : { id: login.arn ?? secret, version: login.version, since: login.since };
   if (first && login?.own) {

@@ -5,7 +5,7 @@ import { earliest, isBackingOff, newSinceAfter, progressAfter, tryStep, type Att
 import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import { NOT_OURS_TO_REVOKE } from '../requests/owed.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
-import { newSlotRecord } from '../store/slot-record.ts';
+import { isNewSlot, newSlotRecord } from '../store/slot-record.ts';
 import { versionIdOf } from '../store/version.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
 import { type WantedSlot } from '../wanted/slots.ts';
@@ -166,7 +166,9 @@ export async function renewSlots(
   await actOnSlots(pass, jobs);
   for (const job of jobs) {
     const { view } = job;
-    if (view.published || view.record.current?.seenAt !== announced.get(job)) wakeTargets(pass, view);
+    // A first value may have been recorded by a pass that did not live to tell of it.
+    const isFirst = view.record.current !== undefined && isNewSlot(view.record);
+    if (view.published || isFirst || view.record.current?.seenAt !== announced.get(job)) wakeTargets(pass, view);
     pass.state.slots.set(view.slot.credential, view.record);
   }
   return jobs;

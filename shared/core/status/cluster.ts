@@ -46,7 +46,8 @@ export function clusterStandingOf(
     return { ...about, ...failing(recoveryText(inventory.recoveryAt)) };
   if (seen?.schedule?.broken !== undefined)
     return { ...about, ...failing(`its last pass could not record its work: ${seen.schedule.broken}`) };
-  const isNew = record?.server === undefined || record.tenure !== inventory.seats.get(name)?.member.tenure;
+  const { tenure = record?.tenure } = inventory.seats.get(name)?.member ?? {};
+  const isNew = record?.server === undefined || record.tenure !== tenure;
   const unseen =
     isNew && name !== AWS_CLUSTER ? true : seen && checkedAt === undefined && seen.schedule?.since !== undefined;
   const last: ClusterStanding = record?.failure

@@ -1,4 +1,4 @@
-import { formatDuration, timestamp } from '../../model/duration.ts';
+import { formatDuration, HOUR, timestamp } from '../../model/duration.ts';
 import type { DeliveryStatus } from '../../model/status.ts';
 import { deliveredAs, sameStamp, stampOf } from '../deliveries/decide.ts';
 import { WAIT_LIMIT } from '../pass/progress.ts';
@@ -22,6 +22,8 @@ export interface Filler {
   record: SlotRecord | undefined;
   /** Its cluster may be offline, and is. */
   offline?: boolean | undefined;
+  /** Since when its cluster has answered, and turned passes away. */
+  refusedSince?: number | undefined;
   /** How its cluster stands, if that is at hand. */
   cluster?: Standing | undefined;
 }
@@ -104,6 +106,9 @@ function deliveryStanding(
   }
   if (!from || source?.current) {
     const ready = !untried && sameStamp(record?.holds, stampOf(source));
+    // A cluster that has been rebuilt or restored refuses what it minted too, and no sweep can try that.
+    if (ready && source?.current?.revision === undefined && now > (filler.refusedSince ?? now) + HOUR)
+      return { state: 'pending', reason: joined('its value may no longer work', obstacleAt(from, filler, now)) };
     return ready ? { state: 'ready' } : { state: 'pending', reason: 'waiting for the next reconcile' };
   }
   const reason = joined(`waiting for ${slotText(from)} to have a value`, obstacleAt(from, filler, now));

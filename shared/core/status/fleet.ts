@@ -67,6 +67,7 @@ function fillerOf(
   return {
     record: state ? state.slots.get(from.credential) : sources?.get(slotId(from.cluster, from.credential)),
     offline,
+    refusedSince: state?.record?.failure?.unreachable === false ? state.record.failure.since : undefined,
     cluster: state && standingIn(from.cluster, state),
   };
 }

@@ -75,7 +75,10 @@ export function slotStatusOf(
   const current = record && !isVoid(record) ? record.current : undefined;
   const overlap = slot?.declaration.overlap;
   // What has been announced works, whether or not its worker lived to promote it.
-  const inDoubt = (record ? announced(record) : []).map((generation) => ({ ...generation, replacedAt: undefined }));
+  const inDoubt = (record ? [...(record.overtaken ?? []), ...announced(record)] : []).map((generation) => ({
+    ...generation,
+    replacedAt: undefined,
+  }));
   const earlier = [...(record?.replaced ?? []), ...inDoubt]
     .filter(({ expiresAt, revision }) => revision === undefined && (expiresAt ?? Infinity) > now)
     .map(({ generation, issuedAt, expiresAt, replacedAt }) => ({

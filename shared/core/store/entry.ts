@@ -85,8 +85,9 @@ export function dropAdding(entry: NameEntry, now: number, next?: string): void {
   if (!target) return;
   entry.rev = nextRev(entry, now);
   entry.adding = undefined;
-  // An --as-is writes to a secret that may be in use.
-  if (!entry.members.some(({ login }) => login?.secret === adding.login.secret)) addSpent(target, adding.login, now);
+  // An --as-is writes to a secret that may be in use, or be ours to delete whether or not that write has landed.
+  const isIt = (login: LoginRef | undefined): boolean => login?.secret === adding.login.secret;
+  if (!entry.members.some(({ login }) => isIt(login))) addSpent(target, target.spent?.find(isIt) ?? adding.login, now);
   if (target.state === 'adding' && target.key !== next) Object.assign(target, { state: 'closing', retiredAt: now });
   finishClosing(target, now);
 }

@@ -49,6 +49,8 @@ const memberSchema = z.object({
   distinct: z.boolean().optional(),
   /** Omitted: it is not registered. The configuration or a finder may still say how to reach it. */
   login: loginSchema.optional(),
+  /** For one that is not registered: the version of its secret that was seen to lead here when its name moved. */
+  pin: loginSchema.optional(),
   /** Logins that are no longer used, and since when. Its pass ends and deletes them. */
   spent: z.array(loginSchema.extend({ at: z.number() })).optional(),
   /** When one of those was last deleted. */

@@ -58,6 +58,11 @@ export function withAnnouncedReplaced(record: SlotRecord, now: number): SlotReco
   return { ...next, intent: undefined, rivals: undefined };
 }
 
+/** Whether it has never been ready. */
+export function isNewSlot({ declared, newSince }: SlotRecord): boolean {
+  return declared === undefined || newSince !== undefined;
+}
+
 export type Known = Partial<Generation> & { generation: string };
 
 /** Every minted generation on record that has been seen neither refused nor expired. */
@@ -120,12 +125,19 @@ export function withCurrent(record: SlotRecord, arn: string, seen: Generation, n
   const next = lingers ? withReplaced(record, current, now) : record;
   // Whoever recorded an intent can no longer promote once the mirror has reached its number.
   const fenced = intent !== undefined && seen.number >= intent.number;
+  const overtaken = [...(record.overtaken ?? []), ...(fenced ? announced(record).map(generationOf) : [])].filter(
+    ({ generation, revision, expiresAt = Infinity }) =>
+      revision === undefined &&
+      expiresAt > now &&
+      [seen, ...next.replaced].every((other) => other.generation !== generation),
+  );
   return {
     ...next,
     // Safeguard: settle runs from when a version is seen current.
     current: { ...generationOf(seen), arn, publishedAt: intended?.at ?? seen.issuedAt, seenAt: now },
     intent: fenced ? undefined : intent,
     rivals: fenced ? undefined : record.rivals,
+    overtaken: overtaken.length > 0 ? overtaken.slice(-MAX_REPLACED) : undefined,
     replaced: next.replaced.filter(({ generation }) => generation !== seen.generation),
     inherited: fenced ? { ...next.inherited, replacedAt: next.inherited.replacedAt ?? now } : next.inherited,
     purge: intended?.revokeNow ? { actor: intended.actor, reason: intended.reason, at: now } : record.purge,
@@ -148,6 +160,7 @@ export function withoutGeneration(record: SlotRecord, generation: string): SlotR
     minting: record.minting?.generation === generation ? undefined : record.minting,
     replaced: record.replaced.filter((entry) => entry.generation !== generation),
     rivals: record.rivals?.filter((entry) => entry.generation !== generation),
+    overtaken: record.overtaken?.filter((entry) => entry.generation !== generation),
     condemned: record.condemned.filter((entry) => entry.generation !== generation),
   };
 }

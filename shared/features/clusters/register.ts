@@ -188,7 +188,7 @@ class Registration {
       const before = candidates.find(({ key }) => key === seen.current)?.cluster;
       const entry = await changeEntry(deps, application.name, (latest, { uninstall }) => {
         this.isUninstalling = uninstall !== undefined;
-        return this.finish(latest, stored, before, copy);
+        return this.finish(latest, stored, begun.note, before, copy);
       });
       if (entry) return entry;
       throw new Error(
@@ -233,6 +233,7 @@ class Registration {
   private finish(
     entry: NameEntry,
     { login, tags }: Stored,
+    note: Note,
     before: Cluster | undefined,
     copy: boolean,
   ): NameEntry | undefined {
@@ -264,6 +265,8 @@ class Registration {
         : [...Object.keys(labelTags(labelsIn(tags ?? {}))), ...OWN_LOGIN_TAGS.filter((key) => tags?.[key])];
       retag(entry, keepsTags && tags ? application.labels : entry.labels, [
         ...stale,
+        // One that this add has made has the labels from when it began.
+        ...(tags ? [] : Object.keys(labelTags(note.labels))),
         ...(tags?.[MARK.chosen] ? [MARK.chosen] : []),
       ]);
     } else Object.assign(entry, { written: entry.rev, unwritten: undefined });

@@ -208,9 +208,19 @@ export class TrueFleet {
     const all = this.changes.filter((change) => touches(change, name, register));
     const certain = all.filter((change) => change.doneAt !== undefined || change.seenAt.has(key) || isCertain(change));
     const shownAt = ({ worker, seenAt }: Change): number => (worker ? undefined : seenAt.get(key)) ?? Infinity;
+    // An add of our own access deletes no registration that it does not see either, which shows once it is removed.
+    const hiddenFor = (later: Change, change: Change): number => {
+      const removal =
+        later.sets.access === 'own' &&
+        this.commandsSince(name, later.startedAt).find(
+          ({ sets, startedAt }) => !sets.access && startedAt >= later.startedAt,
+        );
+      const hidden = removal ? this.hiddenFor(removal, change) : 0;
+      return removal && removal.startedAt <= change.startedAt + hidden ? hidden : this.hiddenFor(later, change);
+    };
     // What a killed command has recorded is written to the secret later, perhaps over another tool's edit.
     const replaces = (later: Change, change: Change): boolean =>
-      later.startedAt > Math.min(this.endOf(change, key) + this.hiddenFor(later, change), shownAt(change)) &&
+      later.startedAt > Math.min(this.endOf(change, key) + hiddenFor(later, change), shownAt(change)) &&
       (later.worker !== undefined || !change.worker || change.doneAt !== undefined);
     return all.filter((change) => !certain.some((later) => replaces(later, change)));
   }

@@ -76,7 +76,7 @@ export interface Roster {
   partial: boolean;
   /** It has found no trace of an earlier table. */
   first?: boolean;
-  /** An add is on record as under way. */
+  /** An add is on record as under way, or a login as still to be deleted. */
   adding?: boolean;
 }
 
@@ -109,6 +109,6 @@ export function rosterUnder(ground: Ground, head: string): Roster | undefined {
     closing,
     partial: !inventory.entries,
     first: inventory.foundNewAt === undefined,
-    adding: inventory.entries?.some(({ adding }) => adding),
+    adding: inventory.entries?.some(({ adding, members }) => adding ?? members.some(({ spent }) => spent)),
   };
 }
