@@ -235,7 +235,9 @@ export class Holds {
       const own = this.states.get(home)?.slots.get(other);
       const borrowed =
         own?.current?.former !== undefined ||
-        record.replaced.some(({ generation }) => generation === own?.current?.generation);
+        record.replaced.some(
+          ({ generation, revision }) => revision === undefined && generation === own?.current?.generation,
+        );
       if (isReady(own, slot.declared) && !borrowed) continue;
       const alike =
         home === cluster &&

@@ -67,16 +67,24 @@ export function identityOf(
   return { server, authority, uid };
 }
 
+/** What the cluster that is called this last said that it is. */
+export function uidOf(
+  { seats }: Inventory,
+  states: ReadonlyMap<string, ReadonlyState>,
+  name: string,
+): string | undefined {
+  return identityOf(seats.get(name)?.member, states.get(name)?.record).uid;
+}
+
 /** Whether these two names are one cluster. `record`: the first one's, if the caller has a later one. */
 export function isAlias(
-  { seats }: Inventory,
+  inventory: Inventory,
   states: ReadonlyMap<string, ReadonlyState>,
   cluster: string,
   other: string,
   record: ClusterRecord | undefined = states.get(cluster)?.record,
 ): boolean {
-  if (other === cluster || (seats.get(cluster)?.member.distinct && other === nameBehind(cluster))) return false;
-  return (
-    record?.uid !== undefined && identityOf(seats.get(other)?.member, states.get(other)?.record).uid === record.uid
-  );
+  if (other === cluster || (inventory.seats.get(cluster)?.member.distinct && other === nameBehind(cluster)))
+    return false;
+  return record?.uid !== undefined && uidOf(inventory, states, other) === record.uid;
 }

@@ -7,7 +7,7 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { Origin } from '../../model/slot.ts';
 import { canRevoke, type RevocableMinter, SOURCE_CACHE } from '../../ports/source.ts';
 import { loadInventory } from '../members/inventory.ts';
-import { identityOf, loadAllStates } from '../members/states.ts';
+import { loadAllStates, uidOf } from '../members/states.ts';
 import { type Attempt, progressAfter, tryStep } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { AWAITING_REFUSAL } from '../slots/revoke-generation.ts';
@@ -68,8 +68,7 @@ async function unclaimedAmong(pass: PassReader, found: readonly Found[], since: 
   const inventory = await loadInventory(deps);
   const states = await loadAllStates(deps, inventory);
   const isAlias = (name: string): boolean =>
-    name !== pass.name &&
-    identityOf(inventory.seats.get(name)?.member, states.get(name)?.record).uid === (state.record?.uid ?? '');
+    name !== pass.name && uidOf(inventory, states, name) === (state.record?.uid ?? '');
   const slots = [state, ...[...states].flatMap(([name, other]) => (isAlias(name) ? other : []))].flatMap((each) =>
     each.slots.values(),
   );

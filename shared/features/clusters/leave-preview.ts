@@ -1,5 +1,5 @@
 import type { Inventory } from '../../core/members/inventory.ts';
-import { identityOf } from '../../core/members/states.ts';
+import { uidOf } from '../../core/members/states.ts';
 import { mintedValues, mintsIrrevocably } from '../../core/requests/owed.ts';
 import { holderOf } from '../../core/slots/mirror.ts';
 import { livesUntilExpiry } from '../../core/slots/revoke-generation.ts';
@@ -108,12 +108,10 @@ function stepsOf(
       const action = keep || place.keep || occupied ? 'keep' : 'delete';
       return { action, kind: 'delivery', cluster, name, detail: id ?? refText(place) };
     });
-  const uidOf = (name: string): string | undefined =>
-    identityOf(inventory.seats.get(name)?.member, states.get(name)?.record).uid;
   const sharerOf = (cluster: string): string | undefined =>
     [...inventory.clusters.values()].find(
       ({ name, managed }) =>
-        managed && !leaving.has(name) && uidOf(name) !== undefined && uidOf(name) === uidOf(cluster),
+        managed && !leaving.has(name) && uidOf(inventory, states, name) === (uidOf(inventory, states, cluster) ?? ''),
     )?.name;
   const own = [...leaving].sort().flatMap((cluster) => {
     const { login } = inventory.seats.get(cluster)?.member ?? {};

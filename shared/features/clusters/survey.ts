@@ -3,7 +3,7 @@ import { type Anchor, anchorsOf } from '../../core/cleanup/end-access.ts';
 import { type Address, addressOf, isSameAddress } from '../../core/members/address.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { accessGenerationOf, connectWith, loginOf } from '../../core/members/reach.ts';
-import { identityOf } from '../../core/members/states.ts';
+import { identityOf, uidOf } from '../../core/members/states.ts';
 import { clusterNameOf, currentOf, isClosed, newEntry } from '../../core/store/entry.ts';
 import type { NameEntry } from '../../core/store/membership-record.ts';
 import { ClusterState, type ReadonlyState, readStateWith } from '../../core/store/state.ts';
@@ -134,10 +134,8 @@ export function aliasWarnings(
   name: string,
   { uid, access = [] }: Glimpse,
 ): string[] {
-  const uidOf = (other: string): string | undefined =>
-    identityOf(inventory.seats.get(other)?.member, states.get(other)?.record).uid;
   const leadsHere = (other: string): boolean =>
-    (uid !== undefined && uidOf(other) === uid) || access.some(({ cluster }) => cluster === other);
+    (uid !== undefined && uidOf(inventory, states, other) === uid) || access.some(({ cluster }) => cluster === other);
   const others = [...inventory.clusters.keys()].filter((other) => other !== name && leadsHere(other)).sort();
   if (others.length === 0) return [];
   const names = others.length > MOST_NAMES ? [...others.slice(0, MOST_NAMES), 'and more'] : others;

@@ -1,6 +1,6 @@
 // Which rights a cluster is to have, for one that may not be in the fleet yet.
 import { Inventory } from '../../core/members/inventory.ts';
-import { identityOf } from '../../core/members/states.ts';
+import { uidOf } from '../../core/members/states.ts';
 import { currentOf, newEntry } from '../../core/store/entry.ts';
 import type { ReadonlyState } from '../../core/store/state.ts';
 import { wantedRights } from '../../core/wanted/grant.ts';
@@ -24,11 +24,12 @@ export function rightsFor(
   states: ReadonlyMap<string, ReadonlyState>,
   { name, holder, seenUid }: { name: string; holder: Holder; seenUid?: string | undefined },
 ): Right[] {
-  const uidOf = (other: string): string | undefined =>
-    identityOf(inventory.seats.get(other)?.member, states.get(other)?.record).uid;
-  const uid = seenUid ?? uidOf(name);
+  const uid = seenUid ?? uidOf(inventory, states, name);
   const aliases = [...inventory.clusters.keys(), ...states.keys()].filter(
-    (other) => uid !== undefined && uidOf(other) === uid && (states.get(other)?.record?.holder ?? holder) === holder,
+    (other) =>
+      uid !== undefined &&
+      uidOf(inventory, states, other) === uid &&
+      (states.get(other)?.record?.holder ?? holder) === holder,
   );
   const tenants = [...new Set([name, ...aliases])].map((each) => ({ name: each, state: states.get(each) }));
   return wantedRights(context, inventory, holder, tenants);

@@ -72,11 +72,13 @@ function judgeSlot(facts: Facts, { cluster, credential, state }: SlotStatus): vo
   if (!facts.isBound(slot)) throw new Violation('11: a slot is ready without the rights that it declares', id);
 }
 
-/** A fan-out that is ready speaks for each of its namespaces, but for one that has only just come. */
+/** A fan-out that is ready speaks for each of its namespaces, but for one that has only just come, or been listed. */
 function judgeDelivery(facts: Facts, delivery: DeliveryStatus): void {
   const { cluster, id: place, state, section, namespaces, name, sourceCluster } = delivery;
   if (state !== 'ready' || section !== 'secrets') return;
-  const isSettled = (namespace: string): boolean => (facts.namespaceChangedAt.get(namespace) ?? 0) < recently(facts);
+  const isSettled = (namespace: string): boolean =>
+    !facts.namespaceChangedAt.has(namespace) ||
+    Math.max(facts.namespaceChangedAt.get(namespace) ?? 0, facts.namespacesHiddenAt) < recently(facts);
   for (const object of facts.wishes.objects.values()) {
     const isMember = object.fannedBy === name && object.cluster === cluster && object.slot.cluster === sourceCluster;
     if (namespaces ? isMember && isSettled(object.namespace) : object.id === `${twinOf(cluster)}/${place}`)

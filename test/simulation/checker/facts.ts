@@ -189,6 +189,8 @@ export class Facts {
   readonly strays = new Set<string>();
   /** By a team's namespace: when it last came, went or was relabelled. */
   readonly namespaceChangedAt = new Map<string, number>();
+  /** When a list of namespaces last came back short. */
+  namespacesHiddenAt = 0;
   /** The history has a fault, a loss or a mistake in it. */
   troubled = false;
   tableLostAt = 0;

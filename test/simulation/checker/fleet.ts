@@ -222,6 +222,14 @@ export class TrueFleet {
     const replaces = (later: Change, change: Change): boolean =>
       later.startedAt > Math.min(this.endOf(change, key) + hiddenFor(later, change), shownAt(change)) &&
       (later.worker !== undefined || !change.worker || change.doneAt !== undefined);
-    return all.filter((change) => !certain.some((later) => replaces(later, change)));
+    // A registration that has been deleted takes along the labels that it is given before that is read.
+    const outlasts = ({ worker, clears, sets, startedAt, seenAt }: Change, later: Change): boolean =>
+      !worker &&
+      clears &&
+      !sets.access &&
+      !('access' in later.sets) &&
+      startedAt > 0 &&
+      later.startedAt < (seenAt.get(`${name}access`) ?? startedAt + UNFINISHED_FOR);
+    return all.filter((change) => !certain.some((later) => replaces(later, change) && !outlasts(change, later)));
   }
 }

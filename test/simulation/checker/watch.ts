@@ -175,7 +175,10 @@ export class Watch {
       return (namespace) =>
         this.sawBuild.set(call.worker, Date.parse((namespace as KubeObject).metadata.creationTimestamp ?? ''));
     if (call.name === 'kube.list' && (call.args[0] as Resource).kind === 'Namespace')
-      return (namespaces) => void ((namespaces as KubeObject[]).length > 0 && this.listers.add(call.worker));
+      return (namespaces) => {
+        if ((namespaces as KubeObject[]).length > 0) this.listers.add(call.worker);
+        else this.facts.namespacesHiddenAt = this.facts.ground.now();
+      };
     if (!call.writes || call.name.startsWith('api.')) return undefined;
     if (call.name.startsWith('table.')) return (written) => written && this.recorded(call);
     if (call.name.startsWith('secrets.')) return this.secretWrite(call);
