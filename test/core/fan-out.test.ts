@@ -380,7 +380,7 @@ describe('a new namespace', () => {
 test('uninstall takes two calls for each namespace whose account pulls with the Secret', async () => {
   const wheel = await inMemory({});
   const { objects } = wheel.clusters.a;
-  for (let index = 0; index < 200; index++) {
+  for (let index = 0; index < 1000; index++) {
     const name = `shop-${index}`;
     objects.create(NAMESPACE, { metadata: { name } });
     if (!objects.peek(SERVICE_ACCOUNT, { namespace: name, name: 'default' }))
@@ -400,9 +400,9 @@ test('uninstall takes two calls for each namespace whose account pulls with the 
     objects.list(SECRET, { fieldSelector: 'metadata.name=pull' }).length,
     objects.list(SERVICE_ACCOUNT, {}).filter(({ imagePullSecrets = [] }) => imagePullSecrets.length > 0).length,
   ];
-  expect(left()).toEqual([200, 200]);
+  expect(left()).toEqual([1000, 1000]);
   const { deps, calls } = recording(wheel.deps);
   expect((await uninstall({ ...wheel.context, deps }, { confirm: async () => true })).state).toBe('done');
   expect(left()).toEqual([0, 0]);
-  expect(calls.length).toBeLessThan(430);
+  expect(calls.length).toBeLessThan(2030);
 });

@@ -1,13 +1,13 @@
 import { withRetries } from '../../lib/retry.ts';
 import { together } from '../../lib/together.ts';
 import { AWS_HOST, type Cluster } from '../../model/cluster.ts';
-import { AWS_CLUSTER, nameBehind } from '../../model/names.ts';
+import { AWS_CLUSTER, formerName, nameBehind } from '../../model/names.ts';
 import type { Matcher } from '../../model/selector.ts';
 import type { Config } from '../../ports/config.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Table } from '../../ports/services/table.ts';
 import { documentHeads, DocumentMoved, type DocumentType, isOutdated, readDocument } from '../store/documents.ts';
-import { clusterNameOf, currentOf } from '../store/entry.ts';
+import { clusterNameOf, currentOf, newEntry } from '../store/entry.ts';
 import {
   type NameEntry,
   type Member,
@@ -100,10 +100,14 @@ export class Inventory {
   /** Where the records of the cluster that is called this are. */
   homeOf(name: string): Home {
     const member = this.seats.get(name)?.member;
-    const retiredAt = nameBehind(name) === undefined ? undefined : (member?.retiredAt ?? 0);
-    // A former cluster that has its name back is nobody under the one that it had meanwhile.
+    const behind = nameBehind(name);
+    const retiredAt = behind === undefined ? undefined : (member?.retiredAt ?? 0);
+    // Nobody is called this now, but records under it would pass for those of a member that was, or is about to be.
+    const isReserved = (): boolean =>
+      this.namesByKey.has(name) ||
+      (behind !== undefined && name === formerName(behind, currentOf(newEntry(behind)).id));
     // Safeguard: records stay under their member's key.
-    return { key: member?.key ?? (this.namesByKey.has(name) ? `${name}@` : name), retiredAt };
+    return { key: member?.key ?? (isReserved() ? `${name}@` : name), retiredAt };
   }
 
   /** What the cluster with these records is called. */

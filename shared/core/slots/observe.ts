@@ -241,8 +241,20 @@ async function observeUnlisted(
   return refused ? { ...view, record: withRefused(record, current.generation) } : view;
 }
 
+/** A value that was learnt while its mark was out of sight has no lifetime on record, and would never be renewed. */
+function withLifetime(view: SlotView): SlotView {
+  const { current } = view.record;
+  const mark = view.marks.find(({ generation }) => generation === current?.generation);
+  if (!current || current.fingerprint !== undefined || !mark?.fingerprint) return view;
+  const { issuedAt, fingerprint, expiresBy } = mark;
+  return withRecord(view, {
+    current: { ...current, issuedAt, fingerprint, expiresAt: current.expiresAt ?? expiresBy },
+  });
+}
+
 /** Reads a read source. For a minted one, only the sweep tries the value in force. */
-export async function observeValue(pass: PassScope, view: SlotView): Promise<SlotView> {
+export async function observeValue(pass: PassScope, mirrored: SlotView): Promise<SlotView> {
+  const view = withLifetime(mirrored);
   const { source } = view.slot;
   const { current, paused } = view.record;
   if (!isMinter(source)) return paused ? view : observeReading(pass, view, source);

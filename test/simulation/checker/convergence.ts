@@ -312,9 +312,15 @@ export function* complaints(
     members.length === 0
   )
     return;
+  // A stray login of the cluster that stays down cannot be ended either.
+  const isDown = (name: string, reason?: string): boolean => nameOf(name) === down && reason === `${down} is down`;
   const free = clusters.filter(
-    ({ name, state }) =>
-      !(state === 'removing' && name !== nameOf(name) && holdsFormers(facts, { paused }, nameOf(name))),
+    ({ name, state, reason }) =>
+      !(
+        state === 'removing' &&
+        name !== nameOf(name) &&
+        (holdsFormers(facts, { paused }, nameOf(name)) || isDown(name, reason))
+      ),
   );
   for (const entry of [...free, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {
     const cluster = 'cluster' in entry ? entry.cluster : entry.name;
