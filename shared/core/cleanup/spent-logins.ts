@@ -67,6 +67,9 @@ export async function endSpentLogins(pass: PassWriter, member: Member, reached: 
   const due = spent.filter(({ own }) => !(own && outlived));
   if (due.length === 0) {
     if (before) state.update({ ending: undefined });
+    // An add that lost has itself finished what a pass had begun to end.
+    if (!member.login?.own && !member.spent && state.slots.get(ACCESS_CREDENTIAL)?.removal)
+      state.slots.delete(ACCESS_CREDENTIAL);
     return member;
   }
   // Beside a login of ours that is in use, their tokens are earlier generations like any other.

@@ -94,8 +94,12 @@ export async function removeCluster(
   });
   if (!keys) throw new Error(`${name} was changed while this ran, and stays as it now is. Run this again.`);
   // Records that no member answers for are taken down like any former cluster's.
-  const leavingIn = (latest: Inventory): Set<string> =>
-    new Set(keys.length > 0 ? keys.map((key) => latest.nameAt(key)) : [name]);
+  const leavingIn = (latest: Inventory): Set<string> => {
+    // A pass may find that the name has moved, and hand this order on.
+    const heirs = latest.seats.get(name)?.entry.members.filter((member) => member.removal?.at === removal.at) ?? [];
+    const all = [...keys, ...heirs.map(({ key }) => key)];
+    return new Set(all.length > 0 ? all.map((key) => latest.nameAt(key)) : [name]);
+  };
   const outcome = await awaitDeparture(context, leavingIn, removal.reason);
   return { state: outcome.unfinished.length === 0 ? 'done' : 'unfinished', steps, ...outcome };
 }
