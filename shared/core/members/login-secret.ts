@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { decodeText } from '../../lib/text.ts';
 import { NOTE_STAGE, STAGED_STAGE } from '../../model/aws/secrets.ts';
+import { reasonOf } from '../../model/errors.ts';
 import { mirrorMarks } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL, type Deployment, loginSecretName } from '../../model/names.ts';
 import { jsonOf, parseAs, stringMap } from '../../model/schema.ts';
@@ -78,6 +79,25 @@ export async function saveNote({ secrets }: EngineDeps, { entry, member }: Seat,
     if (holder < versionId) await secrets.promote(arn, versionId, holder, NOTE_STAGE);
   });
   state.update({ note: versionId });
+}
+
+/**
+ * Notes on each login of ours that the name no longer leads by that it does not. Recovery would otherwise take it for
+ * the latest once another tool has deleted its successor. None is ever used again, so this needs no lease.
+ */
+export async function noteSuperseded({ secrets, log }: EngineDeps, entry: NameEntry): Promise<void> {
+  const noted = entry.members.flatMap((member) =>
+    [member.key === entry.current ? undefined : member.login, ...(member.spent ?? [])].map(async (login) => {
+      if (!login?.own || login.arn === undefined || login.note === undefined) return;
+      const note = { ...noteOf(entry, member), rev: entry.rev, current: false, own: true };
+      const version = { text: JSON.stringify(note), versionId: versionOfNote(note, login.secret), stage: NOTE_STAGE };
+      // A pass may have deleted it by now, and is about to if not.
+      await secrets.put(login.arn, version).catch((error: unknown) => {
+        log.info('a replaced login was not marked', { cluster: entry.name, reason: reasonOf(error) });
+      });
+    }),
+  );
+  await Promise.all(noted);
 }
 
 /** How the names start of the copies that a member's pass makes of a login that is kept elsewhere. */

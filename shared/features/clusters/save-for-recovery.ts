@@ -1,5 +1,5 @@
 import { loadInventory } from '../../core/members/inventory.ts';
-import { saveNote } from '../../core/members/login-secret.ts';
+import { noteSuperseded, saveNote } from '../../core/members/login-secret.ts';
 import { writeTags } from '../../core/members/registrations.ts';
 import { loadState } from '../../core/members/states.ts';
 import { CLOSING_TIME } from '../../core/pass/pass.ts';
@@ -25,7 +25,8 @@ export async function saveForRecovery(deps: EngineDeps, entry: NameEntry): Promi
     await state.commit();
   };
   try {
-    if (!login?.own || login.note === undefined) await writeTags(deps, entry);
+    if (!login?.own || login.note === undefined)
+      await Promise.all([writeTags(deps, entry), !login?.own && noteSuperseded(deps, entry)]);
     else if (Number.parseInt(login.note) < entry.rev)
       await withLease(deps, name, PASS_BUDGET + CLOSING_TIME, save, NOTING_TIME);
   } catch (error) {
