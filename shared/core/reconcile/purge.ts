@@ -77,7 +77,9 @@ async function unclaimedAmong(pass: PassReader, found: readonly Found[], since: 
   );
   const ours = [pass.connection, ...logins.map(({ version }) => parseVersionId(version))];
   const claimed = new Set([
-    ...slots.flatMap((slot) => marksOf(pass, slot.origins, [...liveGenerations(slot, 0), slot.minting])),
+    ...slots.flatMap((slot) =>
+      marksOf(pass, slot.origins, [...liveGenerations(slot, 0), ...(slot.overtaken ?? []), slot.minting]),
+    ),
     ...marksOf(pass, [{ kind: deps.kinds.access.kind, spec: {} }], ours),
   ]);
   return found.filter(({ object: { metadata } }) => {
