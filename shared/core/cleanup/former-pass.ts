@@ -7,6 +7,7 @@ import { Inventory } from '../members/inventory.ts';
 import { loginOf } from '../members/reach.ts';
 import { loadAllStates, loadFormers } from '../members/states.ts';
 import { stateIn } from '../pass/other-states.ts';
+import { WAIT_LIMIT } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import type { ListedMark } from '../slots/view.ts';
 import { currentOf, newEntry } from '../store/entry.ts';
@@ -112,12 +113,21 @@ export async function awaitFormersTrial(pass: PassReader, credential: string, { 
   }
 }
 
-/** `clusters remove NAME@ID` takes nothing from the deliveries that its name still fills. */
-export async function awaitHolders(pass: PassReader, values: readonly { generation: string }[]): Promise<void> {
+/** `clusters remove NAME@ID` takes nothing from the mirror or the deliveries that its name still fills. */
+export async function awaitHolders(
+  pass: PassReader,
+  credential: string,
+  values: readonly { generation: string }[],
+): Promise<void> {
   const { deps, inventory, name, markedName, state } = pass;
   const order = state.retiredAt === undefined ? undefined : inventory.removalOf(name);
   if (!order || order.urgent || order.abandon || inventory.removalOf(markedName) || values.length === 0) return;
   const states = await pass.context.once('all states', () => loadAllStates(deps, inventory));
+  const home = states.get(markedName);
+  const slot = home?.slots.get(credential);
+  const isComing = slot && !(home?.record?.failure ?? slot.failure ?? slot.paused ?? slot.unwantedSince);
+  if (isComing && slot.current?.former === name && pass.now() < (state.retiredAt ?? 0) + WAIT_LIMIT)
+    throw new Pending(`waiting for ${markedName} to put its own value in ${slot.mirror}`);
   for (const [cluster, { deliveries }] of states) {
     const [, holder] =
       deliveries
