@@ -8,6 +8,7 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { accessRoleName } from '../../model/access.ts';
 import type { Connection } from '../../ports/connector.ts';
 import { accessInUse } from '../members/access-in-use.ts';
+import { addressOf, isSameAddress } from '../members/address.ts';
 import { withBundle } from '../members/bundle.ts';
 import { connectWith, loginAt } from '../members/reach.ts';
 import { ABANDON_AFTER } from '../pass/reachability.ts';
@@ -149,7 +150,11 @@ export class AccessEnding {
       this.inUse(),
       Promise.all(tokens.map((token) => connectWith(pass.deps, token, pass.signal))),
     ]);
-    const spent = all.filter(({ generation = '' }) => !used.generations.has(generation));
+    // A secret whose version is not on record may by now hold someone's login to another cluster.
+    const { record: here } = pass.state;
+    const isOurs = ({ generation, endpoint }: Connection): boolean =>
+      generation !== undefined || here?.server === undefined || isSameAddress(here, addressOf(endpoint));
+    const spent = all.filter((each) => isOurs(each) && !used.generations.has(each.generation ?? ''));
     const working = await pMap(spent, async (connection) => ((await isLetIn(connection)) ? connection : pMapSkip));
     const begun = pass.state.record?.ending?.removal !== undefined;
     const role = `If the ClusterRole ${accessRoleName(pass.deps.deployment)} is still there, delete it.`;
