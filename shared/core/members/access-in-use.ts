@@ -34,7 +34,7 @@ export async function accessInUse(
     // Until a pass has used a new login, the record is still that of the one before.
     ...records.flatMap((record, index) =>
       record?.mirror === inventory.seats.get(holders[index] ?? '')?.member.login?.secret
-        ? [record?.current, record?.intent]
+        ? [record?.current, record?.intent, ...(record?.replaced ?? [])]
         : [],
     ),
   ];
