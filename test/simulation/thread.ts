@@ -5,11 +5,12 @@ import { bundleSimulation } from './bundle.ts';
 import type { History } from './history.ts';
 import type { Outcome } from './play.ts';
 
-/** Plays a test file's histories, one at a time, in a thread. Inside jest's sandbox they are several times slower. */
+/** Plays a test file's histories, one at a time, in a thread. Bundled, and with a heap of their own, they are faster. */
 export function playInThread(): (history: History) => Promise<Outcome> {
   let worker: Worker;
   beforeAll(async () => {
-    worker = new Worker(await bundleSimulation(), { workerData: { serve: true }, execArgv: [] });
+    const resourceLimits = { maxYoungGenerationSizeMb: 192 };
+    worker = new Worker(await bundleSimulation(), { workerData: { serve: true }, execArgv: [], resourceLimits });
   });
   afterAll(() => worker.terminate());
   return async (history) => {

@@ -1,7 +1,7 @@
 import Sequencer from '@jest/test-sequencer';
 
 const LONGEST =
-  /infra\/(package|deploy)|simulation\/(crash-points|mutants)|(join|rotation|uninstall|leaks|owed|tour|policy|trust|least-privilege)\.lab|surface|histories/;
+  /infra\/(package|deploy)|simulation\/(crash-points|mutants|regressions)|(join|rotation|uninstall|leaks|owed|tour|policy|trust|least-privilege|surroundings)\.lab|surface|histories/;
 
 /** Starts the longest files first, so that none is left running alone at the end. */
 export default class extends Sequencer {

@@ -51,7 +51,9 @@ function judgeCluster(facts: Facts, { name, state, checkedAt }: ClusterStatus): 
 /** Another tool has pointed its secret elsewhere, which disturbs also what has come to be wanted since. */
 function hasJustMoved(facts: Facts, cluster: string): boolean {
   const isRecent = facts.moves.get(cluster)?.some((at) => at > unnoticedSince(facts));
-  return facts.excuse(cluster, facts.registeredByOthers.has(cluster) && isRecent && 'repointed');
+  // What a killed add has written counts only once that add has been called off, and then as another tool's edit.
+  const isUntold = facts.registeredByOthers.has(cluster) || facts.rewrittenBy.get(cluster)?.state === 'crashed';
+  return facts.excuse(cluster, isUntold && isRecent && 'repointed');
 }
 
 function judgeSlot(facts: Facts, { cluster, credential, state }: SlotStatus): void {

@@ -173,6 +173,8 @@ export class Facts {
   readonly enrolledAt = new Map<string, number>();
   /** The names for which another tool has written a kubeconfig secret. */
   readonly registeredByOthers = new Set<string>();
+  /** By name: the `add --as-is` that last wrote one. */
+  readonly rewrittenBy = new Map<string, Worker>();
   readonly departures: Departure[] = [];
   readonly emergencies: number[] = [];
   /** The generations that `status` has listed from the table in use, and those that history says were given up. */

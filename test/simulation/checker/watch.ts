@@ -24,7 +24,7 @@ import { learnFrom } from './minting.ts';
 import { Mistakes } from './mistakes.ts';
 import { Removals } from './removals.ts';
 import { judgeRevocation } from './revocations.ts';
-import { holderOfLogin, loginOf, rosterUnder } from './roster.ts';
+import { holderOfLogin, loginOf, REGISTRATIONS, rosterUnder } from './roster.ts';
 import { ACCESS, isFanned, wishesOf } from './wishes.ts';
 
 /** Judges a call once it has landed. */
@@ -354,6 +354,7 @@ export class Watch {
     const had = loginOf(facts.ground, name)?.secret === secret;
     return () => {
       facts.lastWriteAt = facts.ground.now();
+      if (secret.startsWith(REGISTRATIONS) && worker.name.startsWith('add ')) facts.rewrittenBy.set(name, worker);
       const staying = this.census.clusters.some((member) => member.name === name && !member.leaving);
       const replacing = this.fleet.commandsSince(name, worker.startedAt).length > 0;
       if (had && staying && !replacing && !loginOf(facts.ground, name))
