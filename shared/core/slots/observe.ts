@@ -157,7 +157,7 @@ async function learn(pass: PassScope, view: SlotView, arn: string, version: Vers
 
 function withPauseFrom(record: SlotRecord, head: SecretHead): SlotRecord {
   const paused = slotRecordSchema.shape.paused.safeParse(head.tags[MARK.paused]).data;
-  return paused && !record.current ? { ...record, paused: record.paused ?? paused } : record;
+  return paused && !record.current && !record.resumed ? { ...record, paused: record.paused ?? paused } : record;
 }
 
 /** Adds the mirror's side to the source's. */

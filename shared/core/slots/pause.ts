@@ -18,7 +18,13 @@ function after(record: SlotRecord, { action, actor, reason, at }: Request): Slot
         ? [{ ...generationOf(record.current), ...record.purge, confirm: true }]
         : [];
     const others = record.condemned.filter(({ generation }) => generation !== owed[0]?.generation);
-    return { ...due, paused: undefined, repairs: undefined, condemned: [...others, ...owed] };
+    return {
+      ...due,
+      paused: undefined,
+      resumed: record.current ? undefined : true,
+      repairs: undefined,
+      condemned: [...others, ...owed],
+    };
   }
   // By name, since a former cluster's purge spares what was made after its name moved.
   const begun = record.minting

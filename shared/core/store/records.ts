@@ -126,6 +126,8 @@ export const slotRecordSchema = z.object({
   /** A mint that answered "pending". */
   minting: z.object({ generation: z.string(), fingerprint: z.string(), since: z.number() }).optional(),
   paused: z.enum(['paused', 'revoked']).optional(),
+  /** A pause that its mirror still shows is over. */
+  resumed: z.boolean().optional(),
   /** Replacements that skipped `minInterval`, in quick succession. */
   repairs: z.object({ count: z.number(), at: z.number() }).optional(),
   /** When its mirror was last restored, which a stale read may not show. */
