@@ -124,9 +124,13 @@ async function update(context: ClusterContext, live: KubeObject, wanted: SecretC
   // An apply removes only what nobody else owns, and the call that created the Secret counts as somebody else.
   const { data, labels, annotations } = droppedFrom(live, wanted);
   const anyDropped = [data, labels, annotations].some((part) => Object.keys(part).length > 0);
-  const pruned = anyDropped
-    ? await patchSeen(context, SECRET, live, { metadata: { labels, annotations }, data })
-    : live;
+  // Keys go in the same write as their successors come, or the Secret would be left with neither.
+  const next = Object.keys(data).length > 0 ? wanted : undefined;
+  const patch = {
+    metadata: { labels: { ...labels, ...next?.labels }, annotations: { ...annotations, ...next?.annotations } },
+    data: { ...data, ...next?.data },
+  };
+  const pruned = anyDropped ? await patchSeen(context, SECRET, live, patch) : live;
   const { uid, resourceVersion } = pruned.metadata;
   const manifest = manifestOf(live.metadata, wanted);
   // Safeguard: a delivery's write carries its resourceVersion.
