@@ -20,6 +20,11 @@ export interface Worker {
   sweeps?: { confirm: boolean } | undefined;
 }
 
+/** No fault has kept it from recording what it saw. */
+export function isUntroubled({ hindered, state, frozenFor }: Worker): boolean {
+  return !hindered && state !== 'crashed' && frozenFor === 0;
+}
+
 /** One call from the product to the world. */
 export interface Call {
   worker: Worker;

@@ -8,6 +8,8 @@ export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 
 export const REMOVE_AFTER = 20 * MINUTE;
+/** A killed `clusters add` is called off after this long. */
+export const LONGEST_ADD = 15 * MINUTE;
 export const MAX_SKEW = 30 * SECOND;
 export const MAX_LATENESS = MINUTE;
 

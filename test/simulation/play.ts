@@ -10,7 +10,7 @@ import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
 import type { Excuse } from './checker/excuses.ts';
 import { BeyondPromises, generationOf, Violation } from './checker/facts.ts';
 import { ACCESS } from './checker/wishes.ts';
-import { type History, HOUR, MINUTE, REMOVE_AFTER, SECOND, stalenessOf } from './history.ts';
+import { type History, HOUR, LONGEST_ADD, MINUTE, REMOVE_AFTER, SECOND, stalenessOf } from './history.ts';
 import { People } from './people.ts';
 import { Stage } from './stage.ts';
 
@@ -102,15 +102,7 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
     const isEarlier = slot?.overlap !== undefined && !facts.isFormer(value) && facts.inForce(slot) !== value;
     return isEarlier && facts.givenUp.has(generationOf(value)) && value.works();
   });
-  if (
-    accessDue ||
-    stage.watch.fleet.isAdding ||
-    recent ||
-    held ||
-    kept ||
-    times.some((time) => time && Date.parse(time) < end)
-  )
-    return;
+  if (accessDue || recent || held || kept || times.some((time) => time && Date.parse(time) < end)) return;
 
   const working = facts.values.filter((value) => value.works() && value.expiresAt > end);
   const known = facts.values.length;
@@ -175,6 +167,11 @@ async function recover(
     // A write that landed late may have left a tag, an anchor or a spare Secret, and a missing right a found object
     // unread, as has a lost event another tool's edit. A resync puts that right.
     people.act({ do: 'resync' });
+    await converge(stage, undefined);
+  }
+  if (stage.watch.fleet.isAdding) {
+    // Its login is deleted only once no read can still show that it was made.
+    await scheduler.runFor(LONGEST_ADD + 2 * stage.climate.settle);
     await converge(stage, undefined);
   }
   await tryEpilogue(stage, people, epilogue);

@@ -1,4 +1,5 @@
 import type { ClusterStatus, DeliveryStatus, SlotStatus, Status } from '../../../shared/model/status.ts';
+import { isUntroubled } from '../call.ts';
 import { HOUR, MINUTE } from '../history.ts';
 import { generationOf, Violation, type Facts, type Value } from './facts.ts';
 import { twinOf } from './roster.ts';
@@ -52,7 +53,8 @@ function judgeCluster(facts: Facts, { name, state, checkedAt }: ClusterStatus): 
 function hasJustMoved(facts: Facts, cluster: string): boolean {
   const isRecent = facts.moves.get(cluster)?.some((at) => at > unnoticedSince(facts));
   // What a killed add has written counts only once that add has been called off, and then as another tool's edit.
-  const isUntold = facts.registeredByOthers.has(cluster) || facts.rewrittenBy.get(cluster)?.state === 'crashed';
+  const { worker, passesLeft = 0 } = facts.rewrittenBy.get(cluster) ?? {};
+  const isUntold = facts.registeredByOthers.has(cluster) || (worker?.state === 'crashed' && passesLeft > 0);
   return facts.excuse(cluster, isUntold && isRecent && 'repointed');
 }
 
@@ -74,13 +76,24 @@ function judgeSlot(facts: Facts, { cluster, credential, state }: SlotStatus): vo
   if (!facts.isBound(slot)) throw new Violation('11: a slot is ready without the rights that it declares', id);
 }
 
+/** When a namespace last changed or, until a list in this cluster has shown that, when one last came back short. */
+function shownFrom({ namespaceChangedAt, namespaceLists }: Facts, cluster: string, namespace: string): number {
+  const changedAt = namespaceChangedAt.get(namespace);
+  if (changedAt === undefined) return -Infinity;
+  let from = changedAt;
+  for (const list of namespaceLists) {
+    if (list.cluster !== twinOf(cluster) || list.at < changedAt) continue;
+    if (list.whole && isUntroubled(list.worker)) break;
+    if (!list.whole) from = list.at;
+  }
+  return from;
+}
+
 /** A fan-out that is ready speaks for each of its namespaces, but for one that has only just come, or been listed. */
 function judgeDelivery(facts: Facts, delivery: DeliveryStatus): void {
   const { cluster, id: place, state, section, namespaces, name, sourceCluster } = delivery;
   if (state !== 'ready' || section !== 'secrets') return;
-  const isSettled = (namespace: string): boolean =>
-    !facts.namespaceChangedAt.has(namespace) ||
-    Math.max(facts.namespaceChangedAt.get(namespace) ?? 0, facts.namespacesHiddenAt) < recently(facts);
+  const isSettled = (namespace: string): boolean => shownFrom(facts, cluster, namespace) < recently(facts);
   for (const object of facts.wishes.objects.values()) {
     const isMember = object.fannedBy === name && object.cluster === cluster && object.slot.cluster === sourceCluster;
     if (namespaces ? isMember && isSettled(object.namespace) : object.id === `${twinOf(cluster)}/${place}`)

@@ -249,7 +249,7 @@ function isRollingOut({ ground }: Facts, cluster: string): boolean {
 
 /** When all is well in the world, `status` must come to say so. */
 export function* complaints(
-  { facts, census }: Watch,
+  { facts, census, fleet }: Watch,
   { clusters, slots, deliveries, owed }: Status,
   { paused, down, members }: Calm,
 ): Generator<Violation> {
@@ -313,13 +313,13 @@ export function* complaints(
   )
     return;
   // A stray login of the cluster that stays down cannot be ended either.
-  const isDown = (name: string, reason?: string): boolean => nameOf(name) === down && reason === `${down} is down`;
+  const isDown = (name: string): boolean => down !== undefined && fleet.hostsOf(name).includes(down);
   const free = clusters.filter(
-    ({ name, state, reason }) =>
+    ({ name, state }) =>
       !(
         state === 'removing' &&
         name !== nameOf(name) &&
-        (holdsFormers(facts, { paused }, nameOf(name)) || isDown(name, reason))
+        (holdsFormers(facts, { paused }, nameOf(name)) || isDown(name))
       ),
   );
   for (const entry of [...free, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {

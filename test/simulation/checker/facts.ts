@@ -173,8 +173,8 @@ export class Facts {
   readonly enrolledAt = new Map<string, number>();
   /** The names for which another tool has written a kubeconfig secret. */
   readonly registeredByOthers = new Set<string>();
-  /** By name: the `add --as-is` that last wrote one. */
-  readonly rewrittenBy = new Map<string, Worker>();
+  /** By name: the `add --as-is` that last wrote one. If it was killed, one pass calls it off and the next reads that. */
+  readonly rewrittenBy = new Map<string, { worker: Worker; passesLeft: number }>();
   readonly departures: Departure[] = [];
   readonly emergencies: number[] = [];
   /** The generations that `status` has listed from the table in use, and those that history says were given up. */
@@ -191,8 +191,8 @@ export class Facts {
   readonly strays = new Set<string>();
   /** By a team's namespace: when it last came, went or was relabelled. */
   readonly namespaceChangedAt = new Map<string, number>();
-  /** When a list of namespaces last came back short. */
-  namespacesHiddenAt = 0;
+  /** Each list of a cluster's namespaces, oldest first. */
+  readonly namespaceLists: { cluster: string; at: number; whole: boolean; worker: Worker }[] = [];
   /** The history has a fault, a loss or a mistake in it. */
   troubled = false;
   tableLostAt = 0;

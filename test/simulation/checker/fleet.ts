@@ -3,7 +3,7 @@
 import type { Worker } from '../call.ts';
 import { isRegistered, type Labels, MAX_LATENESS, type Member, MINUTE } from '../history.ts';
 import { Violation } from './facts.ts';
-import { loginOf, type Roster } from './roster.ts';
+import { loginIn, loginOf, type Roster } from './roster.ts';
 import type { Watch } from './watch.ts';
 
 /** A command, or another tool's edit of a secret. */
@@ -83,6 +83,13 @@ export class TrueFleet {
   /** A killed add is called off only after a while, and until then the fleet is not idle. */
   get isAdding(): boolean {
     return this.roster.adding === true;
+  }
+
+  /** The twins that a former cluster's logins lead to. */
+  hostsOf(former: string): string[] {
+    return (this.roster.formers?.get(former) ?? []).flatMap(
+      (secret) => loginIn(this.watch.facts.ground, secret)?.host ?? [],
+    );
   }
 
   /** When a command last said that it had given this name its cluster. */

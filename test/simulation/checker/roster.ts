@@ -35,7 +35,7 @@ export interface StoredLogin {
   token: string;
 }
 
-function loginIn({ secrets, pins }: Ground, name: string): StoredLogin | undefined {
+export function loginIn({ secrets, pins }: Ground, name: string): StoredLogin | undefined {
   const secret = secrets.secrets.get(name);
   if (!secret || secret.deleted) return undefined;
   const text = secret.values.get(pins.get(name) ?? secret.stages.get('AWSCURRENT') ?? '') ?? '';
@@ -78,6 +78,8 @@ export interface Roster {
   first?: boolean;
   /** An add is on record as under way, or a login as still to be deleted. */
   adding?: boolean;
+  /** By `NAME@ID`: the secrets that hold a former cluster's logins. */
+  formers?: Map<string, string[]>;
 }
 
 /** The inventory that this head puts in force. */
@@ -107,6 +109,14 @@ export function rosterUnder(ground: Ground, head: string): Roster | undefined {
   return {
     registered,
     closing,
+    formers: new Map(
+      (inventory.entries ?? []).flatMap(({ name, members }) =>
+        members.map(({ id, login, spent = [] }) => [
+          `${name}@${id}`,
+          [login, ...spent].flatMap((each) => each?.secret ?? []),
+        ]),
+      ),
+    ),
     partial: !inventory.entries,
     first: inventory.foundNewAt === undefined,
     adding: inventory.entries?.some(({ adding, members }) => adding ?? members.some(({ spent }) => spent)),

@@ -1,7 +1,7 @@
 import type { KubeObject, ObjectRef, Resource } from '../../../shared/model/kube.ts';
 import type { Row } from '../../../shared/ports/services/table.ts';
-import type { Call, Worker } from '../call.ts';
-import { type Census, type Document, type History, isDiscovered } from '../history.ts';
+import { type Call, isUntroubled, type Worker } from '../call.ts';
+import { type Census, type Document, type History, isDiscovered, LONGEST_ADD } from '../history.ts';
 import { SPENT_PREFIX } from '../scenery.ts';
 import { secretNameOf } from '../stale-secrets.ts';
 import { Certificates } from './certificates.ts';
@@ -20,10 +20,11 @@ import {
 } from './facts.ts';
 import { TrueFleet } from './fleet.ts';
 import { requireRipe } from './former.ts';
+import { Leases } from './leases.ts';
 import { learnFrom } from './minting.ts';
 import { Mistakes } from './mistakes.ts';
 import { Removals } from './removals.ts';
-import { judgeRevocation } from './revocations.ts';
+import { judgeRevocation, SLACK } from './revocations.ts';
 import { holderOfLogin, loginOf, REGISTRATIONS, rosterUnder } from './roster.ts';
 import { ACCESS, isFanned, wishesOf } from './wishes.ts';
 
@@ -47,6 +48,7 @@ export class Watch {
   readonly fleet: TrueFleet;
   readonly removals: Removals;
   readonly certificates: Certificates;
+  readonly leases = new Leases();
   census: Census;
   private readonly mistakes: Mistakes;
   private readonly firstCensus: Census;
@@ -176,8 +178,10 @@ export class Watch {
         this.sawBuild.set(call.worker, Date.parse((namespace as KubeObject).metadata.creationTimestamp ?? ''));
     if (call.name === 'kube.list' && (call.args[0] as Resource).kind === 'Namespace')
       return (namespaces) => {
-        if ((namespaces as KubeObject[]).length > 0) this.listers.add(call.worker);
-        else this.facts.namespacesHiddenAt = this.facts.ground.now();
+        const { worker, cluster = '' } = call;
+        const whole = (namespaces as KubeObject[]).length > 0;
+        if (whole) this.listers.add(worker);
+        this.facts.namespaceLists.push({ cluster, at: this.facts.ground.now(), whole, worker });
       };
     if (!call.writes || call.name.startsWith('api.')) return undefined;
     if (call.name.startsWith('table.')) return (written) => written && this.recorded(call);
@@ -223,6 +227,13 @@ export class Watch {
   passed(cluster: string, worker: Worker): void {
     const { facts } = this;
     this.removals.passed(cluster, worker, this.listers.has(worker));
+    const rewrite = facts.rewrittenBy.get(cluster);
+    if (
+      rewrite &&
+      isUntroubled(worker) &&
+      worker.startedAt > (rewrite.worker.endedAt ?? Infinity) + LONGEST_ADD + SLACK
+    )
+      rewrite.passesLeft--;
     const builtAt = this.sawBuild.get(worker) ?? 0;
     for (const [id, reached] of facts.reached) {
       if (id.startsWith(`${cluster}/`) && reached.at < builtAt) reached.voidAt ??= facts.ground.now();
@@ -306,6 +317,8 @@ export class Watch {
       if (roster) this.fleet.claimed(roster);
       for (const name of facts.ground.logins.keys()) this.notePublishedLogin(name, worker);
     }
+    if (partition === 'schedule')
+      this.leases.written(worker, key, name === 'table.put' ? JSON.parse(body).lease?.id : undefined);
     if (partition === 'history') this.chronicled(JSON.parse(body));
     if (partition !== 'requests') return;
     const order = facts.orders.find(({ row, at }) => row === key && at >= facts.tableLostAt);
@@ -354,7 +367,8 @@ export class Watch {
     const had = loginOf(facts.ground, name)?.secret === secret;
     return () => {
       facts.lastWriteAt = facts.ground.now();
-      if (secret.startsWith(REGISTRATIONS) && worker.name.startsWith('add ')) facts.rewrittenBy.set(name, worker);
+      if (secret.startsWith(REGISTRATIONS) && worker.name.startsWith('add '))
+        facts.rewrittenBy.set(name, { worker, passesLeft: 2 });
       const staying = this.census.clusters.some((member) => member.name === name && !member.leaving);
       const replacing = this.fleet.commandsSince(name, worker.startedAt).length > 0;
       if (had && staying && !replacing && !loginOf(facts.ground, name))
