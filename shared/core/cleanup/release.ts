@@ -10,8 +10,10 @@ import { isMinter } from '../../ports/source.ts';
 import { type Inventory, loadInventory } from '../members/inventory.ts';
 import { isAlias, loadAllStates } from '../members/states.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
+import { mintedValues } from '../requests/owed.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
 import type { SlotRecord } from '../store/records.ts';
+import type { Known } from '../store/slot-record.ts';
 import { ClusterState, type ReadonlyState } from '../store/state.ts';
 import { parseVersionId } from '../store/version.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
@@ -84,6 +86,13 @@ export async function removeMirror(
   pass.note({ actor: SCHEDULE_ACTOR, action: 'deleted', credential, reason: `the mirror ${name} is no longer wanted` });
 }
 
+/** A slot that is not wanted has them until its removal has come to revoke them. */
+function hasTokensInUse({ deps }: PassScope, record: SlotRecord): boolean {
+  const { removal, condemned } = record;
+  const isSpared = ({ generation }: Known): boolean => condemned.every((marked) => marked.generation !== generation);
+  return !removal || mintedValues(deps.kinds, record, deps.clock.now()).some(isSpared);
+}
+
 /** `kept` is the part of the origin that stays. */
 export async function releaseSupport(
   pass: PassActor,
@@ -94,11 +103,10 @@ export async function releaseSupport(
   const source = sourceOf(pass.deps.kinds, kind);
   // A name that was added while this pass ran may have minted for the same account.
   const fleet = pass.inventory.membership.uninstall ? pass.inventory : await loadInventory(pass.deps);
-  // Slots that are not wanted but not yet removed still have tokens in use.
   const lingering = pass.state.slots
     .entries()
     .flatMap(([name, record]) =>
-      name === credential || record.removal
+      name === credential || !hasTokensInUse(pass, record)
         ? []
         : record.origins
             .flatMap((origin) => allowedPartOf(pass.deps.kinds, teamOfSlot(pass.settings, record), origin) ?? [])

@@ -36,6 +36,10 @@ export function deliveredAs(owner: string): string {
   return `this cluster is also in the fleet as ${owner}, and the object is kept up under that name until it is removed`;
 }
 
+function isRevoked({ current, refused = [], condemned }: SlotRecord): boolean {
+  return [...refused, ...condemned.map(({ generation }) => generation)].includes(current?.generation ?? '');
+}
+
 const checks: Record<string, Check> = {
   ownedElsewhere: ({ owner }) => owner && { do: 'yield', reason: deliveredAs(owner.name) },
 
@@ -56,10 +60,7 @@ const checks: Record<string, Check> = {
 
   // A kept mirror may hold the token of a cluster that had this name before.
   refusedValue: ({ inspection: { holds }, source }) =>
-    source?.current &&
-    source.paused !== 'revoked' &&
-    source.refused?.includes(source.current.generation) &&
-    !sameStamp(holds, stampOf(source))
+    source && source.paused !== 'revoked' && isRevoked(source) && !sameStamp(holds, stampOf(source))
       ? { do: 'wait', reason: 'waiting for a value that its source accepts' }
       : undefined,
 
