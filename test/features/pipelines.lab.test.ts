@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from '@jest/globals';
 import { chmodSync, lstatSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { parse } from 'yaml';
-import { permits } from '../../lab/stack/iam.ts';
+import { permits, trusts } from '../../lab/stack/iam.ts';
 import { those } from '../support/iam.ts';
 import { awsClientConfig } from '../../lab/servers/aws.ts';
 import { BUILT_CLI } from '../../lab/servers/build.ts';
@@ -71,6 +71,20 @@ describeLab('the examples for pipelines', () => {
     const action = 'secretsmanager:GetSecretValue';
     const readable = await those(secrets, ({ arn }) => permits(json.permissionsPolicy, { action, resource: arn }));
     expect([secrets.length, readable.map(({ name }) => name)]).toEqual([2, [`${wheel.name}/credentials/deployer/hub`]]);
+  });
+
+  test("the two forms of `--gitlab` in GitLab's example each trust just their own subject", async () => {
+    const forms = readFileSync('examples/pipelines/gitlab-deploy.yml', 'utf8').matchAll(/--gitlab (\S+)/g);
+    const projects = ['project_path:acme/web', 'project_id:1234', 'project_id:12345'];
+    const subjects = projects.flatMap((project) =>
+      ['main', 'next'].map((ref) => `${project}:ref_type:branch:ref:${ref}`),
+    );
+    const trusted = [];
+    for (const [, form] of forms) {
+      const { trustPolicy } = (await wheel.cli(['policy', 'deployer', '--cluster', 'hub', '--gitlab', form])).json;
+      trusted.push(await those(subjects, (sub) => trusts(trustPolicy, { issuer: 'gitlab.com', sub })));
+    }
+    expect(trusted).toEqual([[subjects[0]], [subjects[2]]]);
   });
 
   test('GitHub: the file works, and each of its lines and the token alone get a mask', async () => {

@@ -87,10 +87,11 @@ describeLab('the systems around a real cluster', () => {
     );
   });
 
-  test("selftest's notice reaches a stand-in for Teams as a card, and fails as text", async () => {
+  test("selftest's notice reaches a stand-in for Teams only as a card, and Slack's 429 is no revocation", async () => {
     const wheel = await deployment();
     const secret = `${wheel.name}/chat`;
     const hook = await startChatHook(wheel, secret, 'teams');
+    const slack = await startChatHook(wheel, `${secret}-slack`);
     await addCluster(wheel.context, 'hub', wheel.clusters.hub.login, {});
     const serving = await startServe({ env: { ...wheel.env, ...hook.env } });
     try {
@@ -104,9 +105,16 @@ describeLab('the systems around a real cluster', () => {
         { code: 0 },
         [expect.stringContaining('This is a test notice')],
       ]);
+      await wheel.configure({ notify: [{ secret: `${secret}-slack` }] });
+      slack.limit.reached = true;
+      const { code, stdout } = await wheel.cli(['selftest']);
+      const [line] = stdout.split('\n').filter((each) => each.includes('429'));
+      expect([code, line, slack.posts]).toEqual([1, expect.stringContaining('is being sent too much'), []]);
+      expect(line).not.toContain('revoked');
     } finally {
       await serving.stop('SIGKILL');
       hook.close();
+      slack.close();
     }
   }, 180_000);
 

@@ -1,9 +1,10 @@
 import { expect, test } from '@jest/globals';
 import { bodyOf } from '../../shared/features/notices/formats.ts';
 import { postNotice } from '../../shared/features/notices/hook.ts';
+import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { importedBundle } from '../../shared/model/formats/authorities.ts';
 import { keyPairOf } from '../simulation/key-pair.ts';
-import { inMemory } from '../support/memory.ts';
+import { deployer, inMemory } from '../support/memory.ts';
 
 const WORKFLOW = 'https://flow.invalid/workflows/0a1b/triggers/manual/paths/invoke?sig=secret';
 
@@ -32,6 +33,21 @@ test("a workflow's 202 counts only for a card, and a 429 does not say that the w
   await expect(post(WORKFLOW, 202)).rejects.toThrow(/^the webhook in chat is a Microsoft Teams .* Set format: teams.$/);
   await expect(post('https://chat.invalid', 429)).rejects.toThrow(
     /too much \(429\). The notice is tried again later.$/,
+  );
+});
+
+test('a mirror with a replica in another account says why the sweep leaves it', async () => {
+  const { deps, context, configure, run, after } = await inMemory({ credentials: { deployer: deployer() } });
+  await run();
+  const describe = deps.secrets.describe.bind(deps.secrets);
+  const inOtherAccounts = [{ arn: 'arn:theirs', role: 'replica', status: 'InSync' }];
+  deps.secrets.describe = async (id) => ({ ...(await describe(id)), inOtherAccounts });
+  await configure({});
+  await run();
+  await after('2h');
+  await sweep(context, {});
+  expect((await run()).slots[0].reason).toMatch(
+    /another account has a replica.* --cross-account-replica-arn arn:theirs/,
   );
 });
 

@@ -21,9 +21,11 @@ export async function startChatHook(wheel, secret: string, service = 'slack') {
   const { bin, publicCa } = lab();
   const path = pathOf(randomBytes(12).toString('hex'));
   const posts: string[] = [];
+  const limit = { reached: false };
   const pair = await issueCertificate(bin, { name: 'chat', altNames: ['IP:127.0.0.1'] }, publicCa);
   const server = createServer(pair, async (request, response) => {
     const post = postOf(await json(request));
+    if (limit.reached) return void response.writeHead(429, { 'retry-after': '1' }).end('rate_limited');
     const taken = request.url === path && request.headers['content-type'] === 'application/json';
     if (taken && post) posts.push(post);
     response.writeHead(taken ? status : 404).end();
@@ -32,5 +34,5 @@ export async function startChatHook(wheel, secret: string, service = 'slack') {
   const text = `https://127.0.0.1:${server.address().port}${path}`;
   await wheel.deps.secrets.create({ name: secret, text, versionId: randomUUID(), tags: {} });
   const env = { NODE_EXTRA_CA_CERTS: wheel.file('chat-ca.pem', publicCa.cert) };
-  return { path, posts, env, close: () => server.close().closeAllConnections() };
+  return { path, posts, limit, env, close: () => server.close().closeAllConnections() };
 }

@@ -1,6 +1,7 @@
 import { afterAll, expect, test } from '@jest/globals';
 import { startEcr, startRegistry } from '../../../lab/integrations/ecr/stand-in.ts';
 import { awsCalls } from '../../../lab/servers/aws.ts';
+import { permits } from '../../../lab/stack/iam.ts';
 import { send } from '../../../shared/adapters/http/send.ts';
 import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { ecrClient } from '../../../shared/integrations/ecr/client.ts';
@@ -9,7 +10,7 @@ import { confine } from '../../support/confine.ts';
 import { deployment, describeLab, lab } from '../../support/lab.ts';
 import { isMissing } from '../../support/programs.ts';
 
-const HOST = '111122223333.dkr.ecr.eu-west-1.amazonaws.com';
+const HOST = '111122223333.dkr.ecr.us-west-2.amazonaws.com';
 const testWithRegistry = isMissing('docker-registry', 'ECR logins against a real registry') ? test.skip : test;
 const running = [];
 afterAll(() => Promise.all(running.map((each) => each.stop())));
@@ -36,7 +37,7 @@ describeLab('an ECR login from a stand-in, and a real registry', () => {
         return send({ ...request, url: registry.url + new URL(request.url).pathname });
       };
       await wheel.configure({
-        credentials: { ecr: { ecrLogin: { region: 'eu-west-1', roleArn: 'arn:aws:iam::111122223333:role/pull' } } },
+        credentials: { ecr: { ecrLogin: { region: 'us-west-2', roleArn: 'arn:aws:iam::111122223333:role/pull' } } },
         secrets: {
           pull: { from: 'ecr', clusters: '*', metadata: { namespace, name: 'pull' }, format: 'dockerConfig' },
         },
@@ -56,8 +57,14 @@ describeLab('an ECR login from a stand-in, and a real registry', () => {
       const { auths } = JSON.parse(secretFields(secret)['.dockerconfigjson']);
       const statusWith = async (auth) =>
         (await fetch(`${registry.url}/v2/_catalog`, { headers: { authorization: `Basic ${auth}` } })).status;
-      expect(Object.keys(auths)).toEqual([HOST, '111122223333.dkr-ecr.eu-west-1.on.aws']);
-      expect([await statusWith(auths[HOST].auth), await statusWith(btoa('AWS:another'))]).toEqual([200, 401]);
+      expect(Object.keys(auths)).toEqual([
+        HOST,
+        '111122223333.dkr-ecr.us-west-2.on.aws',
+        '111122223333.dkr.ecr-fips.us-west-2.amazonaws.com',
+        '111122223333.dkr-ecr-fips.us-west-2.on.aws',
+      ]);
+      for (const { auth } of Object.values(auths)) expect(await statusWith(auth)).toBe(200);
+      expect(await statusWith(btoa('AWS:another'))).toBe(401);
 
       await wheel.run({ resync: true });
       await sweep(wheel.context, {});
@@ -70,6 +77,21 @@ describeLab('an ECR login from a stand-in, and a real registry', () => {
 });
 
 describeLab('an ECR login with no role', () => {
+  test('has the rights of the role that mints it, which pulls through a cache and pushes nothing', async () => {
+    const credentials = { ecr: { ecrLogin: { region: 'us-east-1' } } };
+    const wheel = await deployment();
+    await wheel.configure({ credentials });
+    const { permissionsPolicy } = (await wheel.cli(['policy', '--serve'])).json;
+    const may = (action, account = wheel.deps.deployment.account) =>
+      permits(permissionsPolicy, { action, resource: `arn:aws:ecr:us-east-1:${account}:repository/docker-hub/nginx` });
+    expect([
+      await may('ecr:BatchImportUpstreamImage'),
+      await may('ecr:BatchGetImage'),
+      await may('ecr:PutImage'),
+      await may('ecr:BatchImportUpstreamImage', '444455556666'),
+    ]).toEqual([true, true, false, false]);
+  });
+
   test('is not asked for by a local run or rotate, and reaches no namespace', async () => {
     const wheel = await deployment({ register: ['hub'] });
     const { namespace } = wheel;
