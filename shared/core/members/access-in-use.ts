@@ -18,26 +18,18 @@ export async function accessInUse(
       login?.own ? { name: entry.name, version: login.version } : [],
     ),
   );
-  const holders = [name, ...inventory.formersOf(name)].filter(
-    (cluster) => inventory.seats.get(cluster)?.member.login?.own,
+  const renewals = await Promise.all(
+    [name, ...inventory.formersOf(name)].map(async (cluster) => {
+      const login = inventory.seats.get(cluster)?.member.login;
+      if (!login?.own) return [];
+      const record = await loadSlot(deps, { cluster, credential: ACCESS_CREDENTIAL }, inventory);
+      if (cluster === name && !record?.current && !parseVersionId(login.version))
+        throw new Pending(`waiting for a pass to see which token ${name} is reached with`);
+      // Until a pass has used a new login, the record is still that of the one before.
+      return record?.mirror === login.secret ? [record.current, record.intent, ...record.replaced] : [];
+    }),
   );
-  const records = await Promise.all(
-    holders.map((cluster) => loadSlot(deps, { cluster, credential: ACCESS_CREDENTIAL }, inventory)),
-  );
-  const unseen = holders.find(
-    (cluster, index) =>
-      !records[index]?.current && !parseVersionId(inventory.seats.get(cluster)?.member.login?.version),
-  );
-  if (unseen === name) throw new Pending(`waiting for a pass to see which token ${name} is reached with`);
-  const values = [
-    ...logins.map(({ version }) => parseVersionId(version)),
-    // Until a pass has used a new login, the record is still that of the one before.
-    ...records.flatMap((record, index) =>
-      record?.mirror === inventory.seats.get(holders[index] ?? '')?.member.login?.secret
-        ? [record?.current, record?.intent, ...(record?.replaced ?? [])]
-        : [],
-    ),
-  ];
+  const values = [...logins.map(({ version }) => parseVersionId(version)), ...renewals.flat()];
   return {
     names: new Set(logins.map((login) => login.name)),
     generations: new Set(values.flatMap((value) => value?.generation ?? [])),

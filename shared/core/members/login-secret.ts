@@ -1,6 +1,6 @@
 // A secret under `logins/` is made once. AWSCURRENT is its kubeconfig, and a version beside that, its note, says whose
 // login it is, so that the fleet can be recovered without the table.
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { decodeText } from '../../lib/text.ts';
 import { NOTE_STAGE, STAGED_STAGE } from '../../model/aws/secrets.ts';
@@ -10,6 +10,7 @@ import { ACCESS_CREDENTIAL, type Deployment, loginSecretName } from '../../model
 import { jsonOf, parseAs, stringMap } from '../../model/schema.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
+import { supersededLogins } from '../store/entry.ts';
 import type { NameEntry, LoginRef, Member } from '../store/membership-record.ts';
 import type { ClusterState } from '../store/state.ts';
 import type { Seat } from './inventory.ts';
@@ -87,8 +88,8 @@ export async function saveNote({ secrets }: EngineDeps, { entry, member }: Seat,
  */
 export async function noteSuperseded({ secrets, log }: EngineDeps, entry: NameEntry): Promise<void> {
   const noted = entry.members.flatMap((member) =>
-    [member.key === entry.current ? undefined : member.login, ...(member.spent ?? [])].map(async (login) => {
-      if (!login?.own || login.arn === undefined || login.note === undefined) return;
+    supersededLogins(entry, member).map(async (login) => {
+      if (login.arn === undefined || login.note === undefined) return;
       const note = { ...noteOf(entry, member), rev: entry.rev, current: false, own: true };
       const version = { text: JSON.stringify(note), versionId: versionOfNote(note, login.secret), stage: NOTE_STAGE };
       // A pass may have deleted it by now, and is about to if not.

@@ -144,10 +144,14 @@ export function close(entry: NameEntry, member: Member, now: number): void {
   finishClosing(member, now);
 }
 
-/** The logins of ours that should not outlive an order to revoke, each with the cluster whose pass ends it. */
-export function otherOwnLogins(entry: NameEntry | undefined): string[] {
-  return (entry?.members ?? []).flatMap((member) => {
-    const logins = [member.key === entry?.current ? undefined : member.login, ...(member.spent ?? [])];
-    return entry && logins.some((login) => login?.own) ? clusterNameOf(entry, member) : [];
-  });
+/** A member's logins of ours that its name is no longer reached with. */
+export function supersededLogins({ current }: NameEntry, { key, login, spent = [] }: Member): LoginRef[] {
+  return [...(login && key !== current ? [login] : []), ...spent].filter(({ own }) => own);
+}
+
+/** The clusters whose passes are to end those, since they should not outlive an order to revoke. */
+export function otherOwnLogins(entry: NameEntry): string[] {
+  return entry.members
+    .filter((member) => supersededLogins(entry, member).length > 0)
+    .map((member) => clusterNameOf(entry, member));
 }
