@@ -19,6 +19,14 @@ export default defineConfig(
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector:
+            "ImportDeclaration[source.value='zod'] > ImportSpecifier[imported.name='z'], MemberExpression[object.name='z'][property.name='core']",
+          message: "This bundles all of zod's translations. Use `import * as z`, and no value from `z.core`.",
+        },
+      ],
       // Ports are asynchronous even where one implementation has nothing to wait for.
       '@typescript-eslint/require-await': 'off',
     },

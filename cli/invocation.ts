@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ConfigError } from '../shared/config/load.ts';
 import { namingDeployment } from '../shared/core/status/advice.ts';
 import type { CommandContext } from '../shared/features/commands/context.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { hearOfTrial } from '../shared/features/selftest/store.ts';
 import { noticeChange } from '../shared/features/webhooks/secret-change.ts';
 import { TAG_CALLS } from '../shared/model/messages/secret-event.ts';

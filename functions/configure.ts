@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { readObject } from '../shared/adapters/aws/objects.ts';
 import { checkConfig } from '../shared/config/load.ts';
 import type { ConfigDocument } from '../shared/config/schema.ts';

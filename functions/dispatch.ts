@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { dispatch } from '../shared/core/reconcile/dispatch.ts';
 import type { StoreDeps } from '../shared/ports/services/deps.ts';
 import { functionDeps } from '../shared/wire/function.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { secretsManager } from '../shared/adapters/aws/secrets.ts';
 import { send } from '../shared/adapters/http/send.ts';
 import type { NoticePorts } from '../shared/features/notices/hook.ts';

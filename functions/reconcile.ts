@@ -1,5 +1,5 @@
 import type { SQSBatchResponse } from 'aws-lambda';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Redeliver } from '../shared/adapters/aws/queue.ts';
 import { CLOSING_TIME } from '../shared/core/pass/pass.ts';
 import type { PassResult } from '../shared/core/reconcile/close.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { loggedReason } from '../shared/model/bugs.ts';
 import { SECOND } from '../shared/model/duration.ts';
 import { Throttled } from '../shared/model/errors.ts';

@@ -3,7 +3,7 @@ import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
 import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { loggedReason } from '../shared/model/bugs.ts';
 import { METRIC_NAMESPACE, type MetricName } from '../shared/model/messages/metrics.ts';
 import { parseAs } from '../shared/model/schema.ts';

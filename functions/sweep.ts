@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { startSweep } from '../shared/core/cleanup/sweep.ts';
 import { sweepJoins } from '../shared/features/join/tokens.ts';
 import { submitJob } from '../shared/features/remote/jobs.ts';

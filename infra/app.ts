@@ -2,7 +2,7 @@ import { App, CfnOutput, Stack, Validations } from 'aws-cdk-lib';
 import { ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { AwsSolutionsChecks } from 'cdk-nag';
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError } from '../shared/model/errors.ts';
 import { Tokenwheel } from './index.ts';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { parseAllDocuments } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isRefused, Unreachable } from '../shared/model/errors.ts';
 import type { Resource } from '../shared/model/kube.ts';
 import type { Kube } from '../shared/ports/services/kube.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { configSchema } from '../shared/config/schema.ts';
 import { kinds } from '../shared/wire/kinds.ts';
 

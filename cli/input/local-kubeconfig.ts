@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { decodeText } from '../../shared/lib/text.ts';
 import type { Login } from '../../shared/model/cluster.ts';
 import {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { z } from 'zod';
+import * as z from 'zod';
 import { history, unknownNames, whyCutOff } from '../../shared/features/history/history.ts';
 import { parseDuration } from '../../shared/model/duration.ts';
 import { InputError } from '../../shared/model/errors.ts';

@@ -1,6 +1,6 @@
 // ValidatingAdmissionPolicy for the twin. It runs the policy's own CEL, so a mistake in that shows here too.
 import { Environment } from '@marcbachmann/cel-js';
-import { z } from 'zod';
+import * as z from 'zod';
 import { LacksRight } from '../../shared/model/errors.ts';
 import { POLICY, POLICY_BINDING } from '../../shared/model/grant.ts';
 import type { KubeObject, ObjectRef, Resource } from '../../shared/model/kube.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Clock } from '../../shared/lib/clock.ts';
 import type { Endpoint } from '../../shared/model/cluster.ts';
 import { SECOND, timestamp } from '../../shared/model/duration.ts';

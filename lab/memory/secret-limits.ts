@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { MAX_SECRET_BYTES } from '../../shared/model/aws/secrets.ts';
 import { jsonOf } from '../../shared/model/schema.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Refused } from '../../shared/model/errors.ts';
 import { NAMESPACE, SECRET, type KubeObject, type Resource } from '../../shared/model/kube.ts';
 

@@ -1,7 +1,7 @@
 import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Ground } from './kubernetes.ts';
 import { freePort, startServer, type Server } from './process.ts';
 

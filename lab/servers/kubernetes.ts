@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { z } from 'zod';
+import * as z from 'zod';
 import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { issueCertificate, newKey } from './certificates.ts';
 import { freePort, startServer, type Server } from './process.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ACCOUNT, REGION, type AwsCall } from '../servers/aws.ts';
 
 /** What IAM is asked. */

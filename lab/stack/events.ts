@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CURRENT_STAGE, nameInArn } from '../../shared/model/aws/secrets.ts';
 import type { AwsCall } from '../servers/aws.ts';
 

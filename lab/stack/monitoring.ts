@@ -4,7 +4,7 @@ import {
   type CloudWatchClient,
   type MetricDatum,
 } from '@aws-sdk/client-cloudwatch';
-import { z } from 'zod';
+import * as z from 'zod';
 
 // Stand-ins for what CloudWatch does by itself. No alarm is ever evaluated.
 

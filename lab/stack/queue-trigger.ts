@@ -1,5 +1,5 @@
 import { DeleteMessageCommand, ReceiveMessageCommand, type Message, type SQSClient } from '@aws-sdk/client-sqs';
-import { z } from 'zod';
+import * as z from 'zod';
 
 const resultSchema = z.object({ batchItemFailures: z.array(z.object({ itemIdentifier: z.string() })) });
 

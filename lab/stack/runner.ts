@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CloudWatchClient } from '@aws-sdk/client-cloudwatch';
 import { SQSClient } from '@aws-sdk/client-sqs';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MINUTE } from '../../shared/model/duration.ts';
 import { messageOf } from '../../shared/model/errors.ts';
 import { ACCOUNT, awsCalls, awsClientConfig, type AwsCall } from '../servers/aws.ts';

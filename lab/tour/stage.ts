@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { createTable } from '../../shared/adapters/aws/create-table.ts';
 import type { Login } from '../../shared/model/cluster.ts';
 import { HOUR } from '../../shared/model/duration.ts';

@@ -1,5 +1,5 @@
 import { Cron } from 'croner';
-import { z } from 'zod';
+import * as z from 'zod';
 import { durationSchema, parseDuration } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
 import { regionSchema } from '../model/names.ts';

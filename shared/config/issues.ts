@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { suggest } from '../model/errors.ts';
 import type { Problem } from '../model/schema.ts';
 

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { InputError } from '../model/errors.ts';
 import type { Problem } from '../model/schema.ts';
 import { explain, flatten } from './issues.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Problem } from '../model/schema.ts';
 import { typoHint } from '../model/typo.ts';
 import type { Origins, PlacedProblem } from './load.ts';
@@ -27,7 +27,7 @@ interface Section {
 }
 
 export function isTree(value: unknown): value is Tree {
-  return z.core.util.isPlainObject(value);
+  return z.util.isPlainObject(value);
 }
 
 export function placed({ name, file }: Part, problem: Problem): PlacedProblem {

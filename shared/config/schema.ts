@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { modeSchema } from '../model/access.ts';
 import { DAY, durationSchema, parseDuration } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';

@@ -1,5 +1,5 @@
 // Whom tokenwheel logs in as, and what its roles in a cluster are called.
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../lib/hash.ts';
 import { type KubeObject, SERVICE_ACCOUNT } from './kube.ts';
 import { isOurs } from './marks.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { AWS_CLUSTER } from './names.ts';
 import { stringMap } from './schema.ts';
 import type { Services } from './service.ts';

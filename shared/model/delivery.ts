@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Host } from './cluster.ts';
 import { nameSchema } from './names.ts';
 import { labelSelectorSchema, selectorSchema, type Selector } from './selector.ts';

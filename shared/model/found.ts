@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { clusterSchema } from './cluster.ts';
 import { stringMap } from './schema.ts';
 import { slotDeclarationSchema } from './slot.ts';

@@ -1,6 +1,6 @@
 import type { V1RoleBinding } from '@kubernetes/client-node';
 // The rights of `rights: minimal` as the admission policy holds them. What it enforces is also what we read back.
-import { z } from 'zod';
+import * as z from 'zod';
 import { matchesGlob } from '../lib/glob.ts';
 import { groupBy } from '../lib/group.ts';
 import {

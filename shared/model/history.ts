@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** Something that happened, with references and no values. */
 export const historyEventSchema = z.object({

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECOND } from './duration.ts';
 import { fieldOf, type Fields } from './fields.ts';
 import { dataMap, parseAs, stringMap } from './schema.ts';

@@ -1,4 +1,5 @@
-import { z } from 'zod';
+import * as z from 'zod';
+import { $constructor } from 'zod/v4/core';
 import { countMarks, MAX_JSON_MARKS } from '../lib/json-bulk.ts';
 import { InputError } from './errors.ts';
 
@@ -61,17 +62,18 @@ export function jsonAs<T>(schema: z.ZodType<T>, text: string | undefined): T | u
 const PROTO = '__proto__';
 
 /** zod skips this one key of a record. Here it is checked as any other is, and kept. */
-const WholeRecord = z.core.$constructor<z.ZodRecord>('WholeRecord', (record, definition) => {
-  z.ZodRecord.init(record, definition);
+const WholeRecord = $constructor<z.ZodRecord>('WholeRecord', (record, definition) => {
+  // As a statement, TypeScript would take this for an assertion that it cannot follow through the namespace.
+  void z.ZodRecord.init(record, definition);
   const parse = record._zod.parse.bind(record._zod);
   record._zod.parse = (payload, context) => {
     const given: unknown = payload.value;
     const parsed = parse(payload, context);
-    if (!z.core.util.isPlainObject(given) || !Object.hasOwn(given, PROTO)) return parsed;
+    if (!z.util.isPlainObject(given) || !Object.hasOwn(given, PROTO)) return parsed;
     const check = (schema: z.core.$ZodType, value: unknown): unknown => {
       // None of our schemas is asynchronous.
       const result = schema._zod.run({ value, issues: [] }, context) as z.core.ParsePayload;
-      payload.issues.push(...z.core.util.prefixIssues(PROTO, result.issues));
+      payload.issues.push(...z.util.prefixIssues(PROTO, result.issues));
       return result.value;
     };
     check(definition.keyType, PROTO);
@@ -96,7 +98,7 @@ function stoppingEarly(record: z.ZodRecord<z.ZodString, z.ZodString>): z.ZodReco
   const run = record._zod.run.bind(record._zod);
   record._zod.run = (payload, context) => {
     const map: unknown = payload.value;
-    if (context.abortEarly && z.core.util.isPlainObject(map)) {
+    if (context.abortEarly && z.util.isPlainObject(map)) {
       const bad = Object.keys(map).find((key) => typeof map[key] !== 'string');
       if (bad !== undefined) payload.value = { [bad]: map[bad] };
     }
@@ -109,6 +111,6 @@ export const stringMap: z.ZodRecord<z.ZodString, z.ZodString> = stoppingEarly(ma
 
 /** For a secret's keys. Unlike `stringMap` it makes no copy, and its error names no key. */
 export const dataMap: z.ZodType<Record<string, string>> = z.custom<Record<string, string>>(
-  (value) => z.core.util.isPlainObject(value) && Object.values(value).every((item) => typeof item === 'string'),
+  (value) => z.util.isPlainObject(value) && Object.values(value).every((item) => typeof item === 'string'),
   'expected a map of strings',
 );

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError } from './errors.ts';
 import { labelKeySchema, labelsSchema, labelValueSchema, nameSchema, type Labels } from './names.ts';
 import { parsedBy } from './schema.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { stringMap } from './schema.ts';
 
 /** A source's kind and its settings. */

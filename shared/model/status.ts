@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { modeSchema } from './access.ts';
 import { stringMap } from './schema.ts';
 

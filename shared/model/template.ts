@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError, suggest } from './errors.ts';
 import type { Labels } from './names.ts';
 import { parsedBy } from './schema.ts';

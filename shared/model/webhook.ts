@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { nameSchema, secretIdSchema } from './names.ts';
 import { selectorSchema } from './selector.ts';
 

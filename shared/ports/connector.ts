@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Holder } from '../model/access.ts';
 import type { Cluster, Endpoint, HubSecret, Login, SecretVersion, StoredLogin } from '../model/cluster.ts';
 import type { LoginPlugin } from '../model/formats/kubeconfig.ts';

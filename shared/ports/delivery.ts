@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type DeliverySpec, type FanOut, type Place, type Stamp } from '../model/delivery.ts';
 import type { Fields } from '../model/fields.ts';
 import type { Permission, Resource } from '../model/kube.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Found } from '../model/found.ts';
 import type { Permission } from '../model/kube.ts';
 import { type Problem } from '../model/schema.ts';

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Host } from '../model/cluster.ts';
 import type { Fields } from '../model/fields.ts';
 import type { ObjectRef, Permission, Resource } from '../model/kube.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { sqsQueue, type Redeliver } from '../adapters/aws/queue.ts';
 import { deploymentOf } from '../model/names.ts';
 import { parseAs } from '../model/schema.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { z } from 'zod';
+import * as z from 'zod';
 import { commands } from '../../cli/commands.ts';
 import { currentSurface, lostFrom, recordedSurface, schemaFacts } from './surface.ts';
 

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { buildProgram } from '../../cli/program.ts';
 import { configJsonSchema } from '../../scripts/json-schema.ts';
 import { joinGrantSchema, joinRequestSchema } from '../../shared/features/join/protocol.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { z } from 'zod';
+import * as z from 'zod';
 import { checkConfig } from '../../shared/config/load.ts';
 import { loadStatus } from '../../shared/core/status/load.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MemoryWorld } from '../../lab/memory/world.ts';
 import { rotate } from '../../shared/features/credentials/orders.ts';
 import { callJob, workOnJob } from '../../shared/features/remote/jobs.ts';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { Command } from 'commander';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Failure, Share, Tally } from './batch.ts';
 import { bundleSimulation, type Simulation } from './bundle.ts';
 import { EXCUSES } from './checker/excuses.ts';

@@ -3,7 +3,7 @@ import { Command } from 'commander';
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { build } from '../../lab/servers/build.ts';
 import { openDeployment, type LabDeployment } from '../../lab/servers/deployment.ts';
 import { eventually } from '../../lab/servers/eventually.ts';

@@ -1,7 +1,7 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { z } from 'zod';
+import * as z from 'zod';
 import { compileStored } from '../../shared/config/compile.ts';
 import { checkConfig } from '../../shared/config/load.ts';
 import { kinds } from '../../shared/wire/kinds.ts';

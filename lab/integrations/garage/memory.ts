@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Clock } from '../../../shared/lib/clock.ts';
 import { timestamp } from '../../../shared/model/duration.ts';
 import { Unreachable } from '../../../shared/model/errors.ts';

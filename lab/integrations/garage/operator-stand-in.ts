@@ -1,5 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { GARAGE_ADMIN_TOKEN, OPERATOR_FINALIZER } from '../../../shared/integrations/garage/resources.ts';
 import { textField } from '../../../shared/model/fields.ts';
 import { SECRET, secretFields, type KubeObject, type Resource } from '../../../shared/model/kube.ts';

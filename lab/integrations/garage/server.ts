@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { jsonOf } from '../../../shared/model/schema.ts';
 import type { Ground } from '../../servers/kubernetes.ts';
 import { freePort, startServer } from '../../servers/process.ts';

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { stringify } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { REGISTRATION, REGISTRATION_TOKEN, VALUES_TYPE } from '../../../shared/integrations/rancher-fleet/resources.ts';
 import { parseDuration, timestamp } from '../../../shared/model/duration.ts';
 import { textField } from '../../../shared/model/fields.ts';

@@ -1,5 +1,5 @@
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
-import { z } from 'zod';
+import * as z from 'zod';
 import { awsError, clientConfig, type AwsOptions } from '../../model/aws/calls.ts';
 import { InputError } from '../../model/errors.ts';
 import { parseAs } from '../../model/schema.ts';

@@ -1,5 +1,5 @@
 import { GetAccountSettingsCommand, LambdaClient } from '@aws-sdk/client-lambda';
-import { z } from 'zod';
+import * as z from 'zod';
 import { awsError, clientConfig, type AwsOptions } from '../../model/aws/calls.ts';
 import { parseAs } from '../../model/schema.ts';
 

@@ -19,7 +19,7 @@ import {
   type Filter,
   type Tag,
 } from '@aws-sdk/client-secrets-manager';
-import { z } from 'zod';
+import * as z from 'zod';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
 import { CURRENT_STAGE, NOTE_STAGE } from '../../model/aws/secrets.ts';
 import { parseAs } from '../../model/schema.ts';

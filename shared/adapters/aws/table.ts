@@ -7,7 +7,7 @@ import {
   type AttributeValue,
   type QueryCommandInput,
 } from '@aws-sdk/client-dynamodb';
-import { z } from 'zod';
+import * as z from 'zod';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
 import { SECOND } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';

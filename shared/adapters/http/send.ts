@@ -1,6 +1,6 @@
 import http, { type Agent, type ClientRequest, type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { z } from 'zod';
+import * as z from 'zod';
 import { TooLarge } from '../../lib/json-bulk.ts';
 import { redact } from '../../lib/redact.ts';
 import { droppingStale } from '../../model/aws/sockets.ts';

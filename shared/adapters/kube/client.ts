@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Login } from '../../model/cluster.ts';
 import { isRefused } from '../../model/errors.ts';
 import {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { redact } from '../../lib/redact.ts';
 import { LacksRight, NotLoggedIn, Refused, Throttled, Unreachable } from '../../model/errors.ts';
 import type { Resource } from '../../model/kube.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { BYTES_PER_MARK, TooLarge } from '../../lib/json-bulk.ts';
 import { kubeObjectSchema, type KubeObject, type Resource } from '../../model/kube.ts';
 import { parseAs } from '../../model/schema.ts';

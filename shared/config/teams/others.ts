@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { matchesGlob } from '../../lib/glob.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { refText } from '../../model/kube.ts';

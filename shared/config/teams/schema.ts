@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { durationSchema } from '../../model/duration.ts';
 import { nameSchema, secretNameSchema } from '../../model/names.ts';
 import { selectorSchema } from '../../model/selector.ts';

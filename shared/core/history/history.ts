@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { timestamp } from '../../model/duration.ts';
 import { historyEventSchema, type HistoryEvent } from '../../model/history.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';

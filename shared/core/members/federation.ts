@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Cluster } from '../../model/cluster.ts';
 import { TOKEN_REVIEW } from '../../model/kube.ts';
 import { parseAs } from '../../model/schema.ts';

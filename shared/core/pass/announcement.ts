@@ -1,5 +1,5 @@
 // What a cluster announces of its certificate authorities, and whether that can be followed. It only reads.
-import { z } from 'zod';
+import * as z from 'zod';
 import { isRefused, isRejectedLogin, reasonOf, Refused } from '../../model/errors.ts';
 import { followedBundle, idOfAuthority, shareAnAuthority } from '../../model/formats/authorities.ts';
 import { chainOf } from '../../model/formats/certificate.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DAY } from '../../model/duration.ts';
 import { jobNameOf, jobPartition } from '../../model/messages/job.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';

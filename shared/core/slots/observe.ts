@@ -1,5 +1,5 @@
 import type { Verdict } from '../../ports/source.ts';
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest, digestBeside } from '../../lib/hash.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { isRefused, Pending, reasonOf } from '../../model/errors.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { Pending } from '../../model/errors.ts';
 import { MARK } from '../../model/marks.ts';

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { fraction, isSameJson } from '../../lib/hash.ts';
 import { PassLost, reasonOf } from '../../model/errors.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';

@@ -1,5 +1,5 @@
 // The inventory as it is stored. Times are milliseconds since the epoch. None of it is a secret value.
-import { z } from 'zod';
+import * as z from 'zod';
 import { clusterSchema } from '../../model/cluster.ts';
 import { stringMap } from '../../model/schema.ts';
 

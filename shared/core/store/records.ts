@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { holderSchema, modeSchema } from '../../model/access.ts';
 import { accessSchema, clusterSchema } from '../../model/cluster.ts';
 import { placeSchema, stampSchema } from '../../model/delivery.ts';

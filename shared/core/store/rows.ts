@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { jitter, withRetries } from '../../lib/retry.ts';
 import { Throttled } from '../../model/errors.ts';
 import { jsonOf, parseAs } from '../../model/schema.ts';

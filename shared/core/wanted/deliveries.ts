@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import type { Cluster, Host } from '../../model/cluster.ts';
 import { parcelVariables, type DeliverySpec, type Place } from '../../model/delivery.ts';

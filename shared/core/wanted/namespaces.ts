@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { matchesGlob } from '../../lib/glob.ts';
 import { digest } from '../../lib/hash.ts';
 import type { FanOut, NamespaceChoice } from '../../model/delivery.ts';

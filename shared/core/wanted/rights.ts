@@ -1,6 +1,6 @@
 // What the entries as they stand need of a login that has no grant, and asking the cluster whether it has that.
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { accessRoleName } from '../../model/access.ts';
 import { isRefused } from '../../model/errors.ts';

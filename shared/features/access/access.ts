@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { loadInventory } from '../../core/members/inventory.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { groupBy } from '../../lib/group.ts';
 import { loggedReason } from '../../model/bugs.ts';

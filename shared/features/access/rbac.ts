@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { groupBy } from '../../lib/group.ts';
 import type { Exposure } from '../../ports/exposure.ts';
 import { firstFew, type Reader } from './result.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { jsonOf, parseAs } from '../../model/schema.ts';
 import type { Reader } from './result.ts';
 

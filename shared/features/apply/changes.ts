@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { termsOf } from '../../core/history/terms.ts';
 import { digest, isSameJson } from '../../lib/hash.ts';
 import type { HistoryEvent } from '../../model/history.ts';

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { explainRejection, obstacleTo } from '../../core/cleanup/go-keyless.ts';
 import { grantAdvice } from '../../core/members/confinement.ts';
 import { keylessOf } from '../../core/members/federation.ts';

@@ -1,6 +1,6 @@
 // Under `rights: minimal`: whether a cluster confines the login as it should, and no further.
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { grantAdvice } from '../../core/members/confinement.ts';
 import type { PassReader } from '../../core/pass/roles.ts';
 import type { ReadonlyState } from '../../core/store/state.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { addressOf } from '../../core/members/address.ts';
 import { audienceOf, keylessOf } from '../../core/members/federation.ts';
 import { loginOf } from '../../core/members/reach.ts';

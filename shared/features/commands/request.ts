@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { Inventory, lastInventory, loadInventory } from '../../core/members/inventory.ts';
 import { AWAITING_REFUSAL } from '../../core/slots/revoke-generation.ts';
 import { namingSlot } from '../../core/status/advice.ts';

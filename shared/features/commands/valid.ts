@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { InputError } from '../../model/errors.ts';
 import { LABEL_TAG_PREFIX } from '../../model/marks.ts';
 import { labelKeySchema, labelValueSchema, type Labels } from '../../model/names.ts';

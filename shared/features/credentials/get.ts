@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { mintsIrrevocably } from '../../core/requests/owed.ts';
 import { InputError } from '../../model/errors.ts';
 import { jsonOf } from '../../model/schema.ts';

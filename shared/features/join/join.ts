@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { anchorsOf, tearDownAccess, type Anchor } from '../../core/cleanup/end-access.ts';
 import { poll, withRetries } from '../../lib/retry.ts';
 import type { Login } from '../../model/cluster.ts';

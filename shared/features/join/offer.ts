@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { loadInventory } from '../../core/members/inventory.ts';
 import { MAX_SECRET_BYTES } from '../../model/aws/secrets.ts';
 import { InputError, reasonOf, Unreachable } from '../../model/errors.ts';

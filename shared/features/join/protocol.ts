@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { MINUTE } from '../../model/duration.ts';
 import { rowSchema } from '../../model/grant.ts';
 import { Refusal } from '../../model/messages/route.ts';

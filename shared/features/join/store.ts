@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { decodeRow, loadRow, modifyRow, newRow, unchanged, untilWritten } from '../../core/store/rows.ts';
 import { SECOND } from '../../model/duration.ts';
 import { applicantOf, inboxKey } from '../../model/messages/inbox.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError, reasonOf } from '../../model/errors.ts';
 import { claimsOf } from '../../model/formats/jwt.ts';
 import { readKubeconfig } from '../../model/formats/kubeconfig.ts';

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { OUTAGE_PROOF } from '../../model/slot.ts';
 import type { Inventory } from '../../core/members/inventory.ts';
 import { inventoryUnder } from '../../core/members/refresh.ts';

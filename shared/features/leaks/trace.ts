@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { loadHistory } from '../../core/history/history.ts';
 import { InputError, reasonOf } from '../../model/errors.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { LONGEST_BACKOFF } from '../../core/pass/backoff.ts';
 import { earliest } from '../../core/pass/progress.ts';
 import { HOUR, MINUTE } from '../../model/duration.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { getParts, pack, partKeys, putParts, unpack } from '../../core/store/parts.ts';
 import { decodeRow, newRow, unchanged } from '../../core/store/rows.ts';
 import { parseAs } from '../../model/schema.ts';

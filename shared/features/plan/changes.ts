@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { refText, type KubeObject } from '../../model/kube.ts';
 import { isOurs, MARK } from '../../model/marks.ts';
 import type { Deployment } from '../../model/names.ts';

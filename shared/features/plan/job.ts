@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { outageMarginSchema } from '../../model/status.ts';
 import type { Job } from '../remote/jobs.ts';
 import { plan, type Plan } from './plan.ts';

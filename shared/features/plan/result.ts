@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 // What `plan` says. It names objects and keys, and never holds a value.
 

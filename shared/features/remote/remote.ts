@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { HORIZON, type DrainOptions } from '../../core/reconcile/drain.ts';
 import { stallTeller } from '../../core/store/live-lease.ts';
 import type { Schedule } from '../../core/store/records.ts';

@@ -1,6 +1,6 @@
 // Bringing the access objects in a cluster to what they should be. Nothing here reaches AWS, so `join` can use it too.
 import pMap, { pMapSkip } from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { poll } from '../../lib/retry.ts';
 import {
   accessRoleName,

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { decodeRow, loadRow, modifyRow, newRow } from '../../core/store/rows.ts';
 import type { JobType } from '../../model/messages/job.ts';
 import { selftestPrefix } from '../../model/messages/secret-event.ts';

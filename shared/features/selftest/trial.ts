@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { loadInventory } from '../../core/members/inventory.ts';
 import { poll } from '../../lib/retry.ts';
 import { formatDuration, MINUTE, SECOND } from '../../model/duration.ts';

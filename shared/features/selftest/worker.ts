@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { formatDuration, HOUR, MINUTE, SECOND, timestamp } from '../../model/duration.ts';
 import { Unreachable } from '../../model/errors.ts';
 import { jsonOf } from '../../model/schema.ts';

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { loadRow, modifyRow } from '../../core/store/rows.ts';
 import { DAY, MINUTE } from '../../model/duration.ts';
 import { Refusal } from '../../model/messages/route.ts';

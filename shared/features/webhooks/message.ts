@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { requestSchema } from '../../core/store/records.ts';
 import { loadRow, modifyRow } from '../../core/store/rows.ts';
 import { poll } from '../../lib/retry.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { KubeObject } from '../../model/kube.ts';
 import { jsonAs } from '../../model/schema.ts';
 import { placeholdersOf } from '../../model/template.ts';

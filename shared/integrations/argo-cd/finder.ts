@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
 import { isOurs } from '../../model/marks.ts';
 import { nameSchema } from '../../model/names.ts';

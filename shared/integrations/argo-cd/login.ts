@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Login } from '../../model/cluster.ts';
 import { InputError } from '../../model/errors.ts';
 import { loginOf, type LoginPlugin } from '../../model/formats/kubeconfig.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { roleArnSchema, serverSchema } from '../../model/names.ts';
 
 /** Longer than a pass. The SDK renews a role's session with five minutes left, and STS issues nothing that outlives it. */

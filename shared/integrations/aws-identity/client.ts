@@ -1,5 +1,5 @@
 import { GetWebIdentityTokenCommand, STSClient } from '@aws-sdk/client-sts';
-import { z } from 'zod';
+import * as z from 'zod';
 import { awsError, clientConfig, isAwsError } from '../../model/aws/calls.ts';
 import { credentialsOf } from '../../model/aws/roles.ts';
 import { InputError } from '../../model/errors.ts';

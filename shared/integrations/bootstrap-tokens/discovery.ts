@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { isRejectedLogin } from '../../model/errors.ts';
 import { CONFIG_MAP } from '../../model/kube.ts';
 import { stringMap } from '../../model/schema.ts';

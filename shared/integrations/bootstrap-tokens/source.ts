@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECOND } from '../../model/duration.ts';
 import { textField, type Fields } from '../../model/fields.ts';
 import { chainOf } from '../../model/formats/certificate.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECRET, type Resource } from '../../model/kube.ts';
 import type { Finder } from '../../ports/finder.ts';
 import { findInHub, hubKeys, namespacesSchema, requireServed } from '../kubernetes/hub/discover.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { durationSchema, parseDuration, timestamp } from '../../model/duration.ts';
 import { InputError, reasonOf } from '../../model/errors.ts';
 import { textField } from '../../model/fields.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import type { Place } from '../../model/delivery.ts';
 import { timestamp } from '../../model/duration.ts';

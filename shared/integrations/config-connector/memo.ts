@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { KubeObject, Resource } from '../../model/kube.ts';
 import { isOurs, MARK } from '../../model/marks.ts';
 import { jsonAs } from '../../model/schema.ts';

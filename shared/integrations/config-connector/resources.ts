@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { refText, type KubeObject, type Resource } from '../../model/kube.ts';
 import { parseAs } from '../../model/schema.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { deliveryKeys } from '../../model/delivery.ts';
 import { durationSchema } from '../../model/duration.ts';
 import { namespaceSchema, objectNameSchema } from '../../model/names.ts';

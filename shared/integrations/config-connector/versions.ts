@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { stampSchema, type Place } from '../../model/delivery.ts';
 import { parseDuration } from '../../model/duration.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { regionSchema, roleArnSchema } from '../../model/names.ts';
 
 const ACCOUNT_RULE = 'This is not an AWS account id. Write its 12 digits in quotes, such as "111122223333".';

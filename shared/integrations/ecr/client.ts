@@ -1,5 +1,5 @@
 import { ECRClient, GetAuthorizationTokenCommand } from '@aws-sdk/client-ecr';
-import { z } from 'zod';
+import * as z from 'zod';
 import { awsError, clientConfig, isAwsError } from '../../model/aws/calls.ts';
 import { credentialsOf } from '../../model/aws/roles.ts';
 import { InputError } from '../../model/errors.ts';

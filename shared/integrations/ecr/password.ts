@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { SECOND } from '../../model/duration.ts';
 import { jsonAs } from '../../model/schema.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Endpoint } from '../../model/cluster.ts';
 import { regionSchema, roleArnSchema } from '../../model/names.ts';
 

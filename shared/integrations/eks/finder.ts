@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError } from '../../model/errors.ts';
 import type { Found } from '../../model/found.ts';
 import { AWS_CLUSTER, labelKeySchema, regionSchema, roleArnSchema } from '../../model/names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { OWN_ROLE } from '../../model/settings.ts';
 import type { Config } from '../../ports/config.ts';
 import { assumeRoles, type FormatArn, type IamStatement } from '../../ports/integration.ts';

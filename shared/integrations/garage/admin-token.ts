@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { permission, SECRET } from '../../model/kube.ts';
 import { namespaceSchema, objectNameSchema, secretKeySchema } from '../../model/names.ts';

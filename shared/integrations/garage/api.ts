@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { checkMarks } from '../../lib/json-bulk.ts';
 import { redact } from '../../lib/redact.ts';
 import { Refused, Throttled, Unreachable } from '../../model/errors.ts';

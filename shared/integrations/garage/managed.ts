@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseDuration } from '../../model/duration.ts';
 import { InputError, printable } from '../../model/errors.ts';
 import type { Found } from '../../model/found.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseDuration, timestamp } from '../../model/duration.ts';
 import { refText, SECRET, type KubeObject } from '../../model/kube.ts';
 import { namespaceSchema, objectNameSchema } from '../../model/names.ts';

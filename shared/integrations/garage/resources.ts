@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError } from '../../model/errors.ts';
 import { refText, type KubeObject, type ObjectRef, type Permission, type Resource } from '../../model/kube.ts';
 import { namespaceSchema, objectNameSchema, secretKeySchema, type Deployment } from '../../model/names.ts';

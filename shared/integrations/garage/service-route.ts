@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError } from '../../model/errors.ts';
 import { POD, refText, SERVICE, type KubeObject } from '../../model/kube.ts';
 import { parseAs, stringMap } from '../../model/schema.ts';

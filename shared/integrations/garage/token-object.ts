@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { durationSchema } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
 import type { KubeObject } from '../../model/kube.ts';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { poll } from '../../lib/retry.ts';
 import { MINUTE, SECOND, timestamp } from '../../model/duration.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { durationSchema, parseDuration, timestamp } from '../../model/duration.ts';
 import { printable } from '../../model/errors.ts';
 import type { Found } from '../../model/found.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { timestamp } from '../../model/duration.ts';
 import type { Found } from '../../model/found.ts';
 import { SECRET, type KubeObject } from '../../model/kube.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECOND, timestamp } from '../../model/duration.ts';
 import { InputError, isRefused } from '../../model/errors.ts';
 import type { Fields } from '../../model/fields.ts';

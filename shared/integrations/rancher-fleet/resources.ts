@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseDuration } from '../../model/duration.ts';
 import { refText, type KubeObject, type Resource } from '../../model/kube.ts';
 import { namespaceSchema, objectNameSchema } from '../../model/names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../lib/hash.ts';
 import { parseDocuments, yamlBulk } from '../../lib/yaml-bulk.ts';
 import { textField, type Fields } from '../../model/fields.ts';

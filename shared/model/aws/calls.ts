@@ -1,6 +1,6 @@
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
-import { z } from 'zod';
+import * as z from 'zod';
 import { redact } from '../../lib/redact.ts';
 import { SECOND } from '../duration.ts';
 import { InputError, messageOf, Refused, Throttled } from '../errors.ts';

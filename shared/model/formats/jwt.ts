@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECOND } from '../duration.ts';
 import { jsonAs } from '../schema.ts';
 

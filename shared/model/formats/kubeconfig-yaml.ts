@@ -1,5 +1,5 @@
 import { isNode, isScalar, LineCounter, visit, type Document } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MAX_YAML_DEPTH, parseDocuments, yamlBulk } from '../../lib/yaml-bulk.ts';
 import { InputError } from '../errors.ts';
 

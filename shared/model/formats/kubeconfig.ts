@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Endpoint, Login, Signer } from '../cluster.ts';
 import { InputError, suggest } from '../errors.ts';
 import { FIRST_FAULT } from '../schema.ts';

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 
 /** Work that a worker does for a caller who cannot. Arguments and result pass through the table: never a secret value. */
 export interface JobType<Args, Result> {

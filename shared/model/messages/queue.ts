@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { applicantOf } from './inbox.ts';
 import { jobNameOf } from './job.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SELF_REVIEW, type KubeObject, type Manifest, type ObjectRef, type Resource } from '../../model/kube.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { Http } from './http.ts';

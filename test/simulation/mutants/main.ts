@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { z } from 'zod';
+import * as z from 'zod';
 import { bundleSimulation, type Simulation } from '../bundle.ts';
 import type { History } from '../history.ts';
 import { ALL_SAFEGUARDS } from './all.ts';

@@ -1,6 +1,6 @@
 // Formats 1 and 2 kept every login at `clusters/NAME`, a former cluster's at `clusters/NAME@ID`, and who was former in
 // that cluster's own record. No record moves: each keeps the key that it had.
-import { z } from 'zod';
+import * as z from 'zod';
 import { clusterSchema } from '../../../model/cluster.ts';
 import { SCHEDULE_ACTOR } from '../../../model/history.ts';
 import { MARK } from '../../../model/marks.ts';

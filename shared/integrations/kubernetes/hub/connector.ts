@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { pinned, type HubSecret } from '../../../model/cluster.ts';
 import { nameSchema, namespaceSchema, objectNameSchema, secretKeySchema } from '../../../model/names.ts';
 import type { Connector } from '../../../ports/connector.ts';

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Cluster } from '../../../model/cluster.ts';
 import { InputError, Refused, Throttled, Unreachable } from '../../../model/errors.ts';
 import type { Found } from '../../../model/found.ts';

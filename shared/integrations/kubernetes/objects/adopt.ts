@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { InputError, isRefused, reasonOf, Throttled } from '../../../model/errors.ts';
 import type { Found } from '../../../model/found.ts';
 import { ANYONES, permission, refText, type KubeObject, type Permission, type Resource } from '../../../model/kube.ts';

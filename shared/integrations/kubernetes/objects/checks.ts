@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { InputError } from '../../../model/errors.ts';
 import { problemIf, type Problem } from '../../../model/schema.ts';
 import { placeholdersOf } from '../../../model/template.ts';

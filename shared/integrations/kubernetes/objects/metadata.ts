@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { KubeObject } from '../../../model/kube.ts';
 import { MARK } from '../../../model/marks.ts';
 import { labelKeySchema, type Labels } from '../../../model/names.ts';

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import type { Place } from '../../../model/delivery.ts';
 import { isRefused, Pending } from '../../../model/errors.ts';

@@ -1,5 +1,5 @@
 // A mutating webhook may change a Secret as it is written. Writing it again would only have it changed again.
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import { refText, type KubeObject } from '../../../model/kube.ts';
 import type { Deployment } from '../../../model/names.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Endpoint } from '../../../model/cluster.ts';
 import type { Fields } from '../../../model/fields.ts';
 import { parseKubeconfig } from '../../../model/formats/kubeconfig.ts';

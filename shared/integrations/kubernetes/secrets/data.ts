@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { suggest } from '../../../model/errors.ts';
 import { textField, type Fields } from '../../../model/fields.ts';
 import { secretKeySchema, type Labels } from '../../../model/names.ts';

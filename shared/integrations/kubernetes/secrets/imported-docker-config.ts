@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { jsonAs, mapSchema } from '../../../model/schema.ts';
 import { pickKeys } from '../objects/maps.ts';
 

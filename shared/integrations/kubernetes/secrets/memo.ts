@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { stampSchema } from '../../../model/delivery.ts';
 import { jsonAs } from '../../../model/schema.ts';
 import type { Memo } from '../../../ports/delivery.ts';

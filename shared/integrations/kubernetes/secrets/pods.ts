@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { POD, refText, type KubeObject } from '../../../model/kube.ts';
 import { parseAs, stringMap } from '../../../model/schema.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { matchesAny } from '../../../lib/glob.ts';
 import { digest } from '../../../lib/hash.ts';
 import { printable } from '../../../model/errors.ts';

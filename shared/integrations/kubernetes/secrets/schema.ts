@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { deliveryKeys, fanOutKeys } from '../../../model/delivery.ts';
 import { durationSchema } from '../../../model/duration.ts';
 import { objectNameSchema, secretKeySchema } from '../../../model/names.ts';

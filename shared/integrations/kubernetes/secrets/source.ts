@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { textField } from '../../../model/fields.ts';
 import { expiryOf } from '../../../model/formats/certificate.ts';
 import { permission, refText, SECRET, secretFields } from '../../../model/kube.ts';

@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest, isSameJson } from '../../../lib/hash.ts';
 import { stampSchema } from '../../../model/delivery.ts';
 import { refText, type KubeObject } from '../../../model/kube.ts';

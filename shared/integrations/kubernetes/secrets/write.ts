@@ -1,5 +1,5 @@
 import type { V1Secret } from '@kubernetes/client-node';
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import { isRefused, Refused } from '../../../model/errors.ts';
 import {

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { V1RoleBinding } from '@kubernetes/client-node';
-import { z } from 'zod';
+import * as z from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import { isRefused, Unreachable } from '../../../model/errors.ts';
 import {

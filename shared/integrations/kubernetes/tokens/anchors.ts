@@ -1,5 +1,5 @@
 import type { AuthenticationV1TokenRequest, V1Secret } from '@kubernetes/client-node';
-import { z } from 'zod';
+import * as z from 'zod';
 import { SECOND, timestamp } from '../../../model/duration.ts';
 import { LacksRight, messageOf } from '../../../model/errors.ts';
 import { claimsOf } from '../../../model/formats/jwt.ts';

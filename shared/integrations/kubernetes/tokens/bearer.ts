@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { isRefused } from '../../../model/errors.ts';
 import { textField, type Fields } from '../../../model/fields.ts';
 import { claimsOf } from '../../../model/formats/jwt.ts';

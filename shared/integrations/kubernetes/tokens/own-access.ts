@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { formatKubeconfig } from '../../../model/formats/kubeconfig.ts';
 import { accessAccount } from '../../../model/names.ts';
 import type { RevocableMinter } from '../../../ports/source.ts';

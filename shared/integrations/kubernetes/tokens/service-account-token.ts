@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { formatKubeconfig } from '../../../model/formats/kubeconfig.ts';
 import {
   CLUSTER_ROLE_BINDING,

@@ -1,6 +1,6 @@
 // Anchors, accounts and bindings that bear our mark and that no slot answers for.
 import pMap from 'p-map';
-import { z } from 'zod';
+import * as z from 'zod';
 import { groupBy } from '../../../lib/group.ts';
 import {
   CLUSTER_ROLE,
