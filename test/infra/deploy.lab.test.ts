@@ -42,6 +42,8 @@ describeLab("the README's deployment, by the CDK's own command line", () => {
     cwd = join(own.state.folder, 'clone');
     const [aws] = await Promise.all([installTools(AWS_CLI), copyRepository(cwd)]);
     cpSync('dist', join(cwd, 'dist'), { recursive: true });
+    // The user's own context, which the CDK reads beside the project's.
+    writeFileSync(join(own.state.folder, '.cdk.json'), JSON.stringify({ context: { roleName: 'wheel-prod' } }));
     // Not whichever is on PATH: version 1 sends some calls to AWS, whatever `AWS_ENDPOINT_URL` says.
     const launcher = `#!/bin/sh\nexec '${join(aws, 'aws')}' --endpoint-url ${own.state.aws} "$@"\n`;
     writeFileSync(join(helper.folder, 'aws'), launcher, { mode: 0o700 });
@@ -72,6 +74,8 @@ describeLab("the README's deployment, by the CDK's own command line", () => {
       expect(more).toEqual([]);
       const { stderr } = await sh(DEPLOY);
       outputs = Object.fromEntries([...stderr.matchAll(/^tokenwheel\.(\w+) = (.+)$/gm)].map((match) => match.slice(1)));
+      const { Role } = JSON.parse((await sh('aws iam get-role --role-name wheel-prod')).stdout);
+      expect(outputs.RoleArn).toBe(Role.Arn);
       await sh(SUBSCRIBE.replace('ALARM_TOPIC_ARN', outputs.AlarmTopicArn));
       await sh(ADD.replace('YOUR_ADMIN_CONTEXT', 'edge'));
       expect(await helper.accepts((await eventually(() => value('viewer'), { interval: 1000 })).kubeconfig)).toBe(true);
