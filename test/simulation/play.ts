@@ -102,7 +102,15 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
     const isEarlier = slot?.overlap !== undefined && !facts.isFormer(value) && facts.inForce(slot) !== value;
     return isEarlier && facts.givenUp.has(generationOf(value)) && value.works();
   });
-  if (accessDue || recent || held || kept || times.some((time) => time && Date.parse(time) < end)) return;
+  // Nor does it list what has just expired. For a source whose clock is behind, that is still revoked on time.
+  const lapsed = facts.values.some((value) => {
+    const { overlap = Infinity } = facts.wishes.slots.get(value.slot) ?? {};
+    const successor = facts.publications.get(value.slot)?.find(({ at }) => at > (value.publishedAt ?? Infinity));
+    const dueAt = (successor?.at ?? Infinity) + overlap;
+    const hasJustExpired = value.expiresAt <= stage.now() && stage.now() < value.expiresAt + stage.climate.settle;
+    return hasJustExpired && !value.endedBy && dueAt < end && dueAt > stage.now() - 2 * MINUTE;
+  });
+  if (accessDue || recent || held || kept || lapsed || times.some((time) => time && Date.parse(time) < end)) return;
 
   const working = facts.values.filter((value) => value.works() && value.expiresAt > end);
   const known = facts.values.length;
