@@ -24,6 +24,12 @@ test.each([
   ["aheadOfRecord: another mirror's numbers do not count", { holds: { ...LATER, arn: 'other' } }, NEW_VALUE],
   ['aheadOfRecord comes before behind and drifted', { holds: LATER, drift }, WAIT],
 
+  [
+    'refusedValue: one that is marked for revocation is not handed out',
+    { source: { current: CURRENT, condemned: [{ generation: 'new' }] } },
+    ['wait', 'a value that its source accepts'],
+  ],
+
   ['behind: an empty one is filled', {}, ['write', 'it has no value yet']],
   ['behind: an empty one gives its drift as the reason', { drift }, ['write', drift]],
   ['behind: an earlier publication is replaced', { holds: EARLIER }, NEW_VALUE],
@@ -39,7 +45,7 @@ test.each([
   ['drifted: it is written again', { holds: CURRENT, drift }, ['write', drift]],
   ['drifted: also one that no slot fills', { source: undefined, drift }, ['write', drift]],
 ])('%s', (_sentence, { holds, drift, ...seen }, [action, words]) => {
-  const view = { delivery: {}, source: { current: CURRENT }, inspection: { holds, drift }, ...seen };
+  const view = { delivery: {}, source: { current: CURRENT, condemned: [] }, inspection: { holds, drift }, ...seen };
   expect(decideDelivery(deepFreeze(view), deepFreeze({ now: NOW, settle }))).toEqual({
     do: action,
     reason: expect.stringContaining(words),

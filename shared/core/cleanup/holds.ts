@@ -8,7 +8,13 @@ import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Inventory } from '../members/inventory.ts';
 import { isReady } from '../pass/progress.ts';
 import { mintedValues } from '../requests/owed.ts';
-import { type DeliveryRecord, generationsIn, type Progress, type SlotRecord } from '../store/records.ts';
+import {
+  type DeliveryRecord,
+  generationsIn,
+  mayHaveWritten,
+  type Progress,
+  type SlotRecord,
+} from '../store/records.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { doubtAboutLimit, doubtsAbout, selectorsOf, type Doubt } from '../wanted/doubts.ts';
@@ -24,7 +30,6 @@ import {
 } from '../wanted/withdrawn.ts';
 import { suspectRelabellings } from './relabelling.ts';
 import { STRAY } from './strays.ts';
-import { LEFT_UNDONE } from './unwanted.ts';
 
 // Make before break: why something that is no longer wanted stays past `removeAfter`. All pure.
 
@@ -168,9 +173,8 @@ export class Holds {
   }
 
   private onDelivery(cluster: string, key: string, record: DeliveryRecord): Hold | undefined {
-    // One that never held anything works for nobody. A write may have landed though it failed, or its pass died.
-    const inDoubt = record.tried && (record.declared ?? LEFT_UNDONE) === LEFT_UNDONE;
-    if (key.includes('?') || record.occupied || (record.id === undefined && !record.holds && !inDoubt))
+    // One that never held anything works for nobody.
+    if (key.includes('?') || record.occupied || (record.id === undefined && !record.holds && !mayHaveWritten(record)))
       return undefined;
     const home = nameBehind(cluster) ?? cluster;
     for (const [delivery, own] of this.unreadyIn(home)) {

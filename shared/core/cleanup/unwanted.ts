@@ -6,7 +6,7 @@ import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { holderOf } from '../slots/mirror.ts';
 import { listMirrors } from '../slots/observe.ts';
 import type { Ledger } from '../store/ledger.ts';
-import type { FoundRecord, Progress } from '../store/records.ts';
+import { type FoundRecord, LEFT_UNDONE, type Progress } from '../store/records.ts';
 import { newSlotRecord } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
@@ -15,9 +15,6 @@ import { linkKey, linksAfter } from '../wanted/links.ts';
 import { withDeclaration } from '../wanted/slots.ts';
 import { sourcesOnRecord } from '../wanted/sources.ts';
 import { isSlotLostByLabels, relabelledFor } from '../wanted/withdrawn.ts';
-
-/** The `declared` of a record that was dropped while failing or waiting, so that it does not look done if it returns. */
-export const LEFT_UNDONE = '';
 
 /** Whether absence from `wanted` means anything. With no configuration, or a list that was never read, it does not. */
 export function knowsWhatIsWanted(inventory: Inventory, name: string, state: ReadonlyState, wanted: Wanted): boolean {

@@ -4,7 +4,7 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { tryStep } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
-import type { DeliveryRecord } from '../store/records.ts';
+import { type DeliveryRecord, mayHaveWritten } from '../store/records.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { answersFor } from '../wanted/fan-out.ts';
 import { liveNamespace, lostNamespaceTest } from '../wanted/namespaces.ts';
@@ -33,7 +33,7 @@ function mayHoldEarlier(record: DeliveryRecord | undefined, stamp: Stamp, isWant
   if (!record) return true;
   if (sameStamp(record.holds, stamp) || record.blankAt === labelOf(stamp)) return false;
   // Nothing will write it again, and its last attempt is on record as having written nothing.
-  const neverWritten = record.blankAt !== undefined && !record.contains && record.declared !== undefined;
+  const neverWritten = record.blankAt !== undefined && !record.contains && !mayHaveWritten(record);
   return isWanted || !neverWritten;
 }
 

@@ -8,7 +8,7 @@ import { CONCURRENCY } from '../pass/pass.ts';
 import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
-import type { DeliveryRecord } from '../store/records.ts';
+import { type DeliveryRecord, LEFT_UNDONE } from '../store/records.ts';
 import { isNewSlot } from '../store/slot-record.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
@@ -162,6 +162,7 @@ async function examineAll(pass: PassWriter, due: readonly WantedDelivery[]): Pro
       delivery.fanned && empty && !record.holds && !record.contains ? labelOf(stampOf(source)) : record.blankAt;
     deliveries.set(delivery.key, {
       ...record,
+      declared: visit.job?.step.do === 'write' && !record.contains ? LEFT_UNDONE : record.declared,
       tried: stampOf(source),
       pendingAt,
       waiting,

@@ -183,6 +183,14 @@ export const deliveryRecordSchema = z.object({
 });
 export type DeliveryRecord = z.infer<typeof deliveryRecordSchema>;
 
+/** The `declared` of a record whose work is unfinished, so that it does not look done. */
+export const LEFT_UNDONE = '';
+
+/** Of a delivery that has been dropped: a write may have landed though it failed, or though its pass died. */
+export function mayHaveWritten({ tried, declared = LEFT_UNDONE, occupied }: DeliveryRecord): boolean {
+  return tried !== undefined && declared === LEFT_UNDONE && !occupied;
+}
+
 /** The generations that a delivery's objects, or the pods that read them, may have. */
 export function generationsIn({ holds, contains, tried }: DeliveryRecord): string[] {
   return [holds, contains, tried].flatMap((value) => value?.generation ?? []);
