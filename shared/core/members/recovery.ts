@@ -28,7 +28,7 @@ interface Find {
 }
 
 /** What is under `logins/`. */
-export function listLogins({ secrets, deployment }: EngineDeps): Promise<SecretHead[]> {
+function listLogins({ secrets, deployment }: EngineDeps): Promise<SecretHead[]> {
   return secrets.list({ prefix: loginSecretName(deployment.name, '') });
 }
 
