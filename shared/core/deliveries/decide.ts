@@ -1,6 +1,7 @@
 import type { Stamp } from '../../model/delivery.ts';
 import type { Inspection } from '../../ports/delivery.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
+import { awaitsAcceptedValue } from '../store/slot-record.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import type { Owner } from './owner.ts';
 
@@ -36,10 +37,6 @@ export function deliveredAs(owner: string): string {
   return `this cluster is also in the fleet as ${owner}, and the object is kept up under that name until it is removed`;
 }
 
-function isRevoked({ current, refused = [], condemned }: SlotRecord): boolean {
-  return [...refused, ...condemned.map(({ generation }) => generation)].includes(current?.generation ?? '');
-}
-
 const checks: Record<string, Check> = {
   ownedElsewhere: ({ owner }) => owner && { do: 'yield', reason: deliveredAs(owner.name) },
 
@@ -60,7 +57,7 @@ const checks: Record<string, Check> = {
 
   // A kept mirror may hold the token of a cluster that had this name before.
   refusedValue: ({ inspection: { holds }, source }) =>
-    source && source.paused !== 'revoked' && isRevoked(source) && !sameStamp(holds, stampOf(source))
+    source && awaitsAcceptedValue(source) && !sameStamp(holds, stampOf(source))
       ? { do: 'wait', reason: 'waiting for a value that its source accepts' }
       : undefined,
 

@@ -58,6 +58,12 @@ export function withAnnouncedReplaced(record: SlotRecord, now: number): SlotReco
   return { ...next, intent: undefined, rivals: undefined };
 }
 
+/** The value in force is refused by its source, or about to be, and another is to follow. */
+export function awaitsAcceptedValue({ current, refused = [], condemned, paused }: SlotRecord): boolean {
+  const ended = [...refused, ...condemned.map(({ generation }) => generation)];
+  return current !== undefined && paused !== 'revoked' && ended.includes(current.generation);
+}
+
 /** Whether it has never been ready. */
 export function isNewSlot({ declared, newSince }: SlotRecord): boolean {
   return declared === undefined || newSince !== undefined;
