@@ -15,7 +15,7 @@ import {
   type Progress,
   type SlotRecord,
 } from '../store/records.ts';
-import { awaitsAcceptedValue } from '../store/slot-record.ts';
+import { awaitsAcceptedValue, isContested } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import { doubtAboutLimit, doubtsAbout, selectorsOf, type Doubt } from '../wanted/doubts.ts';
@@ -240,8 +240,8 @@ export class Holds {
       const own = this.states.get(home)?.slots.get(other);
       const borrowed =
         own?.current?.former !== undefined ||
-        // After a lost table, only this shows that the value in force is another cluster's.
-        (home !== cluster && own !== undefined && awaitsAcceptedValue(own)) ||
+        // After a lost table, or a publication whose worker died, only this shows whose the value in force may be.
+        (home !== cluster && own !== undefined && (awaitsAcceptedValue(own) || isContested(own))) ||
         record.replaced.some(
           ({ generation, revision }) => revision === undefined && generation === own?.current?.generation,
         );

@@ -34,6 +34,7 @@ function succeeding(
     ...record,
     // A source that both clusters share lists what the predecessor has published, which this record never saw.
     inherited: own && former !== undefined ? { before: now } : record.inherited,
+    contested: theirs.intent?.number ?? theirs.contested,
     mirror,
     retired,
     paused,

@@ -6,6 +6,7 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
 import { backoff } from '../pass/backoff.ts';
 import type { Generation, Request } from '../store/records.ts';
+import { isContested } from '../store/slot-record.ts';
 import { keyToSet, sharingDigest, staleTags, wantedTags } from './mirror.ts';
 import { renewalTime } from './renewal.ts';
 import { nextRoomAt } from './version-budget.ts';
@@ -115,8 +116,10 @@ const triggers: Record<string, Check> = {
     );
   },
 
-  nameMoved: ({ record: { current } }) =>
-    current?.former === undefined ? undefined : replacement('its name now leads to another cluster'),
+  nameMoved: ({ record }) =>
+    record.current?.former === undefined && !isContested(record)
+      ? undefined
+      : replacement('its name now leads to another cluster'),
 
   declarationChanged(view) {
     const { record, fingerprint, slot, changed } = view;

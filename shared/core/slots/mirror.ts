@@ -53,7 +53,7 @@ export function sharingDigest({ declaration: { mirror } }: WantedSlot): string |
 export function nextNumber({ record, head }: SlotView, now: number): number {
   const last = Math.max(record.current?.number ?? 0, parseVersionId(head?.currentVersion)?.number ?? 0);
   // Safeguard: a number is the last one plus one.
-  return Math.max(last && last + 1, record.intent?.number ?? 0) || now;
+  return Math.max(last && last + 1, record.intent?.number ?? 0, record.contested ?? 0) || now;
 }
 
 /** A publication's value. Undefined if Secrets Manager does not show that version, yet or any more. */

@@ -64,6 +64,11 @@ export function awaitsAcceptedValue({ current, refused = [], condemned, paused }
   return current !== undefined && paused !== 'revoked' && ended.includes(current.generation);
 }
 
+/** Whether the mirror may hold a former cluster's value, whatever a read shows. Only a publication settles that. */
+export function isContested({ current, contested = 0 }: SlotRecord): boolean {
+  return current !== undefined && current.number < contested;
+}
+
 /** Whether it has never been ready. */
 export function isNewSlot({ declared, newSince }: SlotRecord): boolean {
   return declared === undefined || newSince !== undefined;
