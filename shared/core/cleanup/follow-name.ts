@@ -3,6 +3,7 @@ import { Pending } from '../../model/errors.ts';
 import { type Address, addressOf, isSameAddress } from '../members/address.ts';
 import { changeEntry } from '../members/membership.ts';
 import { identityOf, loadFormers } from '../members/states.ts';
+import { leadsElsewhere } from '../pass/connect.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { mintedValues } from '../requests/owed.ts';
 import { findMarks } from '../slots/revoke-generation.ts';
@@ -50,6 +51,8 @@ export async function followName(pass: PassActor, uid: string | undefined): Prom
   const earlier = await returnedTo(pass, address, uid);
   // Safeguard: a name that leads elsewhere has moved.
   if (earlier === undefined && (await isHere(pass, state, uid))) return;
+  // What is there now is for the name to take up once it is in the fleet again, with that login.
+  if (!pass.inventory.clusters.has(pass.name)) throw leadsElsewhere(connection.endpoint);
   requireTime(pass);
   const before = {
     ...cluster,

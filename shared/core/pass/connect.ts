@@ -1,4 +1,4 @@
-import type { Cluster } from '../../model/cluster.ts';
+import type { Cluster, Endpoint } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
 import { isRefused, isRejectedLogin, NoWayIn, Unreachable } from '../../model/errors.ts';
 import { NAMESPACE } from '../../model/kube.ts';
@@ -30,6 +30,10 @@ function rejectionOf({ deps, state, name }: PassReader, cluster: Cluster, error:
   return `the cluster rejects tokenwheel's access (${status}). ${fix}${restoreWarning(cluster)}`;
 }
 
+export function leadsElsewhere({ server }: Endpoint): NoWayIn {
+  return new NoWayIn(`its login now leads to ${server}, which is another cluster`);
+}
+
 async function openConnection(pass: Pass, signal: AbortSignal): Promise<void> {
   if (pass.name === AWS_CLUSTER) return;
   if (!pass.cluster) throw new NoWayIn(`${pass.name} is not in the fleet`);
@@ -42,7 +46,7 @@ async function openConnection(pass: Pass, signal: AbortSignal): Promise<void> {
     record?.server !== undefined &&
     !isSameAddress(record, addressOf(connection.endpoint))
   )
-    throw new NoWayIn(`its login now leads to ${connection.endpoint.server}, which is another cluster`);
+    throw leadsElsewhere(connection.endpoint);
   pass.connection = connection;
 }
 
