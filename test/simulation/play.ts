@@ -2,16 +2,17 @@ import { loadInventory } from '../../shared/core/members/inventory.ts';
 import { refreshRegistered } from '../../shared/core/members/refresh.ts';
 import { statusOf as statusFrom } from '../../shared/core/status/fleet.ts';
 import { loadRecords, loadStatus } from '../../shared/core/status/load.ts';
-import { type Manifest, NAMESPACE } from '../../shared/model/kube.ts';
+import { type Manifest, NAMESPACE, type ObjectRef } from '../../shared/model/kube.ts';
 import type { Status } from '../../shared/model/status.ts';
 import type { EngineDeps } from '../../shared/ports/services/deps.ts';
 import { judgeStatus } from './checker/claims.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
 import type { Excuse } from './checker/excuses.ts';
-import { BeyondPromises, generationOf, Violation } from './checker/facts.ts';
+import { BeyondPromises, generationOf, type Value, Violation } from './checker/facts.ts';
 import { ACCESS } from './checker/wishes.ts';
 import { type History, HOUR, LONGEST_ADD, MINUTE, REMOVE_AFTER, SECOND, stalenessOf } from './history.ts';
 import { People } from './people.ts';
+import { FIRST } from './rights.ts';
 import { Stage } from './stage.ts';
 
 /** Time enough for backoff, `settle`, `overlap`, `removeAfter` and the sweeps between them, with room to spare. */
@@ -85,6 +86,19 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
   }
 }
 
+/**
+ * Revoking an earlier value is work that is due, and promise 2 judges its time. `status` does not list every such value:
+ * not one that was kept, is known by its mark alone, or has just expired. What expired long ago is the sweep's.
+ */
+function isEarlierMark({ watch: { facts }, climate }: Stage, name: string): boolean {
+  if (name.endsWith(FIRST)) return true;
+  return facts.values.some((value) => {
+    const slot = facts.wishes.slots.get(value.slot);
+    const isIts = name.endsWith(generationOf(value)) || name === `bootstrap-token-${value.text.slice(0, 6)}`;
+    return isIts && slot && facts.inForce(slot) !== value && facts.ground.now() < value.expiresAt + climate.settle;
+  });
+}
+
 /** Promises 9 and 10: with nothing due, a resync writes nothing and reads no value, and a lost table costs no value. */
 async function tryEpilogue(stage: Stage, people: People, epilogue: History['epilogue']): Promise<void> {
   const { slots, deliveries } = await statusOf(stage);
@@ -96,23 +110,11 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   const times = slots.flatMap(({ renewAt, earlier = [] }) => [renewAt, ...earlier.map(({ revokeAt }) => revokeAt)]);
   const recent = facts.lastWriteAt > stage.now() - stage.climate.settle - MINUTE;
   const held = slots.some(({ heldBy }) => heldBy) || deliveries.some(({ state }) => state === 'pending');
-  // `status` no longer lists what was kept. Once its cluster is back, it is revoked like any earlier value.
-  const kept = facts.values.some((value) => {
-    const slot = facts.wishes.slots.get(value.slot);
-    const isEarlier = slot?.overlap !== undefined && !facts.isFormer(value) && facts.inForce(slot) !== value;
-    return isEarlier && facts.givenUp.has(generationOf(value)) && value.works();
-  });
-  // Nor does it list what has just expired. For a source whose clock is behind, that is still revoked on time.
-  const lapsed = facts.values.some((value) => {
-    const { overlap = Infinity } = facts.wishes.slots.get(value.slot) ?? {};
-    const successor = facts.publications.get(value.slot)?.find(({ at }) => at > (value.publishedAt ?? Infinity));
-    const dueAt = (successor?.at ?? Infinity) + overlap;
-    const hasJustExpired = value.expiresAt <= stage.now() && stage.now() < value.expiresAt + stage.climate.settle;
-    return hasJustExpired && !value.endedBy && dueAt < end && dueAt > stage.now() - 2 * MINUTE;
-  });
-  if (accessDue || recent || held || kept || lapsed || times.some((time) => time && Date.parse(time) < end)) return;
+  if (accessDue || recent || held || times.some((time) => time && Date.parse(time) < end)) return;
 
-  const working = facts.values.filter((value) => value.works() && value.expiresAt > end);
+  // Once its cluster is back, what was kept is revoked like any earlier value.
+  const isDue = (value: Value): boolean => facts.givenUp.has(generationOf(value)) && isEarlierMark(stage, value.name);
+  const working = facts.values.filter((value) => value.works() && value.expiresAt > end && !isDue(value));
   const known = facts.values.length;
   // A sweep that was recorded, and whose wake-up was lost, is still due.
   let swept = facts.orders.some(({ action, closedAt }) => action === 'sweep' && closedAt === Infinity);
@@ -123,6 +125,7 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
     swept ||= worker.sweeps !== undefined;
     const readsMirror =
       name === 'secrets.read' && !/tokenwheel\/(clusters|logins)\/|(^|:)(shared|platform)\//.test(String(target));
+    if (name === 'kube.delete' && isEarlierMark(stage, (manifest as ObjectRef).name)) return;
     if (epilogue === 'idle' && !swept && (readsMirror || (writes && /^(secrets|kube)/.test(name))))
       stage.scheduler.halt(new Violation('9: an idle resync was not free', `${name} by ${worker.name}`));
   };

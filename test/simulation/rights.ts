@@ -8,7 +8,8 @@ import { kinds } from '../../shared/wire/kinds.ts';
 
 // tokenwheel's own rights in a cluster, as they were given and as people change them.
 
-const FIRST = '0'.repeat(16);
+/** The generation of the token that an earlier release made. */
+export const FIRST = '0'.repeat(16);
 
 interface Rule {
   resources: string[];
