@@ -48,7 +48,11 @@ function leftoversOf(inventory: Inventory, holds: Holds, cluster: string, state:
     name: string,
     since: number | undefined,
     reprieve?: Reprieve & Pick<Leftover, 'stray'>,
-  ): number => leftovers.push({ cluster, list, key, name, since, ...reprieve });
+  ): void => {
+    // What a typo had dropped before its name moved has its full time as a former cluster's.
+    const movedAt = reprieve?.withdrawn ? 0 : (state.retiredAt ?? 0);
+    leftovers.push({ cluster, list, key, name, since: since && Math.max(since, movedAt), ...reprieve });
+  };
   for (const [key, record] of state.slots.entries()) {
     const { unwantedSince, removal, retired = [] } = record;
     // Our own access goes with its member.
