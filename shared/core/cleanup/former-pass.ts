@@ -2,6 +2,7 @@
 import { MINUTE } from '../../model/duration.ts';
 import { NoWayIn, Pending } from '../../model/errors.ts';
 import { refText } from '../../model/kube.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { Inventory } from '../members/inventory.ts';
 import { loginOf } from '../members/reach.ts';
@@ -38,6 +39,12 @@ export function recoverFormer(pass: PassWriter): void {
     if (!state.deliveries.get(key))
       state.deliveries.set(key, { section: kind.section, name: declaration, place, from });
   state.update({ recovered: true });
+}
+
+/** A pass that outlived its table has written this record anew. Its login has been recovered, as another member's. */
+export function dropMemberlessAccess({ inventory, name, state }: PassWriter): void {
+  if (state.retiredAt !== undefined && inventory.membership.entries && !inventory.seats.has(name))
+    state.slots.delete(ACCESS_CREDENTIAL);
 }
 
 /** A source may serve the name's new cluster too, with marks that carry the same name. Those are left alone. */

@@ -10,7 +10,7 @@ import { depart } from '../cleanup/depart.ts';
 import { enforceLimits } from '../cleanup/enforce-limits.ts';
 import { followName } from '../cleanup/follow-name.ts';
 import { noteForfeits, takeBackForfeits } from '../cleanup/forfeit.ts';
-import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
+import { awaitReturn, dropMemberlessAccess, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
 import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
 import { keepLogin, loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
 import { LiveLease } from '../store/live-lease.ts';
@@ -175,6 +175,7 @@ async function prepare(pass: Pass): Promise<void> {
   if (state.retiredAt === undefined) await takeOver(pass);
   if (pass.cluster) state.update({ cluster: pass.cluster });
   recoverFormer(pass);
+  dropMemberlessAccess(pass);
   takePurge(pass);
   await saveNote(pass.deps, seat, state).catch((error: unknown) => {
     deps.log.warn("its login's note was not saved", { cluster: pass.name, reason: loggedReason(deps.log, error) });
