@@ -94,9 +94,14 @@ function keptMark({ deployment }: ClusterContext, { team }: Place, { metadata }:
   return digest([deployment.owner, team, metadata.uid]);
 }
 
+/** Our mark, and then the keys of its data that we had written. */
+export function keptNoteOn({ metadata }: KubeObject): string[] {
+  return metadata.annotations?.[KEPT_ANNOTATION]?.split(' ') ?? [];
+}
+
 /** Whether we let go of this very object, so that it is ours again once an entry names it. */
 export function wasKept(context: ClusterContext, place: Place, object: KubeObject): boolean {
-  const mark = object.metadata.annotations?.[KEPT_ANNOTATION];
+  const [mark] = keptNoteOn(object);
   return (
     mark !== undefined &&
     mark === keptMark(context, place, object) &&
@@ -110,13 +115,16 @@ export async function letGo(
   place: Place,
   resource: Resource,
   object: KubeObject,
+  keys: readonly string[] = [],
 ): Promise<void> {
+  if (wasKept(context, place, object)) return;
+  const note = [keptMark(context, place, object), ...keys].join(' ');
   const marksOff = (map: Labels | undefined): object => nullsFor(Object.keys(pickKeys(map, isMark)));
   const { labels, annotations } = object.metadata;
   await patchSeen(context, resource, object, {
     metadata: {
       labels: marksOff(labels),
-      annotations: { ...marksOff(annotations), [KEPT_ANNOTATION]: keptMark(context, place, object) },
+      annotations: { ...marksOff(annotations), [KEPT_ANNOTATION]: note },
     },
   });
 }

@@ -18,7 +18,7 @@ import { deliveryPermissions, nameOf, removalPermissions, teamPermissions } from
 import { accountsMemo, linkAccounts, unlinkAccounts } from './pull-accounts.ts';
 import { restartAll, restartsOf } from './restarts.ts';
 import { ACCOUNT_ANNOTATION, ACCOUNT_TOKEN_TYPE, OPAQUE, secretSchema, type SecretSpec } from './schema.ts';
-import { contentOf, driftOf, memoFor, stateOf, wantedContent } from './state.ts';
+import { contentOf, dataKeysOf, driftOf, memoFor, stateOf, wantedContent } from './state.ts';
 import { lostType, typeOf } from './type.ts';
 import { latestOf, restore, writeSecret } from './write.ts';
 
@@ -197,7 +197,7 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
     const secret = saved ? await restore(context, saved) : live;
     const ours =
       secret && ownerOf(context, secret, memo) === context.deployment.owner && !isInternal(context, secret, memo);
-    if (ours && keep) await letGo(context, place, SECRET, secret);
+    if (ours && keep) await letGo(context, place, SECRET, secret, dataKeysOf(stateOf(secret)));
     const held = ours && !keep ? await survivorOf(context, SECRET, secret, many) : undefined;
     const heldSpare = ownSpare && (await survivorOf(context, SECRET, ownSpare));
     const survivor = held ?? heldSpare;

@@ -15,7 +15,7 @@ import { helperLabels, KEPT_ANNOTATION, MARK } from '../../../model/marks.ts';
 import { jsonAs, jsonOf, mapSchema, parseAs } from '../../../model/schema.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import { nullsFor, pickKeys } from '../objects/maps.ts';
-import { deleteSeen, guarded, lingering, patchSeen } from '../objects/own-objects.ts';
+import { deleteSeen, guarded, keptNoteOn, lingering, patchSeen } from '../objects/own-objects.ts';
 import { ARGO_CD_TYPE } from './argo-cd-format.ts';
 import { base64 } from './data.ts';
 import { ACCOUNT_TOKEN_TYPE, OPAQUE } from './schema.ts';
@@ -82,13 +82,14 @@ function copiesOf({ metadata }: KubeObject, wanted: SecretContent): string[] {
 /** The keys that we set before, and do not now. */
 function droppedFrom(secret: KubeObject, wanted: SecretContent): Record<'data' | 'labels' | 'annotations', object> {
   const [state, present] = [stateOf(secret), contentOf(secret)];
+  const [, ...keptKeys] = keptNoteOn(secret);
   const dropped = (part: 'data' | 'labels' | 'annotations', keys: readonly string[] = []): object =>
     nullsFor(
       keys.filter((key) => Object.hasOwn(present[part], key)),
       wanted[part],
     );
   return {
-    data: dropped('data', dataKeysOf(state)),
+    data: dropped('data', state ? dataKeysOf(state) : keptKeys),
     labels: dropped('labels', state?.labels),
     annotations: dropped('annotations', [
       ...(state?.annotations ?? []),
