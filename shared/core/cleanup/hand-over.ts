@@ -3,7 +3,7 @@ import { refText } from '../../model/kube.ts';
 import { WAIT_LIMIT, isReady } from '../pass/progress.ts';
 import type { PassActor } from '../pass/roles.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
-import { aliasesOf } from './release.ts';
+import { aliasesOf, untriedNames } from './release.ts';
 
 /**
  * Throws while another name of this cluster is about to take over what a delivery wrote: revoking that first would leave
@@ -17,6 +17,9 @@ export async function awaitHeir(
   const since = removal?.at ?? -Infinity;
   if (!contains || yieldsTo !== undefined || !pass.inventory.clusters.has(pass.name) || pass.now() > since + WAIT_LIMIT)
     return;
+  const untried = await untriedNames(pass);
+  for (const name of untried) pass.wake(name);
+  if (untried[0]) throw new Pending(`waiting to see whether ${untried[0]} is this cluster's other name`);
   for (const { name, wanted, state } of await aliasesOf(pass)) {
     const [delivery, record] = [wanted.deliveries.get(key), state.deliveries.get(key)];
     if (!delivery || state.record?.failure || record?.failure) continue;

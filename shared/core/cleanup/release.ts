@@ -8,7 +8,7 @@ import { maySucceed } from '../../model/teams.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
 import { type Inventory, loadInventory } from '../members/inventory.ts';
-import { isAlias, loadAllStates } from '../members/states.ts';
+import { isAlias, loadAllStates, uidOf } from '../members/states.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { mintedValues } from '../requests/owed.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
@@ -33,13 +33,36 @@ interface Alias {
   state: ReadonlyState;
 }
 
+/** Reads something of the fleet's records, once in a pass. A cluster that does not say what it is has no other name. */
+function amongOthers<T>(
+  pass: PassReader,
+  inventory: Inventory,
+  what: string,
+  pick: (states: ReadonlyMap<string, ReadonlyState>) => T[],
+): Promise<T[]> {
+  const { deps, state, context } = pass;
+  const fleet = inventory.once('digest of names', () => digest(inventory.names));
+  return context.once(`${what} among ${fleet}`, async () => {
+    if (state.record?.uid === undefined || inventory.membership.uninstall) return [];
+    return pick(await context.once(`states of ${fleet}`, () => loadAllStates(deps, inventory)));
+  });
+}
+
+/** The names that no pass has tried yet. Any of them may be this cluster's too. */
+export function untriedNames(pass: PassReader): Promise<string[]> {
+  const { inventory, name } = pass;
+  return amongOthers(pass, inventory, 'untried', (states) =>
+    [...inventory.clusters.keys()].filter((other) => {
+      const { server, failure } = states.get(other)?.record ?? {};
+      return other !== name && server === undefined && !failure && uidOf(inventory, states, other) === undefined;
+    }),
+  );
+}
+
 /** What the fleet wants in this same cluster under its other names, as while it is being renamed. */
 export function aliasesOf(pass: PassReader, inventory: Inventory = pass.inventory): Promise<Alias[]> {
   const { deps, name, state } = pass;
-  const fleet = inventory.once('digest of names', () => digest(inventory.names));
-  return pass.context.once(`aliases among ${fleet}`, async () => {
-    if (state.record?.uid === undefined || inventory.membership.uninstall) return [];
-    const states = await loadAllStates(deps, inventory);
+  return amongOthers(pass, inventory, 'aliases', (states) => {
     const aliases = [...inventory.clusters.keys()].filter((other) =>
       isAlias(inventory, states, name, other, state.record),
     );
