@@ -91,7 +91,11 @@ export async function keepLogin(pass: PassReader): Promise<void> {
       { secret, version, text: formatKubeconfig(seat.entry.name, usable) },
       noteOf(seat.entry, seat.member),
       () => requireTime(pass),
-    ));
+    ).catch(async (error: unknown) => {
+      // Its note may land yet, and after a lost table would bring back a cluster that has been removed since.
+      await deps.secrets.destroy(secret).catch(() => undefined);
+      throw error;
+    }));
   await changeEntry(deps, seat.entry.name, (entry) => {
     const member = memberAt(entry, seat.member.key);
     if (!member || member.login?.secret === secret) return;
