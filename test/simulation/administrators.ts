@@ -113,7 +113,7 @@ export class Administrators {
       try {
         const outcome = await this.carryOut(action, deps, change);
         attempt.finished = outcome !== false;
-        if (outcome === 'refused') keepRepairing();
+        if (outcome === 'refused' || (outcome && action.do === 'remove' && action.formerOnly)) keepRepairing();
       } catch (error) {
         if (!(error instanceof InputError)) throw error;
         // Nobody repeats what they were told is wrong.
@@ -126,7 +126,7 @@ export class Administrators {
         throw error;
       }
     };
-    // A command that was refused has not ended a lockout.
+    // A command that was refused has not ended a lockout, nor has one that was only about a former cluster.
     const keepRepairing = (): void => {
       const repairs = [earlier?.action.do, action.do].includes('add');
       if (earlier && repairs && this.lockedOut.has(name) && this.attempts.get(name) === attempt)
