@@ -10,6 +10,7 @@ import type { Connection } from '../../ports/connector.ts';
 import { accessInUse } from '../members/access-in-use.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { withBundle } from '../members/bundle.ts';
+import { isLoginSecret } from '../members/login-secret.ts';
 import { connectWith, loginAt } from '../members/reach.ts';
 import { ABANDON_AFTER } from '../pass/reachability.ts';
 import type { PassWriter } from '../pass/roles.ts';
@@ -55,7 +56,11 @@ export class AccessEnding {
     const { actor = SCHEDULE_ACTOR, reason = 'the cluster is no longer reached with it' } = member.removal ?? {};
     this.pass = pass;
     this.logins = logins;
-    this.given = isClosed(member) ? undefined : pass.connection?.generation;
+    // A cluster that is out of the fleet is reached as it last was, which may be with one of these very logins.
+    const isSpent = logins.some(
+      ({ secret }) => isLoginSecret(pass.deps.deployment, secret) && secret === pass.cluster?.access.secret,
+    );
+    this.given = isClosed(member) || isSpent ? undefined : pass.connection?.generation;
     this.why = { actor, reason };
   }
 
