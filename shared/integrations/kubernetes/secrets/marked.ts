@@ -6,6 +6,7 @@ import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Marked } from '../../../ports/delivery.ts';
 import { ownSecrets } from '../objects/own-objects.ts';
 import { stateOf } from './state.ts';
+import { latestOf, SPARE_PREFIX, spareName } from './write.ts';
 
 async function ownSecretsIn(context: ClusterContext, namespaces: readonly string[] | undefined): Promise<KubeObject[]> {
   if (namespaces) {
@@ -16,12 +17,26 @@ async function ownSecretsIn(context: ClusterContext, namespaces: readonly string
   return context.kube.list(SECRET, { labelSelector, fieldSelector: `type!=${ANCHOR_TYPE}`, bulk: true });
 }
 
+/** An interrupted replacement may have left only the spare. Anyone in its namespace can forge one. */
+function savedIn(spare: KubeObject): KubeObject[] {
+  const { namespace, name } = spare.metadata;
+  try {
+    const saved = name.startsWith(SPARE_PREFIX) ? latestOf({ live: undefined, spare }) : undefined;
+    return saved && saved.metadata.namespace === namespace && spareName(saved.metadata.name) === name ? [saved] : [];
+  } catch {
+    return [];
+  }
+}
+
 /** The Secrets that say that they were delivered just where they are. A replicator's copy, or a restore elsewhere, does not. */
 export async function markedSecrets(
   context: ClusterContext,
   namespaces: readonly string[] | undefined,
 ): Promise<Marked[]> {
-  return (await ownSecretsIn(context, namespaces)).flatMap((secret): Marked[] => {
+  const listed = await ownSecretsIn(context, namespaces);
+  const present = new Set(listed.map(({ metadata }) => refText(metadata)));
+  const saved = listed.flatMap(savedIn).filter(({ metadata }) => !present.has(refText(metadata)));
+  return [...listed, ...saved].flatMap((secret): Marked[] => {
     const state = stateOf(secret);
     const { entry, holds, owner } = state ?? {};
     if (
