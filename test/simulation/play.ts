@@ -91,12 +91,17 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
  * not one that was kept, is known by its mark alone, or has just expired. What expired long ago is the sweep's.
  */
 function isEarlierMark({ watch: { facts }, climate }: Stage, name: string): boolean {
-  if (name.endsWith(FIRST)) return true;
   return facts.values.some((value) => {
     const slot = facts.wishes.slots.get(value.slot);
     const isIts = name.endsWith(generationOf(value)) || name === `bootstrap-token-${value.text.slice(0, 6)}`;
     return isIts && slot && facts.inForce(slot) !== value && facts.ground.now() < value.expiresAt + climate.settle;
   });
+}
+
+/** A founder's first anchor stands for no value of the checker's, so its time is judged here. */
+function isSpentFirstAnchor({ watch: { facts }, climate }: Stage, cluster: string, name: string): boolean {
+  const replacedAt = facts.publications.get(`${cluster}/${ACCESS}`)?.[0]?.at ?? Infinity;
+  return name.endsWith(FIRST) && facts.ground.now() >= replacedAt + climate.settle - SLACK;
 }
 
 /** Promises 9 and 10: with nothing due, a resync writes nothing and reads no value, and a lost table costs no value. */
@@ -125,7 +130,8 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
     swept ||= worker.sweeps !== undefined;
     const readsMirror =
       name === 'secrets.read' && !/tokenwheel\/(clusters|logins)\/|(^|:)(shared|platform)\//.test(String(target));
-    if (name === 'kube.delete' && isEarlierMark(stage, (manifest as ObjectRef).name)) return;
+    const deleted = name === 'kube.delete' && (manifest as ObjectRef).name;
+    if (deleted && (isEarlierMark(stage, deleted) || isSpentFirstAnchor(stage, nameOf(host), deleted))) return;
     if (epilogue === 'idle' && !swept && (readsMirror || (writes && /^(secrets|kube)/.test(name))))
       stage.scheduler.halt(new Violation('9: an idle resync was not free', `${name} by ${worker.name}`));
   };
@@ -181,8 +187,9 @@ async function recover(
     await converge(stage, undefined);
   }
   if (stage.watch.fleet.isAdding) {
-    // Its login is deleted only once no read can still show that it was made.
-    await scheduler.runFor(LONGEST_ADD + 2 * stage.climate.settle);
+    // A name with no passes of its own gets one at the fleet's next resync. Its login is deleted only once no read can
+    // still show that it was made.
+    await scheduler.runFor(Math.max(LONGEST_ADD, stage.climate.resync) + 2 * stage.climate.settle);
     await converge(stage, undefined);
   }
   await tryEpilogue(stage, people, epilogue);

@@ -313,13 +313,14 @@ export function* complaints(
   )
     return;
   // A stray login of the cluster that stays down cannot be ended either.
-  const isDown = (name: string): boolean => down !== undefined && fleet.hostsOf(name).includes(down);
+  const isDown = (name: string, reason = ''): boolean =>
+    down !== undefined && fleet.hostsOf(name).includes(down) && reason.includes(`${down} is down`);
   const free = clusters.filter(
-    ({ name, state }) =>
+    ({ name, state, reason }) =>
       !(
         state === 'removing' &&
         name !== nameOf(name) &&
-        (holdsFormers(facts, { paused }, nameOf(name)) || isDown(name))
+        (holdsFormers(facts, { paused }, nameOf(name)) || isDown(name, reason))
       ),
   );
   for (const entry of [...free, ...revocable, ...deliveries.filter((delivery) => !excused.includes(delivery))]) {

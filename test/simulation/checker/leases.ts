@@ -3,19 +3,28 @@ import type { Worker } from '../call.ts';
 /** Whose passes each worker is running, as its writes to the schedule show. A command may run several. */
 export class Leases {
   private readonly seen = new Set<string>();
-  private readonly byWorker = new WeakMap<Worker, Map<string, string>>();
+  /** By cluster: when the worker took its lease. */
+  private readonly byWorker = new WeakMap<Worker, Map<string, number>>();
 
-  /** The first to write a lease's id has taken it. Others only carry it over, as when they wake its cluster. */
-  written(worker: Worker, cluster: string, id: string | undefined): void {
-    const held = this.byWorker.get(worker) ?? new Map<string, string>();
+  /**
+   * The first to write a lease's id has taken it. Others only carry it over, as when they wake its cluster.
+   * If this write gives a lease up, the result is when that was taken.
+   */
+  written(worker: Worker, cluster: string, id: string | undefined, now: number): number | undefined {
+    const held = this.byWorker.get(worker) ?? new Map<string, number>();
     this.byWorker.set(worker, held);
-    if (id === undefined) held.delete(cluster);
-    else if (!this.seen.has(id)) held.set(cluster, id);
-    if (id !== undefined) this.seen.add(id);
+    const takenAt = held.get(cluster);
+    if (id === undefined) return held.delete(cluster) ? takenAt : undefined;
+    if (!this.seen.has(id)) held.set(cluster, now);
+    this.seen.add(id);
+    return undefined;
   }
 
-  /** Whether it is running the pass of a cluster that this name has left. */
-  holdsFormerOf(worker: Worker, name: string): boolean {
-    return [...(this.byWorker.get(worker)?.keys() ?? [])].some((cluster) => cluster.startsWith(`${name}@`));
+  /** Whether it is running a former cluster's pass. Beside the name's own, only one from before the name came back counts. */
+  holdsFormerOf(worker: Worker, name: string, movedAt: number): boolean {
+    const held = this.byWorker.get(worker) ?? new Map<string, number>();
+    return [...held].some(
+      ([cluster, takenAt]) => cluster.startsWith(`${name}@`) && (!held.has(name) || takenAt <= movedAt),
+    );
   }
 }

@@ -189,7 +189,7 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
   }
   requireReplaced(facts, value, worker);
   // An emergency or a removal had begun on it in a former cluster, before its name came back.
-  const isFormersPass = watch.leases.holdsFormerOf(worker, cluster);
+  const isFormersPass = watch.leases.holdsFormerOf(worker, cluster, facts.moves.get(cluster)?.at(-1) ?? 0);
   if (movedSince && isFormersPass && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
   if (removals.wasAllowedAfter(value.slot, value.mintedAt ?? 0)) return 'order';
   // A former cluster's removal goes through with what it has begun to revoke, though its name has come back to it.

@@ -227,13 +227,6 @@ export class Watch {
   passed(cluster: string, worker: Worker): void {
     const { facts } = this;
     this.removals.passed(cluster, worker, this.listers.has(worker));
-    const rewrite = facts.rewrittenBy.get(cluster);
-    if (
-      rewrite &&
-      isUntroubled(worker) &&
-      worker.startedAt > (rewrite.worker.endedAt ?? Infinity) + LONGEST_ADD + SLACK
-    )
-      rewrite.passesLeft--;
     const builtAt = this.sawBuild.get(worker) ?? 0;
     for (const [id, reached] of facts.reached) {
       if (id.startsWith(`${cluster}/`) && reached.at < builtAt) reached.voidAt ??= facts.ground.now();
@@ -318,7 +311,7 @@ export class Watch {
       for (const name of facts.ground.logins.keys()) this.notePublishedLogin(name, worker);
     }
     if (partition === 'schedule')
-      this.leases.written(worker, key, name === 'table.put' ? JSON.parse(body).lease?.id : undefined);
+      this.scheduled(key, name === 'table.put' ? JSON.parse(body).lease?.id : undefined, worker);
     if (partition === 'history') this.chronicled(JSON.parse(body));
     if (partition !== 'requests') return;
     const order = facts.orders.find(({ row, at }) => row === key && at >= facts.tableLostAt);
@@ -340,6 +333,14 @@ export class Watch {
     const cluster = key.slice(0, key.indexOf('#'));
     const times = { askedAt: worker.startedAt, at: now, closedAt: Infinity };
     facts.orders.push({ row: key, action, cluster, credentials, revokeNow, force, generation, notBefore, ...times });
+  }
+
+  /** Every pass counts against a killed add's two, whether a function or a command has run it. */
+  private scheduled(cluster: string, lease: string | undefined, worker: Worker): void {
+    const takenAt = this.leases.written(worker, cluster, lease, this.facts.ground.now()) ?? -Infinity;
+    const rewrite = this.facts.rewrittenBy.get(cluster);
+    if (rewrite && isUntroubled(worker) && takenAt > (rewrite.worker.endedAt ?? Infinity) + LONGEST_ADD + SLACK)
+      rewrite.passesLeft--;
   }
 
   /** History may give a value up only on someone's word. The other cause, seven days, is longer than any history. */
