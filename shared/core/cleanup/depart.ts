@@ -68,6 +68,17 @@ async function releaseAdopted(pass: PassActor, reachability: Reachability): Prom
   return !(silent || attempt.failed || attempt.waiting) || inventory.removalOf(name)?.abandon === true;
 }
 
+/**
+ * Drops what a late pass has written for a member that has gone, or that a new table never had. Its logins have been
+ * ended or are another member's, and what `--keep` has left is no longer ours to remove.
+ */
+export function dropLateRecords({ inventory, name, cluster, seat: { member }, state }: PassWriter): void {
+  const isUnknown = state.retiredAt !== undefined && inventory.membership.entries && !inventory.seats.has(name);
+  if (!isUnknown && (member.state !== 'gone' || cluster)) return;
+  for (const [credential, { removal }] of state.slots.entries())
+    if (credential === ACCESS_CREDENTIAL || (member.removal?.keep && !removal)) state.slots.delete(credential);
+}
+
 /** Moves the member on as far as it can go now. Gives it as it then is. */
 export async function depart(pass: PassWriter, reachability: Reachability | undefined): Promise<Member> {
   const { deps, inventory, name, seat, cluster } = pass;

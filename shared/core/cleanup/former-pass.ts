@@ -2,12 +2,11 @@
 import { MINUTE } from '../../model/duration.ts';
 import { NoWayIn, Pending } from '../../model/errors.ts';
 import { refText } from '../../model/kube.ts';
-import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { Inventory } from '../members/inventory.ts';
 import { loginOf } from '../members/reach.ts';
 import { loadAllStates, loadFormers } from '../members/states.ts';
-import { stateIn } from '../pass/other-states.ts';
+import { allStatesIn, stateIn } from '../pass/other-states.ts';
 import { WAIT_LIMIT } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import type { ListedMark } from '../slots/view.ts';
@@ -39,12 +38,6 @@ export function recoverFormer(pass: PassWriter): void {
     if (!state.deliveries.get(key))
       state.deliveries.set(key, { section: kind.section, name: declaration, place, from });
   state.update({ recovered: true });
-}
-
-/** A pass that outlived its table has written this record anew. Its login has been recovered, as another member's. */
-export function dropMemberlessAccess({ inventory, name, state }: PassWriter): void {
-  if (state.retiredAt !== undefined && inventory.membership.entries && !inventory.seats.has(name))
-    state.slots.delete(ACCESS_CREDENTIAL);
 }
 
 /** A source may serve the name's new cluster too, with marks that carry the same name. Those are left alone. */
@@ -126,10 +119,10 @@ export async function awaitHolders(
   credential: string,
   values: readonly { generation: string }[],
 ): Promise<void> {
-  const { deps, inventory, name, markedName, state } = pass;
+  const { inventory, name, markedName, state } = pass;
   const order = state.retiredAt === undefined ? undefined : inventory.removalOf(name);
   if (!order || order.urgent || order.abandon || inventory.removalOf(markedName) || values.length === 0) return;
-  const states = await pass.context.once('all states', () => loadAllStates(deps, inventory));
+  const states = await allStatesIn(pass, inventory);
   const home = states.get(markedName);
   const slot = home?.slots.get(credential);
   const isComing = slot && !(home?.record?.failure ?? slot.failure ?? slot.paused ?? slot.unwantedSince);

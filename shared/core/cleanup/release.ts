@@ -1,4 +1,3 @@
-import { digest } from '../../lib/hash.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
@@ -8,7 +7,8 @@ import { maySucceed } from '../../model/teams.ts';
 import { sourceOf } from '../../ports/integration.ts';
 import { isMinter } from '../../ports/source.ts';
 import { type Inventory, loadInventory } from '../members/inventory.ts';
-import { isAlias, loadAllStates, uidOf } from '../members/states.ts';
+import { isAlias, uidOf } from '../members/states.ts';
+import { allStatesIn, digestOfNames } from '../pass/other-states.ts';
 import type { PassActor, PassReader, PassScope } from '../pass/roles.ts';
 import { mintedValues } from '../requests/owed.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
@@ -40,11 +40,10 @@ function amongOthers<T>(
   what: string,
   pick: (states: ReadonlyMap<string, ReadonlyState>) => T[],
 ): Promise<T[]> {
-  const { deps, state, context } = pass;
-  const fleet = inventory.once('digest of names', () => digest(inventory.names));
-  return context.once(`${what} among ${fleet}`, async () => {
+  const { state, context } = pass;
+  return context.once(`${what} among ${digestOfNames(inventory)}`, async () => {
     if (state.record?.uid === undefined || inventory.membership.uninstall) return [];
-    return pick(await context.once(`states of ${fleet}`, () => loadAllStates(deps, inventory)));
+    return pick(await allStatesIn(pass, inventory));
   });
 }
 

@@ -3,7 +3,6 @@ import { isSameJson } from '../../lib/hash.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { DAY } from '../../model/duration.ts';
 import { type Inventory, loadInventory } from '../members/inventory.ts';
-import { spendLateRegistrations } from '../members/late-registrations.ts';
 import { changeMembership } from '../members/membership.ts';
 import { adoptStrayLogins } from '../members/recovery.ts';
 import { refreshRegistered } from '../members/refresh.ts';
@@ -46,6 +45,7 @@ export async function tendFleet(pass: PassActor): Promise<void> {
   const woken = await refreshRegistered(deps, {
     names: agenda.requests.flatMap(({ registrations = [] }) => registrations),
     patience: 0,
+    sweeping: agenda.sweeping,
     inventory: pass.inventory,
   });
   const [inventory, scheduled] = await Promise.all([loadInventory(deps), loadSchedules(deps)]);
@@ -65,7 +65,7 @@ export async function tendFleet(pass: PassActor): Promise<void> {
   }
   if (!entries || !agenda.sweeping) return;
   // Safeguard: the sweep finds a login that no entry names.
-  await Promise.all([adoptStrayLogins(deps, inventory), spendLateRegistrations(deps, inventory)]);
+  await adoptStrayLogins(deps, inventory);
   const prune = (all: readonly NameEntry[]): NameEntry[] =>
     all.flatMap((entry) => pruned(entry, pass.now() - REMEMBERED_FOR));
   if (!isSameJson(prune(entries), entries))

@@ -2,9 +2,8 @@ import { clusterSecretName } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { addSpent, currentOf, loginsOf } from '../store/entry.ts';
 import type { NameEntry } from '../store/membership-record.ts';
-import type { Inventory } from './inventory.ts';
 import { changeEntry } from './membership.ts';
-import { registrationIn } from './registrations.ts';
+import { registrationIn, type Reading } from './registrations.ts';
 
 function isIgnored(entry: NameEntry, secret: string): boolean {
   return currentOf(entry).login?.own === true && !entry.adding && loginsOf(entry).every((one) => one.secret !== secret);
@@ -14,9 +13,10 @@ function isIgnored(entry: NameEntry, secret: string): boolean {
  * An `--as-is` that was held up may make its secret long after it was called off. While our own access serves that name,
  * nothing reads the secret, so it is given to a pass to delete.
  */
-export async function spendLateRegistrations(deps: EngineDeps, { seats, config }: Inventory): Promise<void> {
+export async function spendLateRegistrations(deps: EngineDeps, { inventory, heads }: Reading): Promise<void> {
+  const { seats, config } = inventory;
   const prefix = clusterSecretName(deps.deployment.name, '');
-  for (const head of await deps.secrets.list({ prefix })) {
+  for (const head of heads) {
     const { name: secret, arn } = head;
     const { entry } = seats.get(secret.slice(prefix.length)) ?? {};
     const { written } = registrationIn(head);

@@ -7,6 +7,7 @@ import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { Request } from '../store/records.ts';
 import { submitRequests } from '../store/requests.ts';
 import { Inventory, loadInventory, withDocument } from './inventory.ts';
+import { spendLateRegistrations } from './late-registrations.ts';
 import { changeMembership, writableInventory } from './membership.ts';
 import { hadEarlierTable, recoveredEntries, searchSecrets } from './recovery.ts';
 import { applyReading, countsFrom, readRegistrations } from './registrations.ts';
@@ -59,6 +60,8 @@ export interface Refresh {
   names?: readonly string[];
   /** Whether to look for others. */
   listing?: boolean;
+  /** Whether to look among those for one that a held-up `--as-is` has made. */
+  sweeping?: boolean;
   patience?: number;
   /** From `writableInventory`, if the caller has just read it. */
   inventory?: Inventory;
@@ -67,11 +70,12 @@ export interface Refresh {
 /** Takes in what other tools have registered. Gives the clusters that it woke, unless there was nothing. */
 export async function refreshRegistered(
   deps: EngineDeps,
-  { names = [], listing = true, patience = WORTH_WAITING, inventory: given }: Refresh = {},
+  { names = [], listing = true, sweeping = false, patience = WORTH_WAITING, inventory: given }: Refresh = {},
 ): Promise<string[] | undefined> {
   const inventory = given ?? (await writableInventory(deps));
   if (!inventory.membership.entries) return recover(deps, inventory, patience);
   const reading = await readRegistrations(deps, inventory, names, listing);
+  if (sweeping) await spendLateRegistrations(deps, reading);
   const early = [...reading.changes.keys()].filter((name) => reading.at < countsFrom(inventory, name));
   if (early.length > 0) await lookAgainAt(deps, Math.min(...early.map((name) => countsFrom(inventory, name))), early);
   if (early.length === reading.changes.size) return undefined;

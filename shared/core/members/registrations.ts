@@ -85,6 +85,8 @@ export interface Reading {
   inventory: Inventory;
   at: number;
   changes: Registrations;
+  /** The listing, if one was asked for. */
+  heads: readonly SecretHead[];
 }
 
 /** How these names' secrets differ from the inventory. With `listing`, any other's too. It writes nothing. */
@@ -112,7 +114,7 @@ export async function readRegistrations(
     const head = await deps.secrets.describe(prefix + name);
     return head?.deleted === false ? registrationIn(head) : undefined;
   });
-  return { inventory, at, changes: new Map([...seen].filter(([name, each]) => differs(entryOf(name), each))) };
+  return { inventory, at, heads, changes: new Map([...seen].filter(([name, each]) => differs(entryOf(name), each))) };
 }
 
 /** From when on a read of a name's secret may count. */

@@ -4,13 +4,13 @@ import { isLostRace, NoWayIn, PassLost, Pending, reasonOf, Throttled, Unreachabl
 import { textField } from '../../model/fields.ts';
 import { parseKubeconfig } from '../../model/formats/kubeconfig.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
-import { ACCESS_CREDENTIAL, AWS_CLUSTER } from '../../model/names.ts';
+import { AWS_CLUSTER } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { depart } from '../cleanup/depart.ts';
+import { depart, dropLateRecords } from '../cleanup/depart.ts';
 import { enforceLimits } from '../cleanup/enforce-limits.ts';
 import { followName } from '../cleanup/follow-name.ts';
 import { noteForfeits, takeBackForfeits } from '../cleanup/forfeit.ts';
-import { awaitReturn, dropMemberlessAccess, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
+import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pass.ts';
 import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
 import { keepLogin, loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
 import { LiveLease } from '../store/live-lease.ts';
@@ -175,7 +175,7 @@ async function prepare(pass: Pass): Promise<void> {
   if (state.retiredAt === undefined) await takeOver(pass);
   if (pass.cluster) state.update({ cluster: pass.cluster });
   recoverFormer(pass);
-  dropMemberlessAccess(pass);
+  dropLateRecords(pass);
   takePurge(pass);
   await saveNote(pass.deps, seat, state).catch((error: unknown) => {
     deps.log.warn("its login's note was not saved", { cluster: pass.name, reason: loggedReason(deps.log, error) });
@@ -183,18 +183,11 @@ async function prepare(pass: Pass): Promise<void> {
   await applyPauses(pass);
 }
 
-/** Of a member that has gone: its logins have all been ended, and what `--keep` has left is no longer ours to remove. */
-function dropLateRecords({ state: { slots }, seat }: Pass): void {
-  for (const [credential, { removal }] of slots.entries())
-    if (credential === ACCESS_CREDENTIAL || (seat.member.removal?.keep && !removal)) slots.delete(credential);
-}
-
 /** Serves the cluster, or records why it could not be. Undefined if it was not tried, and will be in a moment. */
 async function visit(pass: Pass, failures: number): Promise<Reachability | undefined> {
   const { state } = pass;
   const before = state.record?.failure;
   if (isClosed(pass.seat.member) && !pass.cluster) {
-    if (pass.seat.member.state === 'gone') dropLateRecords(pass);
     if (pass.agenda.sweeping) await adoptStrayMirrors(pass);
     markUnwanted(pass);
     await removeUnwanted(pass, 'lost');
