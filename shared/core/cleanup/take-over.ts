@@ -5,7 +5,7 @@ import { withdrawReceipts } from '../deliveries/reconcile-deliveries.ts';
 import type { Pass } from '../pass/pass.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { mints } from '../requests/owed.ts';
-import { isClosed } from '../store/entry.ts';
+import { clusterNameOf, isClosed } from '../store/entry.ts';
 import type { Member } from '../store/membership-record.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { SlotRecord } from '../store/records.ts';
@@ -62,6 +62,19 @@ async function succeed(pass: PassWriter, predecessor: string, { slots, deliverie
   await withdrawReceipts(pass);
 }
 
+/** A removal that had no way in has left values working, perhaps in this very cluster. None of them stays in force. */
+async function contestStranded({ deps, inventory, seat: { entry }, state, wanted }: PassWriter): Promise<void> {
+  const closed = entry.members.filter(isClosed).map((member) => clusterNameOf(entry, member));
+  for (const theirs of (await loadEach(closed, (name) => readState(deps, inventory.homeOf(name)))).values()) {
+    for (const [credential, { current, intent, removal }] of theirs.slots.entries()) {
+      const [slot, last] = [wanted.slots.get(credential), intent ?? current];
+      if (!slot || !last || !removal?.stranded) continue;
+      const own = state.slots.get(credential) ?? newSlotRecord(slot.mirror, deps.clock.now());
+      state.slots.set(credential, { ...own, contested: Math.max(own.contested ?? 0, last.number + 1) });
+    }
+  }
+}
+
 /** Whether its records may still be written under the lease that it had before its name came or went. */
 export function isUnfenced(member: Member, { record }: ReadonlyState): boolean {
   return !isClosed(member) && member.tenure !== record?.tenure && member.tenure !== undefined;
@@ -94,6 +107,7 @@ export async function takeOver(pass: Pass): Promise<void> {
     if (record.unwantedSince !== undefined) state.deliveries.set(key, { ...record, ...wanted });
   // Safeguard: a successor starts from its predecessor's records.
   if (last && heldSince(last[1]) > heldSince(state)) await succeed(pass, ...last);
+  await contestStranded(pass);
   state.update({ tenure: seat.member.tenure, heldSince: seat.member.tenure, failure: undefined });
   await state.fence();
   pass.resync = pass.tookOver = true;

@@ -116,10 +116,10 @@ const triggers: Record<string, Check> = {
     );
   },
 
-  nameMoved: ({ record }) =>
-    record.current?.former === undefined && !isContested(record)
-      ? undefined
-      : replacement('its name now leads to another cluster'),
+  nameMoved({ record }) {
+    if (record.current?.former !== undefined) return replacement('its name now leads to another cluster');
+    return isContested(record) ? replacement('its value may be from before the cluster was added') : undefined;
+  },
 
   declarationChanged(view) {
     const { record, fingerprint, slot, changed } = view;

@@ -109,7 +109,7 @@ export const slotRecordSchema = z.object({
   intent: intentSchema.optional(),
   /** Earlier intents whose place it has taken. One may have landed, until the mirror shows which did. */
   rivals: z.array(generationSchema).optional(),
-  /** The number of a publication that a former cluster of its name announced, and that may have landed. */
+  /** Until its mirror has reached this number, that may hold a value of a former cluster of its name. */
   contested: z.number().optional(),
   /** Those that the mirror has not shown in the end. They count as never published, and work until they are revoked. */
   overtaken: z.array(generationSchema).optional(),
