@@ -149,7 +149,10 @@ export function withCurrent(record: SlotRecord, arn: string, seen: Generation, n
     intent: fenced ? undefined : intent,
     rivals: fenced ? undefined : record.rivals,
     overtaken: overtaken.length > 0 ? overtaken.slice(-MAX_REPLACED) : undefined,
-    replaced: next.replaced.filter(({ generation }) => generation !== seen.generation),
+    replaced: next.replaced
+      .filter(({ generation }) => generation !== seen.generation)
+      // One that was in doubt has had no successor until now.
+      .map((entry) => (entry.number > (current?.number ?? 0) ? { ...entry, replacedAt: now } : entry)),
     inherited: fenced ? { ...next.inherited, replacedAt: next.inherited.replacedAt ?? now } : next.inherited,
     purge: intended?.revokeNow ? { actor: intended.actor, reason: intended.reason, at: now } : record.purge,
   };
