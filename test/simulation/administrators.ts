@@ -75,11 +75,17 @@ export class Administrators {
       this.unfinished.filter(
         ({ action }) => !careless || action.do === 'uninstall' || this.lockedOut.has(action.cluster),
       );
+    await this.keepTrying(owed);
     // An uninstall cannot end while a login that nothing revokes may work.
     if (owed().some(({ action }) => action.do === 'uninstall') && values.some(({ irrevocable }) => irrevocable)) {
-      this.repeat(owed());
-      await this.stage.scheduler.runFor(LOGIN_LIFETIME + 10 * MINUTE);
+      await this.stage.scheduler.runFor(LOGIN_LIFETIME);
+      await this.keepTrying(owed);
     }
+    const stuck = owed().find(({ action }) => action.do !== 'add' || action.cluster !== down);
+    if (stuck) throw new Violation(`3: ${stuck.action.do} cannot be finished`, JSON.stringify(stuck.action));
+  }
+
+  private async keepTrying(owed: () => Attempt[]): Promise<void> {
     for (let tries = 0; tries < 6 && owed().length > 0; tries++) {
       // Reads may be stale for a while yet, and a dead worker's lease has to lapse.
       await this.stage.scheduler.runFor(2 * MINUTE);
@@ -89,8 +95,6 @@ export class Administrators {
         await this.stage.scheduler.runFor(2 * MINUTE);
       }
     }
-    const stuck = owed().find(({ action }) => action.do !== 'add' || action.cluster !== down);
-    if (stuck) throw new Violation(`3: ${stuck.action.do} cannot be finished`, JSON.stringify(stuck.action));
   }
 
   /** A cluster has been rebuilt, and no longer knows tokenwheel's own access. */
