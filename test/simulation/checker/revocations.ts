@@ -1,7 +1,7 @@
 import type { Worker } from '../call.ts';
 import { MAX_SKEW } from '../history.ts';
 import { clusterOf, type Facts, type Value, Violation } from './facts.ts';
-import { loginOf, twinOf } from './roster.ts';
+import { loginOf, twinOf, REGISTRATIONS } from './roster.ts';
 import type { Watch } from './watch.ts';
 import { ACCESS, AWS, isFilledBy, type Wishes } from './wishes.ts';
 
@@ -83,8 +83,13 @@ function requireMoved({ facts, removals, census }: Watch, value: Value, worker: 
 
 /** No receipt means "not moved", even for a delivery that holds nothing at all. A fan-out waits only for what may hold it. */
 function requireReceipts(facts: Facts, value: Value, replacedAt: number): void {
-  for (const { id, fannedBy } of facts.wishes.objects.values()) {
-    if (fannedBy) continue;
+  // A founder is another tool's secret, which counts only once it has been read.
+  const isUnread = (cluster: string): boolean =>
+    facts.listedAt === undefined &&
+    facts.tableLostAt === 0 &&
+    facts.ground.logins.get(cluster) === REGISTRATIONS + cluster;
+  for (const { id, cluster, fannedBy } of facts.wishes.objects.values()) {
+    if (fannedBy || isUnread(cluster)) continue;
     if (!facts.wishesSince(value.mintedAt ?? 0).every(({ objects }) => isFilledBy(objects.get(id), value.slot)))
       continue;
     const { publication, voidAt = Infinity } = facts.reached.get(id) ?? {};
