@@ -2,6 +2,8 @@ import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { Worker } from '../call.ts';
 import { CERTIFICATES, MAP_ENTRIES, MAP_ENTRY } from '../scenery.ts';
 import { SECRETS, Violation, type Facts, type Value } from './facts.ts';
+import { requireRipe } from './former.ts';
+import type { Leases } from './leases.ts';
 import type { Removals } from './removals.ts';
 
 function namedBy(entry: KubeObject | undefined): string[] {
@@ -40,10 +42,16 @@ export class Certificates {
   }
 
   /** `before`: what the entry named before this write. */
-  judge(cluster: string, before: string[], worker: Worker): void {
-    const { ground, publications } = this.facts;
+  judge(cluster: string, before: string[], worker: Worker, leases: Leases): void {
+    const { ground, publications, moves } = this.facts;
     const named = this.named(cluster);
-    if (before.length > 0 && named.length === 0) this.removals.require(`${cluster}/certificate`, worker);
+    const [id, movedAt = 0] = [`${cluster}/certificate`, moves.get(cluster)?.at(-1)];
+    if (before.length > 0 && named.length === 0) {
+      // A former cluster's pass cannot know that its name has come back since it started.
+      if (worker.startedAt <= movedAt && leases.holdsFormerOf(worker, cluster, movedAt))
+        requireRipe(this.facts, cluster, id, worker);
+      else this.removals.require(id, worker);
+    }
     for (const name of [...named, ...(this.served.get(this.entry(cluster)?.metadata.uid ?? '') ?? [])]) {
       const certificate = ground.clusters.get(cluster)?.objects.peek(CERTIFICATES, { ...MAP_ENTRY, name });
       if (!certificate?.status || !this.keyOf(cluster, name))

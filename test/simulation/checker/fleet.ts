@@ -92,11 +92,13 @@ export class TrueFleet {
     );
   }
 
-  /** When a command last said that it had given this name its cluster. */
-  addedAt(name: string): number {
+  /** When a command last said that it had given this name this twin. */
+  addedAt(name: string, host: string | undefined): number {
     return Math.max(
       -1,
-      ...this.changes.filter((change) => change.name === name && change.sets.host).map(({ doneAt = -1 }) => doneAt),
+      ...this.changes
+        .filter((change) => change.name === name && change.sets.host === host)
+        .map(({ doneAt = -1 }) => doneAt),
     );
   }
 

@@ -490,7 +490,7 @@ export class Watch {
         throw new Violation("4: an import lost someone else's key", id);
       if (facts.isOurs(before) && after && !facts.isOurs(after)) this.letGo.add(after.metadata.uid);
       if (former) {
-        const addedAt = this.fleet.addedAt(cluster);
+        const addedAt = this.fleet.addedAt(cluster, facts.ground.clusters.get(cluster)?.name);
         const isNew = facts.valueOf(after) !== undefined && facts.valueOf(after) !== facts.valueOf(before);
         if (isNew && worker.startedAt > addedAt && addedAt >= (facts.moves.get(cluster)?.at(-1) ?? 0))
           throw new Violation('13: a cluster that its name has left got a new value', `${host}/${namespace}/${name}`);
@@ -524,7 +524,7 @@ export class Watch {
       if (value && facts.isOurs(after) && !isKey && !name.startsWith(SPARE_PREFIX))
         this.filled({ id, cluster, namespace, name }, value, before, worker);
       this.judgeRevocations(worker);
-      this.certificates.judge(cluster, named, worker);
+      this.certificates.judge(cluster, named, worker, this.leases);
     };
   }
 
