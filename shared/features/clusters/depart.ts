@@ -23,6 +23,12 @@ export interface Remains {
   leftBehind: Remark[];
 }
 
+/** One name's removal: its time, and the name's revision when it was recorded. */
+interface Order {
+  at: number;
+  rev: number;
+}
+
 /** What holds something up. `lasting`: waiting here will not help. */
 interface Obstacle extends Remark {
   lasting: boolean;
@@ -46,12 +52,13 @@ function obstacleIn(
 }
 
 /** For each of these clusters, and each that they deliver to: the first thing that is left there. */
-function obstaclesOf(inventory: Inventory, states: States, leaving: ReadonlySet<string>): Obstacle[] {
+function obstaclesOf(inventory: Inventory, states: States, leaving: ReadonlySet<string>, order?: Order): Obstacle[] {
   const own = [...leaving].flatMap((cluster): Obstacle[] => {
     const [state, member] = [states.get(cluster), inventory.seats.get(cluster)?.member];
     const isOpen = member ? member.state !== 'gone' : inventory.clusters.has(cluster);
     // An add takes the order off its member, which may have been retired and cleaned up since.
-    const isBack = member?.retiredAt !== undefined && !member.removal && !inventory.membership.uninstall;
+    const isBack =
+      order && member?.retiredAt !== undefined && (member.tenure ?? 0) > order.rev && member.removal?.at !== order.at;
     if ((isOpen && member?.state !== 'closing' && !inventory.removalOf(cluster)) || isBack)
       return [{ cluster, reason: 'it was added or joined while this ran, and keeps its access', lasting: true }];
     const records = [...slotsIn(states, cluster), ...(state?.deliveries.entries() ?? [])].map(([, record]) =>
@@ -74,6 +81,7 @@ export async function awaitDeparture(
   context: CommandContext,
   leavingIn: (inventory: Inventory, states: States) => Set<string>,
   reason: string,
+  order?: Order,
 ): Promise<Remains> {
   const { deps, actor } = context;
   const look = async (): Promise<{ inventory: Inventory; leaving: Set<string>; obstacles: Obstacle[] }> => {
@@ -81,7 +89,7 @@ export async function awaitDeparture(
     const inventory = await loadInventory(deps);
     const states = await loadAllStates(deps, inventory);
     const leaving = leavingIn(inventory, states);
-    return { inventory, leaving, obstacles: obstaclesOf(inventory, states, leaving) };
+    return { inventory, leaving, obstacles: obstaclesOf(inventory, states, leaving, order) };
   };
   const first = await look();
   const clusters = [

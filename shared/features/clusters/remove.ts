@@ -83,23 +83,24 @@ export async function removeCluster(
     name === seen.name && !loginsOf(seen).some((login) => login.secret === secret)
       ? await deps.secrets.describe(secret)
       : undefined;
-  const keys = await changeEntry(deps, seen.name, (entry) => {
+  const recorded = await changeEntry(deps, seen.name, (entry) => {
     // What was shown, and agreed to, is about the cluster that the name led to then.
     if (entry.current !== seen.current) return undefined;
     if (name === entry.name || entry.adding?.target === only?.key) dropAdding(entry, deps.clock.now());
     const members = entry.members.filter(({ key }) => name === entry.name || key === only?.key);
     members.push(...closeUnread(entry, unread, removal.at));
     for (const member of members) beginLeaving(member, removal);
-    return members.filter(({ key, state }) => state !== 'gone' || key === entry.current).map(({ key }) => key);
+    const keys = members.filter(({ key, state }) => state !== 'gone' || key === entry.current).map(({ key }) => key);
+    return { keys, rev: entry.rev };
   });
-  if (!keys) throw new Error(`${name} was changed while this ran, and stays as it now is. Run this again.`);
+  if (!recorded) throw new Error(`${name} was changed while this ran, and stays as it now is. Run this again.`);
   // Records that no member answers for are taken down like any former cluster's.
   const leavingIn = (latest: Inventory): Set<string> => {
     // A pass may find that the name has moved, and hand this order on.
     const heirs = latest.seats.get(name)?.entry.members.filter((member) => member.removal?.at === removal.at) ?? [];
-    const all = [...keys, ...heirs.map(({ key }) => key)];
+    const all = [...recorded.keys, ...heirs.map(({ key }) => key)];
     return new Set(all.length > 0 ? all.map((key) => latest.nameAt(key)) : [name]);
   };
-  const outcome = await awaitDeparture(context, leavingIn, removal.reason);
+  const outcome = await awaitDeparture(context, leavingIn, removal.reason, { at: removal.at, rev: recorded.rev });
   return { state: outcome.unfinished.length === 0 ? 'done' : 'unfinished', steps, ...outcome };
 }
