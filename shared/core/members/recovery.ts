@@ -83,7 +83,9 @@ async function entryFrom(
     else if (index > 0 || !note?.current) members.set(address, retire(entry, find, note ? 'recovery' : 'sweep', now));
     else {
       members.set(address, Object.assign(currentOf(entry), { login }));
-      Object.assign(entry, { rev: note.rev, labels: note.labels, chosen: note.chosen, acceptedAt: now });
+      // A new revision has the note written anew, so that one from the lost table cannot land over it.
+      const rev = login.note === undefined ? note.rev : Math.max(now, note.rev + 1);
+      Object.assign(entry, { rev, labels: note.labels, chosen: note.chosen, acceptedAt: now });
     }
   }
   const { login } = currentOf(entry);
