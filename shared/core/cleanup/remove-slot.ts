@@ -68,8 +68,10 @@ class Clearing {
     const added = [...new Set(generations)].filter(
       (generation) => !confirming.has(generation) && !this.isInUse(generation),
     );
+    // If the slot came back, its pause would hold a revoked value in force.
+    const endsPause = why === this.record.removal && this.record.paused === 'paused';
     this.record = withRevocations(
-      this.record,
+      endsPause ? { ...this.record, paused: undefined } : this.record,
       added.map((generation) => markForRevocation(this.record, generation, why, why.at ?? this.pass.now(), true)),
     );
   }
