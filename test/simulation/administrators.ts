@@ -41,7 +41,7 @@ export class Administrators {
   /** By name, the latest that adds or removes it. An uninstall has the empty name. */
   private readonly attempts = new Map<string, Attempt>();
   private readonly lockedOut = new Set<string>();
-  /** Rebuilt, and removed before its repair had finished. */
+  /** Rebuilt, and removed before tokenwheel had a login that works there. */
   private readonly rejected = new Set<string>();
   private readonly stage: Stage;
   private readonly outsiders: Outsiders;
@@ -184,7 +184,11 @@ export class Administrators {
       ? removeCluster(context, target, options)
       : uninstall(context, options));
     this.stage.note?.(`${action.do} said ${state}: ${JSON.stringify({ unfinished, leftBehind })}`);
-    if (name && this.lockedOut.has(name) && unfinished.some(({ reason }) => reason.includes('(401)')))
+    if (
+      name &&
+      (this.lockedOut.has(name) || (formerOnly && facts.rebuiltAt.has(name))) &&
+      unfinished.some(({ reason }) => /\(401\)|there is no login/.test(reason))
+    )
       this.rejected.add(name);
     // Nobody repeats a command that says that it will finish by itself. Convergence sees to it that it does.
     if (formerOnly && unfinished.some(({ reason }) => reason.includes('until the sweep removes'))) return true;

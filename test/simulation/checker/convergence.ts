@@ -129,6 +129,8 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
       unknown ||
       ((isFindable && (inherited || value.tooLate) ? calm.paused.size > 0 : isPausedIn(calm, cluster)) && 'paused') ||
       (facts.holdersOf(value).some(({ cluster: where }) => awaitsPaused(facts, calm, where)) && 'paused') ||
+      // The way in goes last, after a Secret that waits for its successor.
+      (value.slot.endsWith(ACCESS) && facts.isFormer(value) && awaitsPaused(facts, calm, cluster) && 'paused') ||
       (isFindable && calm.down !== undefined && inherited && 'held');
     return unless(excuse, slot ? '5: a former cluster kept a working value' : '5: a removed slot left a working value');
   }
@@ -283,8 +285,10 @@ export function* complaints(
         facts.excuse(value.name, 'noWayIn'),
     );
   for (const entry of owed.filter(
-    ({ cluster, former }) =>
-      cluster !== down && [AWS, ...members].includes(cluster) && !(former && isPausedIn({ paused }, cluster)),
+    ({ cluster, former, credential }) =>
+      cluster !== down &&
+      [AWS, ...members].includes(cluster) &&
+      !(former && (credential === ACCESS ? holdsFormers(facts, { paused }, cluster) : isPausedIn({ paused }, cluster))),
   ))
     if (
       !(entry.former && isCutOff(entry.generation)) &&
