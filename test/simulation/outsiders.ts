@@ -218,7 +218,7 @@ export class Outsiders {
     }
     if (how === 'squatObject' && objects) {
       const { uid } = objects.create(SECRET, { metadata: ref, data: { theirs: btoa('theirs') } }).metadata;
-      this.evictions.push(() => this.evictUnlessImported(objects, { ...ref, uid }, place.id));
+      this.imports.push(() => this.evictUnlessImported(objects, { ...ref, uid }, place.id));
     }
     watch.outsiderActed(place.id);
   }
@@ -270,7 +270,7 @@ export class Outsiders {
     const { secrets } = stage.secrets;
     if (stage.timeline.knows(mirror)) return;
     this.putSecret(mirror, 'theirs');
-    this.evictions.push(() => {
+    this.imports.push(() => {
       if (stage.watch.facts.importsMirror(mirror, stage.now()) || secrets.get(mirror)?.tags[MARK.owner]) return;
       secrets.delete(mirror);
       stage.secretChanged(mirror);
