@@ -9,6 +9,8 @@ import { judgeStatus } from './checker/claims.ts';
 import { complaints, shortcomings, type Calm } from './checker/convergence.ts';
 import type { Excuse } from './checker/excuses.ts';
 import { BeyondPromises, generationOf, type Value, Violation } from './checker/facts.ts';
+import { SLACK } from './checker/revocations.ts';
+import { nameOf } from './checker/roster.ts';
 import { ACCESS } from './checker/wishes.ts';
 import { type History, HOUR, LONGEST_ADD, MINUTE, REMOVE_AFTER, SECOND, stalenessOf } from './history.ts';
 import { People } from './people.ts';

@@ -160,7 +160,8 @@ export class Stage {
       worker.endedAt = this.now();
       this.note?.(`${worker.name} failed: ${messageOf(error)}`);
       if (error instanceof Violation) this.scheduler.halt(error);
-      if (error instanceof TypeError) this.scheduler.halt(new Violation('a bug', error.stack ?? error.message));
+      if (error instanceof TypeError || error instanceof ReferenceError)
+        this.scheduler.halt(new Violation('a bug', error.stack ?? error.message));
       // A join that is refused takes back what it has made, and is judged by what it leaves.
       if (error instanceof InputError && name !== 'join') this.judge(() => judgeBadInput(worker));
       this.judge(() => this.watch.requireNoValue(messageOf(error), 'an error'));
@@ -223,7 +224,7 @@ export class Stage {
   }
 
   private async land<T>(call: Call, perform: () => Promise<T>): Promise<T> {
-    this.onCall?.(call);
+    this.judge(() => this.onCall?.(call));
     const verdict = this.watch.observe(call);
     const result = await perform();
     const secret = call.writes && call.name.startsWith('secrets.') ? secretNameOf(call.args[0]) : undefined;
