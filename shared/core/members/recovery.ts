@@ -127,10 +127,17 @@ export async function recoveredEntries(
   return pMap(byName, ([name, own]) => entryFrom(deps, inventory, name, own), { concurrency: 16 });
 }
 
-function namesSecret(deployment: Deployment, entry: NameEntry | undefined, secret: string): boolean {
-  if (!entry) return false;
-  const copying = entry.members.some((member) => secret.startsWith(copyPrefixOf(deployment, { entry, member })));
-  return copying || loginsOf(entry).some((login) => login.secret === secret);
+/** The member whose login this secret is a copy of, while that copy is not on record. */
+function copiedBy(deployment: Deployment, entry: NameEntry | undefined, secret: string): Member | undefined {
+  return entry?.members.find((member) => secret.startsWith(copyPrefixOf(deployment, { entry, member })));
+}
+
+function namesSecret(entry: NameEntry | undefined, secret: string): boolean {
+  return entry !== undefined && loginsOf(entry).some((login) => login.secret === secret);
+}
+
+async function isDeleted({ secrets }: EngineDeps, { secret }: LoginRef): Promise<boolean> {
+  return (await secrets.describe(secret))?.deleted !== false;
 }
 
 /**
@@ -144,14 +151,20 @@ export async function adoptStrayLogins(deps: EngineDeps, inventory: Inventory): 
   const hasJustDeleted = ({ members }: NameEntry): boolean => members.some(({ forgotAt = 0 }) => forgotAt > settled);
   for (const listed of await listLogins(deps)) {
     const known = seats.get(listed.name.split('/').at(-2) ?? '')?.entry;
-    if (namesSecret(deps.deployment, known, listed.name) || (known && hasJustDeleted(known))) continue;
+    if (namesSecret(known, listed.name) || (known && hasJustDeleted(known))) continue;
+    // A pass records its own copy. Once the original has gone, none will, and the copy is all that is left.
+    const original = copiedBy(deps.deployment, known, listed.name)?.login;
+    if (original && !(await isDeleted(deps, original))) continue;
     const head = await deps.secrets.describe(listed.arn);
     const find = head?.deleted === false ? await findIn(deps, head) : undefined;
     if (!find || !nameSchema.safeParse(find.name).success) continue;
     const recovered = inventory.membership.uninstall ? undefined : await entryFrom(deps, inventory, find.name, [find]);
     await changeEntry(deps, find.name, (entry) => {
+      const copier = copiedBy(deps.deployment, entry, listed.name);
+      if (copier && original) copier.login = find.login;
+      if (copier) return;
       if (recovered && isSameJson(entry, newEntry(find.name))) Object.assign(entry, structuredClone(recovered));
-      else if (!namesSecret(deps.deployment, entry, listed.name) && !hasJustDeleted(entry))
+      else if (!namesSecret(entry, listed.name) && !hasJustDeleted(entry))
         retire(entry, find, 'sweep', deps.clock.now());
     });
   }
