@@ -40,6 +40,8 @@ export class Administrators {
   uninstalled = false;
   /** By name, the latest that adds or removes it. An uninstall has the empty name. */
   private readonly attempts = new Map<string, Attempt>();
+  /** The removals that an uninstall has taken the place of. */
+  private readonly overtaken = new Map<string, Attempt>();
   private readonly lockedOut = new Set<string>();
   /** Rebuilt, and removed before tokenwheel had a login that works there. */
   private readonly rejected = new Set<string>();
@@ -107,8 +109,10 @@ export class Administrators {
     const { stage } = this;
     const name = action.do === 'uninstall' ? '' : action.cluster;
     if (this.uninstalled && name !== '' && !(action.do === 'add' && this.lockedOut.has(name))) return;
-    for (const [other, { action: earlier }] of name === '' ? this.attempts : [])
-      if (earlier.do !== 'add' || !this.lockedOut.has(other)) this.attempts.delete(other);
+    for (const [other, waiting] of name === '' ? this.attempts : []) {
+      if (waiting.action.do === 'remove') this.overtaken.set(other, waiting);
+      if (waiting.action.do !== 'add' || !this.lockedOut.has(other)) this.attempts.delete(other);
+    }
     this.uninstalled ||= name === '';
     const last = this.attempts.get(name);
     const earlier = last?.action === action ? last.earlier : last;
@@ -126,7 +130,7 @@ export class Administrators {
         stage.watch.fleet.refused(change);
         stage.watch.refusedDeparture(worker);
         // An uninstall that is refused after a lost table says to apply the configuration.
-        if (name === '') this.uninstalled = false;
+        if (name === '') this.resumeRemovals();
         throw error;
       }
     };
@@ -138,6 +142,12 @@ export class Administrators {
     };
     const attempt: Attempt = { action, finished: false, earlier, worker: stage.spawn(action.do, work) };
     if (action.do !== 'label') this.attempts.set(name, attempt);
+  }
+
+  private resumeRemovals(): void {
+    this.uninstalled = false;
+    for (const [name, removal] of this.overtaken) if (!this.attempts.has(name)) this.attempts.set(name, removal);
+    this.overtaken.clear();
   }
 
   /** Tells the checker what the command is to do. */
