@@ -100,8 +100,3 @@ export async function noteSuperseded({ secrets, log }: EngineDeps, entry: NameEn
   );
   await Promise.all(noted);
 }
-
-/** How the names start of the copies that a member's pass makes of a login that is kept elsewhere. */
-export function copyPrefixOf({ name }: Deployment, { entry, member: { key, login } }: Seat): string {
-  return loginSecretName(name, `${entry.name}/${digest([key, login?.secret, login?.since])}-`);
-}

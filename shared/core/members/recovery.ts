@@ -14,7 +14,7 @@ import type { NameEntry, LoginRef, Member } from '../store/membership-record.ts'
 import { parseVersionId } from '../store/version.ts';
 import { addressOf } from './address.ts';
 import type { Inventory } from './inventory.ts';
-import { copyPrefixOf, isLoginSecret, type Note, readNote } from './login-secret.ts';
+import { isLoginSecret, type Note, readNote } from './login-secret.ts';
 import { changeEntry } from './membership.ts';
 import { loginAt } from './reach.ts';
 import { registrationIn } from './registrations.ts';
@@ -127,17 +127,17 @@ export async function recoveredEntries(
   return pMap(byName, ([name, own]) => entryFrom(deps, inventory, name, own), { concurrency: 16 });
 }
 
-/** The member whose login this secret is a copy of, while that copy is not on record. */
-function copiedBy(deployment: Deployment, entry: NameEntry | undefined, secret: string): Member | undefined {
-  return entry?.members.find((member) => secret.startsWith(copyPrefixOf(deployment, { entry, member })));
-}
-
 function namesSecret(entry: NameEntry | undefined, secret: string): boolean {
-  return entry !== undefined && loginsOf(entry).some((login) => login.secret === secret);
+  if (!entry) return false;
+  return (
+    entry.members.some(({ copying }) => copying === secret) || loginsOf(entry).some((one) => one.secret === secret)
+  );
 }
 
-async function isDeleted({ secrets }: EngineDeps, { secret }: LoginRef): Promise<boolean> {
-  return (await secrets.describe(secret))?.deleted !== false;
+/** Our own access where an earlier release kept it, while a pass has yet to copy it. */
+function unmovedLogin(deployment: Deployment, entry: NameEntry | undefined): LoginRef | undefined {
+  const login = entry && currentOf(entry).login;
+  return login?.own && !isLoginSecret(deployment, login.secret) ? login : undefined;
 }
 
 /**
@@ -152,18 +152,17 @@ export async function adoptStrayLogins(deps: EngineDeps, inventory: Inventory): 
   for (const listed of await listLogins(deps)) {
     const known = seats.get(listed.name.split('/').at(-2) ?? '')?.entry;
     if (namesSecret(known, listed.name) || (known && hasJustDeleted(known))) continue;
-    // A pass records its own copy. Once the original has gone, none will, and the copy is all that is left.
-    const original = copiedBy(deps.deployment, known, listed.name)?.login;
-    if (original && !(await isDeleted(deps, original))) continue;
+    // It may be the copy that a lost table had made. Once the original has gone, that is all that is left.
+    const original = unmovedLogin(deps.deployment, known);
+    if (original && (await deps.secrets.describe(original.secret))?.deleted === false) continue;
     const head = await deps.secrets.describe(listed.arn);
     const find = head?.deleted === false ? await findIn(deps, head) : undefined;
     if (!find || !nameSchema.safeParse(find.name).success) continue;
     const recovered = inventory.membership.uninstall ? undefined : await entryFrom(deps, inventory, find.name, [find]);
     await changeEntry(deps, find.name, (entry) => {
-      const copier = copiedBy(deps.deployment, entry, listed.name);
-      if (copier && original) copier.login = find.login;
-      if (copier) return;
-      if (recovered && isSameJson(entry, newEntry(find.name))) Object.assign(entry, structuredClone(recovered));
+      const isCopy = original && find.note?.current && isSameJson(currentOf(entry).login, original);
+      if (isCopy) currentOf(entry).login = find.login;
+      else if (recovered && isSameJson(entry, newEntry(find.name))) Object.assign(entry, structuredClone(recovered));
       else if (!namesSecret(entry, listed.name) && !hasJustDeleted(entry))
         retire(entry, find, 'sweep', deps.clock.now());
     });

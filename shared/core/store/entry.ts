@@ -60,8 +60,15 @@ export function addSpent(member: Member, login: LoginRef, at: number): void {
   member.spent = [...(member.spent ?? []).filter(({ secret }) => secret !== login.secret), { ...login, at }];
 }
 
+/** Calls off the copy that a pass has begun, whether or not its secret has been made. */
+export function dropCopy(member: Member, at: number): void {
+  if (member.copying !== undefined) addSpent(member, { secret: member.copying, since: 0 }, at);
+  member.copying = undefined;
+}
+
 /** Puts a member's login out of use. */
 export function spend(member: Member, at: number): void {
+  dropCopy(member, at);
   if (member.login) addSpent(member, member.login, at);
   member.login = undefined;
 }
@@ -116,6 +123,7 @@ export function activate(entry: NameEntry, { target, login, before, rev, now }: 
     });
     target.tenure = rev;
   }
+  dropCopy(target, now);
   if (target.login?.own || target.login?.secret !== login?.secret) spend(target, now);
   const fresh = {
     retiredAt: undefined,

@@ -51,6 +51,8 @@ const memberSchema = z.object({
   login: loginSchema.optional(),
   /** For one that is not registered: the version of its secret that was seen to lead here when its name moved. */
   pin: loginSchema.optional(),
+  /** The secret that a pass is about to copy its login to. */
+  copying: z.string().optional(),
   /** Logins that are no longer used, and since when. Its pass ends and deletes them. */
   spent: z.array(loginSchema.extend({ at: z.number() })).optional(),
   /** When one of those was last deleted. */
