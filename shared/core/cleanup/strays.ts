@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { isRefused } from '../../model/errors.ts';
 import { refText } from '../../model/kube.ts';
 import { nameSchema, secretIdSchema } from '../../model/names.ts';
 import type { Marked } from '../../ports/delivery.ts';
@@ -71,7 +72,7 @@ export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
     ),
   ];
   const attempt: Attempt = {};
-  await tryStep(pass, attempt, async () => {
+  const search = async (): Promise<void> => {
     for (const { section, resource, marked } of pass.deps.kinds.deliveries) {
       if (!marked) continue;
       // Asked first: under a minimal role, every sweep would otherwise leave a 403 in the cluster's audit log.
@@ -79,10 +80,18 @@ export async function adoptStrayDeliveries(pass: PassWriter): Promise<void> {
       const listable = confined ? (await pass.context.listable(resource))?.flatMap((one) => one ?? []) : undefined;
       await adopt(pass, section, await marked.list(pass.context, confined ? (listable ?? namespaces) : undefined));
     }
-  });
+  };
+  // Only a refusal would be the same in the next pass.
+  let refused = false;
+  const searched = await tryStep(pass, attempt, () =>
+    search().catch((error: unknown) => {
+      refused = isRefused(error, 403);
+      throw error;
+    }),
+  );
   if (attempt.failed)
     pass.deps.log.warn('could not look for deliveries that have no record', { cluster: name, reason: attempt.failed });
-  if (!attempt.waiting) state.update({ unsearched: undefined });
+  if (searched || refused) state.update({ unsearched: undefined });
 }
 
 /** A cluster that leaves after a lost table will have no sweep, and may have more than its records say. */
