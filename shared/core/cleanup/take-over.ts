@@ -10,7 +10,13 @@ import type { Member } from '../store/membership-record.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { SlotRecord } from '../store/records.ts';
 import { loadEach } from '../store/rows.ts';
-import { liveGenerations, newSlotRecord, withAnnouncedReplaced, withCurrent } from '../store/slot-record.ts';
+import {
+  withRefused,
+  liveGenerations,
+  newSlotRecord,
+  withAnnouncedReplaced,
+  withCurrent,
+} from '../store/slot-record.ts';
 import { type ReadonlyState, readState } from '../store/state.ts';
 
 /** The member's record of a slot, once it has the mirror as its predecessor left it. */
@@ -30,8 +36,9 @@ function succeeding(
   const isDisowned = current?.former === undefined && theirs.refused?.includes(current?.generation ?? '');
   const former = isOwn || isDisowned || !mints(pass.deps.kinds, theirs) ? undefined : (current?.former ?? predecessor);
   const record = current ? { ...withCurrent(base, current.arn, current, now), current: { ...current, former } } : base;
+  const isRevoked = isDisowned && theirs.revoked?.some(({ generation }) => generation === current?.generation);
   return {
-    ...record,
+    ...(current && isRevoked ? withRefused(record, current.generation) : record),
     // A source that both clusters share lists what the predecessor has published, which this record never saw.
     inherited: own && former !== undefined ? { before: now } : record.inherited,
     contested: theirs.intent?.number ?? theirs.contested,
