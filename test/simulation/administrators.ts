@@ -194,12 +194,10 @@ export class Administrators {
       ? removeCluster(context, target, options)
       : uninstall(context, options));
     this.stage.note?.(`${action.do} said ${state}: ${JSON.stringify({ unfinished, leftBehind })}`);
-    if (
-      name &&
-      (this.lockedOut.has(name) || (formerOnly && facts.rebuiltAt.has(name))) &&
-      unfinished.some(({ reason }) => /\(401\)|there is no login/.test(reason))
-    )
-      this.rejected.add(name);
+    const isShut = ({ cluster, reason }: (typeof unfinished)[number]): boolean =>
+      (this.lockedOut.has(name ?? '') || (cluster !== name && facts.rebuiltAt.has(name ?? ''))) &&
+      /\(401\)|there is no login/.test(reason);
+    if (name && unfinished.some(isShut)) this.rejected.add(name);
     // Nobody repeats a command that says that it will finish by itself. Convergence sees to it that it does.
     if (formerOnly && unfinished.some(({ reason }) => reason.includes('until the sweep removes'))) return true;
     // A removal cannot tell that its records were lost under it.
