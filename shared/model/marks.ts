@@ -21,6 +21,8 @@ export const MARK = {
   sharing: 'tokenwheel.dev/sharing',
   /** On a registered cluster's secret: the revision of its name that a command last wrote there. */
   revision: 'tokenwheel.dev/revision',
+  /** Written with `revision`, and taken off with any label. Only a removal that has landed late leaves it off. */
+  intact: 'tokenwheel.dev/intact',
   /** On a joined cluster's secret: which of its labels it chose itself. */
   chosen: 'tokenwheel.dev/chosen',
 } as const;
@@ -104,4 +106,8 @@ export function slotsMarkedOn(
     ({ credential, spec }) =>
       !byCredential.get(credential)?.some((other) => isSameJson(other.spec, { ...other.spec, ...spec })),
   );
+}
+
+export function revisionTags(rev: number): Record<string, string> {
+  return { [MARK.revision]: String(rev), [MARK.intact]: 'true' };
 }

@@ -1,7 +1,7 @@
 // The one reader of `clusters/NAME`, the kubeconfig secrets that other tools and `--as-is` write. After a change of labels
 // or existence has counted, no other does within `settle`, so whatever counts next was read later, however stale the read.
 import { digest } from '../../lib/hash.ts';
-import { chosenTags, labelsIn, labelTags, MARK } from '../../model/marks.ts';
+import { chosenTags, labelsIn, labelTags, MARK, revisionTags } from '../../model/marks.ts';
 import { clusterSecretName, type Labels, nameSchema } from '../../model/names.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
@@ -17,6 +17,8 @@ export interface Registration extends Pick<NameEntry, 'labels' | 'chosen'> {
   login: LoginRef;
   /** The revision that a command last wrote there. */
   written: number | undefined;
+  /** A command's removal of tags has landed after that. */
+  untaggedSince: boolean;
 }
 
 /** By name. Undefined: it has no such secret. */
@@ -30,6 +32,7 @@ export function registrationIn(head: SecretHead): Registration {
     chosen: tags[MARK.chosen]?.split(' '),
     login: { secret, since: 0, own: holdsOwnLogin(head) },
     written: written === undefined ? undefined : Number(written),
+    untaggedSince: written !== undefined && tags[MARK.intact] === undefined,
   };
 }
 
@@ -48,9 +51,14 @@ function isSpokenFor(entry: NameEntry, secret: string): boolean {
   );
 }
 
+function wasUntaggedLate({ written }: NameEntry, seen: Registration): boolean {
+  return seen.untaggedSince && seen.written === written;
+}
+
 function differs(entry: NameEntry, seen: Registration | undefined): boolean {
   if (!seen || !isExternal(entry)) return (seen !== undefined) !== isExternal(entry);
-  return !entry.unwritten && digest([seen.labels, seen.chosen]) !== digest([entry.labels, entry.chosen]);
+  if (entry.unwritten) return false;
+  return wasUntaggedLate(entry, seen) || digest([seen.labels, seen.chosen]) !== digest([entry.labels, entry.chosen]);
 }
 
 /** Records changes that the secret's tags are to get. */
@@ -66,6 +74,10 @@ function accept(entry: NameEntry, seen: Registration | undefined, now: number): 
   // A command's write has landed after a later command's.
   if (seen && isExternal(entry) && (seen.written ?? Infinity) < (entry.written ?? 0))
     return retag(entry, entry.labels, Object.keys(labelTags(seen.labels)));
+  if (seen && isExternal(entry) && wasUntaggedLate(entry, seen)) {
+    const lost = Object.entries(entry.labels).filter(([key]) => !Object.hasOwn(seen.labels, key));
+    return retag(entry, Object.fromEntries(lost), []);
+  }
   if (!seen) member.login = undefined;
   else if (!member.login) {
     const target = isClosed(member) ? addMember(entry, rev, { state: 'adding' }) : member;
@@ -147,8 +159,8 @@ export async function writeTags(deps: EngineDeps, entry: NameEntry): Promise<voi
   const { login } = currentOf(entry);
   if (!unwritten || !login) return;
   const id = login.secret;
-  if (unwritten.untag.length > 0) await deps.secrets.untag(id, unwritten.untag);
-  await deps.secrets.tag(id, { ...unwritten.tag, [MARK.revision]: String(rev) });
+  if (unwritten.untag.length > 0) await deps.secrets.untag(id, [...unwritten.untag, MARK.intact]);
+  await deps.secrets.tag(id, { ...unwritten.tag, ...revisionTags(rev) });
   const overtaken = await changeEntry(deps, name, (latest) => {
     latest.acceptedAt = deps.clock.now();
     if (latest.rev === rev) Object.assign(latest, { unwritten: undefined, written: rev });

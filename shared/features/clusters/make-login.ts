@@ -9,7 +9,7 @@ import { CURRENT_STAGE, MAX_SECRET_BYTES, nameInArn, STAGED_STAGE } from '../../
 import type { Login } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
 import { InputError, messageOf } from '../../model/errors.ts';
-import { chosenTags, labelTags, MARK } from '../../model/marks.ts';
+import { chosenTags, labelTags, revisionTags } from '../../model/marks.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { FirstAccess } from './enrol.ts';
 import type { LoginMaker, Stored } from './register.ts';
@@ -82,7 +82,7 @@ export function givenLogin(deps: EngineDeps, inventory: Inventory, name: string,
       return { login: login(head.arn), tags: head.tags };
     }
     if (head) await secrets.destroy(head.arn);
-    const tags = { ...labelTags(note.labels), ...chosenTags(note), [MARK.revision]: String(note.rev) };
+    const tags = { ...labelTags(note.labels), ...chosenTags(note), ...revisionTags(note.rev) };
     const deadline = clock.now() + UNTIL_FREE;
     made = await withRetries(
       clock,
