@@ -110,7 +110,8 @@ function mirrorState(pass: PassScope, view: SlotView, head: SecretHead | undefin
   const mayLag = current !== undefined && !renamed && pass.now() < current.seenAt + pass.settings.settle;
   // A stale read may show nothing, or a destroyed secret of the same name.
   if (mayLag && head?.arn !== current.arn) return 'lagging';
-  if (!head) return 'missing';
+  // A login's secret is made once, and this pass has just logged in with it.
+  if (!head) return slot.credential === ACCESS_CREDENTIAL ? 'lagging' : 'missing';
 
   const ours = isMirrorOf(head, pass.deps.deployment, slot);
   // Safeguard: a mirror without our owner is left alone.
