@@ -67,8 +67,9 @@ export async function endSpentLogins(pass: PassWriter, member: Member, reached: 
   const due = spent.filter(({ own }) => !(own && outlived));
   if (due.length === 0) {
     if (before) state.update({ ending: undefined });
-    // An add that lost has itself finished what a pass had begun to end.
-    if (!member.login?.own && !member.spent && state.slots.get(ACCESS_CREDENTIAL)?.removal)
+    // An add that lost has itself ended the login that this record follows.
+    const { removal, mirror = '' } = state.slots.get(ACCESS_CREDENTIAL) ?? {};
+    if (!member.login?.own && !member.spent && (removal ?? isLoginSecret(deps.deployment, mirror)))
       state.slots.delete(ACCESS_CREDENTIAL);
     return member;
   }
