@@ -492,7 +492,18 @@ export class Watch {
       if (former) {
         const addedAt = this.fleet.addedAt(cluster, facts.ground.clusters.get(cluster)?.name);
         const isNew = facts.valueOf(after) !== undefined && facts.valueOf(after) !== facts.valueOf(before);
-        if (isNew && worker.startedAt > addedAt && addedAt >= (facts.moves.get(cluster)?.at(-1) ?? 0))
+        const wasAdded = addedAt >= (facts.moves.get(cluster)?.at(-1) ?? 0);
+        // Until it reads that another tool has pointed the name elsewhere, this is the delivery that it waits for.
+        const publication = facts.publications.get(facts.valueOf(after)?.slot ?? '')?.at(-1);
+        if (
+          isNew &&
+          publication &&
+          publication.value === facts.valueOf(after) &&
+          !wasAdded &&
+          facts.registeredByOthers.has(cluster)
+        )
+          facts.reached.set(id, { publication, at: facts.ground.now() });
+        if (isNew && worker.startedAt > addedAt && wasAdded)
           throw new Violation('13: a cluster that its name has left got a new value', `${host}/${namespace}/${name}`);
         if (
           facts.valueOf(before) &&
