@@ -160,11 +160,13 @@ export class ObjectStore {
     this.judge(object, undefined);
     if (this.peek(resource, { namespace, name })) throw new Refused(409, `${resource.plural} "${name}" already exists`);
     const saved = this.save(resource, object);
-    // The garbage collector also takes what is made for a role that has gone.
-    const { ownerReferences: owners = [] } = saved.metadata;
-    if (owners.length > 0 && owners.every(({ kind, uid }) => kind === CLUSTER_ROLE.kind && !this.has(uid)))
-      this.delete(resource, saved.metadata);
+    if (this.isOrphan(saved)) this.delete(resource, saved.metadata);
     return saved;
+  }
+
+  /** The garbage collector also takes what is written for a role that has gone. */
+  private isOrphan({ metadata: { ownerReferences: owners = [] } }: KubeObject): boolean {
+    return owners.length > 0 && owners.every(({ kind, uid }) => kind === CLUSTER_ROLE.kind && !this.has(uid));
   }
 
   apply(resource: Resource, manifest: Manifest & { metadata: ObjectRef }): KubeObject {
@@ -207,7 +209,7 @@ export class ObjectStore {
     validate(resource, next);
     const generation = (stored.metadata.generation ?? 0) + (differs('spec') ? 1 : 0);
     const saved = this.save(resource, { ...next, metadata: { ...next.metadata, generation } });
-    if (saved.metadata.deletionTimestamp) this.delete(resource, saved.metadata);
+    if (saved.metadata.deletionTimestamp ?? this.isOrphan(saved)) this.delete(resource, saved.metadata);
     return saved;
   }
 

@@ -108,7 +108,7 @@ function isBeingCollected(error: unknown): boolean {
   );
 }
 
-/** Repeats `work` while what an earlier role left is being collected, and says what a refusal means. */
+/** Repeats `work` while what an earlier role left is being collected or another command writes, and says what a refusal means. */
 async function patiently<T>(
   { clock, deployment }: Enroller,
   holder: Holder,
@@ -119,7 +119,7 @@ async function patiently<T>(
   return withRetries(
     clock,
     () => work(() => (changed = true)),
-    (error) => (isBeingCollected(error) && clock.now() < deadline ? SECOND : undefined),
+    (error) => ((isBeingCollected(error) || isRefused(error, 409)) && clock.now() < deadline ? SECOND : undefined),
   ).catch((error: unknown) => {
     throw isBeingCollected(error) ? error : explained(error, changed && accessRoleName(deployment, holder));
   });

@@ -38,6 +38,9 @@ const UNTIL_IT_COUNTS = { every: SECOND / 10, within: 30 * SECOND };
 /** Each API server behind one address learns of a policy by itself. */
 const REFUSALS_IN_A_ROW = 3;
 
+/** No object has this version, so an apply that names it can only create. */
+const ABSENT = '1';
+
 const rulesSchema = z
   .array(z.object({ verbs: z.array(z.string()), resourceNames: z.array(z.string()).optional() }))
   .nullish();
@@ -73,6 +76,8 @@ class Installation {
   private readonly order: Order;
   private readonly labels: Labels;
   private readonly name: string;
+  /** By kind: the versions of the objects that the login depends on. */
+  private readonly versions = new Map<string, string>();
 
   constructor(kube: Kube, installer: Installer, order: Order) {
     this.kube = kube;
@@ -84,7 +89,11 @@ class Installation {
 
   async run(onChange: () => void): Promise<Installed> {
     const { kube, installer, order, name } = this;
-    const [role, policy] = await Promise.all([kube.get(CLUSTER_ROLE, { name }), this.readPolicy()]);
+    const [role, policy] = await Promise.all([
+      kube.get(CLUSTER_ROLE, { name }),
+      this.readPolicy(),
+      this.readVersions(),
+    ]);
     const stored = role && grantIn(policy);
     const held = role && bindsAnyRole(role) ? undefined : stored?.rights;
     const before = role && (held ? 'minimal' : 'full');
@@ -135,6 +144,16 @@ class Installation {
     return policy;
   }
 
+  /** A write that lands late may name a role that has gone since. The garbage collector would then end its successor's login. */
+  private async readVersions(): Promise<void> {
+    const { inert, bindings } = accessObjects(this.installer, this.order.subject, undefined);
+    const read = async ({ resource, manifest }: AccessObject): Promise<void> => {
+      const found = await this.kube.get(resource, manifest.metadata);
+      this.versions.set(resource.kind, found?.metadata.resourceVersion ?? ABSENT);
+    };
+    await Promise.all([...inert, ...bindings].map((object) => read(object).catch(unlessForbidden)));
+  }
+
   private applyRole({ resource, manifest }: AccessObject, rules: unknown): Promise<KubeObject> {
     const { generation } = this.order;
     // A deletion that is on its way carries the role's resourceVersion, so this makes it fail.
@@ -143,7 +162,8 @@ class Installation {
   }
 
   private async apply({ resource, manifest }: AccessObject, ownerReferences: OwnerReference[]): Promise<KubeObject> {
-    const metadata = { ...manifest.metadata, labels: this.labels, ownerReferences };
+    const resourceVersion = this.versions.get(resource.kind);
+    const metadata = { ...manifest.metadata, labels: this.labels, ownerReferences, resourceVersion };
     const applied = await this.kube.apply(resource, { ...manifest, metadata });
     if (!applied.metadata.deletionTimestamp) return applied;
     throw new Refused(
