@@ -1,5 +1,5 @@
 // Keeping the inventory up with Secrets Manager: recovery for a new table, and other tools' registrations after that.
-import { SECOND, timestamp } from '../../model/duration.ts';
+import { HOUR, SECOND, timestamp } from '../../model/duration.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { AWS_CLUSTER } from '../../model/names.ts';
@@ -79,7 +79,11 @@ export async function refreshRegistered(
   const early = [...reading.changes.keys()].filter((name) => reading.at < countsFrom(inventory, name));
   if (early.length > 0) await lookAgainAt(deps, Math.min(...early.map((name) => countsFrom(inventory, name))), early);
   if (early.length === reading.changes.size) return undefined;
-  return changeMembership(deps, ({ entries = [] }) => applyReading(entries, reading, deps.clock.now()));
+  return changeMembership(deps, ({ entries = [], bornAt }) => {
+    // A name that was removed meanwhile has no entry to say so in a new table, or once it has been forgotten.
+    if (bornAt === inventory.membership.bornAt && deps.clock.now() < reading.at + HOUR)
+      applyReading(entries, reading, deps.clock.now());
+  });
 }
 
 /** The inventory, once that has been done. */
