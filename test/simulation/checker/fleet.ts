@@ -3,7 +3,7 @@
 import type { Worker } from '../call.ts';
 import { isRegistered, type Labels, MAX_LATENESS, type Member, MINUTE } from '../history.ts';
 import { Violation } from './facts.ts';
-import { loginIn, loginOf, type Roster } from './roster.ts';
+import { storedLogins, loginIn, loginOf, type Roster } from './roster.ts';
 import type { Watch } from './watch.ts';
 
 /** A command, or another tool's edit of a secret. */
@@ -187,15 +187,17 @@ export class TrueFleet {
     }
   }
 
-  /** A table was lost so soon after its first cluster that no read need show either. It must still come back in time. */
+  /** A table was lost so soon after its only login was stored that no read need show either. It must still come back in time. */
   private leftNoTrace(name: string): boolean {
     const { tableLostAt, ground } = this.watch.facts;
-    const isRecent = ({ sets, startedAt }: Change): boolean =>
-      !sets.access || startedAt > tableLostAt - ground.climate.settle;
+    const { secrets, createdAt } = ground.secrets;
+    const isRecent = (version: string): boolean => (createdAt.get(version) ?? 0) > tableLostAt - ground.climate.settle;
     return (
       this.roster.first === true &&
       tableLostAt > 0 &&
-      this.changes.filter((change) => change.name === name).every(isRecent)
+      storedLogins(ground).every(
+        (login) => login.name !== name || [...(secrets.get(login.secret)?.values.keys() ?? [])].every(isRecent),
+      )
     );
   }
 
