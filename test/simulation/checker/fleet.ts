@@ -192,13 +192,10 @@ export class TrueFleet {
     const { tableLostAt, ground } = this.watch.facts;
     const { secrets, createdAt } = ground.secrets;
     const isRecent = (version: string): boolean => (createdAt.get(version) ?? 0) > tableLostAt - ground.climate.settle;
-    return (
-      this.roster.first === true &&
-      tableLostAt > 0 &&
-      storedLogins(ground).every(
-        (login) => login.name !== name || [...(secrets.get(login.secret)?.values.keys() ?? [])].every(isRecent),
-      )
+    const versions = storedLogins(ground).flatMap((login) =>
+      login.name === name ? [...(secrets.get(login.secret)?.values.keys() ?? [])] : [],
     );
+    return this.roster.first === true && tableLostAt > 0 && versions.length > 0 && versions.every(isRecent);
   }
 
   /** A removal can delete only a registration that it sees, and no read need show one within `settle`. */

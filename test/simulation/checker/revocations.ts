@@ -192,10 +192,10 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     if (!unwanted && !isCutShort(facts, value)) requireMoved(watch, value, worker);
     return 'order';
   }
-  requireReplaced(facts, value, worker);
   // An emergency or a removal had begun on it in a former cluster, before its name came back.
   const isFormersPass = watch.leases.holdsFormerOf(worker, cluster, facts.moves.get(cluster)?.at(-1) ?? 0);
   if (movedSince && isFormersPass && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
+  requireReplaced(facts, value, worker);
   if (removals.wasAllowedAfter(value.slot, value.mintedAt ?? 0)) return 'order';
   // A former cluster's removal goes through with what it has begun to revoke, though its name has come back to it.
   const swept = facts.orders.some(
