@@ -70,7 +70,13 @@ function predatesBundle({ slot, fingerprint, bundleAt = 0 }: SlotView, value: Ge
   );
 }
 
-function rollbackAsked(view: SlotView, { now }: Moment): SlotStep | undefined {
+/** Why a value that works is not worth going back to. */
+function flawOf(view: SlotView, to: Generation, deliveredBy: number): string | undefined {
+  if (predatesBundle(view, to)) return "is from before its cluster's certificate authorities changed";
+  return (to.expiresAt ?? Infinity) <= deliveredBy ? 'is about to expire' : undefined;
+}
+
+function rollbackAsked(view: SlotView, { now, settings }: Moment): SlotStep | undefined {
   const { requests, record, marks, slot, mirror } = view;
   const request = requests.find(
     ({ action, generation }) => action === 'rollback' && generation !== record.current?.generation,
@@ -80,13 +86,11 @@ function rollbackAsked(view: SlotView, { now }: Moment): SlotStep | undefined {
   const to = marked ? undefined : record.replaced.find(({ generation }) => generation === request.generation);
   const mark = marks.find(({ generation }) => generation === request.generation);
   const usable = to && (to.expiresAt ?? Infinity) > now && (!canRevoke(slot.source) || (mark && !mark.dead));
-  const outdated = usable && predatesBundle(view, to);
-  if (usable && !outdated && mirror === 'inForce' && record.paused !== 'revoked') {
+  const flaw = usable && flawOf(view, to, now + settings.settle);
+  if (usable && !flaw && mirror === 'inForce' && record.paused !== 'revoked') {
     return { do: 'publish', reason: request.reason, actor: request.actor, rollback: { to, request } };
   }
-  const fault = outdated
-    ? "is from before its cluster's certificate authorities changed"
-    : 'has expired or been revoked';
+  const fault = flaw || 'has expired or been revoked';
   const reason = `generation ${request.generation ?? ''} ${fault}. Use \`tokenwheel rotate\` for a new one.`;
   return { do: 'refuse', reason, request };
 }
