@@ -28,6 +28,8 @@ export interface Leftover extends Reprieve {
   since: number | undefined;
   /** It is known only by the marks on its object. */
   stray?: boolean | undefined;
+  /** A finder has yet to say whether it is wanted. It does not go, but it counts, or one edit could pass the brake in parts. */
+  unsure?: boolean | undefined;
 }
 
 export interface RemovalDecision {
@@ -40,7 +42,8 @@ export interface RemovalDecision {
 
 function leftoversOf(inventory: Inventory, holds: Holds, cluster: string, state: ReadonlyState): Leftover[] {
   const wanted = holds.wantedIn(cluster);
-  if (!knowsWhatIsWanted(inventory, cluster, state, wanted)) return [];
+  const isKnown = knowsWhatIsWanted(inventory, cluster, state, wanted);
+  if (!isKnown && !(inventory.applied && inventory.complete)) return [];
   const leftovers: Leftover[] = [];
   const add = (
     list: Leftover['list'],
@@ -79,7 +82,8 @@ function leftoversOf(inventory: Inventory, holds: Holds, cluster: string, state:
   const finders = new Set(state.record?.failure ? [] : wanted.finders.map(({ id }) => id));
   for (const [key, found] of state.found.entries())
     if (found.sweep !== undefined && finders.has(found.finder)) add('found', key, `${found.kind} ${refText(found)}`, 0);
-  return leftovers;
+  if (isKnown) return leftovers;
+  return leftovers.flatMap((leftover) => (leftover.list === 'found' ? [] : { ...leftover, unsure: true }));
 }
 
 /** Across the fleet, each with what holds it. Pure. */
@@ -113,11 +117,12 @@ export function decideRemoval(
     !confirmed && counted - (withdrawn ? byTeams : 0) > settings.maxRemovals;
   // Safeguard: an unknown cluster holds its removals.
   const isHeld = (leftover: Leftover): boolean => isBraked(leftover) || (leftover.hold !== undefined && !confirmed);
-  const ripe = leftovers.filter(isRipe);
+  const sure = leftovers.filter(({ unsure }) => !unsure);
+  const ripe = sure.filter(isRipe);
   return {
     remove: ripe.filter((leftover) => !isHeld(leftover)),
     held: ripe.filter(isHeld),
-    waiting: leftovers.filter((leftover) => !isRipe(leftover)),
+    waiting: sure.filter((leftover) => !isRipe(leftover)),
   };
 }
 

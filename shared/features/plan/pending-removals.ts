@@ -266,13 +266,17 @@ export function pendingRemovals(deps: StoreDeps, inventory: Inventory, states: S
   } as const;
   return [
     ...excesses(scene),
-    ...ripe.map((leftover, index) => ({
-      ...removalOf(leftover),
-      after: Math.max(now, (leftovers[index]?.since ?? now) + settings.removeAfter),
-      hold: braked.has(leftover) ? brake : leftover.hold,
-      recorded: [],
-      ...partsOf(scene, leftover),
-    })),
+    ...ripe.flatMap((leftover, index) =>
+      leftover.unsure
+        ? []
+        : {
+            ...removalOf(leftover),
+            after: Math.max(now, (leftovers[index]?.since ?? now) + settings.removeAfter),
+            hold: braked.has(leftover) ? brake : leftover.hold,
+            recorded: [],
+            ...partsOf(scene, leftover),
+          },
+    ),
     ...formerSupport(scene, leftovers),
   ];
 }
