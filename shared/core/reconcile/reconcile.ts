@@ -14,6 +14,7 @@ import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pa
 import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
 import { loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
 import { LiveLease } from '../store/live-lease.ts';
+import { submitRequests } from '../store/requests.ts';
 import { followAuthorities } from './follow-authorities.ts';
 import { keepLogin } from './keep-login.ts';
 import { purgeUnclaimed, takePurge } from './purge.ts';
@@ -169,6 +170,14 @@ async function standBy(deps: EngineDeps, name: string, live: LiveLease, dueAt: n
     await deps.queue?.send([name], deps.newId());
 }
 
+/** A write of a worker that was frozen may have landed on what its successor had just seen to be in order. */
+async function askForResync(deps: EngineDeps, name: string): Promise<void> {
+  const inventory = await loadInventory(deps);
+  if (!inventory.applied || !inventory.names.includes(name)) return;
+  const why = { actor: SCHEDULE_ACTOR, reason: 'a worker outlived its lease' };
+  await submitRequests(deps, new Map([[name, { id: 'thawed', at: deps.clock.now(), ...why, action: 'sync' }]]));
+}
+
 /** What a pass sees to before it goes to its cluster. */
 async function prepare(pass: Pass): Promise<void> {
   const { deps, state, seat } = pass;
@@ -265,6 +274,8 @@ export async function reconcile(
     const retry = { dueAt: deps.clock.now() + CLOSING_TIME, woken: false, resyncAt: 0, failures: lease.failures };
     const why = isLostRace(error) ? { pendingAt: retry.dueAt } : { broken: reasonOf(error) };
     await release(deps, name, await live.end(), { ...retry, ...why, urgent: lease.urgent }).catch(() => undefined);
+    if (isLostRace(error) && deps.clock.now() > lease.lease.until)
+      await askForResync(deps, name).catch(() => undefined);
     throw error;
   }
 }
