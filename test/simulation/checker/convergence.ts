@@ -164,6 +164,12 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
   );
 }
 
+/** A slot that no record named stays whole, value and mirror, until all that might replace it has been ready. */
+function isHeldStray({ wishes, publications, tableLostAt }: Facts, slot: string, down: string | undefined): boolean {
+  const awaitsDown = [...wishes.slots.values(), ...wishes.objects.values()].some(({ cluster }) => cluster === down);
+  return awaitsDown && (publications.get(slot)?.at(-1)?.by.startedAt ?? 0) <= tableLostAt && !wishes.slots.has(slot);
+}
+
 function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Violation> {
   const { wishes, ground, tableLostAt } = facts;
   for (const delivered of facts.delivered.values()) {
@@ -178,7 +184,6 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
       yield new Violation('5: an unwanted delivery was never removed', id);
   }
   const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
-  const awaitsDown = [...wishes.slots.values(), ...wishes.objects.values()].some(({ cluster }) => cluster === down);
   for (const { name, deleted, tags } of ground.secrets.secrets.values()) {
     const cluster = tags['tokenwheel.dev/cluster'] ?? '';
     if (tags[OWNER_MARK] !== ground.owner || deleted || cluster === down || wanted.has(name) || holderOfLogin(name))
@@ -189,8 +194,7 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
       facts.forsaking(cluster, madeAt) ||
       // A paused slot cannot fill the mirror that is to replace this one.
       ((paused.has(slot) || (!wishes.slots.has(slot) && isPausedIn({ paused }, cluster))) && 'paused') ||
-      // A slot that no record named stays whole, value and mirror, until all that might replace it has been ready.
-      (awaitsDown && madeAt <= tableLostAt && !wishes.slots.has(slot) && 'held') ||
+      (isHeldStray(facts, slot, down) && 'held') ||
       // No pass runs under the name of a cluster that is neither in the fleet nor in the table.
       ((awaitsExpiry(facts, slot) || (madeAt <= tableLostAt && ![AWS, ...members].includes(cluster))) &&
         'lostWithTable');
@@ -308,6 +312,7 @@ export function* complaints(
     ({ cluster, credential, state }) =>
       !paused.has(`${cluster}/${credential}`) &&
       !awaitsExpiry(facts, `${cluster}/${credential}`) &&
+      !(state === 'removing' && isHeldStray(facts, `${cluster}/${credential}`, down)) &&
       !(state === 'removing' && (hasLasting(facts, `${cluster}/${credential}`) || isPausedIn({ paused }, cluster))),
   );
   // A worker that thaws after an uninstall writes its records anew, and with no configuration nothing clears them.
