@@ -68,8 +68,9 @@ function requireMoved({ facts, removals, census }: Watch, value: Value, worker: 
       throw new Violation('2: revoked while pods still used it', `${value.name} from ${id}`);
   }
   for (const { id, cluster, writtenAt } of facts.holdersOf(value)) {
-    // A cluster that has left may have taken its login along, and its deliveries are then given up.
-    if (removals.allows(id, worker) && !census.clusters.some(({ name }) => name === cluster)) continue;
+    // A cluster's deliveries are given up with `--abandon`, or once it has left and taken its login along.
+    const isGivenUp = facts.wasAbandoned(cluster, writtenAt) || !census.clusters.some(({ name }) => name === cluster);
+    if (removals.allows(id, worker) && isGivenUp) continue;
     // One sweep may remove both a former cluster's value and the unwanted Secret that holds it.
     if (removals.allows(id, worker) && facts.moves.has(value.slot.slice(0, value.slot.indexOf('/')))) continue;
     // Once someone has deleted an object, nothing can stop a late worker from making it anew with what it had read.
