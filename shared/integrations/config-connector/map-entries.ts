@@ -75,8 +75,13 @@ export async function repoint(
       .sort()
       .join();
   if (sorted(refsOf(entry)) === sorted(refs)) return entry;
-  return patchSeen(context, MAP_ENTRY, entry, {
-    metadata: { annotations: { [annotationFor(place)]: timestamp(context.now()) } },
-    spec: { certificatesRefs: refs },
-  });
+  const metadata = { annotations: { [annotationFor(place)]: timestamp(context.now()) } };
+  // Marked first, so that a removal knows which entries a write may be on its way to.
+  const marked = repointedAt(entry, place) ? entry : await patchSeen(context, MAP_ENTRY, entry, { metadata });
+  return patchSeen(context, MAP_ENTRY, marked, { metadata, spec: { certificatesRefs: refs } });
+}
+
+/** It also makes a late `repoint` fail, which would name a certificate that has gone. */
+export async function unmark(context: ClusterContext, place: Place, entry: KubeObject): Promise<void> {
+  await patchSeen(context, MAP_ENTRY, entry, { metadata: { annotations: { [annotationFor(place)]: null } } });
 }

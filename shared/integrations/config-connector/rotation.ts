@@ -6,7 +6,7 @@ import { render } from '../../model/template.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Readiness } from '../../ports/delivery.ts';
 import { lingering, survivorOf } from '../kubernetes/objects/own-objects.ts';
-import { entryStanding, isVersionRef, pointsAt, refsOf, repoint, repointedAt } from './map-entries.ts';
+import { unmark, entryStanding, isVersionRef, pointsAt, refsOf, repoint, repointedAt } from './map-entries.ts';
 import { CERTIFICATE, certificateOf, issuanceOf, reconciliationOf, type Managed, type Standing } from './resources.ts';
 import type { CertificateParcel } from './schema.ts';
 import { named, versionStateOf, type Versions } from './versions.ts';
@@ -165,5 +165,6 @@ export async function withdraw(context: ClusterContext, place: Place, { entries,
     }
     const waiting = ours && certificates.length > 0 && awaited(title, entryStanding(moved));
     if (waiting) throw new Pending(waiting);
+    if (ours) await unmark(context, place, moved);
   }
 }
