@@ -97,7 +97,9 @@ export class Removals {
 
   /** A cluster that is back is under the configuration again, with all that it had kept. */
   staying(name: string): void {
-    for (const spell of [...this.spells.values()].flat()) if (spell.names[1] === name) spell.kept &&= false;
+    for (const spell of [...this.spells.values()].flat())
+      if (spell.names[1] === name || (spell.names[0] === name && spell.wantedAgainAt !== undefined))
+        spell.kept &&= false;
   }
 
   /** A removal that has begun to revoke goes through with that, though the slot is wanted again. */
