@@ -304,7 +304,7 @@ export function* complaints(
   const excused = deliveries.filter(
     ({ sourceCluster, credential, state, cluster }) =>
       (state === 'pending' && isRollingOut(facts, cluster)) ||
-      (state === 'removing' && isPausedIn({ paused }, cluster)) ||
+      (state === 'removing' && holdsFormers(facts, { paused }, cluster)) ||
       (down && sourceCluster === down) ||
       paused.has(`${sourceCluster}/${credential}`),
   );
