@@ -75,8 +75,7 @@ export class Outsiders {
 
   /** The twin at this address, which people set up when it is first needed. */
   provide(host: string): MemoryCluster {
-    // Whoever is handed a login has a way in again.
-    this.stage.watch.facts.undiscovered.delete(host);
+    this.stage.watch.facts.handedOut.add(host);
     const present = this.stage.hosts.get(host);
     if (present) return present;
     const cluster = this.stage.build(host);
@@ -169,6 +168,7 @@ export class Outsiders {
     if (!member || !isDiscovered(member)) return;
     clusters.get('hub')?.objects.delete(...entryOf(member));
     watch.facts.undiscovered.add(clusters.get(name)?.name ?? name);
+    watch.facts.handedOut.delete(clusters.get(name)?.name ?? name);
     watch.recount({ ...watch.census, clusters: watch.census.clusters.filter((each) => each !== member) }, false);
   }
 

@@ -86,6 +86,7 @@ export class Watch {
       if (call.worker.frozenFor > 0) this.facts.thawedCallAt = this.facts.ground.now();
       if (changes) call.worker.wrote ??= call.name;
       if (call.cluster) this.facts.reachedAt.set(call.cluster, this.facts.ground.now());
+      if (call.host && this.facts.handedOut.has(call.host)) this.facts.undiscovered.delete(call.host);
       const known = this.facts.values.length;
       learnFrom(this.facts, call, result);
       for (const value of this.facts.values.slice(known)) value.tooLate = this.removals.allows(value.slot, call.worker);
