@@ -6,6 +6,7 @@ import { ACCESS_CREDENTIAL, clusterSecretName } from '../../model/names.ts';
 import { loadInventory } from '../members/inventory.ts';
 import { isLoginSecret } from '../members/login-secret.ts';
 import { changeEntry } from '../members/membership.ts';
+import { lookAgainAt } from '../members/refresh.ts';
 import { isExternal } from '../members/registrations.ts';
 import { type Attempt, progressAfter, tryStep } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
@@ -98,6 +99,11 @@ export async function endSpentLogins(pass: PassWriter, member: Member, reached: 
           }
           return structuredClone(latest);
         });
+  // The secret that a failed add never wrote may be another tool's, which was not read while it was spoken for.
+  const isUnwritten = ({ secret, arn, version }: SpentLogin): boolean =>
+    arn === undefined && version !== undefined && !isLoginSecret(deps.deployment, secret);
+  if (deleted.some(isUnwritten) && !pass.inventory.removalOf(pass.name))
+    await lookAgainAt(deps, pass.now() + pass.settings.settle, [seat.entry.name]);
   const progress = progressAfter(pass, before ?? {}, attempt, { credential: ACCESS_CREDENTIAL });
   state.update({ ending: after.spent && { ...state.record?.ending, ...progress } });
   return after;
