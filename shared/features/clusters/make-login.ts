@@ -12,7 +12,7 @@ import { InputError, messageOf } from '../../model/errors.ts';
 import { chosenTags, labelTags, revisionTags } from '../../model/marks.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import type { FirstAccess } from './enrol.ts';
-import type { LoginMaker, Stored } from './register.ts';
+import { type LoginMaker, type Stored, overtaken } from './register.ts';
 import { dialBriefly } from './survey.ts';
 
 export function checkStorable(kubeconfig: string): void {
@@ -66,6 +66,9 @@ export function givenLogin(deps: EngineDeps, inventory: Inventory, name: string,
   let written = false;
   async function store({ secret, version: versionId = '' }: LoginRef, note: Note): Promise<Stored> {
     const head = await secrets.describe(secret);
+    // What is there may be the login of an add that has overtaken this one.
+    if (head && (await loadInventory(deps)).seats.get(name)?.entry.adding?.login.version !== versionId)
+      throw overtaken(name);
     const isSpent =
       members.some(({ spent }) => spent?.some((login) => login.secret === secret && !login.own)) &&
       !members.some(({ login }) => login?.secret === secret);

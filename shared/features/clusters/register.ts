@@ -83,6 +83,12 @@ export interface Added {
 const STILL_LEAVING =
   'tokenwheel is being uninstalled, so this only repaired its access. Run `tokenwheel uninstall` to its end.';
 
+export function overtaken(name: string): Error {
+  return new Error(
+    `another command has changed ${name} while this one ran, or it took too long. Nothing of this one stays. Run it again if it is still meant.`,
+  );
+}
+
 /** Refuses a name that is not valid, or that the configuration gives to a cluster. */
 export function checkRegistrable({ clusters, membership }: Inventory, name: string, labels: Labels): void {
   checkValid(nameSchema, name);
@@ -191,9 +197,7 @@ class Registration {
         return this.finish(latest, stored, begun.note, before, copy);
       });
       if (entry) return entry;
-      throw new Error(
-        `another command has changed ${application.name} while this one ran, or it took too long. Nothing of this one stays. Run it again if it is still meant.`,
-      );
+      throw overtaken(application.name);
     } catch (error) {
       // What cannot be undone here is in the inventory, and a pass sees to it.
       await this.undo(begun.target).catch(() => undefined);
