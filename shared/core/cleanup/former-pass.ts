@@ -1,5 +1,5 @@
 // What the pass of a former cluster does that others do not.
-import { MINUTE } from '../../model/duration.ts';
+import { SECOND, MINUTE } from '../../model/duration.ts';
 import { NoWayIn, Pending } from '../../model/errors.ts';
 import { refText } from '../../model/kube.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
@@ -46,8 +46,10 @@ export async function ownMarks(
   credential: string,
   marks: readonly ListedMark[],
 ): Promise<ListedMark[]> {
-  const since = pass.state.retiredAt;
-  if (since === undefined) return [...marks];
+  const { retiredAt, record } = pass.state;
+  if (retiredAt === undefined) return [...marks];
+  // A pass that was under way as the name moved went on minting here. Marks keep whole seconds at best.
+  const since = Math.max(retiredAt, (record?.fencedAt ?? 0) - SECOND);
   const home = (await stateIn(pass, pass.markedName)).slots.get(credential);
   const current = home?.current?.former === undefined ? home?.current : undefined;
   const inUse = [current, home?.intent, home?.minting, ...(home?.replaced ?? [])].map((entry) => entry?.generation);

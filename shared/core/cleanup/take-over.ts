@@ -96,7 +96,7 @@ export async function takeOver(pass: Pass): Promise<void> {
   for (const [former, theirs] of formers) {
     const member = inventory.seats.get(former)?.member;
     if (!member || !isUnfenced(member, theirs)) continue;
-    theirs.update({ tenure: member.tenure, heldSince: theirs.record?.heldSince ?? 0 });
+    theirs.update({ tenure: member.tenure, heldSince: theirs.record?.heldSince ?? 0, fencedAt: pass.now() });
     await theirs.fence();
     pass.wake(former);
     const reason = `it led to ${theirs.record?.server ?? ''}, which is cleaned up as ${former}`;

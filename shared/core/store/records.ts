@@ -259,6 +259,8 @@ export const clusterRecordSchema = z.object({
   tenure: z.number().optional(),
   /** The tenure in which it last took its name's mirrors over. */
   heldSince: z.number().optional(),
+  /** For a former cluster: when the last pass under its name could no longer work there. */
+  fencedAt: z.number().optional(),
   /** The version of its login secret that last said whose login that is. */
   note: z.string().optional(),
   /** It was found after a lost table, and has been given the records that the configuration implies. */
