@@ -85,9 +85,10 @@ async function arrive(pass: Pass): Promise<void> {
     failure: undefined,
   });
   recordLogin(pass);
-  // Before anything is minted: if this pass dies and the name moves, only this says where its values are.
+  // Before anything is minted: if this pass dies and the name moves, only this says where its values are, and
+  // which login gets in there.
   const isNew = address && (before?.server === undefined || !isSameAddress(before, address));
-  if (isNew) await state.commit();
+  if (isNew || before?.login?.versionId !== state.record?.login?.versionId) await state.commit();
   await keepLogin(pass);
   if (pass.resync || isNew) await followAuthorities(pass);
   if (pass.resync) await followSigningKey(pass);
