@@ -145,6 +145,12 @@ async function tryEpilogue(stage: Stage, people: People, epilogue: History['epil
   if (lost && epilogue === 'loseTable') throw new Violation('10: a lost table cost a value', lost.name);
 }
 
+function hasValuePutBack({ watch: { facts } }: Stage): boolean {
+  return [...facts.publications.values()].some((all) =>
+    all.slice(0, -1).some(({ value }) => value === all.at(-1)?.value),
+  );
+}
+
 async function recover(
   stage: Stage,
   people: People,
@@ -179,7 +185,7 @@ async function recover(
     !epilogue ||
     staysDown ||
     did('uninstall') ||
-    (epilogue === 'loseTable' && did('rollback') && did('edit', 'rebuild'))
+    (epilogue === 'loseTable' && hasValuePutBack(stage) && did('edit', 'type', 'rebuild'))
   )
     return;
   if (faults.sprung > 0 || did('withhold', 'register', 'retag', 'deregister')) {
