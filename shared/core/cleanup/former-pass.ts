@@ -50,13 +50,16 @@ export async function ownMarks(
   if (retiredAt === undefined) return [...marks];
   // A pass that was under way as the name moved went on minting here. Marks keep whole seconds at best.
   const since = Math.max(retiredAt, (record?.fencedAt ?? 0) - SECOND);
-  const home = (await stateIn(pass, pass.markedName)).slots.get(credential);
+  const successor = await stateIn(pass, pass.markedName);
+  const home = successor.slots.get(credential);
+  // What another cluster holds cannot be the successor's, whatever its time.
+  const isApart = !!record?.uid && !!successor.record?.uid && record.uid !== successor.record.uid;
   const current = home?.current?.former === undefined ? home?.current : undefined;
   const inUse = [current, home?.intent, home?.minting, ...(home?.replaced ?? [])].map((entry) => entry?.generation);
   // By another worker's clock, it may have begun this one after it retired.
   const begun = pass.state.slots.get(credential)?.minting?.generation;
   return marks.filter(
-    ({ generation, issuedAt }) => (issuedAt <= since || generation === begun) && !inUse.includes(generation),
+    ({ generation, issuedAt, source }) => (issuedAt <= since || generation === begun || (isApart && source.marked)) && !inUse.includes(generation),
   );
 }
 
