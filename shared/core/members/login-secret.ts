@@ -84,7 +84,7 @@ export async function saveNote({ secrets }: EngineDeps, { entry, member }: Seat,
 
 /**
  * Notes on each login of ours that the name no longer leads by that it does not. Recovery would otherwise take it for
- * the latest once another tool has deleted its successor. None is ever used again, so this needs no lease.
+ * the latest once its successor has been deleted. None is ever used again, so this needs no lease.
  */
 export async function noteSuperseded({ secrets, log }: EngineDeps, entry: NameEntry): Promise<void> {
   const noted = entry.members.flatMap((member) =>

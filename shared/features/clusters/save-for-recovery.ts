@@ -24,11 +24,13 @@ export async function saveForRecovery(deps: EngineDeps, entry: NameEntry): Promi
     if (seat) await saveNote(deps, seat, state);
     await state.commit();
   };
-  try {
-    if (!login?.own || login.note === undefined)
-      await Promise.all([writeTags(deps, entry), !login?.own && noteSuperseded(deps, entry)]);
+  const saveCurrent = async (): Promise<void> => {
+    if (!login?.own || login.note === undefined) await writeTags(deps, entry);
     else if (Number.parseInt(login.note) < entry.rev)
       await withLease(deps, name, PASS_BUDGET + CLOSING_TIME, save, NOTING_TIME);
+  };
+  try {
+    await Promise.all([saveCurrent(), noteSuperseded(deps, entry)]);
   } catch (error) {
     throw new Error(
       `the change to ${name} is in force, but not yet in Secrets Manager, which the next reconcile sees to: ${reasonOf(error)}`,
