@@ -59,7 +59,8 @@ export async function ownMarks(
   // By another worker's clock, it may have begun this one after it retired.
   const begun = pass.state.slots.get(credential)?.minting?.generation;
   return marks.filter(
-    ({ generation, issuedAt, source }) => (issuedAt <= since || generation === begun || (isApart && source.marked)) && !inUse.includes(generation),
+    ({ generation, issuedAt, source }) =>
+      (issuedAt <= since || generation === begun || (isApart && source.marked)) && !inUse.includes(generation),
   );
 }
 

@@ -164,7 +164,7 @@ export async function writeTags(deps: EngineDeps, entry: NameEntry): Promise<voi
   const overtaken = await changeEntry(deps, name, (latest) => {
     latest.acceptedAt = deps.clock.now();
     if (latest.rev === rev) Object.assign(latest, { unwritten: undefined, written: rev });
-    if (latest.rev === rev || !isExternal(latest) || (latest.written ?? 0) < rev) return undefined;
+    if (latest.rev === rev || !isExternal(latest)) return undefined;
     // Mended now, and only where it wrote: a later look could not tell this from another tool's edit.
     const touched = [...Object.keys(unwritten.tag), ...unwritten.untag];
     const set = Object.entries(latest.labels).filter(([key, value]) =>
