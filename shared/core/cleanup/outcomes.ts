@@ -6,7 +6,7 @@ import { mintedValues } from '../requests/owed.ts';
 import { otherOwnLogins } from '../store/entry.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
 import { advanceRequest, revokes, submitRequests } from '../store/requests.ts';
-import { whyStranded } from '../store/slot-record.ts';
+import { type Known, whyStranded } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
 
 // At the end of a pass, each request's outcome for each slot goes on record: done, refused or owed.
@@ -41,6 +41,12 @@ function awaitsSuccessor(pass: PassActor, credential: string, former: string, sl
   return mintedValues(pass.deps.kinds, slot, pass.now()).every(({ generation }) => seenTo.includes(generation));
 }
 
+/** A removal may be called off, so only what it has marked for revocation is sure to go. */
+function isRevokedByRemoval(pass: PassScope, slot: SlotRecord): boolean {
+  const isMarked = ({ generation }: Known): boolean => slot.condemned.some((entry) => entry.generation === generation);
+  return !!slot.removal && !slot.removal.keep && mintedValues(pass.deps.kinds, slot, pass.now()).every(isMarked);
+}
+
 /** Has the clusters that this name once led to revoke what they issued, for the slots that `request` has been served for. */
 async function passOn(pass: PassActor, request: Request, formers: ReadonlyMap<string, ReadonlyState>): Promise<void> {
   const { id, at, actor, reason, action, generation } = request;
@@ -48,12 +54,7 @@ async function passOn(pass: PassActor, request: Request, formers: ReadonlyMap<st
   for (const [name, { slots }] of formers) {
     const credentials = Object.keys(request.owed ?? {}).filter((credential) => {
       const slot = slots.get(credential);
-      if (
-        !slot ||
-        credential === ACCESS_CREDENTIAL ||
-        slot.paused === 'revoked' ||
-        (slot.removal && !slot.removal.keep)
-      )
+      if (!slot || credential === ACCESS_CREDENTIAL || slot.paused === 'revoked' || isRevokedByRemoval(pass, slot))
         return false;
       if (action === 'rotate' && awaitsSuccessor(pass, credential, name, slot)) return false;
       return mayOwe(pass, slot, request) && !slot.condemned.some((entry) => entry.generation === generation);
