@@ -166,6 +166,11 @@ async function unknownSlots(
     );
 }
 
+/** The table is so new that a listing may not yet show what a lost one had just published. */
+function mayHideMirrors({ applied, membership: { entries, bornAt = 0 }, config }: Inventory, now: number): boolean {
+  return !applied && (!entries || now < bornAt + config.settings.settle);
+}
+
 /** Sees every revocation through that is owed of these slots, and the end of these clusters' other logins. */
 async function seeThrough(
   context: CommandContext,
@@ -212,6 +217,7 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
   const { recoveryAt } = inventory;
   if (recoveryAt !== undefined)
     notYet.push({ cluster: '*', credential: ACCESS_CREDENTIAL, reason: recoveryText(recoveryAt) });
+  else if (mayHideMirrors(inventory, deps.clock.now())) notYet.push({ cluster: '*', credential: '*', reason: unknown });
   const { revokeNow, reason = revokeNow ? 'asked to rotate and revoke everything' : 'asked to rotate everything' } =
     options;
   const removal = { actor: context.actor, reason, at: deps.clock.now(), urgent: true };
