@@ -3,7 +3,6 @@ import { formatDuration, SECOND } from '../../model/duration.ts';
 import { Pending, Refused } from '../../model/errors.ts';
 import { decodeMirror, type Fields } from '../../model/fields.ts';
 import { validityOf } from '../../model/formats/certificate.ts';
-import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { SecretHead } from '../../ports/services/secrets.ts';
 import { isIrrevocable, isMinter, type Minter, type Reader } from '../../ports/source.ts';
 import { tryStep } from '../pass/progress.ts';
@@ -123,6 +122,7 @@ async function stage(pass: PassScope, view: SlotView, step: PublishStep, value: 
     actor: (purging ?? step).actor,
     reason: (purging ?? step).reason,
     revokeNow: purging && true,
+    over: view.record.current ? undefined : view.head?.currentVersion,
   };
   const { head } = view;
   if (head?.currentVersion) {
@@ -136,12 +136,12 @@ function withAnnounced(view: SlotView, { step, intent }: Publication, moment: Mo
   const { minInterval } = moment.settings;
   const { repairs } = view.record;
   const recent = repairs && intent.at - repairs.at < 2 * minInterval ? repairs.count : 0;
-  // A mirror that is being taken over has had someone else's value all along.
-  const takingOver = view.slot.declaration.mirror?.import === true || view.slot.credential === ACCESS_CREDENTIAL;
+  // A mirror that still has the version that an intent was to replace has never had that intent's.
+  const isUntouched = view.record.intent?.over === view.head?.currentVersion;
   const isRenamed = view.record.retired?.some(({ since }) => since >= (view.record.intent?.at ?? Infinity)) === true;
   const inDoubt = view.record.current
     ? view.mirror !== 'inForce'
-    : isRenamed || (view.mirror === 'overwritten' && !takingOver);
+    : isRenamed || (view.mirror === 'overwritten' && !isUntouched);
   return withRecord(view, {
     // A value that has no mark is known by its record alone, and its worker may yet promote it.
     ...withIntent(view.record, intent, inDoubt || isIrrevocable(view.slot.source)),

@@ -38,6 +38,8 @@ const intentSchema = generationSchema.extend({
   action: z.enum(['minted', 'rotated', 'rolledBack']),
   /** Once it is in force, every other generation is revoked at once. */
   revokeNow: z.boolean().optional(),
+  /** For a first value: the version of someone else's that it is to take the place of. */
+  over: z.string().optional(),
 });
 export type Intent = z.infer<typeof intentSchema>;
 
