@@ -104,6 +104,8 @@ export async function purgeUnclaimed(pass: PassWriter): Promise<void> {
       throw new Pending("waiting for the login's earlier tokens to be refused");
     // Safeguard: an emergency revokes what no record names.
     const unclaimed = await unclaimedAmong(pass, await allMarks(pass), order.at);
+    // A worker that has taken the lease over may have minted one of them, and must then not publish it.
+    if (unclaimed.length > 0) await state.fence();
     for (const { resource, object } of unclaimed) {
       requireTime(pass);
       deletedAt = pass.now();
