@@ -18,6 +18,7 @@ import {
   withCurrent,
 } from '../store/slot-record.ts';
 import { type ReadonlyState, readState } from '../store/state.ts';
+import { wantedAgain } from './unwanted.ts';
 
 /** The member's record of a slot, once it has the mirror as its predecessor left it. */
 function succeeding(
@@ -107,11 +108,10 @@ export async function takeOver(pass: Pass): Promise<void> {
     slots.size + deliveries.size > 0 ? (record?.heldSince ?? -1) : -1;
   const [last] = [...formers].sort(([, a], [, b]) => heldSince(b) - heldSince(a));
   // What was to go with it as a former cluster waits like anything else, now that it has its name back.
-  const wanted = { removal: undefined, unwantedSince: undefined, pendingAt: 0 };
   for (const [key, record] of state.slots.entries())
-    if (record.unwantedSince !== undefined) state.slots.set(key, { ...record, ...wanted });
+    if (record.unwantedSince !== undefined) state.slots.set(key, wantedAgain(record));
   for (const [key, record] of state.deliveries.entries())
-    if (record.unwantedSince !== undefined) state.deliveries.set(key, { ...record, ...wanted });
+    if (record.unwantedSince !== undefined) state.deliveries.set(key, wantedAgain(record));
   // Safeguard: a successor starts from its predecessor's records.
   if (last && heldSince(last[1]) > heldSince(state)) await succeed(pass, ...last);
   await contestStranded(pass);

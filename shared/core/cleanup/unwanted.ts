@@ -31,6 +31,12 @@ function unlessCalledOff<T extends Progress>(pass: PassReader, record: T): T {
   return stays ? { ...record, removal: undefined, unwantedSince: pass.now() } : record;
 }
 
+/** A removal that had begun may have deleted something, so it is not ready before it has been looked at. */
+export function wantedAgain<T extends Progress>(record: T): T {
+  const declared = record.removal ? LEFT_UNDONE : record.declared;
+  return { ...record, declared, removal: undefined, unwantedSince: undefined, pendingAt: 0 };
+}
+
 function mark<T extends Progress>(
   pass: PassWriter,
   ledger: Ledger<T>,
@@ -42,14 +48,7 @@ function mark<T extends Progress>(
     const record = unlessCalledOff(pass, stored);
     if (wanted.has(key)) {
       if (record.unwantedSince === undefined) continue;
-      ledger.set(key, {
-        ...record,
-        unwantedSince: undefined,
-        removal: undefined,
-        failure: undefined,
-        waiting: undefined,
-        pendingAt: 0,
-      });
+      ledger.set(key, { ...wantedAgain(stored), failure: undefined, waiting: undefined });
       continue;
     }
     const allowed = allowance(key, record);
