@@ -2,6 +2,7 @@
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { loadInventory } from '../members/inventory.ts';
+import { dueAtOnce } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import type { SlotView } from '../slots/view.ts';
 import type { ClusterRecord } from '../store/records.ts';
@@ -30,7 +31,7 @@ export function recordLogin({ deps, seat, state, connection }: PassWriter): void
       ? current
       : { ...version, issuedAt: stored.createdAt, expiresAt, jti, signedBy, field: 'kubeconfig' };
   // What an earlier login was about to be renewed with is now never used.
-  const record = { ...withAnnouncedReplaced(before, now), mirror: login.secret, failure: undefined, pendingAt: 0 };
+  const record = dueAtOnce({ ...withAnnouncedReplaced(before, now), mirror: login.secret });
   state.slots.set(ACCESS_CREDENTIAL, withCurrent(record, stored.arn, seen, now));
 }
 

@@ -3,6 +3,7 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { withdrawReceipts } from '../deliveries/reconcile-deliveries.ts';
 import type { Pass } from '../pass/pass.ts';
+import { dueAtOnce } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { mints } from '../requests/owed.ts';
 import { clusterNameOf, isClosed } from '../store/entry.ts';
@@ -38,7 +39,7 @@ function succeeding(
   const former = isOwn || isDisowned || !mints(pass.deps.kinds, theirs) ? undefined : (current?.former ?? predecessor);
   const record = current ? { ...withCurrent(base, current.arn, current, now), current: { ...current, former } } : base;
   const isRevoked = isDisowned && theirs.revoked?.some(({ generation }) => generation === current?.generation);
-  return {
+  return dueAtOnce({
     ...(current && isRevoked ? withRefused(record, current.generation) : record),
     // A source that both clusters share lists what the predecessor has published, which this record never saw.
     inherited: own && former !== undefined ? { before: now } : record.inherited,
@@ -50,9 +51,7 @@ function succeeding(
     spentUntil,
     tagKeys,
     restoredAt,
-    failure: undefined,
-    pendingAt: 0,
-  };
+  });
 }
 
 async function succeed(pass: PassWriter, predecessor: string, { slots, deliveries }: ReadonlyState): Promise<void> {

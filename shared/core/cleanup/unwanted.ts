@@ -2,6 +2,7 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { teamFor } from '../../model/teams.ts';
 import type { Inventory } from '../members/inventory.ts';
+import { dueAtOnce } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { holderOf } from '../slots/mirror.ts';
 import { listMirrors } from '../slots/observe.ts';
@@ -48,7 +49,7 @@ function mark<T extends Progress>(
     const record = unlessCalledOff(pass, stored);
     if (wanted.has(key)) {
       if (record.unwantedSince === undefined) continue;
-      ledger.set(key, { ...wantedAgain(stored), failure: undefined, waiting: undefined });
+      ledger.set(key, { ...dueAtOnce(wantedAgain(stored)), waiting: undefined });
       continue;
     }
     const allowed = allowance(key, record);

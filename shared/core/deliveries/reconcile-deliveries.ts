@@ -5,7 +5,7 @@ import { refText } from '../../model/kube.ts';
 import { termsOf } from '../history/terms.ts';
 import { loadInventory } from '../members/inventory.ts';
 import { CONCURRENCY } from '../pass/pass.ts';
-import { newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
+import { dueAtOnce, newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import { type DeliveryRecord, LEFT_UNDONE } from '../store/records.ts';
@@ -247,8 +247,7 @@ export async function withdrawReceipts(pass: PassWriter): Promise<void> {
       memo: undefined,
       links: undefined,
       tried: undefined,
-      failure: undefined,
     };
-    pass.state.deliveries.set(key, { ...record, ...nothing, blankAt: undefined, pendingAt: 0 });
+    pass.state.deliveries.set(key, dueAtOnce({ ...record, ...nothing, blankAt: undefined }));
   });
 }

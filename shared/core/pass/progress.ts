@@ -1,5 +1,5 @@
 import { MINUTE, formatDuration, SECOND } from '../../model/duration.ts';
-import type { Progress } from '../store/records.ts';
+import { LEFT_UNDONE, type Progress } from '../store/records.ts';
 import { loggedReason } from '../../model/bugs.ts';
 import { PassLost, Pending, reasonOf, Throttled } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR, type HistoryEvent } from '../../model/history.ts';
@@ -50,6 +50,11 @@ export function postpone(pass: PassActor, attempt: Attempt): void {
 /** Whether a record's last failure still bids us stay away. A changed declaration may be the fix, so it does not. */
 export function isBackingOff(record: Progress | undefined, declared: string | undefined, now: number): boolean {
   return record?.failure !== undefined && record.declared === declared && record.failure.retryAt > now;
+}
+
+/** Due at once, with no backoff. What was failing is not ready before a pass has seen that it is. */
+export function dueAtOnce<T extends Progress>(record: T): T {
+  return { ...record, declared: record.failure ? LEFT_UNDONE : record.declared, failure: undefined, pendingAt: 0 };
 }
 
 /** When a record next needs a pass for the sake of work under way. */

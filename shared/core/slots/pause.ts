@@ -1,6 +1,7 @@
 import { reasonOf } from '../../model/errors.ts';
 import { MARK } from '../../model/marks.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
+import { dueAtOnce } from '../pass/progress.ts';
 import type { PassScope, PassWriter } from '../pass/roles.ts';
 import type { Request, SlotKey, SlotRecord } from '../store/records.ts';
 import { generationOf, markForRevocation, newSlotRecord, withRevocations } from '../store/slot-record.ts';
@@ -9,8 +10,7 @@ import { isMirrorOf } from './mirror.ts';
 const ACTIONS = { pause: 'paused', revoke: 'paused', resume: 'resumed' } as const;
 
 function after(record: SlotRecord, { action, actor, reason, at }: Request): SlotRecord {
-  // Due at once, so that the slot is looked at as soon as its cluster can be reached.
-  const due = { ...record, pendingAt: 0, failure: undefined };
+  const due = dueAtOnce(record);
   if (action === 'resume') {
     // A revocation that has not reached its cluster yet still stands: the value in force is replaced, and then revoked.
     const owed =
