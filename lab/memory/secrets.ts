@@ -1,6 +1,7 @@
 import type { Clock } from '../../shared/lib/clock.ts';
 import { CURRENT_STAGE, nameInArn, NOTE_STAGE, VERSIONS_A_DAY } from '../../shared/model/aws/secrets.ts';
 import { DAY } from '../../shared/model/duration.ts';
+import { Refused } from '../../shared/model/errors.ts';
 import type {
   NewSecret,
   Replica,
@@ -75,7 +76,7 @@ export class MemorySecrets implements SecretStore {
     checkTags(tags);
     const taken = this.secrets.get(name);
     if (taken && !taken.deleted && taken.values.get(versionId) === text) return taken.arn;
-    if (taken) throw new Error(`the secret ${name} already exists`);
+    if (taken) throw new Refused(400, `the secret ${name} already exists`);
     const arn = `arn:aws:secretsmanager:us-east-1:123456789012:secret:${name}-${String(this.created++).padStart(6, '0')}`;
     const secret: StoredSecret = {
       arn,

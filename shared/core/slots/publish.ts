@@ -176,19 +176,18 @@ async function writeCurrent(
 }
 
 // Safeguard: a worker never revokes what it tried to promote.
-/** Gives the mirror that now holds the value, or the refusal of a creation, which can then never land. */
-async function promote(pass: PassScope, view: SlotView, publication: Publication): Promise<SecretHead | Refused> {
+/** Gives the mirror that now holds the value, or what to say of a creation that was refused, and so can never land. */
+async function promote(pass: PassScope, view: SlotView, publication: Publication): Promise<SecretHead | Error> {
   const [written] = await Promise.allSettled([untilDeadline(pass, () => writeCurrent(pass, view, publication))]);
   if (written.status === 'fulfilled' && written.value) return written.value;
   // A lost race has no error of its own, and a lost reply looks the same: only the mirror can tell.
   const head = await pass.deps.secrets.describe(view.slot.mirror);
+  const unsure = new Pending('waiting to see what the mirror now holds');
   const untouched = head?.arn === view.head?.arn && head?.currentVersion === view.head?.currentVersion;
-  if (written.status === 'rejected' && untouched) {
-    if (!view.head && written.reason instanceof Refused) return written.reason;
-    throw written.reason;
-  }
   if (head?.currentVersion === versionIdOf(publication.intent)) return head;
-  throw new Pending('waiting to see what the mirror now holds');
+  if (written.status === 'fulfilled') throw unsure;
+  if (!view.head && written.reason instanceof Refused) return untouched ? written.reason : unsure;
+  throw untouched ? written.reason : unsure;
 }
 
 async function prepareJob(pass: PassWriter, job: SlotJob, step: PublishStep): Promise<Publication | undefined> {
@@ -210,7 +209,7 @@ async function promoteJob(pass: PassWriter, job: SlotJob, publication: Publicati
   const { view } = job;
   const { intent, step, fields } = publication;
   const head = await promote(pass, view, publication);
-  if (head instanceof Refused) {
+  if (head instanceof Error) {
     // Its intent need not keep a later pass from revoking the value.
     job.view = withRecord(view, publication.earlier);
     throw head;

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import { decodeText } from '../../../shared/lib/text.ts';
 import { CURRENT_STAGE, MAX_SECRET_BYTES, STAGED_STAGE } from '../../../shared/model/aws/secrets.ts';
+import { Refused } from '../../../shared/model/errors.ts';
 import { contract } from '../../support/contract.ts';
 import { deployment } from '../../support/lab.ts';
 
@@ -62,7 +63,7 @@ export const secretsContract = contract('the secret store', sides, (it) => {
   test('creates a name once, though the same request may be repeated', async () => {
     const { arn, ...secret } = await created();
     expect(await it.secrets.create(secret)).toBe(arn);
-    await expect(it.secrets.create({ ...secret, versionId: randomUUID() })).rejects.toThrow();
+    await expect(it.secrets.create({ ...secret, versionId: randomUUID() })).rejects.toThrow(Refused);
     await expect(it.secrets.create({ ...secret, text: 'other' })).rejects.toThrow();
     expect(await textOf(arn)).toBe(secret.text);
   });
