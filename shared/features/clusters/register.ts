@@ -126,6 +126,13 @@ function targetIn(entry: NameEntry, candidates: readonly Candidate[], address: A
   return same[0] ?? beside ?? (isBlank ? current : undefined) ?? addMember(entry, seed, { state: 'adding' });
 }
 
+/** Whether the name leads where it was judged, and confirmed, to lead. What led nowhere may have another login by now. */
+function isAsJudged(entry: NameEntry, seen: NameEntry, candidates: readonly Candidate[]): boolean {
+  const [{ login }, judged] = [currentOf(entry), currentOf(seen).login];
+  const wasPlaced = judged && candidates.some(({ key, server }) => key === seen.current && server !== undefined);
+  return entry.current === seen.current && (wasPlaced === true || !login || login.secret === judged?.secret);
+}
+
 function warningsAbout(
   name: string,
   { server, uid, sameAddress, same }: Candidate,
@@ -217,8 +224,7 @@ class Registration {
     const { application, generation, pending, maker } = this;
     const [address, now] = [addressOf(application.endpoint), this.deps.clock.now()];
     if (!this.isMine(entry)) {
-      // What the name leads to is what was judged, and confirmed.
-      if (entry.current !== seen.current || (currentOf(entry).login && !currentOf(seen).login)) return undefined;
+      if (!isAsJudged(entry, seen, candidates)) return undefined;
       const target = targetIn(entry, candidates, address, generation);
       if (target.server === undefined && !target.login) Object.assign(target, address, { uid: application.seen.uid });
       dropAdding(entry, now, target.key);
