@@ -2,6 +2,7 @@
 import { SECOND, MINUTE } from '../../model/duration.ts';
 import { NoWayIn, Pending } from '../../model/errors.ts';
 import { refText } from '../../model/kube.ts';
+import { isLentTo } from '../../model/teams.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { Inventory } from '../members/inventory.ts';
 import { loginOf } from '../members/reach.ts';
@@ -119,15 +120,20 @@ export async function awaitFormersTrial(pass: PassReader, credential: string, { 
   }
 }
 
-/** `clusters remove NAME@ID` takes nothing from the mirror or the deliveries that its name still fills. */
+/**
+ * `clusters remove NAME@ID` takes nothing from the mirror or the deliveries that its name still fills. Nor does the sweep,
+ * for a while: a Secret that it has ordered removed may turn out to be wanted again.
+ */
 export async function awaitHolders(
   pass: PassReader,
   credential: string,
+  { removal }: SlotRecord,
   values: readonly { generation: string }[],
 ): Promise<void> {
   const { inventory, name, markedName, state } = pass;
-  const order = state.retiredAt === undefined ? undefined : inventory.removalOf(name);
-  if (!order || order.urgent || order.abandon || inventory.removalOf(markedName) || values.length === 0) return;
+  if (state.retiredAt === undefined || inventory.removalOf(markedName) || values.length === 0) return;
+  const order = inventory.removalOf(name);
+  if (order ? order.urgent || order.abandon : pass.now() >= (removal?.at ?? 0) + WAIT_LIMIT) return;
   const states = await allStatesIn(pass, inventory);
   const home = states.get(markedName);
   const slot = home?.slots.get(credential);
@@ -142,11 +148,13 @@ export async function awaitHolders(
           ([key, record]) =>
             !record.removal &&
             !isHeadKey(key) &&
+            (order !== undefined || !isLentTo(pass.settings, record.name, credential)) &&
             values.some(({ generation }) => generationsIn(record).includes(generation)),
         ) ?? [];
     if (!holder || !inventory.clusters.has(cluster)) continue;
     const what = `${refText(holder.place)} in ${cluster}`;
     if (holder.unwantedSince === undefined) throw new Pending(`waiting for ${what} to get another value`);
+    if (!order) throw new Pending(`waiting for ${what} to be removed`);
     throw new Error(
       `${what} holds its value until the sweep removes that. To end it now, run \`tokenwheel rotate --all --revoke-now --cluster ${markedName}\`.`,
     );

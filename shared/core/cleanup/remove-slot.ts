@@ -142,7 +142,7 @@ async function removeMirrors({ pass, credential, record }: Clearing): Promise<vo
 async function clearReached(slot: Clearing): Promise<void> {
   const { pass, credential, record } = slot;
   await awaitHeirsOf(pass, credential, record);
-  if (!record.purge && record.condemned.length === 0) await awaitHolders(pass, credential, slot.values);
+  if (!record.purge && record.condemned.length === 0) await awaitHolders(pass, credential, record, slot.values);
   await revokeDue(slot);
   if (!record.removal || record.removal.keep) return;
   // After the revocation, since the mirror holds the values that are tried.
