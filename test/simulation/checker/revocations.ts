@@ -177,8 +177,12 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     ...facts.emergencies,
     ...facts.orders.filter(({ row }) => row.includes('#purge-')).map(({ at }) => at),
   ];
-  const isPurging = watch.document.rights && asked.some((at) => at > facts.ground.now() - PURGE_TIME);
-  if (facts.excuse(value.name, isPurging && value.publishedAt === undefined && value.minter !== worker && 'purged'))
+  // What a worker has itself failed to stage, nobody can publish, however long its cluster has held the purge up.
+  const isPurged =
+    value.minter === worker
+      ? worker.hindered === true && asked.length > 0
+      : asked.some((at) => at > facts.ground.now() - PURGE_TIME);
+  if (facts.excuse(value.name, watch.document.rights && isPurged && value.publishedAt === undefined && 'purged'))
     return 'order';
   // An emergency also ends what is waiting for its removal.
   const unwanted = facts.wishesSince(worker.startedAt).some(({ slots }) => !slots.has(value.slot));
@@ -203,7 +207,7 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     (order) => order.action === 'remove' && order.cluster.startsWith(`${cluster}@`) && order.at > (value.mintedAt ?? 0),
   );
   if (movedSince && swept) {
-    requireMoved(watch, value, worker);
+    if (!isCutShort(facts, value)) requireMoved(watch, value, worker);
     return 'order';
   }
   if (isCutShort(facts, value) || isOvertaken(facts, value, worker)) return 'schedule';

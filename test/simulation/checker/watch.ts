@@ -19,7 +19,7 @@ import {
   Violation,
 } from './facts.ts';
 import { TrueFleet } from './fleet.ts';
-import { requireRipe } from './former.ts';
+import { isAfterFormersEnd, requireRipe } from './former.ts';
 import { Leases } from './leases.ts';
 import { learnFrom } from './minting.ts';
 import { Mistakes } from './mistakes.ts';
@@ -27,6 +27,10 @@ import { Removals } from './removals.ts';
 import { judgeRevocation, SLACK } from './revocations.ts';
 import { holderOfLogin, loginOf, REGISTRATIONS, rosterUnder } from './roster.ts';
 import { ACCESS, isFanned, wishesOf } from './wishes.ts';
+
+function isCertificateKey(secret: KubeObject | undefined): boolean {
+  return secret?.metadata.annotations?.['tokenwheel.dev/key-of'] !== undefined;
+}
 
 /** Judges a call once it has landed. */
 type Verdict = (result: unknown) => void;
@@ -89,7 +93,9 @@ export class Watch {
       if (call.host && this.facts.handedOut.has(call.host)) this.facts.undiscovered.delete(call.host);
       const known = this.facts.values.length;
       learnFrom(this.facts, call, result);
-      for (const value of this.facts.values.slice(known)) value.tooLate = this.removals.allows(value.slot, call.worker);
+      for (const value of this.facts.values.slice(known))
+        value.tooLate =
+          this.removals.allows(value.slot, call.worker) || isAfterFormersEnd(this.facts, value, call.worker);
       if (this.wasDeclaredInFlight(call))
         for (const { id, cluster } of this.facts.wishes.slots.values())
           if (cluster === call.cluster) this.facts.disturbedAt.set(id, this.facts.ground.now());
@@ -511,13 +517,14 @@ export class Watch {
           !after &&
           !before?.immutable &&
           !name.startsWith(SPARE_PREFIX) &&
-          !this.removals.allows(id, worker)
+          !this.removals.allows(isCertificateKey(before) ? `${cluster}/certificate` : id, worker)
         )
           requireRipe(facts, cluster, id, worker);
         if (after && !before) facts.strays.add(after.metadata.uid);
         return this.judgeRevocations(worker);
       }
-      if (after && !before && this.removals.allows(id, worker)) facts.strays.add(after.metadata.uid);
+      if (after && (!before || (imported && !facts.isOurs(before))) && this.removals.allows(id, worker))
+        facts.strays.add(after.metadata.uid);
       if (held && after && !facts.isOurs(after)) facts.delivered.delete(id);
       // An immutable Secret can only be replaced, which must leave its successor saved in the cluster.
       const replaced =
@@ -532,8 +539,7 @@ export class Watch {
       }
       const value = resource.plural === SECRETS.plural && before !== after ? facts.valueOf(after) : undefined;
       if (resource.plural !== SECRETS.plural) this.requireNoValue(JSON.stringify(args), `${resource.kind} ${id}`);
-      const isKey = after?.metadata.annotations?.['tokenwheel.dev/key-of'] !== undefined;
-      if (value && facts.isOurs(after) && !isKey && !name.startsWith(SPARE_PREFIX))
+      if (value && facts.isOurs(after) && !isCertificateKey(after) && !name.startsWith(SPARE_PREFIX))
         this.filled({ id, cluster, namespace, name }, value, before, worker);
       this.judgeRevocations(worker);
       this.certificates.judge(cluster, named, worker, this.leases);
