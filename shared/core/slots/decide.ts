@@ -128,10 +128,9 @@ const triggers: Record<string, Check> = {
   declarationChanged(view) {
     const { record, fingerprint, slot, changed } = view;
     if (predatesBundle(view, record.current)) return replacement("its cluster's certificate authorities changed");
-    return (record.current?.fingerprint ?? fingerprint) !== fingerprint &&
-      (isMinter(slot.source) || changed || record.current?.field !== slot.declaration.mirror?.field)
-      ? replacement('its configuration changed')
-      : undefined;
+    const inAnotherForm = record.current && record.current.field !== slot.declaration.mirror?.field;
+    const isStale = (record.current?.fingerprint ?? fingerprint) !== fingerprint && (isMinter(slot.source) || changed);
+    return inAnotherForm || isStale ? replacement('its configuration changed') : undefined;
   },
 
   /** The token that `clusters add` made has no fingerprint, and only the authorities of that moment. */

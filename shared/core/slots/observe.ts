@@ -133,12 +133,14 @@ async function learn(pass: PassScope, view: SlotView, arn: string, version: Vers
   const text = Buffer.from(value.bytes).toString();
   const whole = jsonAs(wholeMirrorSchema, text);
   const stated = whole?.generation === version.generation ? whole : undefined;
-  const field = stated ? undefined : (view.slot.declaration.mirror?.field ?? 'value');
+  const { source, declaration } = view.slot;
+  // The mirror does not say which field it keeps, and that may have changed along with the table.
+  const likeliest = declaration.mirror?.field ?? (isMinter(source) ? source.secretFields[0] : undefined) ?? 'value';
+  const field = stated ? undefined : likeliest;
   const mark = view.marks.find(({ generation }) => generation === version.generation);
   const issuer = issuerOf(view, version.generation);
   const verdict = await issuer?.source.verify(pass.context, issuer.ref, decodeMirror(text, field));
   const rejected = verdict?.accepted === false ? verdict.reason : undefined;
-  const { source } = view.slot;
   // A mirror that is restored brings back the value that its removal revoked.
   const revoked =
     !issuer && isMinter(source) && !letsIn(await source.verify(pass.context, view.slot, decodeMirror(text, field)));

@@ -82,6 +82,19 @@ describe('a login', () => {
   });
 
   test.each([
+    [{ field: 'password' }, {}],
+    [{}, { field: 'password' }],
+  ])('stays listed, and is replaced, when the table is lost and mirror %j becomes %j', async (before, after) => {
+    const fleet = await running(configOf({ mirror: before }));
+    const [{ generation }] = (await fleet.status()).slots;
+    await fleet.loseTable();
+    await fleet.configure(configOf({ mirror: after }));
+    const [slot] = (await fleet.after('1h', { resync: true })).slots;
+    expect(slot).toMatchObject({ state: 'ready', earlier: [{ generation }] });
+    expect(fleet.ecr.logins.size).toBe(2);
+  });
+
+  test.each([
     [401, /not published: the registry 4444.* rejects it \(401\)/],
     [403, /not published: the registry 4444.* denies it \(403\)/],
     [502, /answered 502 to a login/],
