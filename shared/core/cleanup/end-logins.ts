@@ -10,7 +10,7 @@ import type { Connection } from '../../ports/connector.ts';
 import { accessInUse } from '../members/access-in-use.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { withBundle } from '../members/bundle.ts';
-import { isLoginSecret } from '../members/login-secret.ts';
+import { isLoginSecret, noteEnding } from '../members/login-secret.ts';
 import { connectWith, loginAt } from '../members/reach.ts';
 import { ABANDON_AFTER } from '../pass/reachability.ts';
 import type { PassWriter } from '../pass/roles.ts';
@@ -208,7 +208,7 @@ export class AccessEnding {
     const record = this.record ?? { ...newSlotRecord('', at), origins, unwantedSince: at, removal: { ...why, at } };
     state.slots.set(ACCESS_CREDENTIAL, withRevocations(record, unrecorded));
     state.update({ ending: { ...state.record?.ending, removal: why } });
-    await state.commit();
+    await Promise.all([state.commit(), noteEnding(deps, pass.seat.entry, this.logins)]);
     requireTime(pass);
     const ending = { name: pass.markedName, using, generations: this.values.map(({ generation }) => generation) };
     const outcome = await tearDownAccess(kube, deps.deployment, ending, () => this.inUse()).catch((error: unknown) => {

@@ -20,6 +20,8 @@ const noteSchema = z.object({
   /** Its name leads to this cluster. */
   current: z.boolean(),
   own: z.boolean(),
+  /** Nothing is left in its cluster but this way in. */
+  ending: z.boolean().optional(),
   labels: stringMap,
   chosen: z.array(z.string()).optional(),
 });
@@ -82,21 +84,30 @@ export async function saveNote({ secrets }: EngineDeps, { entry, member }: Seat,
   state.update({ note: versionId });
 }
 
+/** None of these is ever used again, so this needs no lease. */
+async function noteUnused({ secrets, log }: EngineDeps, name: string, login: LoginRef, note: Note): Promise<void> {
+  if (login.arn === undefined || login.note === undefined) return;
+  const version = { text: JSON.stringify(note), versionId: versionOfNote(note, login.secret), stage: NOTE_STAGE };
+  // A pass may have deleted it by now, and is about to if not.
+  await secrets.put(login.arn, version).catch((error: unknown) => {
+    log.info('a replaced login was not marked', { cluster: name, reason: reasonOf(error) });
+  });
+}
+
 /**
  * Notes on each login of ours that the name no longer leads by that it does not. Recovery would otherwise take it for
- * the latest once its successor has been deleted. None is ever used again, so this needs no lease.
+ * the latest once its successor has been deleted.
  */
-export async function noteSuperseded({ secrets, log }: EngineDeps, entry: NameEntry): Promise<void> {
-  const noted = entry.members.flatMap((member) =>
-    supersededLogins(entry, member).map(async (login) => {
-      if (login.arn === undefined || login.note === undefined) return;
-      const note = { ...noteOf(entry, member), rev: entry.rev, current: false, own: true };
-      const version = { text: JSON.stringify(note), versionId: versionOfNote(note, login.secret), stage: NOTE_STAGE };
-      // A pass may have deleted it by now, and is about to if not.
-      await secrets.put(login.arn, version).catch((error: unknown) => {
-        log.info('a replaced login was not marked', { cluster: entry.name, reason: reasonOf(error) });
-      });
-    }),
-  );
+export async function noteSuperseded(deps: EngineDeps, entry: NameEntry): Promise<void> {
+  const noted = entry.members.flatMap((member) => {
+    const note = { ...noteOf(entry, member), rev: entry.rev, current: false, own: true };
+    return supersededLogins(entry, member).map((login) => noteUnused(deps, entry.name, login, note));
+  });
   await Promise.all(noted);
+}
+
+/** Before their role is deleted. Recovery would otherwise bring back a cluster that locks us out. */
+export async function noteEnding(deps: EngineDeps, entry: NameEntry, logins: readonly LoginRef[]): Promise<void> {
+  const note = { rev: entry.rev, current: false, own: true, ending: true, labels: {} };
+  await Promise.all(logins.map((login) => noteUnused(deps, entry.name, login, note)));
 }

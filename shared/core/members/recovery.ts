@@ -57,7 +57,10 @@ function retire(entry: NameEntry, { name, login, note }: Find, foundBy: Member['
     origin: 'registered',
     access: { secret: login.secret },
   };
-  return addMember(entry, login.secret, { state: 'retired', retiredAt: now, login, cluster, foundBy });
+  const left: Omit<Member, 'key' | 'id'> = note?.ending
+    ? { state: 'closing', spent: [{ ...login, at: now }] }
+    : { state: 'retired', login, foundBy };
+  return addMember(entry, login.secret, { ...left, retiredAt: now, cluster });
 }
 
 /** The name leads to the login with the highest revision. The others are spent, or else former clusters. */
@@ -68,7 +71,7 @@ async function entryFrom(
   finds: readonly Find[],
 ): Promise<NameEntry> {
   const [entry, now] = [newEntry(name), deps.clock.now()];
-  const rank = ({ note }: Find): number => (note?.current ? note.rev : -1);
+  const rank = ({ note }: Find): number => (note?.current ? note.rev : note?.ending ? -2 : -1);
   const members = new Map<string, Member>();
   for (const [index, find] of finds.toSorted((a, b) => rank(b) - rank(a)).entries()) {
     const { login, note } = find;
