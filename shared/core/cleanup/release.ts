@@ -1,3 +1,4 @@
+import { isSameJson } from '../../lib/hash.ts';
 import { nameInArn } from '../../model/aws/secrets.ts';
 import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
@@ -125,6 +126,9 @@ export async function releaseSupport(
   const source = sourceOf(pass.deps.kinds, kind);
   // A name that was added while this pass ran may have minted for the same account.
   const fleet = pass.inventory.membership.uninstall ? pass.inventory : await loadInventory(pass.deps);
+  // So may a credential that was declared meanwhile, which only the next pass knows of.
+  if (!isSameJson(fleet.applied?.document, pass.inventory.applied?.document))
+    throw new Pending('waiting for a pass under the new configuration');
   const lingering = pass.state.slots
     .entries()
     .flatMap(([name, record]) =>
