@@ -8,6 +8,9 @@ import { formatKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
 import { issueCertificate, newKey } from './certificates.ts';
 import { freePort, startServer, type Server } from './process.ts';
 
+/** The lab is shorter of processor time than of memory. */
+const GOGC = '400';
+
 /** Enough for garbage collection, namespace deletion, default accounts, aggregated roles and rollouts. */
 const CONTROLLERS = [
   'garbagecollector',
@@ -76,7 +79,7 @@ export async function startEtcd({ bin, folder }: Ground, at?: string): Promise<S
     'initial-cluster': `default=${peer}`,
     'unsafe-no-fsync': true,
   });
-  const env = process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {};
+  const env = { GOGC, ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }) };
   const ready = async (): Promise<boolean> => (await fetch(`${url}/health`)).ok;
   return { url, ...(await startServer(join(bin, 'etcd'), args, { folder, env, ready })) };
 }
@@ -153,8 +156,7 @@ export async function startCluster(
   const rolesAreReady = async (): Promise<boolean> =>
     (await fetchOk(access, '/apis/rbac.authorization.k8s.io/v1/clusterroles/edit'))?.includes('"pods"') ?? false;
 
-  // The lab is shorter of processor time than of memory.
-  const env = { SSL_CERT_FILE: join(parent, PUBLIC_ROOTS), GOGC: '200' };
+  const env = { SSL_CERT_FILE: join(parent, PUBLIC_ROOTS), GOGC };
   const running: Server[] = [];
   const stop = async (): Promise<void> => void (await Promise.all(running.splice(0).map((each) => each.stop())));
   let controllers = CONTROLLERS;

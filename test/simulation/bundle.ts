@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
 import { scratchFolder } from '../../lab/servers/process.ts';
@@ -15,7 +15,9 @@ export async function bundle(entry: URL, sources: ReadonlyMap<string, string> = 
     setup(builder) {
       builder.onResolve({ filter: /^[^./]/ }, ({ path }) => ({ path: import.meta.resolve(path), external: true }));
       if (sources.size === 0) return;
-      builder.onLoad({ filter: /\.ts$/ }, ({ path }) =>
+      // Each file that passes the filter costs a round trip to esbuild's process.
+      const names = [...sources.keys()].map((path) => basename(path));
+      builder.onLoad({ filter: new RegExp(`(${names.join('|')})$`) }, ({ path }) =>
         sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined,
       );
     },
