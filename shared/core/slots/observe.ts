@@ -16,7 +16,7 @@ import { canRevoke, isMinter, letsIn, type Minter, type Reader, type SlotRef } f
 import type { PassReader, PassScope } from '../pass/roles.ts';
 import { whenThereIsRoom } from '../pass/throttling.ts';
 import { slotRecordSchema, type SlotRecord } from '../store/records.ts';
-import { newSlotRecord, withRefused } from '../store/slot-record.ts';
+import { liveGenerations, newSlotRecord, withRefused } from '../store/slot-record.ts';
 import { parseVersionId, versionIdOf, type Version } from '../store/version.ts';
 import { namesMirror, withDeclaration, type WantedSlot } from '../wanted/slots.ts';
 import { holderOf, isMirrorOf, readPublication } from './mirror.ts';
@@ -126,6 +126,12 @@ function mirrorState(pass: PassScope, view: SlotView, head: SecretHead | undefin
   return !version || (same && version.number < current.number) ? 'overwritten' : 'inForce';
 }
 
+/** The former cluster whose last publication this is, if that landed unseen as the name moved. */
+function formerBehind(record: SlotRecord, { number, generation }: Version): string | undefined {
+  const isOwn = liveGenerations(record, 0).some((value) => value.generation === generation);
+  return number === record.contested && !isOwn ? record.current?.former : undefined;
+}
+
 /** A publication that the record does not know: the table was lost, or the mirror was handed to this slot. */
 async function learn(pass: PassScope, view: SlotView, arn: string, version: Version): Promise<SlotView> {
   const value = await pass.deps.secrets.read(arn, versionIdOf(version));
@@ -155,7 +161,9 @@ async function learn(pass: PassScope, view: SlotView, arn: string, version: Vers
     signedBy: granted?.signedBy,
     fingerprint: mark?.fingerprint,
   };
-  return withPublication({ ...view, record, rejected }, arn, seen, pass.now());
+  const learnt = withPublication({ ...view, record, rejected }, arn, seen, pass.now());
+  const [former, { current }] = [formerBehind(record, version), learnt.record];
+  return current && former !== undefined ? withRecord(learnt, { current: { ...current, former } }) : learnt;
 }
 
 function withPauseFrom(record: SlotRecord, head: SecretHead): SlotRecord {
