@@ -6,6 +6,7 @@ import type { Pass } from '../pass/pass.ts';
 import { dueAtOnce } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { mints } from '../requests/owed.ts';
+import { resumed } from '../slots/pause.ts';
 import { clusterNameOf, isClosed } from '../store/entry.ts';
 import type { Member } from '../store/membership-record.ts';
 import { deleteReceipt } from '../store/receipts.ts';
@@ -111,6 +112,7 @@ export async function takeOver(pass: Pass): Promise<void> {
     if (record.unwantedSince !== undefined) state.slots.set(key, wantedAgain(record));
   for (const [key, record] of state.deliveries.entries())
     if (record.unwantedSince !== undefined) state.deliveries.set(key, wantedAgain(record));
+  for (const [key, record] of state.slots.entries()) if (record.pausedAsFormer) state.slots.set(key, resumed(record));
   // Safeguard: a successor starts from its predecessor's records.
   if (last && heldSince(last[1]) > heldSince(state)) await succeed(pass, ...last);
   await contestStranded(pass);

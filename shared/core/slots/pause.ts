@@ -9,23 +9,26 @@ import { isMirrorOf } from './mirror.ts';
 
 const ACTIONS = { pause: 'paused', revoke: 'paused', resume: 'resumed' } as const;
 
+export function resumed(record: SlotRecord): SlotRecord {
+  // A revocation that has not reached its cluster yet still stands: the value in force is replaced, and then revoked.
+  const owed =
+    record.purge && record.paused === 'revoked' && record.current && record.current.former === undefined
+      ? [{ ...generationOf(record.current), ...record.purge, confirm: true }]
+      : [];
+  const others = record.condemned.filter(({ generation }) => generation !== owed[0]?.generation);
+  return {
+    ...dueAtOnce(record),
+    paused: undefined,
+    pausedAsFormer: undefined,
+    resumed: record.current ? undefined : true,
+    repairs: undefined,
+    condemned: [...others, ...owed],
+  };
+}
+
 function after(record: SlotRecord, { action, actor, reason, at }: Request): SlotRecord {
+  if (action === 'resume') return resumed(record);
   const due = dueAtOnce(record);
-  if (action === 'resume') {
-    // A revocation that has not reached its cluster yet still stands: the value in force is replaced, and then revoked.
-    const owed =
-      record.purge && record.paused === 'revoked' && record.current && record.current.former === undefined
-        ? [{ ...generationOf(record.current), ...record.purge, confirm: true }]
-        : [];
-    const others = record.condemned.filter(({ generation }) => generation !== owed[0]?.generation);
-    return {
-      ...due,
-      paused: undefined,
-      resumed: record.current ? undefined : true,
-      repairs: undefined,
-      condemned: [...others, ...owed],
-    };
-  }
   // By name, since a former cluster's purge spares what was made after its name moved.
   const begun = record.minting
     ? [markForRevocation(record, record.minting.generation, { actor, reason }, at, true)]
@@ -60,7 +63,9 @@ export async function applyPauses(pass: PassWriter): Promise<void> {
         pass.agenda.refuse(request, credential, 'that would lock tokenwheel out. Use `tokenwheel clusters rotate`.');
         continue;
       }
-      const record = after(pass.state.slots.get(credential) ?? newSlotRecord(slot.mirror, pass.now()), request);
+      const before = pass.state.slots.get(credential) ?? newSlotRecord(slot.mirror, pass.now());
+      const isFormers = pass.state.retiredAt !== undefined && !before.paused;
+      const record = { ...after(before, request), ...(isFormers && { pausedAsFormer: true }) };
       pass.state.slots.set(credential, record);
       pass.agenda.serve(request, credential);
       pass.note({ action: ACTIONS[action], credential, actor, reason });

@@ -130,6 +130,8 @@ export const slotRecordSchema = z.object({
   /** A mint that answered "pending". */
   minting: z.object({ generation: z.string(), fingerprint: z.string(), since: z.number() }).optional(),
   paused: z.enum(['paused', 'revoked']).optional(),
+  /** The pause came with a revocation that its name passed on, and ends if the name comes back. */
+  pausedAsFormer: z.boolean().optional(),
   /** A pause that its mirror still shows is over. */
   resumed: z.boolean().optional(),
   /** Replacements that skipped `minInterval`, in quick succession. */
