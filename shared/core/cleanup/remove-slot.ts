@@ -184,6 +184,7 @@ export async function clearSlot(
   const slot = new Clearing(pass, credential, record);
   const { removal } = record;
   const keep = removal?.keep === true;
+  if (removal && !keep) slot.record = { ...slot.record, mayBeDeleted: true };
   // Safeguard: nothing is abandoned unasked.
   const abandoned = removal && whyAbandoned(pass, record);
   try {

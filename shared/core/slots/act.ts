@@ -36,6 +36,7 @@ const handlers: Record<Exclude<SlotStep['do'], 'publish'>, Handler> = {
   async restore(pass, job, { reason }) {
     const view = (job.view = withRecord(job.view, { restoredAt: pass.now() }));
     await pass.deps.secrets.restore(view.slot.mirror);
+    job.view = withRecord(view, { mayBeDeleted: undefined });
     if (view.head?.deleted)
       pass.note({ actor: SCHEDULE_ACTOR, action: 'restored', credential: view.slot.credential, reason });
     throw new Pending('waiting for the restored mirror to show');

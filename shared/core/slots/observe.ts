@@ -100,7 +100,7 @@ function mayTakeOver(pass: PassScope, slot: WantedSlot, head: SecretHead): boole
 function mayBeRemoved({ inventory }: PassScope, { record }: SlotView, head: SecretHead): boolean {
   const isNew = !record.current && !record.intent && record.restoredAt === undefined;
   const publishedAt = parseVersionId(head.currentVersion)?.number ?? -Infinity;
-  return isNew && publishedAt > (inventory.membership.foundNewAt ?? 0);
+  return record.mayBeDeleted ?? (isNew && publishedAt > (inventory.membership.foundNewAt ?? 0));
 }
 
 function mirrorState(pass: PassScope, view: SlotView, head: SecretHead | undefined): MirrorState {
