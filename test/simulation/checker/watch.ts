@@ -286,8 +286,13 @@ export class Watch {
         !census.clusters.some(({ name }) => name === cluster)
       )
         this.removals.departing(cluster, at > facts.tableLostAt);
-    // A mirror that is named again brings back whatever it held.
-    for (const slot of wishes.slots.values()) {
+    this.bringBack();
+  }
+
+  /** A mirror that is named again, or restored, brings back whatever it held. */
+  private bringBack(): void {
+    const { facts } = this;
+    for (const slot of facts.wishes.slots.values()) {
       const publications = facts.publications.get(slot.id) ?? [];
       const held = publications.findLast(
         ({ value, arn }) => value === facts.inForce(slot) && secretNameOf(arn) === slot.mirror,
@@ -402,6 +407,7 @@ export class Watch {
       const after = secrets.secrets.get(name);
       if (!after) return;
       if (after.deleted && !wasDeleted) this.requireRemovable(name, worker);
+      if (wasDeleted && !after.deleted) this.bringBack();
       const current = after.stages.get('AWSCURRENT') ?? '';
       if (current === version) return;
       const slot = `${after.tags['tokenwheel.dev/cluster'] ?? ''}/${after.tags['tokenwheel.dev/credential'] ?? ''}`;
