@@ -158,10 +158,14 @@ function leakOf(facts: Facts, value: Value, calm: Calm): string | undefined {
     calm.down !== undefined && facts.wishesSince(0).some(({ routes }) => routes.has(`${slot.id} ${calm.down}`));
   if (slot.overlap === undefined || mintedAt >= calm.since) return undefined;
   // Promise 2 keeps it for a Secret that has been switched to a slot with nothing to give. It is judged after `resume`.
-  const stuck = facts.holdersOf(value).some(({ id, cluster: where }) => {
-    const wish = wishes.objects.get(id);
-    return wish ? calm.paused.has(wish.slot.id) : awaitsPaused(facts, calm, where);
-  });
+  // A receipt that names an older value holds up the later ones too.
+  const upToIt = facts.values.filter((other) => other.slot === slot.id && (other.mintedAt ?? 0) <= mintedAt);
+  const stuck = upToIt
+    .flatMap((other) => facts.holdersOf(other))
+    .some(({ id, cluster: where }) => {
+      const wish = wishes.objects.get(id);
+      return wish ? calm.paused.has(wish.slot.id) : awaitsPaused(facts, calm, where);
+    });
   return unless(
     (everHeld && 'held') || (stuck && 'paused') || (inherited && !republished && 'lostWithTable'),
     '3: an earlier generation outlived its overlap',
