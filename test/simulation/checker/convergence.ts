@@ -192,7 +192,7 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
       yield new Violation('5: an unwanted delivery was never removed', id);
   }
   const wanted = new Set([...wishes.slots.values()].map(({ mirror }) => mirror));
-  for (const { name, arn, deleted, tags } of ground.secrets.secrets.values()) {
+  for (const { name, deleted, tags } of ground.secrets.secrets.values()) {
     const cluster = tags['tokenwheel.dev/cluster'] ?? '';
     if (tags[OWNER_MARK] !== ground.owner || deleted || cluster === down || wanted.has(name) || holderOfLogin(name))
       continue;
@@ -203,8 +203,6 @@ function* leftovers(facts: Facts, { down, members, paused }: Calm): Generator<Vi
       // A paused slot cannot fill the mirror that is to replace this one.
       ((paused.has(slot) || (!wishes.slots.has(slot) && isPausedIn({ paused }, cluster))) && 'paused') ||
       (isHeldStray(facts, slot, down) && 'held') ||
-      // Short of an uninstall there is a sweep, which must find it.
-      (facts.lateMirrors.has(arn) && facts.departures.some((departure) => departure.cluster === undefined) && 'late') ||
       // No pass runs under the name of a cluster that is neither in the fleet nor in the table.
       ((awaitsExpiry(facts, slot) || (madeAt <= tableLostAt && ![AWS, ...members].includes(cluster))) &&
         'lostWithTable');

@@ -131,8 +131,6 @@ export interface Delivered extends Pick<ObjectWish, 'id' | 'cluster' | 'namespac
   holds: Publication | undefined;
   /** When the worker that last wrote it started. */
   writtenAt: number;
-  /** A frozen worker made it after it could be removed. */
-  madeLate?: boolean;
 }
 
 /** A time in which what is wanted stays the same. */
@@ -193,8 +191,6 @@ export class Facts {
   readonly forcedEmpty = new Set<string>();
   /** The UIDs of Secrets that a late worker made after their removal. */
   readonly strays = new Set<string>();
-  /** The ARNs of mirrors that a frozen worker made after their slot could be removed. */
-  readonly lateMirrors = new Set<string>();
   /** By a team's namespace: when it last came, went or was relabelled. */
   readonly namespaceChangedAt = new Map<string, number>();
   /** Each list of a cluster's namespaces, oldest first. */

@@ -190,12 +190,6 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
   const movedSince = facts.moves.get(cluster)?.some((at) => at > (value.mintedAt ?? 0));
   const isFormers = facts.isFormer(value) || (value.host === undefined && movedSince);
   if ((unwanted || isFormers) && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
-  // An emergency ends all that a former cluster has when it comes to it, which may be what it has itself just minted.
-  const cameToFormer = facts.orders.some(
-    ({ row, cluster: where, at }) =>
-      row.includes('#emergency-') && where.startsWith(`${cluster}@`) && at >= (value.mintedAt ?? 0),
-  );
-  if (isFormers && cameToFormer) return 'order';
   // An order to revoke holds even if nothing is to replace what it revokes.
   if (unwanted && isCutShort(facts, value)) return 'order';
   if (isFormers) {

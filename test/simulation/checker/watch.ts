@@ -426,9 +426,7 @@ export class Watch {
 
   private requireRemovable(id: string, worker: Worker): void {
     this.removals.require(id, worker);
-    // `--keep` keeps what is there, which a Secret that a frozen worker makes afterwards was not.
-    if (this.removals.isKept(id) && !this.facts.excuse(id, this.facts.delivered.get(id)?.madeLate && 'late'))
-      throw new Violation('5: removed what was to be kept', id);
+    if (this.removals.isKept(id)) throw new Violation('5: removed what was to be kept', id);
   }
 
   private published(value: Value | undefined, arn: string, worker: Worker): void {
@@ -460,7 +458,6 @@ export class Watch {
     if (wentBack && facts.ordersFor(value.slot, 'rollback').some(({ closedAt }) => closedAt > at))
       facts.rolledBackAt.set(value.slot, startedAt);
     value.publishedAt ??= at;
-    if (!latest && worker.frozenFor > 0 && this.removals.allows(value.slot, worker)) facts.lateMirrors.add(arn);
     facts.publications.set(value.slot, [...publications, { at, value, arn, by: worker }]);
     facts.servedAt.set(value.slot, startedAt);
   }
@@ -585,19 +582,11 @@ export class Watch {
     const mirrors = this.facts.mirrorsOf(value.slot);
     const comparable = (arn: string): boolean =>
       arn === before?.arn || (mirrors.size === 1 && before?.value.slot === value.slot);
-    const next = candidates.find(({ arn, at }) => !comparable(arn) || at >= (before?.at ?? 0));
-    // Kubernetes has no precondition for a create, so one that was on its way lands wherever the name is free.
-    const landedLate = !earlier && worker.frozenFor > 0;
-    const holds = next ?? (this.facts.excuse(place.id, landedLate && 'late') ? candidates.at(-1) : undefined);
+    const holds = candidates.find(({ arn, at }) => !comparable(arn) || at >= (before?.at ?? 0));
     if (!holds) throw new Violation('2: a delivery went back', `${place.id} to ${value.name}`);
     // A write that lands after its delivery was removed is as unknown to the table as one from before the table.
     const tooLate = this.removals.allows(place.id, worker);
-    delivered.set(place.id, {
-      ...place,
-      holds,
-      writtenAt: tooLate ? 0 : worker.startedAt,
-      madeLate: tooLate && landedLate,
-    });
+    delivered.set(place.id, { ...place, holds, writtenAt: tooLate ? 0 : worker.startedAt });
     this.facts.reached.set(place.id, { publication: candidates.at(-1) ?? holds, at: this.facts.ground.now() });
   }
 }
