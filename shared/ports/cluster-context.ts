@@ -35,6 +35,8 @@ export interface ClusterContext {
   listable(resource: Resource): Promise<(string | undefined)[] | undefined>;
   /** Opens a login as it is. Whoever read it from a cluster checks it first. */
   dial(login: Login): Promise<Kube>;
+  /** Repeats a write for as long as it is throttled and the pass has time. For one that must not wait for the next pass. */
+  persist<T>(write: () => Promise<T>): Promise<T>;
   /** Shares one read, such as a listing, among all that ask for this key during the pass. */
   once<T>(key: string, read: () => Promise<T>): Promise<T>;
 }

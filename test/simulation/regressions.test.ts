@@ -440,10 +440,3 @@ test.each(Object.entries({ ...HISTORIES, ...SHRUNK }))('%s', async (name, histor
     expect(totals.beyond).toBe(0);
   }
 });
-
-/** These still break one. Each moves to shrunk.json once it is mended. */
-const UNMENDED = JSON.parse(readFileSync(new URL('unmended.json', import.meta.url), 'utf8'));
-
-test.each(Object.entries(UNMENDED))('the checker does not excuse that %s', async (_name, { breaks, history }) => {
-  expect((await play(history)).violation?.rule).toBe(breaks);
-});

@@ -8,6 +8,7 @@ import { recordOf } from '../deliveries/reconcile-deliveries.ts';
 import { tryStep, type Attempt } from '../pass/progress.ts';
 import { lackedAmong } from '../pass/rights.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
+import type { Progress } from '../store/records.ts';
 import { placeFor } from '../wanted/deliveries.ts';
 import { knowsWhatIsWanted } from './unwanted.ts';
 
@@ -24,6 +25,12 @@ const plausibleSchema = z.object({
   holds: z.object({ arn: secretIdSchema, generation: wordSchema }).optional(),
 });
 
+/** `--keep` also covers a Secret that a late worker filled from that cluster. */
+function keptWith({ inventory }: PassReader, from: Marked['from']): Progress['removal'] {
+  const order = from && inventory.removalOf(from.cluster);
+  return order?.keep ? { ...order, goesWith: from?.cluster } : undefined;
+}
+
 async function adopt(pass: PassWriter, section: string, found: readonly Marked[]): Promise<void> {
   const { deliveries, record: cluster } = pass.state;
   const room = MOST_STRAYS - deliveries.values().filter(({ selectedBy }) => selectedBy === STRAY).length;
@@ -37,8 +44,10 @@ async function adopt(pass: PassWriter, section: string, found: readonly Marked[]
     .slice(0, Math.max(room, 0));
   // Only new records can have lost a Secret that is in use. Otherwise any tenant could hold up any revocation.
   const inUse = cluster?.unsearched === true;
-  for (const [key, { entry: name, place, from, holds }] of strays)
-    deliveries.set(key, { section, name, place, id: refText(place), selectedBy: STRAY, ...(inUse && { from, holds }) });
+  for (const [key, { entry: name, place, from, holds }] of strays) {
+    const record = { section, name, place, id: refText(place), selectedBy: STRAY, removal: keptWith(pass, from) };
+    deliveries.set(key, { ...record, ...(inUse && { from, holds }) });
+  }
   await deliveries.commit(strays.map(([key]) => key));
   await pass.each(inUse ? strays : [], ([key, { entry: name, place, from }]) =>
     withdraw(pass, key, { section, name, place, from }),

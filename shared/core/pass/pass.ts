@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { isSameJson } from '../../lib/hash.ts';
 import type { Cluster } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
-import { Pending } from '../../model/errors.ts';
+import { Pending, Throttled } from '../../model/errors.ts';
 import type { HistoryEvent } from '../../model/history.ts';
 import { WRITE_TIMEOUT } from '../../model/kube.ts';
 import { nameBehind } from '../../model/names.ts';
@@ -24,6 +24,7 @@ import { expand, type Wanted } from '../wanted/expand.ts';
 import { actorBehind } from './actor.ts';
 import { grantOf } from './rights.ts';
 import type { PassWriter } from './roles.ts';
+import { untilDeadline } from './throttling.ts';
 
 /** Calls in flight to one cluster, or to AWS on its behalf. */
 export const CONCURRENCY = 32;
@@ -60,6 +61,7 @@ export class Pass implements PassWriter {
   readonly events: HistoryEvent[] = [];
   private eventsSaved = 0;
   readonly sources = new Map<string, SlotRecord | undefined>();
+  readonly createdMirrors: string[] = [];
   readonly toWake = new Set<string>();
   readonly toTell = new Set<string>();
   /** True of a pass that takes no lease. */
@@ -229,7 +231,11 @@ function contextOf(pass: Pass): ClusterContext {
       return grant && connection().confinement?.namespacesToList(resource, grant);
     },
     dial: (login) => deps.dial(login, signal),
-
+    persist: (write) =>
+      write().catch((error: unknown) => {
+        if (error instanceof Throttled) return untilDeadline(pass, write);
+        throw error;
+      }),
     once<T>(key: string, read: () => Promise<T>): Promise<T> {
       if (!reads.has(key)) reads.set(key, read());
       return reads.get(key) as Promise<T>;

@@ -68,6 +68,8 @@ export interface PassWriter extends PassActor {
   readonly state: ClusterState;
   /** What has been noted so far. */
   readonly events: HistoryEvent[];
+  /** Their ARNs. */
+  readonly createdMirrors: string[];
   /** Writes what has been noted and not yet written. Closing does so too. */
   saveHistory(): Promise<void>;
 }

@@ -14,7 +14,6 @@ import { awaitReturn, explainSilence, recoverFormer } from '../cleanup/former-pa
 import { dropShadowedAccess, proveKeyless } from '../cleanup/go-keyless.ts';
 import { loginInUse, recordLogin, withoutAdded } from '../cleanup/own-login.ts';
 import { LiveLease } from '../store/live-lease.ts';
-import { submitRequests } from '../store/requests.ts';
 import { followAuthorities } from './follow-authorities.ts';
 import { keepLogin } from './keep-login.ts';
 import { purgeUnclaimed, takePurge } from './purge.ts';
@@ -49,6 +48,7 @@ import { closePass, THROTTLED_TRIES, type PassResult } from './close.ts';
 import { extendHistory } from './extend-history.ts';
 import { look, report, takeUp } from './find.ts';
 import { clusterReads, readAhead } from './read-ahead.ts';
+import { afterThaw } from './thaw.ts';
 
 const UNTIL_DEPLOYED = 30 * SECOND;
 
@@ -171,14 +171,6 @@ async function standBy(deps: EngineDeps, name: string, live: LiveLease, dueAt: n
     await deps.queue?.send([name], deps.newId());
 }
 
-/** A write of a worker that was frozen may have landed on what its successor had just seen to be in order. */
-async function askForResync(deps: EngineDeps, name: string): Promise<void> {
-  const inventory = await loadInventory(deps);
-  if (!inventory.applied || !inventory.names.includes(name)) return;
-  const why = { actor: SCHEDULE_ACTOR, reason: 'a worker outlived its lease' };
-  await submitRequests(deps, new Map([[name, { id: 'thawed', at: deps.clock.now(), ...why, action: 'sync' }]]));
-}
-
 /** What a pass sees to before it goes to its cluster. */
 async function prepare(pass: Pass): Promise<void> {
   const { deps, state, seat } = pass;
@@ -245,9 +237,10 @@ export async function reconcile(
   const live = await LiveLease.take(deps, name, deadline + CLOSING_TIME, last);
   if (!live) return undefined;
   const { lease } = live;
+  let pass: Pass | undefined;
   try {
     const terms = { waited, isHeld: () => live.isHeld() };
-    let pass = await Pass.open(deps, loadInventory(deps), name, deadline, terms);
+    pass = await Pass.open(deps, loadInventory(deps), name, deadline, terms);
     if (deps.inStack && awaitsDeploy(pass.inventory))
       return await standBy(deps, name, live, deps.clock.now() + UNTIL_DEPLOYED);
     if (pass.inventory.outdated) pass = await Pass.open(deps, await writableInventory(deps), name, deadline, terms);
@@ -276,7 +269,7 @@ export async function reconcile(
     const why = isLostRace(error) ? { pendingAt: retry.dueAt } : { broken: reasonOf(error) };
     await release(deps, name, await live.end(), { ...retry, ...why, urgent: lease.urgent }).catch(() => undefined);
     if (isLostRace(error) && deps.clock.now() > lease.lease.until)
-      await askForResync(deps, name).catch(() => undefined);
+      await afterThaw(deps, name, pass?.createdMirrors ?? []).catch(() => undefined);
     throw error;
   }
 }

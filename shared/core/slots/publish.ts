@@ -155,7 +155,7 @@ function withAnnounced(view: SlotView, { step, intent }: Publication, moment: Mo
 
 /** The one write that puts a value in force. Gives the mirror if its reply proves that it did. */
 async function writeCurrent(
-  pass: PassScope,
+  pass: PassWriter,
   view: SlotView,
   { intent, text }: Publication,
 ): Promise<SecretHead | undefined> {
@@ -166,6 +166,7 @@ async function writeCurrent(
     const tags = wantedTags(deployment, slot, record);
     const kmsKeyId = slot.declaration.mirror?.kmsKeyId;
     const arn = await secrets.create({ name: slot.mirror, text, versionId, tags, kmsKeyId });
+    pass.createdMirrors.push(arn);
     return { arn, name: slot.mirror, tags, kmsKeyId, versions: [], deleted: false };
   }
   // Safeguard: a mirror is promoted by compare-and-swap.
@@ -177,7 +178,7 @@ async function writeCurrent(
 
 // Safeguard: a worker never revokes what it tried to promote.
 /** Gives the mirror that now holds the value, or what to say of a creation that was refused, and so can never land. */
-async function promote(pass: PassScope, view: SlotView, publication: Publication): Promise<SecretHead | Error> {
+async function promote(pass: PassWriter, view: SlotView, publication: Publication): Promise<SecretHead | Error> {
   const [written] = await Promise.allSettled([untilDeadline(pass, () => writeCurrent(pass, view, publication))]);
   if (written.status === 'fulfilled' && written.value) return written.value;
   // A lost race has no error of its own, and a lost reply looks the same: only the mirror can tell.

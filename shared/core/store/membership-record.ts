@@ -99,5 +99,7 @@ export const membershipSchema = z.object({
   discovered: z.record(z.string(), z.array(clusterSchema)),
   /** Under way: every cluster is leaving. */
   uninstall: removalSchema.optional(),
+  /** The last one that was finished. It tells a table that has been emptied from one that was lost. */
+  uninstalled: removalSchema.optional(),
 });
 export type Membership = z.infer<typeof membershipSchema>;

@@ -58,6 +58,7 @@ async function contextBeforeJoining(
     now: () => clock.now(),
     may: async () => true,
     listable: async () => undefined,
+    persist: (write) => write(),
     once: (_key, read) => read(),
     get settings() {
       return absent();

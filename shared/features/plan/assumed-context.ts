@@ -58,6 +58,7 @@ export function assumedContext(
     thorough: false,
     may: async () => true,
     listable: async () => undefined,
+    persist: (write) => write(),
     once: (_key, read) => read(),
   };
 }

@@ -58,7 +58,7 @@ export async function uninstall(context: CommandContext, { keep, abandon, confir
   await deleteDocument(deps, CONFIGURATION);
   await changeMembership(
     deps,
-    (membership) => void Object.assign(membership, { uninstall: undefined, discovered: {} }),
+    (membership) => void Object.assign(membership, { uninstall: undefined, uninstalled: removal, discovered: {} }),
   );
   await note(context, { action: 'uninstalled', reason: 'asked to' });
   // A cluster of the configuration drops its records only now that it is no longer in the fleet.

@@ -1,6 +1,6 @@
 import type { Worker } from '../call.ts';
 import { MAX_SKEW } from '../history.ts';
-import { clusterOf, type Facts, type Value, Violation } from './facts.ts';
+import { clusterOf, type Facts, type Order, type Value, Violation } from './facts.ts';
 import { loginOf, twinOf, REGISTRATIONS } from './roster.ts';
 import type { Watch } from './watch.ts';
 import { ACCESS, AWS, isFilledBy, type Wishes } from './wishes.ts';
@@ -47,6 +47,20 @@ function isCutShort(facts: Facts, value: Value): boolean {
   if (publishedAt === undefined && (isOwed(facts, value) || followsLatePromotion(facts, value))) return true;
   if (facts.ordersFor(slot, 'revokeGeneration').some(({ generation }) => name.endsWith(generation ?? '?'))) return true;
   return facts.ordersFor(slot, 'rotate').some(({ revokeNow, closedAt }) => revokeNow && mintedAt <= closedAt);
+}
+
+/**
+ * The name moved while an emergency had yet to end our access there. That access cannot end before all else in its
+ * cluster has, so the outcome must be that of the other order: the move, and then the emergency.
+ */
+function movedInEmergency(facts: Facts, value: Value): boolean {
+  const [cluster, { mintedAt = 0 }] = [clusterOf(value), value];
+  const movedAt = facts.moves.get(cluster)?.find((at) => at >= mintedAt) ?? Infinity;
+  const isOpen = ({ revokeNow, askedAt, closedAt }: Order): boolean =>
+    revokeNow && askedAt <= mintedAt && movedAt < closedAt;
+  return (
+    facts.emergencies.some((at) => at <= mintedAt) && facts.ordersFor(`${cluster}/${ACCESS}`, 'rotate').some(isOpen)
+  );
 }
 
 function requireReplaced(facts: Facts, value: Value, { startedAt }: Worker): void {
@@ -190,6 +204,7 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
   const movedSince = facts.moves.get(cluster)?.some((at) => at > (value.mintedAt ?? 0));
   const isFormers = facts.isFormer(value) || (value.host === undefined && movedSince);
   if ((unwanted || isFormers) && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
+  if (isFormers && movedInEmergency(facts, value)) return 'order';
   // An order to revoke holds even if nothing is to replace what it revokes.
   if (unwanted && isCutShort(facts, value)) return 'order';
   if (isFormers) {

@@ -177,7 +177,11 @@ async function replace(
   );
   await deleteSeen(context, SECRET, live);
   if (finalizers?.length) throw lingering(live, limit);
-  const made = await guarded(live.metadata, context.kube.create(SECRET, manifest));
+  // No pod that mounts it can start until it is back.
+  const made = await guarded(
+    live.metadata,
+    context.persist(() => context.kube.create(SECRET, manifest)),
+  );
   await deleteSeen(context, SECRET, spare);
   return made;
 }
