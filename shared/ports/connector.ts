@@ -71,6 +71,8 @@ export interface Confinement {
 
 export interface Connection {
   kube: Kube;
+  /** The same login, for use after the signal that it was opened with has aborted. */
+  redial(signal: AbortSignal): Promise<Kube>;
   /** Omitted for a login that is not opened as that of a cluster of the fleet. */
   confinement?: Confinement | undefined;
   endpoint: Endpoint;

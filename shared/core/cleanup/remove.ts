@@ -1,5 +1,7 @@
 import { groupBy } from '../../lib/group.ts';
 import { isSameJson } from '../../lib/hash.ts';
+import { MINUTE } from '../../model/duration.ts';
+import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
 import type { Fate } from '../../ports/delivery.ts';
@@ -23,6 +25,9 @@ const FATES: Readonly<Record<Fate, string>> = {
   absent: 'was not there',
   foreign: "is someone else's, and was left alone",
 };
+
+/** An API server gives a write up after 34 s. The rest is for the way there, and for another worker's clock. */
+const LATEST_LANDING = 2 * MINUTE;
 
 /** With more objects of one name than this to remove. */
 const WORTH_A_LISTING = 25;
@@ -53,7 +58,11 @@ async function removeObjects(
     ),
   );
   const many = (leaving.get(place.name)?.length ?? 0) > WORTH_A_LISTING;
-  return `${id} ${FATES[await deliveryKindOf(pass.deps.kinds, section).remove(pass.context, { ...place, keep }, memo, many)]}`;
+  const mayLand = pass.now() < (record.unansweredAt ?? -Infinity) + LATEST_LANDING;
+  const fate = await deliveryKindOf(pass.deps.kinds, section).remove(pass.context, { ...place, keep }, memo, many);
+  if (mayLand && (fate === 'absent' || fate === 'foreign') && whyAbandoned(pass, record) === undefined)
+    throw new Pending(`waiting to see whether a write to ${id} that got no answer lands`);
+  return `${id} ${FATES[fate]}`;
 }
 
 async function removeDelivery(

@@ -1,5 +1,5 @@
 import { Occupied } from '../../model/delivery.ts';
-import { Pending } from '../../model/errors.ts';
+import { Pending, Unreachable } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { refText } from '../../model/kube.ts';
 import { termsOf } from '../history/terms.ts';
@@ -111,7 +111,13 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
     // From its first write it may hold any generation, even if it is dropped from the configuration before it is ready.
     if (!delivery.fanned && record.holds?.arn !== content?.stamp.arn)
       record = { ...record, receipt: await withdraw(pass, key, record) };
-    inspection = await kind.write(pass.context, parcelOf(delivery, record), inspection.seen, content);
+    inspection = await kind
+      .write(pass.context, parcelOf(delivery, record), inspection.seen, content)
+      .catch((error: unknown) => {
+        if (error instanceof Unreachable)
+          deliveries.set(key, { ...recordOf(pass, delivery), unansweredAt: pass.now() });
+        throw error;
+      });
     // What follows a write has its own time.
     record = { ...record, waiting: record.waiting?.overdue ? record.waiting : undefined };
     const about = { delivery: name, credential: from?.credential, generation: content?.stamp.generation };

@@ -43,6 +43,7 @@ export async function connectWith(deps: EngineDeps, login: StoredLogin, signal: 
   const { generation, jti, signedBy } = deps.kinds.access.identify(login.token ?? '') ?? {};
   return {
     kube: await deps.dial(signed, signal),
+    redial: (later) => deps.dial(signed, later),
     endpoint,
     expiresAt,
     generation,

@@ -23,7 +23,7 @@ import { type ClusterState, readState } from '../store/state.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
 import { actorBehind } from './actor.ts';
 import { grantOf } from './rights.ts';
-import type { PassWriter } from './roles.ts';
+import type { Made, PassWriter } from './roles.ts';
 import { untilDeadline } from './throttling.ts';
 
 /** Calls in flight to one cluster, or to AWS on its behalf. */
@@ -61,7 +61,7 @@ export class Pass implements PassWriter {
   readonly events: HistoryEvent[] = [];
   private eventsSaved = 0;
   readonly sources = new Map<string, SlotRecord | undefined>();
-  readonly createdMirrors: string[] = [];
+  readonly made: Made = { mirrors: [], unannounced: new Map() };
   readonly toWake = new Set<string>();
   readonly toTell = new Set<string>();
   /** True of a pass that takes no lease. */

@@ -9,6 +9,7 @@ import type { Agenda } from '../requests/agenda.ts';
 import type { SlotRecord } from '../store/records.ts';
 import type { ClusterState, ReadonlyState } from '../store/state.ts';
 import type { Wanted } from '../wanted/expand.ts';
+import type { WantedSlot } from '../wanted/slots.ts';
 
 // A function takes the least of these that it needs, so its signature says what it can change.
 
@@ -62,14 +63,21 @@ export interface PassActor extends PassReader {
   stopShort(): void;
 }
 
+/** What a worker takes back if it turns out to have slept through its cluster's removal. */
+export interface Made {
+  /** The ARNs of the mirrors that it has created. */
+  readonly mirrors: string[];
+  /** The generations that it has begun to mint, and has not put on record. */
+  readonly unannounced: Map<WantedSlot, string>;
+}
+
 /** It also changes records, and answers requests. */
 export interface PassWriter extends PassActor {
   readonly agenda: Agenda;
   readonly state: ClusterState;
   /** What has been noted so far. */
   readonly events: HistoryEvent[];
-  /** Their ARNs. */
-  readonly createdMirrors: string[];
+  readonly made: Made;
   /** Writes what has been noted and not yet written. Closing does so too. */
   saveHistory(): Promise<void>;
 }

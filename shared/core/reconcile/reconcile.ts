@@ -269,7 +269,7 @@ export async function reconcile(
     const why = isLostRace(error) ? { pendingAt: retry.dueAt } : { broken: reasonOf(error) };
     await release(deps, name, await live.end(), { ...retry, ...why, urgent: lease.urgent }).catch(() => undefined);
     if (isLostRace(error) && deps.clock.now() > lease.lease.until)
-      await afterThaw(deps, name, pass?.createdMirrors ?? []).catch(() => undefined);
+      await afterThaw(deps, name, pass).catch(() => undefined);
     throw error;
   }
 }

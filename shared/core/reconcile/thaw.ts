@@ -1,17 +1,50 @@
+// What a worker does on finding that it has been frozen for longer than its lease.
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
+import { WRITE_TIMEOUT } from '../../model/kube.ts';
+import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
-import { loadInventory } from '../members/inventory.ts';
+import { canRevoke } from '../../ports/source.ts';
+import { type Inventory, loadInventory } from '../members/inventory.ts';
+import type { PassWriter } from '../pass/roles.ts';
+import { isClosed } from '../store/entry.ts';
 import { submitRequests } from '../store/requests.ts';
 
-/**
- * A write of a worker that was frozen may have landed on what its successor had just seen to be in order, so a pass is
- * to look again. After an uninstall none will, so the worker deletes the mirrors that it has created itself.
- */
-export async function afterThaw(deps: EngineDeps, name: string, createdMirrors: readonly string[]): Promise<void> {
-  const { applied, names, membership } = await loadInventory(deps);
-  const ended = membership.uninstall ?? (applied ? undefined : membership.uninstalled);
-  if (ended && !ended.keep) await Promise.allSettled(createdMirrors.map((arn) => deps.secrets.remove(arn)));
-  if (!applied || !names.includes(name)) return;
+/** Nobody else can publish these, so they can go at once. */
+async function revokeUnannounced(deps: EngineDeps, { made, connection, context }: PassWriter): Promise<void> {
+  if (!connection || made.unannounced.size === 0) return;
+  const signal = deps.clock.timeout(WRITE_TIMEOUT);
+  const awake: ClusterContext = {
+    ...context,
+    kube: await connection.redial(signal),
+    secrets: deps.secrets,
+    http: (request) => deps.http({ ...request, signal }),
+    once: (_key, read) => read(),
+  };
+  await Promise.allSettled(
+    [...made.unannounced].map(async ([slot, generation]) => {
+      const { source } = slot;
+      if (!canRevoke(source)) return;
+      const mark = (await source.list(awake, slot)).find((listed) => listed.generation === generation);
+      if (mark) await source.revoke(awake, slot, mark);
+    }),
+  );
+}
+
+/** No pass will come for what was made in a cluster that has been left, nor for a mirror after an uninstall. */
+async function takeBack(deps: EngineDeps, { applied, membership }: Inventory, pass: PassWriter): Promise<void> {
+  const uninstall = membership.uninstall ?? (applied ? undefined : membership.uninstalled);
+  const member = membership.entries?.flatMap(({ members }) => members).find(({ key }) => key === pass.seat.member.key);
+  await Promise.allSettled([
+    (uninstall ?? (member && isClosed(member))) && revokeUnannounced(deps, pass),
+    ...(uninstall && !uninstall.keep ? pass.made.mirrors.map((arn) => deps.secrets.remove(arn)) : []),
+  ]);
+}
+
+/** Its last write may have landed on what its successor had just seen to be in order, so a pass is to look again. */
+export async function afterThaw(deps: EngineDeps, name: string, pass: PassWriter | undefined): Promise<void> {
+  const inventory = await loadInventory(deps);
+  if (pass) await takeBack(deps, inventory, pass);
+  if (!inventory.applied || !inventory.names.includes(name)) return;
   const why = { actor: SCHEDULE_ACTOR, reason: 'a worker outlived its lease' };
   await submitRequests(deps, new Map([[name, { id: 'thawed', at: deps.clock.now(), ...why, action: 'sync' }]]));
 }

@@ -47,7 +47,7 @@ function requireUsefulLifetime(pass: PassScope, { slot }: SlotView, { issuedAt, 
   );
 }
 
-async function mintValue(pass: PassScope, view: SlotView, source: Minter): Promise<Value | NoValue> {
+async function mintValue(pass: PassWriter, view: SlotView, source: Minter): Promise<Value | NoValue> {
   const { slot, fingerprint } = view;
   const { ttl, endsAt } = slot.declaration;
   const resumed = view.record.minting?.fingerprint === fingerprint ? view.record.minting : undefined;
@@ -61,11 +61,13 @@ async function mintValue(pass: PassScope, view: SlotView, source: Minter): Promi
     fingerprint,
     ttl: endsAt === undefined ? ttl : Math.min(ttl ?? Infinity, endsAt - issuedAt),
   };
-
+  if (!resumed) pass.made.unannounced.set(slot, generation);
   const minted = await source.mint(pass.context, slot, order);
   if ('pending' in minted) {
     if (pass.now() - issuedAt > LONGEST_MINT)
       throw new Error(`gave up after ${formatDuration(LONGEST_MINT)}: ${minted.pending}`);
+    // Another worker may take it up from the record.
+    pass.made.unannounced.delete(slot);
     return { pending: minted.pending, minting };
   }
   const value = { ...minted, generation, issuedAt };
@@ -97,7 +99,7 @@ async function earlierValue(
   return { refused: reason, request };
 }
 
-function obtain(pass: PassScope, view: SlotView, { rollback }: PublishStep): Promise<Value | NoValue> {
+function obtain(pass: PassWriter, view: SlotView, { rollback }: PublishStep): Promise<Value | NoValue> {
   const { source } = view.slot;
   if (rollback) return earlierValue(pass, view, rollback.to, rollback.request);
   return isMinter(source) ? mintValue(pass, view, source) : copiedValue(pass, view, source);
@@ -166,7 +168,7 @@ async function writeCurrent(
     const tags = wantedTags(deployment, slot, record);
     const kmsKeyId = slot.declaration.mirror?.kmsKeyId;
     const arn = await secrets.create({ name: slot.mirror, text, versionId, tags, kmsKeyId });
-    pass.createdMirrors.push(arn);
+    pass.made.mirrors.push(arn);
     return { arn, name: slot.mirror, tags, kmsKeyId, versions: [], deleted: false };
   }
   // Safeguard: a mirror is promoted by compare-and-swap.
@@ -235,6 +237,7 @@ export async function publishWave(pass: PassWriter, wave: readonly (readonly [Sl
   for (const [job, publication] of staged) job.view = withAnnounced(job.view, publication, momentOf(pass));
   // Safeguard: the intent is recorded before promoting.
   await commitJobs(pass, [...staged.keys()]);
+  for (const { view } of staged.keys()) pass.made.unannounced.delete(view.slot);
   await pass.each(staged, async ([job, publication]) => {
     await tryStep(pass, job.attempt, () => promoteJob(pass, job, publication));
   });

@@ -178,6 +178,8 @@ export const deliveryRecordSchema = z.object({
   yieldsTo: z.string().optional(),
   /** Until then a delete may still land, which was sent before it was wanted again. */
   inDoubtUntil: z.number().optional(),
+  /** When a write last got no answer. It may yet land. */
+  unansweredAt: z.number().optional(),
   /** Its place was last seen taken by someone else's object. */
   occupied: z.boolean().optional(),
   /** The objects that we have made to refer to it. One that is no longer named waits for the sweep. */

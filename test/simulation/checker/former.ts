@@ -1,6 +1,6 @@
 import type { Worker } from '../call.ts';
 import { MAX_SKEW, REMOVE_AFTER } from '../history.ts';
-import { clusterOf, SECRETS, Violation, type Facts, type Value } from './facts.ts';
+import { SECRETS, Violation, type Facts } from './facts.ts';
 import { nameOf, REGISTRATIONS, storedLogins } from './roster.ts';
 import type { Watch } from './watch.ts';
 
@@ -11,17 +11,6 @@ export function requireRipe(facts: Facts, cluster: string, what: string, { start
   const ripe = facts.ground.now() >= first + REMOVE_AFTER - 2 * MAX_SKEW;
   if (!ripe && startedAt > first && !facts.wasHurried(`${cluster}/`, 0))
     throw new Violation('5: removed from a former cluster before removeAfter', what);
-}
-
-/** A frozen worker has minted in a former cluster that was cleaned up meanwhile, down to its login. */
-export function isAfterFormersEnd(facts: Facts, value: Value, { frozenFor }: Worker): boolean {
-  const { ground } = facts;
-  const cluster = clusterOf(value);
-  return (
-    frozenFor > 0 &&
-    facts.isFormer(value) &&
-    storedLogins(ground).every(({ name, secret }) => name !== cluster || secret === ground.logins.get(name))
-  );
 }
 
 /** The delivered Secrets in a twin that nothing excuses. */

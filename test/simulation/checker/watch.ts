@@ -19,7 +19,7 @@ import {
   Violation,
 } from './facts.ts';
 import { TrueFleet } from './fleet.ts';
-import { isAfterFormersEnd, requireRipe } from './former.ts';
+import { requireRipe } from './former.ts';
 import { Leases } from './leases.ts';
 import { learnFrom } from './minting.ts';
 import { Mistakes } from './mistakes.ts';
@@ -93,9 +93,7 @@ export class Watch {
       if (call.host && this.facts.handedOut.has(call.host)) this.facts.undiscovered.delete(call.host);
       const known = this.facts.values.length;
       learnFrom(this.facts, call, result);
-      for (const value of this.facts.values.slice(known))
-        value.tooLate =
-          this.removals.allows(value.slot, call.worker) || isAfterFormersEnd(this.facts, value, call.worker);
+      for (const value of this.facts.values.slice(known)) value.tooLate = this.removals.allows(value.slot, call.worker);
       if (this.wasDeclaredInFlight(call))
         for (const { id, cluster } of this.facts.wishes.slots.values())
           if (cluster === call.cluster) this.facts.disturbedAt.set(id, this.facts.ground.now());
@@ -529,8 +527,7 @@ export class Watch {
         if (after && !before) facts.strays.add(after.metadata.uid);
         return this.judgeRevocations(worker);
       }
-      if (after && (!before || (imported && !facts.isOurs(before))) && this.removals.allows(id, worker))
-        facts.strays.add(after.metadata.uid);
+      if (after && !before && this.removals.allows(id, worker)) facts.strays.add(after.metadata.uid);
       if (held && after && !facts.isOurs(after)) facts.delivered.delete(id);
       // An immutable Secret can only be replaced, which must leave its successor saved in the cluster.
       const replaced =
