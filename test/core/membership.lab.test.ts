@@ -1,9 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { dial } from '../../shared/adapters/kube/client.ts';
+import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
+import { markDue } from '../../shared/core/store/schedule.ts';
 import { addCluster } from '../../shared/features/clusters/add.ts';
 import { removeCluster } from '../../shared/features/clusters/remove.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
+import { SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { ACCESS_KINDS, accessOf, kindsOwned, secretsStored } from '../support/inventory.ts';
 import { describeLab, deployment, eventually } from '../support/lab.ts';
 
@@ -18,11 +21,14 @@ async function serving() {
   return wheel;
 }
 
+function newGate() {
+  const gate = {};
+  return Object.assign(gate, { passed: new Promise((resolve) => (gate.open = resolve)) });
+}
+
 /** The same context, held just before it first stores a login. */
 function heldBeforeStoring(context) {
-  const [arrived, released] = [{}, {}].map((gate) =>
-    Object.assign(gate, { passed: new Promise((resolve) => (gate.open = resolve)) }),
-  );
+  const [arrived, released] = [newGate(), newGate()];
   const { secrets } = context.deps;
   const create = async (secret) => {
     arrived.open();
@@ -97,6 +103,57 @@ describeLab('commands that overlap', () => {
     expect(await wheel.run()).toMatchObject({ clusters: [{ name: 'shop', state: 'ready' }], owed: [] });
     expect((await uninstall(wheel.context, confirmed)).state).toBe('done');
     await emptied(wheel, 'hub');
+    expect(await secretsStored(wheel)).toEqual([]);
+  });
+});
+
+describeLab('a worker that is frozen with a create on its way, and thaws after an uninstall', () => {
+  /** `hold` gives deps in which one call goes through `gate`. A frozen worker's timers stand still. */
+  async function thawedAfterUninstall(hold) {
+    const wheel = await deployment();
+    Object.assign(wheel.deps, { dial, events: undefined });
+    const { deps, context, namespace, clusters } = wheel;
+    await wheel.register('edge', clusters.edge);
+    await wheel.run();
+    const serviceAccountToken = { namespace, name: 'ci' };
+    await clusters.edge.kube.create(SERVICE_ACCOUNT, { metadata: serviceAccountToken });
+    await wheel.configure({ credentials: { ci: { clusters: '*', serviceAccountToken } } });
+    await markDue(deps, ['edge']);
+    const [arrived, thawed] = [newGate(), newGate()];
+    const landed = [];
+    const gate = async (write) => {
+      arrived.open();
+      await thawed.passed;
+      landed.push(await write());
+      return landed.at(-1);
+    };
+    const clock = { ...deps.clock, timeout: () => new AbortController().signal };
+    const theirs = { ...deps, table: Object.create(deps.table), clock, ...hold(deps, gate) };
+    const pass = reconcile(theirs, 'edge', deps.clock.now() + 10_000).catch(({ message }) => message);
+    await arrived.passed;
+    expect(await uninstall(context, confirmed)).toMatchObject({ state: 'done' });
+    thawed.open();
+    expect([await pass, landed.length]).toEqual([expect.stringContaining('taken over'), 1]);
+    return wheel;
+  }
+
+  test.concurrent('revokes the token that it has minted', async () => {
+    const wheel = await thawedAfterUninstall((_deps, gate) => ({
+      dial: async (...call) => {
+        const kube = await dial(...call);
+        const create = (resource, ...rest) =>
+          resource.kind === 'Secret' ? gate(() => kube.create(resource, ...rest)) : kube.create(resource, ...rest);
+        return { ...kube, create };
+      },
+    }));
+    expect(await kindsOwned(wheel, 'edge')).toEqual([]);
+  });
+
+  test.concurrent('deletes the mirror that it has created', async () => {
+    const wheel = await thawedAfterUninstall(({ secrets }, gate) => {
+      const held = { ...secrets, create: (secret) => gate(() => secrets.create(secret)), until: () => held };
+      return { secrets: held };
+    });
     expect(await secretsStored(wheel)).toEqual([]);
   });
 });

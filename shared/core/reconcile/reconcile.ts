@@ -267,8 +267,9 @@ export async function reconcile(
     // Sooner than the lease would lapse. If even this fails, it lapses.
     const retry = { dueAt: deps.clock.now() + CLOSING_TIME, woken: false, resyncAt: 0, failures: lease.failures };
     const why = isLostRace(error) ? { pendingAt: retry.dueAt } : { broken: reasonOf(error) };
-    await release(deps, name, await live.end(), { ...retry, ...why, urgent: lease.urgent }).catch(() => undefined);
-    if (isLostRace(error) && deps.clock.now() > lease.lease.until)
+    const held = await live.end();
+    await release(deps, name, held, { ...retry, ...why, urgent: lease.urgent }).catch(() => undefined);
+    if (isLostRace(error) && deps.clock.now() > (held.lease.aliveUntil ?? held.lease.until))
       await afterThaw(deps, name, pass).catch(() => undefined);
     throw error;
   }
