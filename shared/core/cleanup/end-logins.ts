@@ -46,6 +46,8 @@ async function isLetIn({ kube }: Connection): Promise<boolean> {
 export class AccessEnding {
   /** What stays in the cluster, for the command that removes it. */
   readonly remarks = new Set<string>();
+  /** Those whose secret was never seen. One that a frozen add has only just made is all that can end its token, so it is left for the sweep. */
+  readonly unseen = new Set<SpentLogin>();
   private readonly pass: PassWriter;
   private readonly logins: readonly SpentLogin[];
   /** The identity that the member is now reached with may be a token of ours too. */
@@ -145,6 +147,7 @@ export class AccessEnding {
     if (tokens.length < found.length && writtenAt > settled) throw new Pending(NOT_SHOWN);
     if (tokens.length === 0 && renewals.length > 0)
       throw new NoWayIn(`its login ${login.secret} has been deleted, so its token cannot be revoked`);
+    if (tokens.length === 0 && login.arn === undefined) this.unseen.add(login);
     return tokens;
   }
 

@@ -84,7 +84,8 @@ export async function endSpentLogins(pass: PassWriter, member: Member, reached: 
   ];
   const ended = own.length === 0 || (await tryStep(pass, attempt, () => ending.run()));
   for (const login of due.filter((each) => ended || !own.includes(each)))
-    if (await tryStep(pass, attempt, () => deleteSecret(pass, member, login))) deleted.push(login);
+    if (ending.unseen.has(login) || (await tryStep(pass, attempt, () => deleteSecret(pass, member, login))))
+      deleted.push(login);
   const remarks = [...ending.remarks].filter((text) => !member.leftBehind?.includes(text));
   const after =
     deleted.length + remarks.length === 0
