@@ -13,6 +13,7 @@ import { markForRevocation, withRefused, withRevocations, type Known } from '../
 import { awaitFormersTrial, awaitHolders, ownMarks } from './former-pass.ts';
 import { awaitHeirsOf } from './hand-over.ts';
 import { releaseSupport, removeMirror } from './release.ts';
+import { requireStillUnwanted } from './unwanted.ts';
 
 // Slots that are not wanted. A record goes only once each of its values is refused, has expired, or is given up aloud.
 
@@ -184,6 +185,7 @@ export async function clearSlot(
   const slot = new Clearing(pass, credential, record);
   const { removal } = record;
   const keep = removal?.keep === true;
+  if (!record.purge && record.condemned.length === 0) requireStillUnwanted(pass, record);
   if (removal && !keep) slot.record = { ...slot.record, mayBeDeleted: true };
   // Safeguard: nothing is abandoned unasked.
   const abandoned = removal && whyAbandoned(pass, record);

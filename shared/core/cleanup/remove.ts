@@ -18,6 +18,7 @@ import { callOffOvertaken } from './former-pass.ts';
 import { awaitHeir } from './hand-over.ts';
 import { aliasesOf, requireTime } from './release.ts';
 import { clearSlot, isToClear, isUnwantedSlot, takeRevocations } from './remove-slot.ts';
+import { requireStillUnwanted } from './unwanted.ts';
 
 const FATES: Readonly<Record<Fate, string>> = {
   deleted: 'was deleted',
@@ -42,7 +43,7 @@ async function removeObjects(
   const { section, place, memo, id = refText(place) } = record;
   // A key with a "?" is one that never had a place of its own.
   if (key.includes('?')) return true;
-
+  requireStillUnwanted(pass, record);
   if (reachability === 'reached') await awaitHeir(pass, key, record);
   if ((await aliasesOf(pass)).some(({ wanted }) => wanted.deliveries.has(key)))
     return `${id} stays, since another name for this cluster wants it`;

@@ -1,3 +1,4 @@
+import { Pending } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { teamFor } from '../../model/teams.ts';
@@ -22,6 +23,15 @@ export function knowsWhatIsWanted(inventory: Inventory, name: string, state: Rea
   if (inventory.removalOf(name) || state.retiredAt !== undefined) return true;
   const looked = wanted.finders.every(({ id }) => state.record?.finders?.[id] === '');
   return inventory.applied !== undefined && inventory.complete && looked;
+}
+
+const DECLARER_DELETED = 'the object that declared it was deleted';
+
+/** The sweep judged by the configuration of its time. A finder that has been declared since may want the thing again. */
+export function requireStillUnwanted({ inventory, name, state, wanted }: PassReader, { removal }: Progress): void {
+  const isSwept = removal && removal.goesWith === undefined && removal.reason !== DECLARER_DELETED;
+  if (isSwept && !knowsWhatIsWanted(inventory, name, state, wanted))
+    throw new Pending('waiting to see whether it is wanted again');
 }
 
 /** What was to go with a cluster that is staying after all waits like anything else, from now. */
@@ -164,7 +174,7 @@ export function markUnwanted(pass: PassWriter): void {
       state.deliveries.set(key, { ...record, inDoubtUntil: pass.now() + pass.settings.settle });
   const deleted = state.found.values().filter(({ deleting }) => deleting);
   if (deleted.length > 0) recordDeleted(pass, deleted);
-  const byDeletion = { actor: SCHEDULE_ACTOR, reason: 'the object that declared it was deleted', at: pass.now() };
+  const byDeletion = { actor: SCHEDULE_ACTOR, reason: DECLARER_DELETED, at: pass.now() };
 
   mark(pass, state.slots, wanted.slots, (credential, record) =>
     !record.removal && deleted.some((found) => found.credential?.name === credential)
