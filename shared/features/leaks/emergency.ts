@@ -149,6 +149,12 @@ async function callOffAdds(deps: EngineDeps, { membership }: Inventory, picked: 
   await Promise.all(adding.map(({ name }) => changeEntry(deps, name, (entry) => dropAdding(entry, deps.clock.now()))));
 }
 
+/** What a finder could not read may declare a cluster or a credential. */
+function hasReadAllFound({ record, found }: ReadonlyState): boolean {
+  const answered = Object.values(record?.finders ?? {}).every((error) => error === '');
+  return answered && found.values().every(({ unknown, cluster, credential }) => !unknown || (cluster ?? credential));
+}
+
 /** Until a table that was lost has its configuration again, and passes have looked, only mirrors tell of some slots. */
 async function unknownSlots(
   deps: EngineDeps,
@@ -157,7 +163,10 @@ async function unknownSlots(
 ): Promise<SlotKey[]> {
   const { secrets, deployment } = deps;
   const known =
-    inventory.applied && inventory.complete && [...inventory.clusters.keys()].every((name) => states.has(name));
+    inventory.applied &&
+    inventory.complete &&
+    [...inventory.clusters.keys()].every((name) => states.has(name)) &&
+    (inventory.membership.foundNewAt === undefined || [...states.values()].every(hasReadAllFound));
   const heads = known ? [] : await secrets.list({ tags: { [MARK.owner]: deployment.owner } });
   return heads
     .flatMap((head) => holderOf(head, deployment) ?? [])
