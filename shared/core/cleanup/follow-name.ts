@@ -41,8 +41,10 @@ async function returnedTo(pass: PassReader, address: Address, uid: string | unde
 /** Ends the pass if its name has moved: the records that it has open are then a former cluster's. */
 export async function followName(pass: PassActor, uid: string | undefined): Promise<void> {
   const { deps, state, cluster, connection, seat } = pass;
-  const { record } = state;
-  const { login } = seat.member;
+  const { login, server, authority, uid: judged } = seat.member;
+  // Until a pass has been there, only the move says where it is. The name may have come back since.
+  const isUntried = state.record?.server === undefined;
+  const record = isUntried ? { ...state.record, server, authority, uid: judged } : state.record;
   if (!cluster || !connection || record?.server === undefined || state.retiredAt !== undefined) return;
   const address = addressOf(connection.endpoint);
   const isAdded = cluster.managed === true && login?.version !== undefined;
@@ -50,7 +52,7 @@ export async function followName(pass: PassActor, uid: string | undefined): Prom
   if (isSameAddress(record, address) || (isAdded && (!uid || (record.uid ?? uid) === uid))) return;
   const earlier = await returnedTo(pass, address, uid);
   // Safeguard: a name that leads elsewhere has moved.
-  if (earlier === undefined && (await isHere(pass, state, uid))) return;
+  if (earlier === undefined && (isUntried || (await isHere(pass, state, uid)))) return;
   // What is there now is for the name to take up once it is in the fleet again, with that login.
   if (!pass.inventory.clusters.has(pass.name)) throw leadsElsewhere(connection.endpoint);
   requireTime(pass);

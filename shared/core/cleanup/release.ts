@@ -15,7 +15,7 @@ import { mintedValues } from '../requests/owed.ts';
 import { isMirrorOf } from '../slots/mirror.ts';
 import type { SlotRecord } from '../store/records.ts';
 import type { Known } from '../store/slot-record.ts';
-import { ClusterState, type ReadonlyState } from '../store/state.ts';
+import { ClusterState, type ReadonlyState, readSlots } from '../store/state.ts';
 import { parseVersionId } from '../store/version.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
 import { mirrorClaims, namesMirror } from '../wanted/slots.ts';
@@ -129,18 +129,21 @@ export async function releaseSupport(
   // So may a credential that was declared meanwhile, which only the next pass knows of.
   if (!isSameJson(fleet.applied?.document, pass.inventory.applied?.document))
     throw new Pending('waiting for a pass under the new configuration');
-  const lingering = pass.state.slots
-    .entries()
+  const aliases = await aliasesOf(pass, fleet);
+  // Read afresh: of two names that remove an account at once, one must see that the other is done with it.
+  const theirs = await Promise.all(
+    aliases.map(async ({ name, wanted }) =>
+      [...(await readSlots(pass.deps, fleet.homeOf(name)))].filter(([key]) => !wanted.slots.has(key)),
+    ),
+  );
+  const lingering = [...pass.state.slots.entries().filter(([name]) => name !== credential), ...theirs.flat()]
+    .filter(([, record]) => hasTokensInUse(pass, record))
     .flatMap(([name, record]) =>
-      name === credential || !hasTokensInUse(pass, record)
-        ? []
-        : record.origins
-            .flatMap((origin) => allowedPartOf(pass.deps.kinds, teamOfSlot(pass.settings, record), origin) ?? [])
-            .map((source) => ({ name, source })),
+      record.origins
+        .flatMap((origin) => allowedPartOf(pass.deps.kinds, teamOfSlot(pass.settings, record), origin) ?? [])
+        .map((source) => ({ name, source })),
     );
-  const wanted = [pass.wanted, ...(await aliasesOf(pass, fleet)).map((alias) => alias.wanted)].flatMap(({ slots }) => [
-    ...slots.values(),
-  ]);
+  const wanted = [pass.wanted, ...aliases.map((alias) => alias.wanted)].flatMap(({ slots }) => [...slots.values()]);
   const kept = [
     ...wanted.map(({ declaration }) => declaration),
     ...lingering,
