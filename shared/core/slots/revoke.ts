@@ -151,11 +151,13 @@ export async function revokeEarlier(pass: PassWriter, jobs: readonly SlotJob[]):
   await commitJobs(pass, [...expired.keys()]);
   await pass.each(expired, async ([job, marks]) => {
     if (!pass.hasTime()) return postpone(pass, job.attempt);
-    const { record } = job.view;
+    const { record, mirror } = job.view;
+    // A mirror that is being restored may turn out to hold the intent.
+    const inForce = [record.current, mirror === 'deleted' ? record.intent : undefined];
     // A value that `revoke` marked waits for its successor, unless none is coming.
-    const spared = record.paused || hasEnded(job.view, pass.now()) ? undefined : record.current;
+    const spared = record.paused || hasEnded(job.view, pass.now()) ? [] : inForce;
     for (const marked of record.condemned.filter(
-      ({ generation, deleted }) => deleted ?? generation !== spared?.generation,
+      ({ generation, deleted }) => deleted ?? spared.every((value) => value?.generation !== generation),
     )) {
       await tryStep(pass, job.attempt, () => revokeOne(pass, job, marked));
     }
