@@ -74,6 +74,14 @@ function hasLasting({ values, ground }: Facts, slot: string): boolean {
   return values.some((value) => value.slot === slot && value.irrevocable && value.expiresAt > ground.now() - MAX_SKEW);
 }
 
+/** So does one in a cluster that took its kubeconfig along, though another now has its name. Promise 11 keeps the order open. */
+function hasStranded(facts: Facts, slot: string): boolean {
+  return facts.values.some(
+    (value) =>
+      value.slot === slot && facts.isFormer(value) && facts.undiscovered.has(value.host ?? '') && value.works(),
+  );
+}
+
 /** What a former cluster has stays until the name's slots have new values, which a paused one does not get. */
 function isPausedIn({ paused }: Pick<Calm, 'paused'>, cluster: string): boolean {
   return [...paused].some((slot) => slot.startsWith(`${cluster}/`));
@@ -249,7 +257,7 @@ export function* shortcomings(watch: Watch, calm: Calm): Generator<Violation> {
       revokes &&
       tried &&
       credentials?.some((credential) =>
-        [hasLasting, awaitsExpiry].some((waits) => waits(facts, `${cluster}/${credential}`)),
+        [hasLasting, awaitsExpiry, hasStranded].some((waits) => waits(facts, `${cluster}/${credential}`)),
       );
     if (closedAt === Infinity && !awaitsResume && !lasts && !moot && cluster !== calm.down && action !== 'sweep')
       yield new Violation('3: a request was never served', `${action} ${row}`);
