@@ -52,7 +52,15 @@ function spendUse(deps: EngineDeps, token: JoinToken, offer: Offer, server: stri
   });
 }
 
-async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<void> {
+/** Those before this one are still there only if they have had to wait. */
+function overtakeEarlier(deps: EngineDeps, name: string, { offer }: Waiting): Promise<void> {
+  return changeWaiting(deps, name, (all) => {
+    const position = all.findIndex((other) => other.offer === offer);
+    return all.map((other, index) => (index < position ? { ...other, overtaken: true } : other));
+  });
+}
+
+async function admit(deps: EngineDeps, name: string, waiting: Waiting, overtakes: boolean): Promise<void> {
   const offer = await readOffer(deps, name, waiting);
   const token = await authenticate(deps, offer.joinToken);
   if (Math.max(waiting.at, deps.clock.now() - OFFER_LIFETIME) > token.expiresAt) throw badToken();
@@ -79,7 +87,8 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<
     seen: { uid: clientID, access: undefined },
   };
   const actor = `join:${token.id}`;
-  await register({ deps, actor }, inventory, application, ownLogin(deps, name, mint));
+  if (overtakes) await overtakeEarlier(deps, name, waiting);
+  if (!waiting.overtaken) await register({ deps, actor }, inventory, application, ownLogin(deps, name, mint));
   // Just this one: another join of the same cluster may be under way. What cut-off joins left goes after `settle`.
   const revocation: Request = {
     id: `joined-${waiting.offer}`,
@@ -94,9 +103,9 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<
 }
 
 /** False if the offer is to be tried again. */
-async function judgeOffer(deps: EngineDeps, name: string, waiting: Waiting): Promise<boolean> {
+async function judgeOffer(deps: EngineDeps, name: string, waiting: Waiting, overtakes: boolean): Promise<boolean> {
   try {
-    await admit(deps, name, waiting);
+    await admit(deps, name, waiting, overtakes);
   } catch (error) {
     const reason = loggedReason(deps.log, error);
     const stale = Math.abs(deps.clock.now() - waiting.at) > OFFER_LIFETIME;
@@ -115,7 +124,11 @@ async function admitUnder(deps: EngineDeps, name: string, offers: readonly Waiti
     changeWaiting(deps, name, (all) => all.filter(({ offer }) => offer !== judged?.offer));
   // Writing the row puts off the next look at it, and deletes one that holds nothing.
   await without();
-  for (const waiting of offers) if (await judgeOffer(deps, name, waiting)) await without(waiting);
+  let overtakes = false;
+  for (const waiting of offers) {
+    if (await judgeOffer(deps, name, waiting, overtakes)) await without(waiting);
+    else overtakes = true;
+  }
 }
 
 /** An offer's row is written before its secret, so a secret with no row will never be admitted. */

@@ -18,7 +18,15 @@ export type Use = z.infer<typeof usesSchema>[number];
 
 const offerIdSchema = z.string().regex(/^[\da-f]{32}$/);
 const waitingSchema = z.array(
-  z.object({ offer: offerIdSchema, token: z.string(), clientID: z.string(), server: z.string(), at: z.number() }),
+  z.object({
+    offer: offerIdSchema,
+    token: z.string(),
+    clientID: z.string(),
+    server: z.string(),
+    at: z.number(),
+    /** A later offer has been accepted, whose labels this one must not undo. */
+    overtaken: z.boolean().optional(),
+  }),
 );
 export type Waiting = z.infer<typeof waitingSchema>[number];
 
