@@ -141,9 +141,8 @@ function withAnnounced(view: SlotView, { step, intent }: Publication, moment: Mo
   // A mirror that still has the version that an intent was to replace has never had that intent's.
   const isUntouched = view.record.intent?.over === view.head?.currentVersion;
   const isRenamed = view.record.retired?.some(({ since }) => since >= (view.record.intent?.at ?? Infinity)) === true;
-  const inDoubt = view.record.current
-    ? view.mirror !== 'inForce'
-    : isRenamed || (view.mirror === 'overwritten' && !isUntouched);
+  const inDoubt =
+    isRenamed || (view.record.current ? view.mirror !== 'inForce' : view.mirror === 'overwritten' && !isUntouched);
   return withRecord(view, {
     // A value that has no mark is known by its record alone, and its worker may yet promote it.
     ...withIntent(view.record, intent, inDoubt || isIrrevocable(view.slot.source)),
