@@ -53,10 +53,12 @@ function spendUse(deps: EngineDeps, token: JoinToken, offer: Offer, server: stri
 }
 
 /** Those before this one are still there only if they have had to wait. */
-function overtakeEarlier(deps: EngineDeps, name: string, { offer }: Waiting): Promise<void> {
+function overtakeEarlier(deps: EngineDeps, name: string, { offer }: Waiting, keys: readonly string[]): Promise<void> {
   return changeWaiting(deps, name, (all) => {
     const position = all.findIndex((other) => other.offer === offer);
-    return all.map((other, index) => (index < position ? { ...other, overtaken: true } : other));
+    return all.map((other, index) =>
+      index < position ? { ...other, overtaken: [...new Set([...(other.overtaken ?? []), ...keys])] } : other,
+    );
   });
 }
 
@@ -67,8 +69,11 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting, overtakes
   const offered = { ...offeredLogin(offer), via: await proxyFor(deps, token, offer) };
   const { clientID } = offer;
   const { server } = offered.endpoint;
-  const labels = labelsFor(token, offer.clusterLabels);
+  const asked = labelsFor(token, offer.clusterLabels);
   const inventory = await openFleet(deps, { names: [name], listing: false });
+  // After the inventory, since another worker may be admitting a later offer.
+  const { overtaken = [] } = (await loadWaiting(deps, name)).find((each) => each.offer === waiting.offer) ?? waiting;
+  const labels = Object.fromEntries(Object.entries(asked).filter(([key]) => !overtaken.includes(key)));
   await checkApplicant(deps, token, { ...offer, server }, inventory);
   checkRegistrable(inventory, name, labels);
   await proveIdentity(deps, offered, clientID);
@@ -82,13 +87,13 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting, overtakes
   const application = {
     name,
     labels,
-    chosen: chosenKeys(token, offer),
+    chosen: chosenKeys(token, offer).filter((key) => !overtaken.includes(key)),
     endpoint: offered.endpoint,
     seen: { uid: clientID, access: undefined },
   };
   const actor = `join:${token.id}`;
-  if (overtakes) await overtakeEarlier(deps, name, waiting);
-  if (!waiting.overtaken) await register({ deps, actor }, inventory, application, ownLogin(deps, name, mint));
+  if (overtakes) await overtakeEarlier(deps, name, waiting, Object.keys(labels));
+  await register({ deps, actor }, inventory, application, ownLogin(deps, name, mint));
   // Just this one: another join of the same cluster may be under way. What cut-off joins left goes after `settle`.
   const revocation: Request = {
     id: `joined-${waiting.offer}`,

@@ -24,8 +24,8 @@ const waitingSchema = z.array(
     clientID: z.string(),
     server: z.string(),
     at: z.number(),
-    /** A later offer has been accepted, whose labels this one must not undo. */
-    overtaken: z.boolean().optional(),
+    /** The labels that later offers have been admitted with, which this one must not undo. */
+    overtaken: z.array(z.string()).optional(),
   }),
 );
 export type Waiting = z.infer<typeof waitingSchema>[number];
