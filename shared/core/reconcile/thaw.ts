@@ -1,6 +1,7 @@
 // What a worker does on finding that it has been frozen for longer than its lease.
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { WRITE_TIMEOUT } from '../../model/kube.ts';
+import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { EngineDeps } from '../../ports/services/deps.ts';
 import { canRevoke } from '../../ports/source.ts';
@@ -23,7 +24,8 @@ async function revokeUnannounced(deps: EngineDeps, { made, connection, context }
   await Promise.allSettled(
     [...made.unannounced].map(async ([slot, generation]) => {
       const { source } = slot;
-      if (!canRevoke(source)) return;
+      // Our own access ends whole, with its member.
+      if (!canRevoke(source) || slot.credential === ACCESS_CREDENTIAL) return;
       const mark = (await source.list(awake, slot)).find((listed) => listed.generation === generation);
       if (mark) await source.revoke(awake, slot, mark);
     }),
