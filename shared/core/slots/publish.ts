@@ -218,7 +218,12 @@ async function promoteJob(pass: PassWriter, job: SlotJob, publication: Publicati
   }
   // Deliveries in this cluster need not read it back.
   await valueOnce(pass, { ...intent, arn: head.arn }, async () => decodeMirror(publication.text, intent.field));
-  job.view = noteLanded(pass, withPublication({ ...view, head, published: fields }, head.arn, intent, pass.now()));
+  // One that has just been created has never been deleted.
+  const record = view.head ? view.record : { ...view.record, mayBeDeleted: undefined };
+  job.view = noteLanded(
+    pass,
+    withPublication({ ...view, record, head, published: fields }, head.arn, intent, pass.now()),
+  );
   const served = step.rollback ? [step.rollback.request] : view.requests.filter(({ action }) => action === 'rotate');
   for (const request of served.filter(({ revokeNow }) => !revokeNow || isMinter(view.slot.source)))
     pass.agenda.serve(request, view.slot.credential);
