@@ -558,7 +558,15 @@ export class Watch {
     const { delivered, publications } = this.facts;
     if (isFanned(place.id) && !this.facts.wishesSince(0, 'unaware').some(({ objects }) => objects.has(place.id)))
       throw new Violation('4: delivered to a namespace that was never picked', place.id);
-    const since = Math.max(value.publishedAt ?? 0, worker.startedAt);
+    // `--keep` finishes a replacement that was cut off. Its value came with the spare, so that is what is judged.
+    const spare =
+      !earlier && this.removals.isKept(place.id)
+        ? this.facts
+            .spares(place.cluster)
+            .find((each) => each.metadata.namespace === place.namespace && this.facts.valueOf(each) === value)
+        : undefined;
+    const sentAt = spare ? Date.parse(spare.metadata.creationTimestamp ?? '') : worker.startedAt;
+    const since = Math.max(value.publishedAt ?? 0, Math.min(sentAt, worker.startedAt));
     const isNew = this.facts.valueOf(earlier) !== value;
     if (isNew && !this.facts.wishesSince(since, 'unaware').some(({ objects }) => objects.has(place.id)))
       throw new Violation('13: a Secret that was taken away got a new value', `${value.name} in ${place.id}`);
