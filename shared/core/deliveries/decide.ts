@@ -1,7 +1,7 @@
 import type { Stamp } from '../../model/delivery.ts';
 import type { Inspection } from '../../ports/delivery.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
-import { awaitsAcceptedValue } from '../store/slot-record.ts';
+import { awaitsAcceptedValue, isContested } from '../store/slot-record.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import type { Owner } from './owner.ts';
 
@@ -57,7 +57,7 @@ const checks: Record<string, Check> = {
 
   // A kept mirror may hold the token of a cluster that had this name before.
   refusedValue: ({ inspection: { holds }, source }) =>
-    source && awaitsAcceptedValue(source) && !sameStamp(holds, stampOf(source))
+    source && (awaitsAcceptedValue(source) || isContested(source)) && !sameStamp(holds, stampOf(source))
       ? { do: 'wait', reason: 'waiting for a value that its source accepts' }
       : undefined,
 
