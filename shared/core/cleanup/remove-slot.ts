@@ -1,4 +1,4 @@
-import { PassLost, Pending, reasonOf } from '../../model/errors.ts';
+import { PassLost, Pending, reasonOf, Unreachable } from '../../model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
 import { isBeyondReach, isLongLockedOut, outOfReach, whyAbandoned, type Reachability } from '../pass/reachability.ts';
@@ -132,12 +132,16 @@ async function dropRefused(slot: Clearing, conclusive: boolean): Promise<void> {
   }
 }
 
-async function removeMirrors({ pass, credential, record }: Clearing): Promise<void> {
+async function removeMirrors(slot: Clearing): Promise<void> {
+  const { pass, credential, record } = slot;
   // A former cluster's mirrors are its name's.
   if (pass.state.retiredAt !== undefined) return;
   await awaitFormersTrial(pass, credential, record);
   for (const { name } of record.retired ?? []) await removeMirror(pass, credential, name);
-  await removeMirror(pass, credential, record.mirror, record);
+  await removeMirror(pass, credential, record.mirror, record).catch((error: unknown) => {
+    if (error instanceof Unreachable) slot.record = { ...slot.record, inDoubtUntil: pass.now() + pass.settings.settle };
+    throw error;
+  });
 }
 
 async function clearReached(slot: Clearing): Promise<void> {

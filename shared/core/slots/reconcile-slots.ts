@@ -181,6 +181,9 @@ export async function finishSlots(pass: PassWriter, jobs: readonly SlotJob[]): P
   for (const { view, attempt } of jobs) {
     if (!pass.cutShort || !attempt.waiting) pass.agenda.serveLooks(view.slot.credential);
     answerTheRest(pass, view);
+    const { inDoubtUntil: until = 0 } = view.record;
+    if (pass.now() < until)
+      attempt.waiting ??= { reason: 'waiting to see that a delete which got no answer has not landed', until };
     saveOutcome(pass, view.slot, view.record, attempt);
   }
 }

@@ -138,6 +138,8 @@ export const slotRecordSchema = z.object({
   repairs: z.object({ count: z.number(), at: z.number() }).optional(),
   /** A removal has begun, and a stale read may not show that it has deleted the mirror. */
   mayBeDeleted: z.boolean().optional(),
+  /** Until then a delete of its mirror that got no answer may still land. */
+  inDoubtUntil: z.number().optional(),
   /** When its mirror was last restored, which a stale read may not show. */
   restoredAt: z.number().optional(),
   /** When the versions that were spent outside renewals will all have been earned back. */
