@@ -70,7 +70,7 @@ export class Certificates {
     const all = this.facts.ground.clusters.get(cluster)?.objects.list(CERTIFICATES) ?? [];
     const count = all.length;
     // What `--keep` has let go of is no longer ours to remove, though its cluster is back.
-    const isKept = count > 0 && this.facts.wasAskedTo('keep', cluster) && !all.some((each) => this.facts.isOurs(each));
+    const isKept = count > 0 && this.facts.isKept(cluster) && !all.some((each) => this.facts.isOurs(each));
     if (!value && isKept) return;
     if (this.keyOf(cluster, name) !== value || count !== (value ? 1 : 0))
       yield new Violation('3: the certificates are not as declared', `${count} in ${cluster}`);

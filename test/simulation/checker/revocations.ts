@@ -56,8 +56,16 @@ function isCutShort(facts: Facts, value: Value): boolean {
 function movedInEmergency(facts: Facts, value: Value): boolean {
   const [cluster, { mintedAt = 0 }] = [clusterOf(value), value];
   const movedAt = facts.moves.get(cluster)?.find((at) => at >= mintedAt) ?? Infinity;
-  const isOpen = ({ revokeNow, askedAt, closedAt }: Order): boolean =>
-    revokeNow && askedAt <= mintedAt && movedAt < closedAt;
+  const isToEnd = (access: Value, { askedAt }: Order): boolean =>
+    access.slot === `${cluster}/${ACCESS}` &&
+    access.host === value.host &&
+    (access.mintedAt ?? 0) < askedAt &&
+    access.works();
+  const isOpen = (order: Order): boolean =>
+    order.revokeNow &&
+    order.askedAt <= mintedAt &&
+    movedAt < order.closedAt &&
+    facts.values.some((access) => isToEnd(access, order));
   return (
     facts.emergencies.some((at) => at <= mintedAt) && facts.ordersFor(`${cluster}/${ACCESS}`, 'rotate').some(isOpen)
   );
