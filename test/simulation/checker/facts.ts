@@ -3,6 +3,7 @@ import type { MemoryGarage } from '../../../lab/integrations/garage/memory.ts';
 import type { MemoryCluster } from '../../../lab/memory/cluster.ts';
 import type { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import type { MemoryTable } from '../../../lab/memory/table.ts';
+import { spareName } from '../../../shared/integrations/kubernetes/secrets/write.ts';
 import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { Worker } from '../call.ts';
 import { type Climate, MAX_LATENESS } from '../history.ts';
@@ -254,6 +255,11 @@ export class Facts {
 
   objectAt({ cluster, namespace, name }: Omit<Delivered, 'holds' | 'writtenAt'>): KubeObject | undefined {
     return this.ground.clusters.get(cluster)?.objects.peek(SECRETS, { namespace, name });
+  }
+
+  /** Where an immutable Secret's successor is saved while it is replaced. */
+  spareOf(place: Omit<Delivered, 'holds' | 'writtenAt'>): KubeObject | undefined {
+    return this.objectAt({ ...place, name: spareName(place.name) });
   }
 
   spares(cluster: string): KubeObject[] {

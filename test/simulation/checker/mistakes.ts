@@ -89,8 +89,7 @@ export class Mistakes {
   private contentOf(object: ObjectWish): Working {
     const { facts } = this;
     // An immutable Secret is gone for a moment whenever it is replaced.
-    const holds = (): boolean =>
-      facts.valueOf(facts.objectAt(object))?.works() ?? facts.spares(object.cluster).length > 0;
+    const holds = (): boolean => facts.valueOf(facts.objectAt(object))?.works() ?? facts.spareOf(object) !== undefined;
     return { id: object.id, slot: object.slot.id, what: 'a delivered Secret', holds };
   }
 }

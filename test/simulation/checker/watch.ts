@@ -532,7 +532,7 @@ export class Watch {
       // An immutable Secret can only be replaced, which must leave its successor saved in the cluster.
       const replaced =
         before?.immutable &&
-        facts.spares(cluster).length > 0 &&
+        facts.spareOf({ id, cluster, namespace, name }) &&
         facts.wishesSince(worker.startedAt, 'unaware').some(({ objects }) => objects.has(id));
       if (held && !after && !replaced) {
         if (facts.valueOf(before)) this.requireRemovable(id, worker);
@@ -559,12 +559,8 @@ export class Watch {
     if (isFanned(place.id) && !this.facts.wishesSince(0, 'unaware').some(({ objects }) => objects.has(place.id)))
       throw new Violation('4: delivered to a namespace that was never picked', place.id);
     // `--keep` finishes a replacement that was cut off. Its value came with the spare, so that is what is judged.
-    const spare =
-      !earlier && this.removals.isKept(place.id)
-        ? this.facts
-            .spares(place.cluster)
-            .find((each) => each.metadata.namespace === place.namespace && this.facts.valueOf(each) === value)
-        : undefined;
+    const saved = !earlier && this.removals.isKept(place.id) ? this.facts.spareOf(place) : undefined;
+    const spare = this.facts.valueOf(saved) === value ? saved : undefined;
     const sentAt = spare ? Date.parse(spare.metadata.creationTimestamp ?? '') : worker.startedAt;
     const since = Math.max(value.publishedAt ?? 0, Math.min(sentAt, worker.startedAt));
     const isNew = this.facts.valueOf(earlier) !== value;
