@@ -1,6 +1,7 @@
 import { PassLost, Pending, reasonOf, Unreachable } from '../../model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { addressOf, isSameAddress } from '../members/address.ts';
+import { inDoubt } from '../pass/progress.ts';
 import { isBeyondReach, isLongLockedOut, outOfReach, whyAbandoned, type Reachability } from '../pass/reachability.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { mintedValues, mints, NOT_OURS_TO_REVOKE } from '../requests/owed.ts';
@@ -139,7 +140,7 @@ async function removeMirrors(slot: Clearing): Promise<void> {
   await awaitFormersTrial(pass, credential, record);
   for (const { name } of record.retired ?? []) await removeMirror(pass, credential, name);
   await removeMirror(pass, credential, record.mirror, record).catch((error: unknown) => {
-    if (error instanceof Unreachable) slot.record = { ...slot.record, inDoubtUntil: pass.now() + pass.settings.settle };
+    if (error instanceof Unreachable) slot.record = inDoubt(pass, slot.record);
     throw error;
   });
 }

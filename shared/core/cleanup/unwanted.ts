@@ -3,7 +3,7 @@ import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { teamFor } from '../../model/teams.ts';
 import type { Inventory } from '../members/inventory.ts';
-import { dueAtOnce } from '../pass/progress.ts';
+import { dueAtOnce, inDoubt } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
 import { holderOf } from '../slots/mirror.ts';
 import { listMirrors } from '../slots/observe.ts';
@@ -171,7 +171,7 @@ export function markUnwanted(pass: PassWriter): void {
   };
   for (const [key, record] of state.deliveries.entries())
     if (record.removal && record.failure && wanted.deliveries.has(key))
-      state.deliveries.set(key, { ...record, inDoubtUntil: pass.now() + pass.settings.settle });
+      state.deliveries.set(key, inDoubt(pass, record));
   const deleted = state.found.values().filter(({ deleting }) => deleting);
   if (deleted.length > 0) recordDeleted(pass, deleted);
   const byDeletion = { actor: SCHEDULE_ACTOR, reason: DECLARER_DELETED, at: pass.now() };

@@ -5,7 +5,15 @@ import { refText } from '../../model/kube.ts';
 import { termsOf } from '../history/terms.ts';
 import { loadInventory } from '../members/inventory.ts';
 import { CONCURRENCY } from '../pass/pass.ts';
-import { dueAtOnce, newSinceAfter, postpone, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
+import {
+  dueAtOnce,
+  newSinceAfter,
+  postpone,
+  progressAfter,
+  tryStep,
+  waitOutDoubt,
+  type Attempt,
+} from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import { type DeliveryRecord, LEFT_UNDONE } from '../store/records.ts';
@@ -134,9 +142,7 @@ async function act(pass: PassWriter, job: DeliveryJob, attempt: Attempt): Promis
   deliveries.set(key, (record = { ...(links ? withLinks(pass, delivery, record, links) : record), warning }));
   if (waiting === undefined) deliveries.set(key, await giveReceipt(pass, job, record));
   else attempt.waiting = { reason: waiting, limit };
-  const { inDoubtUntil: until = 0 } = record;
-  if (pass.now() < until)
-    attempt.waiting ??= { reason: 'waiting to see that a delete which got no answer has not landed', until };
+  waitOutDoubt(pass, record, attempt);
 }
 
 /** Decides what to do for each, and notes in its record that it is due. */

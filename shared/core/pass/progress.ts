@@ -5,7 +5,7 @@ import { PassLost, Pending, reasonOf, Throttled } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR, type HistoryEvent } from '../../model/history.ts';
 import { SOURCE_CACHE } from '../../ports/source.ts';
 import { backoff } from './backoff.ts';
-import type { PassActor } from './roles.ts';
+import type { PassActor, PassScope } from './roles.ts';
 
 const BRISK_POLLING = 20 * SECOND;
 /** How long anything may be waited for, unless it states a limit of its own. */
@@ -45,6 +45,17 @@ export async function tryStep(pass: PassActor, attempt: Attempt, step: () => Pro
 export function postpone(pass: PassActor, attempt: Attempt): void {
   pass.stopShort();
   attempt.waiting = { reason: 'waiting for its turn', until: pass.now() };
+}
+
+/** After a delete that got no answer. */
+export function inDoubt<T extends Progress>(pass: PassScope, record: T): T {
+  return { ...record, inDoubtUntil: pass.now() + pass.settings.settle };
+}
+
+/** What is wanted again is not ready while a delete of it may still land. */
+export function waitOutDoubt(pass: PassScope, { inDoubtUntil: until = 0 }: Progress, attempt: Attempt): void {
+  if (pass.now() < until)
+    attempt.waiting ??= { reason: 'waiting to see that a delete which got no answer has not landed', until };
 }
 
 /** Whether a record's last failure still bids us stay away. A changed declaration may be the fix, so it does not. */

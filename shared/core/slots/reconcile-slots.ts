@@ -1,7 +1,15 @@
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { teamFor } from '../../model/teams.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
-import { earliest, isBackingOff, newSinceAfter, progressAfter, tryStep, type Attempt } from '../pass/progress.ts';
+import {
+  earliest,
+  isBackingOff,
+  newSinceAfter,
+  progressAfter,
+  tryStep,
+  waitOutDoubt,
+  type Attempt,
+} from '../pass/progress.ts';
 import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import { NOT_OURS_TO_REVOKE } from '../requests/owed.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
@@ -181,9 +189,7 @@ export async function finishSlots(pass: PassWriter, jobs: readonly SlotJob[]): P
   for (const { view, attempt } of jobs) {
     if (!pass.cutShort || !attempt.waiting) pass.agenda.serveLooks(view.slot.credential);
     answerTheRest(pass, view);
-    const { inDoubtUntil: until = 0 } = view.record;
-    if (pass.now() < until)
-      attempt.waiting ??= { reason: 'waiting to see that a delete which got no answer has not landed', until };
+    waitOutDoubt(pass, view.record, attempt);
     saveOutcome(pass, view.slot, view.record, attempt);
   }
 }

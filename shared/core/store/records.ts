@@ -73,6 +73,8 @@ const progress = {
   selectedBy: z.string().optional(),
   /** The cluster whose change of labels made it unwanted. */
   relabelled: z.string().optional(),
+  /** Until then a delete that got no answer may still land. */
+  inDoubtUntil: z.number().optional(),
   /** Its removal has been allowed. */
   removal: z
     .object({
@@ -138,8 +140,6 @@ export const slotRecordSchema = z.object({
   repairs: z.object({ count: z.number(), at: z.number() }).optional(),
   /** A removal has begun, and a stale read may not show that it has deleted the mirror. */
   mayBeDeleted: z.boolean().optional(),
-  /** Until then a delete of its mirror that got no answer may still land. */
-  inDoubtUntil: z.number().optional(),
   /** When its mirror was last restored, which a stale read may not show. */
   restoredAt: z.number().optional(),
   /** When the versions that were spent outside renewals will all have been earned back. */
@@ -178,8 +178,6 @@ export const deliveryRecordSchema = z.object({
   blankAt: z.string().optional(),
   /** The other name of this cluster under which its objects are kept up. */
   yieldsTo: z.string().optional(),
-  /** Until then a delete may still land, which was sent before it was wanted again. */
-  inDoubtUntil: z.number().optional(),
   /** When a write last got no answer. It may yet land. */
   unansweredAt: z.number().optional(),
   /** Its place was last seen taken by someone else's object. */

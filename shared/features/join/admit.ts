@@ -62,7 +62,7 @@ function overtakeEarlier(deps: EngineDeps, name: string, { offer }: Waiting, key
   });
 }
 
-async function admit(deps: EngineDeps, name: string, waiting: Waiting, overtakes: boolean): Promise<void> {
+async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<void> {
   const offer = await readOffer(deps, name, waiting);
   const token = await authenticate(deps, offer.joinToken);
   if (Math.max(waiting.at, deps.clock.now() - OFFER_LIFETIME) > token.expiresAt) throw badToken();
@@ -72,7 +72,9 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting, overtakes
   const asked = labelsFor(token, offer.clusterLabels);
   const inventory = await openFleet(deps, { names: [name], listing: false });
   // After the inventory, since another worker may be admitting a later offer.
-  const { overtaken = [] } = (await loadWaiting(deps, name)).find((each) => each.offer === waiting.offer) ?? waiting;
+  const line = await loadWaiting(deps, name);
+  const position = line.findIndex((each) => each.offer === waiting.offer);
+  const { overtaken = [] } = line[position] ?? waiting;
   const labels = Object.fromEntries(Object.entries(asked).filter(([key]) => !overtaken.includes(key)));
   await checkApplicant(deps, token, { ...offer, server }, inventory);
   checkRegistrable(inventory, name, labels);
@@ -92,7 +94,7 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting, overtakes
     seen: { uid: clientID, access: undefined },
   };
   const actor = `join:${token.id}`;
-  if (overtakes) await overtakeEarlier(deps, name, waiting, Object.keys(labels));
+  if (position > 0) await overtakeEarlier(deps, name, waiting, Object.keys(labels));
   await register({ deps, actor }, inventory, application, ownLogin(deps, name, mint));
   // Just this one: another join of the same cluster may be under way. What cut-off joins left goes after `settle`.
   const revocation: Request = {
@@ -108,9 +110,9 @@ async function admit(deps: EngineDeps, name: string, waiting: Waiting, overtakes
 }
 
 /** False if the offer is to be tried again. */
-async function judgeOffer(deps: EngineDeps, name: string, waiting: Waiting, overtakes: boolean): Promise<boolean> {
+async function judgeOffer(deps: EngineDeps, name: string, waiting: Waiting): Promise<boolean> {
   try {
-    await admit(deps, name, waiting, overtakes);
+    await admit(deps, name, waiting);
   } catch (error) {
     const reason = loggedReason(deps.log, error);
     const stale = Math.abs(deps.clock.now() - waiting.at) > OFFER_LIFETIME;
@@ -129,10 +131,8 @@ async function admitUnder(deps: EngineDeps, name: string, offers: readonly Waiti
     changeWaiting(deps, name, (all) => all.filter(({ offer }) => offer !== judged?.offer));
   // Writing the row puts off the next look at it, and deletes one that holds nothing.
   await without();
-  let overtakes = false;
   for (const waiting of offers) {
-    if (await judgeOffer(deps, name, waiting, overtakes)) await without(waiting);
-    else overtakes = true;
+    if (await judgeOffer(deps, name, waiting)) await without(waiting);
   }
 }
 
