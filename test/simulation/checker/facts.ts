@@ -1,9 +1,9 @@
+import { hash } from 'node:crypto';
 import type { MemoryEcr } from '../../../lab/integrations/ecr/memory.ts';
 import type { MemoryGarage } from '../../../lab/integrations/garage/memory.ts';
 import type { MemoryCluster } from '../../../lab/memory/cluster.ts';
 import type { MemorySecrets } from '../../../lab/memory/secrets.ts';
 import type { MemoryTable } from '../../../lab/memory/table.ts';
-import { spareName } from '../../../shared/integrations/kubernetes/secrets/write.ts';
 import type { KubeObject } from '../../../shared/model/kube.ts';
 import type { Worker } from '../call.ts';
 import { type Climate, MAX_LATENESS } from '../history.ts';
@@ -259,7 +259,8 @@ export class Facts {
 
   /** Where an immutable Secret's successor is saved while it is replaced. */
   spareOf(place: Omit<Delivered, 'holds' | 'writtenAt'>): KubeObject | undefined {
-    return this.objectAt({ ...place, name: spareName(place.name) });
+    const digest = hash('sha256', JSON.stringify(place.name)).slice(0, 16);
+    return this.objectAt({ ...place, name: SPARE_PREFIX + digest });
   }
 
   spares(cluster: string): KubeObject[] {
