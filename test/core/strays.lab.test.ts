@@ -98,4 +98,24 @@ describeLab('a token, an account and a binding that no record names', () => {
     expect(await working()).toEqual([false, true]);
     expect(await kindsOwned(wheel, 'hub')).toEqual(['RoleBinding', 'Secret', 'ServiceAccount']);
   });
+
+  test('need no sweep when the token is to be revoked, though its slot now has another account', async () => {
+    const wheel = await deployment({ register: ['hub'] });
+    const { namespace, deps } = wheel;
+    const declare = (name) =>
+      wheel.configure({
+        credentials: { ci: { clusters: '*', serviceAccountToken: { namespace, name, create: true } } },
+      });
+    await declare('former');
+    await wheel.run();
+    const leaked = await wheel.mirror('ci');
+    await declare('present');
+    for (const row of await deps.table.query('state')) await deps.table.delete(row);
+    await wheel.run();
+
+    const { stdout } = await wheel.cli(['trace', '--revoke', '--json'], { input: leaked.kubeconfig });
+    expect(JSON.parse(stdout)).toMatchObject({ generation: leaked.generation, revoked: true });
+    const present = await wheel.mirror('ci');
+    expect([await wheel.accepts(leaked.kubeconfig), await wheel.accepts(present.kubeconfig)]).toEqual([false, true]);
+  });
 });

@@ -4,9 +4,11 @@ import { canRevoke, type RevocableMinter, type SlotRef } from '../../ports/sourc
 import { type Attempt, tryStep } from '../pass/progress.ts';
 import { lackedAmong } from '../pass/rights.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
+import { AWAITING_REFUSAL } from '../slots/revoke-generation.ts';
+import type { SlotRecord } from '../store/records.ts';
 import { newSlotRecord } from '../store/slot-record.ts';
 import { aliasesOf } from './release.ts';
-import { STRAY, wordSchema } from './strays.ts';
+import { looksForStrays, STRAY, wordSchema } from './strays.ts';
 import { knowsWhatIsWanted } from './unwanted.ts';
 
 /** Forged marks must not fill a cluster's records. */
@@ -36,6 +38,15 @@ function adopt(pass: PassWriter, credential: string, origin: Origin): void {
   };
   const base = record?.origins.length ? record : { ...blank, ...record, selectedBy: STRAY };
   slots.set(credential, { ...base, origins: [...base.origins, wanted ? { ...origin, supersededAt: now } : origin] });
+}
+
+/** A revocation cannot wait for the sweep if its value works and no origin on record has its mark, as after a lost table. */
+function missesMark({ waiting, condemned }: SlotRecord): boolean {
+  return waiting?.reason === AWAITING_REFUSAL && condemned.some(({ deleted, stranded }) => !deleted && !stranded);
+}
+
+export function looksForStraySlots(pass: PassReader): boolean {
+  return looksForStrays(pass) || pass.state.slots.values().some(missesMark);
 }
 
 /**

@@ -19,7 +19,7 @@ import { keepLogin } from './keep-login.ts';
 import { purgeUnclaimed, takePurge } from './purge.ts';
 import { removeOrphans } from '../cleanup/remove-orphans.ts';
 import { removeUnwanted } from '../cleanup/remove.ts';
-import { adoptStraySlots } from '../cleanup/stray-slots.ts';
+import { adoptStraySlots, looksForStraySlots } from '../cleanup/stray-slots.ts';
 import { adoptStrayDeliveries, looksForStrays } from '../cleanup/strays.ts';
 import { isUnfenced, takeOver } from '../cleanup/take-over.ts';
 import { tendFleet } from '../cleanup/tend-fleet.ts';
@@ -115,7 +115,9 @@ async function serve(pass: Pass): Promise<void> {
   const unclaimed = await takeUp(pass, answered);
   if (looksForStrays(pass)) await adoptStrayMirrors(pass);
   // Safeguard: the sweep finds a token that no record names.
-  await pass.each([adoptStrayDeliveries, ...(looksForStrays(pass) ? [adoptStraySlots] : [])], (adopt) => adopt(pass));
+  await pass.each([adoptStrayDeliveries, ...(looksForStraySlots(pass) ? [adoptStraySlots] : [])], (adopt) =>
+    adopt(pass),
+  );
   markUnwanted(pass);
 
   const barred = await enforceLimits(pass);
