@@ -6,7 +6,7 @@ import { earliest, postpone, tryStep, WAIT_LIMIT } from '../pass/progress.ts';
 import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { loadReceipts } from '../store/receipts.ts';
 import type { Receipt, Revocation, SlotKey } from '../store/records.ts';
-import { withoutGeneration, withRevocations } from '../store/slot-record.ts';
+import { mayBeInForce, withoutGeneration, withRevocations } from '../store/slot-record.ts';
 import { targetsOf } from '../wanted/deliveries.ts';
 import { decideRevocations, isMirrorStable, type Revocations } from './decide-revocations.ts';
 import { hasEnded } from './decide.ts';
@@ -151,15 +151,12 @@ export async function revokeEarlier(pass: PassWriter, jobs: readonly SlotJob[]):
   await commitJobs(pass, [...expired.keys()]);
   await pass.each(expired, async ([job, marks]) => {
     if (!pass.hasTime()) return postpone(pass, job.attempt);
-    const { record, mirror } = job.view;
-    // A mirror that is being restored may turn out to hold the intent.
-    const inForce = [record.current, mirror === 'deleted' ? record.intent : undefined];
-    // A value that `revoke` marked waits for its successor, unless none is coming.
-    const spared = record.paused || hasEnded(job.view, pass.now()) ? [] : inForce;
-    for (const marked of record.condemned.filter(
-      ({ generation, deleted }) => deleted ?? spared.every((value) => value?.generation !== generation),
-    )) {
-      await tryStep(pass, job.attempt, () => revokeOne(pass, job, marked));
+    const { record } = job.view;
+    // A value that `revoke` or a removal marked waits for its successor, unless none is coming.
+    const isLast = record.paused !== undefined || hasEnded(job.view, pass.now());
+    for (const marked of record.condemned) {
+      if (isLast || marked.deleted || !mayBeInForce(record, marked))
+        await tryStep(pass, job.attempt, () => revokeOne(pass, job, marked));
     }
     for (const mark of marks) await tryStep(pass, job.attempt, () => deleteExpired(pass, job, mark));
   });

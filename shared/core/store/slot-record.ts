@@ -76,6 +76,11 @@ export function isNewSlot({ declared, newSince }: SlotRecord): boolean {
 
 export type Known = Partial<Generation> & { generation: string };
 
+/** While a publication is open, a mirror may hold any generation that was announced after the current one. */
+export function mayBeInForce({ current, intent }: SlotRecord, { generation, number = 0 }: Known): boolean {
+  return generation === current?.generation || (intent !== undefined && number > (current?.number ?? 0));
+}
+
 /** Every minted generation on record that has been seen neither refused nor expired. */
 export function liveGenerations(record: SlotRecord, now: number): Known[] {
   const { current, replaced, condemned } = record;
