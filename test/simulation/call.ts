@@ -10,6 +10,8 @@ export interface Worker {
   endedAt?: number;
   /** It was killed, or a fault has made one of its calls fail. */
   hindered?: boolean;
+  /** When a fault last kept one of its writes from the table. */
+  unsavedAt?: number;
   /** All the time that it has spent frozen, and when it last thaws. */
   frozenFor: number;
   thawsAt: number;

@@ -102,6 +102,8 @@ export class Faults {
         const { effect, lasts = 0 } = this.faultFor(call) ?? {};
         if (effect) this.sprung++;
         if (effect && !effect.startsWith('stall')) worker.hindered = true;
+        if (call.name === 'table.put' && (effect === 'throttle' || effect === 'lostRequest'))
+          worker.unsavedAt = this.scheduler.now();
         if (effect) this.note?.(`${worker.name}: ${effect} at ${call.name}`);
         switch (effect) {
           case 'crashBefore':

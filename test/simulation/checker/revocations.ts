@@ -137,8 +137,9 @@ function requireWaited(facts: Facts, value: Value): void {
   requireReceipts(facts, value, replacedAt);
   // A first value that its worker never got to record, in a mirror since destroyed, looks like one never published.
   const [first, second] = publications;
-  if (last === 0 && second && second.arn !== first.arn && (first.by.state === 'crashed' || first.by.frozenFor > 0))
-    return;
+  const { state, frozenFor, unsavedAt = -1 } = first.by;
+  const isUnrecorded = state === 'crashed' || frozenFor > 0 || unsavedAt >= first.at;
+  if (last === 0 && second && second.arn !== first.arn && isUnrecorded) return;
   const overlaps = facts
     .wishesSince(value.mintedAt ?? 0, 'unaware')
     .map(({ slots }) => slots.get(value.slot)?.overlap ?? Infinity);
