@@ -112,7 +112,7 @@ function judgeObject(facts: Facts, object: ObjectWish): void {
     return;
   const value = facts.valueOf(facts.objectAt(object));
   // An immutable Secret is gone for a moment whenever it is replaced.
-  if (!value && facts.spareOf(object)) return;
+  if (!facts.objectAt(object) && facts.spareOf(object)) return;
   if (!value || !(value.works() || isDeadUnawares(facts, value)))
     throw new Violation('11: a delivery is ready with no working value', id);
 }

@@ -89,7 +89,10 @@ export class Mistakes {
   private contentOf(object: ObjectWish): Working {
     const { facts } = this;
     // An immutable Secret is gone for a moment whenever it is replaced.
-    const holds = (): boolean => facts.valueOf(facts.objectAt(object))?.works() ?? facts.spareOf(object) !== undefined;
+    const holds = (): boolean => {
+      const live = facts.objectAt(object);
+      return live ? facts.valueOf(live)?.works() === true : facts.spareOf(object) !== undefined;
+    };
     return { id: object.id, slot: object.slot.id, what: 'a delivered Secret', holds };
   }
 }
