@@ -98,6 +98,8 @@ export interface Departure {
 }
 
 export interface Publication {
+  /** No worker wrote it: its mirror was named again, or restored. */
+  broughtBack?: boolean;
   by: Worker;
   at: number;
   value: Value;

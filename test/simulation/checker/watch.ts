@@ -295,7 +295,8 @@ export class Watch {
       const held = publications.findLast(
         ({ value, arn }) => value === facts.inForce(slot) && secretNameOf(arn) === slot.mirror,
       );
-      if (held && held !== publications.at(-1)) publications.push({ ...held, at: facts.ground.now() });
+      if (held && held !== publications.at(-1))
+        publications.push({ ...held, at: facts.ground.now(), broughtBack: true });
     }
   }
 
@@ -441,7 +442,8 @@ export class Watch {
     const latest = publications.at(-1);
     // A late worker's write to a mirror that the slot has since left for another.
     const renamed = !value.slot.endsWith(ACCESS) && facts.wishes.slots.get(value.slot)?.mirror !== secretNameOf(arn);
-    if (renamed && latest && latest.arn !== arn && latest.at > startedAt) return void (value.publishedAt ??= latest.at);
+    const isOvertaken = renamed && latest && latest.arn !== arn && latest.at > startedAt;
+    if (isOvertaken && !latest.broughtBack) return void (value.publishedAt ??= latest.at);
     if (value.endedBy === 'schedule' && !facts.wasDisturbed(value.slot, startedAt))
       throw new Violation('1: published after being revoked', value.name);
     const last = latest?.value;
@@ -457,6 +459,8 @@ export class Watch {
       facts.rolledBackAt.set(value.slot, startedAt);
     value.publishedAt ??= at;
     facts.publications.set(value.slot, [...publications, { at, value, arn, by: worker }]);
+    // Only an edit overtook this one, so it counts, and the mirror that is now named follows it.
+    if (isOvertaken) this.bringBack();
     facts.servedAt.set(value.slot, startedAt);
   }
 
