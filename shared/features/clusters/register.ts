@@ -329,6 +329,8 @@ export async function register(
     ({ key, server, cluster }) => key === before.current && server !== undefined && cluster,
   );
   const isMove = earlier && earlier !== candidates.find(({ same }) => same);
+  // With no answer, the same cluster under a new address or authority would pass for another.
+  if (isMove && maker.own && seen.trouble) throw seen.trouble;
   if (isMove && confirm && !(await confirm({ from: earlier.server ?? '', to: endpoint.server })))
     throw new InputError(`${name} still leads to ${earlier.server ?? ''}. Nothing was changed.`);
   const registration = new Registration(deps, application, maker);

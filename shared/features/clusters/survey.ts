@@ -9,7 +9,7 @@ import type { NameEntry } from '../../core/store/membership-record.ts';
 import { ClusterState, type ReadonlyState, readStateWith } from '../../core/store/state.ts';
 import type { Cluster, Login, StoredLogin } from '../../model/cluster.ts';
 import { SECOND } from '../../model/duration.ts';
-import { unlessUnusable } from '../../model/errors.ts';
+import { Throttled, unlessUnusable, Unreachable } from '../../model/errors.ts';
 import { NAMESPACE } from '../../model/kube.ts';
 import type { EngineDeps, StoreDeps } from '../../ports/services/deps.ts';
 import type { Kube } from '../../ports/services/kube.ts';
@@ -22,6 +22,8 @@ const PATIENCE = 10 * SECOND;
 export interface Glimpse {
   uid: string | undefined;
   access: Anchor[] | undefined;
+  /** Why it has no UID, if asking again might give one. */
+  trouble?: Error | undefined;
 }
 
 export async function dialBriefly(deps: EngineDeps, login: Login): Promise<Kube> {
@@ -30,11 +32,14 @@ export async function dialBriefly(deps: EngineDeps, login: Login): Promise<Kube>
 
 export async function glimpse(deps: EngineDeps, login: Login): Promise<Glimpse> {
   const kube = await dialBriefly(deps, login);
+  let trouble: Error | undefined;
   const [namespace, access] = await Promise.all([
-    kube.get(NAMESPACE, { name: 'kube-system' }).catch(() => undefined),
+    kube.get(NAMESPACE, { name: 'kube-system' }).catch((error: unknown) => {
+      if (error instanceof Unreachable || error instanceof Throttled) trouble = error;
+    }),
     anchorsOf(kube, deps.deployment).catch(() => undefined),
   ]);
-  return { uid: namespace?.metadata.uid, access };
+  return { uid: namespace?.metadata.uid, access, trouble };
 }
 
 /** One of a name's members, as against the cluster that is being added. */
