@@ -195,8 +195,12 @@ export const secrets: DeliveryKind<SecretSpec, Seen> = {
     if (keep && ownSpare && live?.metadata.deletionTimestamp) throw lingering(live);
     const saved = keep && !live ? latest : undefined;
     const secret = saved ? await restore(context, saved) : live;
+    // One that was let go is someone else's, even if the worker died before it could drop the record.
     const ours =
-      secret && ownerOf(context, secret, memo) === context.deployment.owner && !isInternal(context, secret, memo);
+      secret &&
+      !wasKept(context, place, secret) &&
+      ownerOf(context, secret, memo) === context.deployment.owner &&
+      !isInternal(context, secret, memo);
     if (ours && keep) await letGo(context, place, SECRET, secret, dataKeysOf(stateOf(secret)));
     const held = ours && !keep ? await survivorOf(context, SECRET, secret, many) : undefined;
     const heldSpare = ownSpare && (await survivorOf(context, SECRET, ownSpare));
