@@ -172,6 +172,8 @@ export class Facts {
   readonly cutOffAt = new Map<string, number>();
   /** The twins whose discovered entry, which was the only way into them, has been deleted. */
   readonly undiscovered = new Set<string>();
+  /** The twins that each worker has called. */
+  readonly calledBy = new WeakMap<Worker, Set<string>>();
   /** Those for which someone has been given a login since. It is a way in once the product has used it. */
   readonly handedOut = new Set<string>();
   /** By twin: when a command last set up tokenwheel's own access there, and came to its end. */

@@ -1,7 +1,7 @@
 import type { Worker } from '../call.ts';
 import { MAX_SKEW } from '../history.ts';
 import { clusterOf, type Facts, type Order, type Value, Violation } from './facts.ts';
-import { loginOf, twinOf, REGISTRATIONS } from './roster.ts';
+import { loginOf, nameOf, twinOf, REGISTRATIONS } from './roster.ts';
 import type { Watch } from './watch.ts';
 import { ACCESS, AWS, isFilledBy, type Wishes } from './wishes.ts';
 
@@ -185,6 +185,14 @@ export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Val
   }
 }
 
+/** Its minter had not yet read that the name has moved, and asked Garage with the former cluster's Secret. */
+function cameThroughFormer({ calledBy, ground }: Facts, value: Value): boolean {
+  const cluster = clusterOf(value);
+  const twins = [...((value.minter && calledBy.get(value.minter)) ?? [])].filter((host) => nameOf(host) === cluster);
+  const present = ground.clusters.get(cluster)?.name;
+  return present !== undefined && twins.length > 0 && !twins.includes(present);
+}
+
 function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy'] {
   const { facts, removals } = watch;
   const cluster = clusterOf(value);
@@ -211,7 +219,8 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
   const unwanted = facts.wishesSince(worker.startedAt).some(({ slots }) => !slots.has(value.slot));
   // A Garage serves both clusters, so its tokens may be cleaned up with either.
   const movedSince = facts.moves.get(cluster)?.some((at) => at > (value.mintedAt ?? 0));
-  const isFormers = facts.isFormer(value) || (value.host === undefined && movedSince);
+  const isFormers =
+    facts.isFormer(value) || (value.host === undefined && (movedSince || cameThroughFormer(facts, value)));
   if ((unwanted || isFormers) && facts.wasHurried(value.slot, value.mintedAt ?? 0)) return 'order';
   if (isFormers && movedInEmergency(facts, value)) return 'order';
   // An order to revoke holds even if nothing is to replace what it revokes.

@@ -90,6 +90,8 @@ export class Watch {
       if (call.worker.frozenFor > 0) this.facts.thawedCallAt = this.facts.ground.now();
       if (changes) call.worker.wrote ??= call.name;
       if (call.cluster) this.facts.reachedAt.set(call.cluster, this.facts.ground.now());
+      if (call.host)
+        this.facts.calledBy.set(call.worker, (this.facts.calledBy.get(call.worker) ?? new Set()).add(call.host));
       if (call.host && this.facts.handedOut.has(call.host)) this.facts.undiscovered.delete(call.host);
       const known = this.facts.values.length;
       learnFrom(this.facts, call, result);
