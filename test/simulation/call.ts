@@ -12,6 +12,8 @@ export interface Worker {
   hindered?: boolean;
   /** When a fault last kept one of its writes from the table. */
   unsavedAt?: number;
+  /** When one of its writes of slots' records last reached the table. */
+  savedSlotsAt?: number;
   /** All the time that it has spent frozen, and when it last thaws. */
   frozenFor: number;
   thawsAt: number;

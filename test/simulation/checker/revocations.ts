@@ -137,8 +137,8 @@ function requireWaited(facts: Facts, value: Value): void {
   requireReceipts(facts, value, replacedAt);
   // A first value that its worker never got to record, in a mirror since destroyed, looks like one never published.
   const [first, second] = publications;
-  const { state, frozenFor, unsavedAt = -1 } = first.by;
-  const isUnrecorded = state === 'crashed' || frozenFor > 0 || unsavedAt >= first.at;
+  const { state, frozenFor, unsavedAt = -1, savedSlotsAt = -1 } = first.by;
+  const isUnrecorded = state === 'crashed' || frozenFor > 0 || (unsavedAt >= first.at && savedSlotsAt < first.at);
   if (last === 0 && second && second.arn !== first.arn && isUnrecorded) return;
   const overlaps = facts
     .wishesSince(value.mintedAt ?? 0, 'unaware')
@@ -186,11 +186,13 @@ export function judgeRevocation(watch: Watch, value: Value, worker: Worker): Val
 }
 
 /** Its minter had not yet read that the name has moved, and asked Garage with the former cluster's Secret. */
-function cameThroughFormer({ calledBy, ground }: Facts, value: Value): boolean {
+function cameThroughFormer({ calledBy, ground, moves }: Facts, value: Value): boolean {
   const cluster = clusterOf(value);
   const twins = [...((value.minter && calledBy.get(value.minter)) ?? [])].filter((host) => nameOf(host) === cluster);
   const present = ground.clusters.get(cluster)?.name;
-  return present !== undefined && twins.length > 0 && !twins.includes(present);
+  const readBy = (moves.get(cluster)?.at(-1) ?? -Infinity) + ground.climate.settle;
+  const isEarly = (value.minter?.startedAt ?? Infinity) < readBy;
+  return isEarly && present !== undefined && twins.length > 0 && !twins.includes(present);
 }
 
 function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy'] {

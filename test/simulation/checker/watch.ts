@@ -310,6 +310,7 @@ export class Watch {
     const { facts } = this;
     const { partition, key, body } = args[0] as Row;
     const now = facts.ground.now();
+    if (name === 'table.put' && key.includes('#slots#')) worker.savedSlotsAt = now;
     if (name === 'table.put') this.requireNoValue(body, `the table's ${partition}/${key}`);
     if (partition === 'documents' && key === 'configuration' && worker.applies) {
       this.document = worker.applies;
