@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { MemoryQueue } from '../../lab/memory/queue.ts';
 import { dispatch } from '../../shared/core/reconcile/dispatch.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
@@ -178,6 +178,47 @@ test('what a changed declaration leaves behind goes in a later sweep', async () 
   await sweep(fleet.context);
   expect([accounts(), fleet.anchors().length]).toEqual([['moved'], 1]);
   expect(await fleet.deps.secrets.describe('tokenwheel/credentials/deployer/a')).toMatchObject({ deleted: true });
+});
+
+describe('a value that a sweep could not try is tried at the next look', () => {
+  const settings = { removeAfter: '24h' };
+  const document = { settings, credentials: { deployer: deployer() } };
+
+  test.each([
+    ['paused', (fleet) => pause(fleet.context, { credential }), (fleet) => resume(fleet.context, { credential })],
+    ['not wanted', (fleet) => fleet.configure({ settings }), (fleet) => fleet.configure(document)],
+    [
+      'failing',
+      ({ deps }) => jest.spyOn(deps.secrets, 'read').mockImplementation(failingFor('deployer', deps.secrets)),
+      () => jest.restoreAllMocks(),
+    ],
+  ])('its slot was %s', async (_state, begin, end) => {
+    const fleet = await inMemory(document);
+    await fleet.run();
+    const { token } = await fleet.mirror();
+    fleet.clusters.a.tokens.delete(token);
+    await begin(fleet);
+    await sweep(fleet.context);
+    await end(fleet);
+    expect((await fleet.after('5m')).slots).toMatchObject([{ state: 'ready' }]);
+    expect(fleet.works((await fleet.mirror()).token)).toBe(true);
+  });
+
+  test('and is still renewed if it can never be read', async () => {
+    const fleet = await inMemory(document);
+    await fleet.run();
+    const first = await fleet.mirror();
+    jest.spyOn(fleet.deps.secrets, 'read').mockImplementation(failingFor('deployer', fleet.deps.secrets));
+    await sweep(fleet.context);
+    const { slots } = await fleet.after('20h');
+    jest.restoreAllMocks();
+    expect(slots[0].generation).not.toBe(first.generation);
+  });
+
+  function failingFor(name, secrets) {
+    const read = Object.getPrototypeOf(secrets).read.bind(secrets);
+    return (id, ...rest) => (id.includes(name) ? Promise.reject(new Error('the key is disabled')) : read(id, ...rest));
+  }
 });
 
 test('a value that keeps dying is replaced with backoff', async () => {

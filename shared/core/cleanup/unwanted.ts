@@ -9,7 +9,7 @@ import { holderOf } from '../slots/mirror.ts';
 import { listMirrors } from '../slots/observe.ts';
 import type { Ledger } from '../store/ledger.ts';
 import { type FoundRecord, LEFT_UNDONE, type Progress } from '../store/records.ts';
-import { newSlotRecord } from '../store/slot-record.ts';
+import { newSlotRecord, withUntried } from '../store/slot-record.ts';
 import type { ReadonlyState } from '../store/state.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
 import { expand, type Wanted } from '../wanted/expand.ts';
@@ -183,6 +183,9 @@ export function markUnwanted(pass: PassWriter): void {
         ? undefined
         : (withCluster(pass, record) ?? ordered('credentials', credential, record)),
   );
+  // No sweep tries the value of a slot that is not wanted.
+  for (const [credential, record] of state.slots.entries())
+    if (record.unwantedSince !== undefined) state.slots.set(credential, withUntried(record));
   mark(pass, state.deliveries, wanted.deliveries, (key, record) =>
     !record.removal && deleted.some((found) => found.deliveries?.some((own) => own.name === record.name))
       ? byDeletion

@@ -16,7 +16,7 @@ import { canRevoke, isMinter, letsIn, type Minter, type Reader, type SlotRef } f
 import type { PassReader, PassScope } from '../pass/roles.ts';
 import { whenThereIsRoom } from '../pass/throttling.ts';
 import { slotRecordSchema, type SlotRecord } from '../store/records.ts';
-import { liveGenerations, newSlotRecord, withRefused } from '../store/slot-record.ts';
+import { liveGenerations, newSlotRecord, withRefused, withUntried } from '../store/slot-record.ts';
 import { parseVersionId, versionIdOf, type Version } from '../store/version.ts';
 import { namesMirror, withDeclaration, type WantedSlot } from '../wanted/slots.ts';
 import { holderOf, isMirrorOf, readPublication } from './mirror.ts';
@@ -263,19 +263,24 @@ function withLifetime(view: SlotView): SlotView {
   });
 }
 
-/** Reads a read source. For a minted one, only the sweep tries the value in force. */
+/** Reads a read source. For a minted one, only the sweep tries the value in force, or the first look after one that could not. */
 export async function observeValue(pass: PassScope, mirrored: SlotView): Promise<SlotView> {
   const view = withLifetime(mirrored);
   const { source } = view.slot;
-  const { current, paused } = view.record;
+  const { current, paused, untried } = view.record;
   if (!isMinter(source)) return paused ? view : observeReading(pass, view, source);
   if (!current || paused === 'revoked') return view;
   const issuer = issuerOf(view, current.generation);
   if (!issuer) return observeUnlisted(pass, view, current);
-  if (paused) return view;
+  const isSweep = view.requests.some(({ action }) => action === 'sweep');
   // Safeguard: only the sweep reads a mirror.
-  if (view.mirror !== 'inForce' || !view.requests.some(({ action }) => action === 'sweep')) return view;
-  const verdict = await verdictOn(pass, issuer, current);
+  if (untried !== current.generation && !isSweep) return view;
+  const owing = { ...view, record: withUntried(view.record) };
+  if (paused || view.mirror !== 'inForce') return owing;
+  const trial = verdictOn(pass, issuer, current);
+  // Between sweeps, a value that cannot be tried must not hold up its own renewal.
+  const verdict = await (isSweep ? trial : trial.catch(() => undefined));
+  if (!verdict) return owing;
   // Safeguard: the sweep replaces a value that is rejected.
-  return verdict.accepted ? view : { ...view, rejected: verdict.reason };
+  return verdict.accepted ? withRecord(view, { untried: undefined }) : { ...owing, rejected: verdict.reason };
 }

@@ -13,7 +13,7 @@ import {
 import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import { NOT_OURS_TO_REVOKE } from '../requests/owed.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
-import { isNewSlot, newSlotRecord } from '../store/slot-record.ts';
+import { isNewSlot, newSlotRecord, withUntried } from '../store/slot-record.ts';
 import { versionIdOf } from '../store/version.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
 import { type WantedSlot } from '../wanted/slots.ts';
@@ -168,7 +168,8 @@ export async function renewSlots(
     };
     if (await tryStep(pass, attempt, examine)) return;
     if (attempt.failed) pass.agenda.serveLooks(slot.credential);
-    saveOutcome(pass, slot, pass.state.slots.get(slot.credential) ?? newSlotRecord(slot.mirror, pass.now()), attempt);
+    const record = pass.state.slots.get(slot.credential) ?? newSlotRecord(slot.mirror, pass.now());
+    saveOutcome(pass, slot, pass.agenda.sweeping ? withUntried(record) : record, attempt);
   });
   const announced = new Map(jobs.map((job) => [job, pass.state.slots.get(job.view.slot.credential)?.current?.seenAt]));
   await actOnSlots(pass, jobs);

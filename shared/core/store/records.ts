@@ -129,6 +129,8 @@ export const slotRecordSchema = z.object({
   revoked: z.array(z.object({ generation: z.string(), expiresAt: z.number().optional() })).optional(),
   /** The generation in force, while that is from a source which its team may no longer read. */
   forfeited: z.string().optional(),
+  /** The generation in force, if a sweep may have passed without trying it. */
+  untried: z.string().optional(),
   /** A mint that answered "pending". */
   minting: z.object({ generation: z.string(), fingerprint: z.string(), since: z.number() }).optional(),
   paused: z.enum(['paused', 'revoked']).optional(),

@@ -183,3 +183,7 @@ export function withoutGeneration(record: SlotRecord, generation: string): SlotR
     condemned: record.condemned.filter((entry) => entry.generation !== generation),
   };
 }
+
+export function withUntried(record: SlotRecord): SlotRecord {
+  return { ...record, untried: record.current?.generation };
+}

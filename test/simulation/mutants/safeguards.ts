@@ -134,7 +134,7 @@ export const SAFEGUARDS: Record<string, Safeguard> = {
     shownBy: script({}, APPLY),
   },
   'only the sweep reads a mirror': {
-    without: [['|| !$$a) return', ') return']],
+    without: [['&& !isSweep) return', '&& false) return']],
     shownBy: script({ epilogue: 'idle' }, APPLY),
   },
 
