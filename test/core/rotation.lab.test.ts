@@ -120,11 +120,11 @@ describeLab('service-account tokens on real API servers', () => {
     await wheel.run();
     const first = await wheel.mirror(credential);
     await pause(wheel.context, { credential });
-    // As a restore from a backup does: the anchor looks the same, and has another uid.
+    // The anchor looks the same and has another uid, so only trying the token shows that it is dead.
     const [{ type, metadata }] = await kube.list(SECRET, { namespace: wheel.namespace });
-    const { namespace, name, labels, annotations } = metadata;
+    const { namespace, name, labels, annotations, ownerReferences } = metadata;
     await kubectl(['-n', namespace, 'delete', 'secret', name]);
-    await kube.create(SECRET, { type, metadata: { namespace, name, labels, annotations } });
+    await kube.create(SECRET, { type, metadata: { namespace, name, labels, annotations, ownerReferences } });
     await eventually(async () => expect(await wheel.accepts(first.kubeconfig)).toBe(false));
     await sweep(wheel.context);
     await resume(wheel.context, { credential });
