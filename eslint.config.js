@@ -32,5 +32,22 @@ export default defineConfig(
     },
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }] } },
+  {
+    files: ['test/simulation/checker/**'],
+    rules: {
+      '@typescript-eslint/no-restricted-imports': [
+        'error',
+        {
+          patterns: [
+            {
+              regex: '/(shared|cli|functions|library|infra)/',
+              allowTypeImports: true,
+              message: "A checker that runs the product's code shares its mistakes.",
+            },
+          ],
+        },
+      ],
+    },
+  },
   { ignores: ['test/**'], plugins: { layout: { rules: { imports } } }, rules: { 'layout/imports': 'error' } },
 );
