@@ -2,7 +2,7 @@ import { DeleteTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { expect, test } from '@jest/globals';
 import { run } from '../../shared/features/apply/run.ts';
-import { pause, resume, rotate } from '../../shared/features/credentials/orders.ts';
+import { pause, rotate } from '../../shared/features/credentials/orders.ts';
 import { history } from '../../shared/features/history/history.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { HOUR, MINUTE } from '../../shared/model/duration.ts';
@@ -111,24 +111,6 @@ describeLab('service-account tokens on real API servers', () => {
       expect(await wheel.accepts(seen.at(-1).kubeconfig)).toBe(true);
     }
     expect(new Set(seen.map(({ generation }) => generation)).size).toBe(3);
-  });
-
-  test('a token that died while its slot was paused is replaced by resume', async () => {
-    const wheel = await deployment({ register: ['hub'] });
-    const { kube, kubectl } = wheel.clusters.hub;
-    await wheel.configure({ credentials: { ci: token(wheel) } });
-    await wheel.run();
-    const first = await wheel.mirror(credential);
-    await pause(wheel.context, { credential });
-    // The anchor looks the same and has another uid, so only trying the token shows that it is dead.
-    const [{ type, metadata }] = await kube.list(SECRET, { namespace: wheel.namespace });
-    const { namespace, name, labels, annotations, ownerReferences } = metadata;
-    await kubectl(['-n', namespace, 'delete', 'secret', name]);
-    await kube.create(SECRET, { type, metadata: { namespace, name, labels, annotations, ownerReferences } });
-    await eventually(async () => expect(await wheel.accepts(first.kubeconfig)).toBe(false));
-    await sweep(wheel.context);
-    await resume(wheel.context, { credential });
-    expect(await wheel.accepts((await wheel.mirror(credential)).kubeconfig)).toBe(true);
   });
 
   test('ten idle passes, and a plan, write nothing and read no mirror', async () => {

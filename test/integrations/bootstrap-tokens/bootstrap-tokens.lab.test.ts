@@ -1,10 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { join } from 'node:path';
 import { outputOf } from '../../../lab/servers/process.ts';
+import { pause, resume } from '../../../shared/features/credentials/orders.ts';
 import { plan } from '../../../shared/features/plan/plan.ts';
+import { sweep } from '../../../shared/features/sweep/sweep.ts';
 import { SECRET, SELF_REVIEW } from '../../../shared/model/kube.ts';
 import { confine } from '../../support/confine.ts';
-import { deployment, describeLab, lab } from '../../support/lab.ts';
+import { deployment, describeLab, eventually, lab } from '../../support/lab.ts';
 
 describeLab('a bootstrap token, under the least rights', () => {
   test('logs in to the API server, suits kubeadm, and is refused after `rotate --revoke-now`', async () => {
@@ -34,5 +36,29 @@ describeLab('a bootstrap token, under the least rights', () => {
     expect(await wheel.accepts(first.token, edge)).toBe(false);
     expect(await edge.kube.get(SECRET, { namespace: 'kube-system', name: `bootstrap-token-${id}` })).toBeUndefined();
     expect(await wheel.accepts((await wheel.mirror('nodes', 'edge')).kubeconfig)).toBe(true);
+  });
+
+  test('that died while its slot was paused is replaced by resume', async () => {
+    const wheel = await deployment({ register: ['edge'] });
+    const { edge } = wheel.clusters;
+    const credential = 'nodes';
+    await wheel.configure({ credentials: { nodes: { clusters: '*', bootstrapToken: {}, ttl: '2h' } } });
+    await confine(wheel, 'edge');
+    await wheel.run();
+    const { token } = await wheel.mirror(credential, 'edge');
+    await pause(wheel.context, { credential });
+    // Its Secret keeps every mark, so only trying the token shows that it is dead.
+    const ref = { namespace: 'kube-system', name: `bootstrap-token-${token.slice(0, 6)}` };
+    const { type, data, metadata } = await edge.kube.get(SECRET, ref);
+    await edge.kube.delete(SECRET, { ...ref, uid: metadata.uid });
+    await edge.kube.create(SECRET, {
+      type,
+      metadata: { ...ref, labels: metadata.labels, annotations: metadata.annotations },
+      data: { ...data, 'token-secret': btoa('0'.repeat(16)) },
+    });
+    await eventually(async () => expect(await wheel.accepts(token, edge)).toBe(false));
+    await sweep(wheel.context);
+    await resume(wheel.context, { credential });
+    expect(await wheel.accepts((await wheel.mirror(credential, 'edge')).kubeconfig)).toBe(true);
   });
 });
