@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
+import { MemoryTable } from '../../lab/memory/table.ts';
 import { Inventory, loadInventory } from '../../shared/core/members/inventory.ts';
-import { addClusterAsIs } from '../../shared/features/clusters/add.ts';
+import { addCluster, addClusterAsIs } from '../../shared/features/clusters/add.ts';
 import { pause, resume, revoke, rotate } from '../../shared/features/credentials/orders.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { Refused, Throttled } from '../../shared/model/errors.ts';
@@ -29,6 +30,20 @@ test.each([
   fleet.clusters.a.down = false;
   expect((await fleet.after('10m')).slots).toMatchObject([{ state: 'ready' }]);
   expect([fleet.works(leaked.token), fleet.works((await fleet.mirror()).token)]).toEqual([false, true]);
+});
+
+test('a table that is restored from before our own access was renewed does not lock tokenwheel out', async () => {
+  const fleet = await inMemory({ ...config, settings: { accessTtl: '48h' } });
+  await addCluster(fleet.context, 'a', parseKubeconfig(fleet.clusters.a.kubeconfig), {});
+  await fleet.after('10m');
+  const backup = structuredClone(fleet.deps.table.partitions);
+  for (let day = 0; day < 4; day++) await fleet.after('10h');
+  const inForce = await fleet.mirror();
+  fleet.deps.table = Object.assign(new MemoryTable(), { partitions: backup });
+  await fleet.after('1m');
+  expect(await fleet.after('1m')).toMatchObject({ clusters: [{ state: 'ready' }], slots: [{ state: 'ready' }] });
+  await fleet.after('1h');
+  expect([await fleet.mirror(), fleet.works(inForce.token)]).toEqual([inForce, true]);
 });
 
 test('a cluster that does nothing but throttle ends the run, and is failing', async () => {

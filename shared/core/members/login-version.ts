@@ -1,9 +1,9 @@
 // Which version of a secret is a cluster's login. A read by version can only say "not yet", and never something else.
 import type { StoredLogin } from '../../model/cluster.ts';
-import { NoWayIn, Pending } from '../../model/errors.ts';
+import { NoWayIn, Pending, unlessUnusable } from '../../model/errors.ts';
 import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import type { ReadonlyState } from '../store/state.ts';
-import { versionIdOf } from '../store/version.ts';
+import { parseVersionId, versionIdOf } from '../store/version.ts';
 import type { Inventory } from './inventory.ts';
 
 export interface Pin {
@@ -18,6 +18,8 @@ interface Choice {
   pin: (Pin & { since: number }) | undefined;
   /** Someone else writes the secret, so a later version counts too. */
   follows: boolean;
+  /** Our own access is failing, and its record may be older than its secret, as in a table that was lost or restored. */
+  mayBeBehind?: boolean;
 }
 
 export function choiceOf(
@@ -36,8 +38,7 @@ export function choiceOf(
       renewed && renewed.arn === login.arn
         ? { id: renewed.arn, version: versionIdOf(renewed), since: renewed.seenAt }
         : first;
-
-    return { pin, follows: false };
+    return { pin, follows: false, mayBeBehind: record?.failure?.unreachable === false };
   }
   const { access, arn, versionId: version, since = 0 } = record?.login ?? {};
   const taken =
@@ -51,14 +52,20 @@ export function unlessMissing(error: unknown): undefined {
   if (!(error instanceof NoWayIn)) throw error;
 }
 
+function isLater(version: string | undefined, than: string | undefined): boolean {
+  return (parseVersionId(version)?.number ?? -Infinity) > (parseVersionId(than)?.number ?? Infinity);
+}
+
 /** `settled`: every read now shows all that happened before this time. */
 export async function chosenLogin(
-  { pin, follows }: Choice,
+  { pin, follows, mayBeBehind }: Choice,
   settled: number,
   read: (pin?: Pin) => Promise<StoredLogin>,
 ): Promise<StoredLogin> {
   // Safeguard: a login is read by its version.
   if (!pin) return read();
+  const renewed = mayBeBehind ? await read().catch(unlessUnusable) : undefined;
+  if (renewed && isLater(renewed.stored?.versionId, pin.version)) return renewed;
   if (pin.since <= settled) return read(follows ? undefined : pin);
   const latest = follows ? await read().catch(unlessMissing) : undefined;
   if (latest && latest.stored?.versionId === pin.version) return latest;
