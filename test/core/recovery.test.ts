@@ -32,6 +32,23 @@ test.each([
   expect([fleet.works(leaked.token), fleet.works((await fleet.mirror()).token)]).toEqual([false, true]);
 });
 
+test('a pause does not leave a slot with the value that a called-off removal was revoking', async () => {
+  const fleet = await inMemory(config);
+  await fleet.run();
+  const doomed = await fleet.mirror();
+  await fleet.configure({ settings: config.settings });
+  await fleet.run();
+  const cluster = fleet.clusters.a;
+  const open = cluster.kube.bind(cluster);
+  cluster.kube = (token) => ({ ...open(token), delete: () => Promise.reject(new Refused(500, 'etcd is full')) });
+  await sweep(fleet.context);
+  cluster.kube = open;
+  await fleet.configure(config);
+  await pause(fleet.context, { credential });
+  expect((await fleet.after('10m')).slots).toMatchObject([{ state: 'paused' }]);
+  expect([fleet.works(doomed.token), fleet.works((await fleet.mirror()).token)]).toEqual([false, true]);
+});
+
 test('a table that is restored from before our own access was renewed does not lock tokenwheel out', async () => {
   const fleet = await inMemory({ ...config, settings: { accessTtl: '48h' } });
   await addCluster(fleet.context, 'a', parseKubeconfig(fleet.clusters.a.kubeconfig), {});

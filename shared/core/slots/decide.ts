@@ -6,7 +6,7 @@ import { ACCESS_CREDENTIAL } from '../../model/names.ts';
 import { canRevoke, isMinter } from '../../ports/source.ts';
 import { backoff } from '../pass/backoff.ts';
 import type { Generation, Request } from '../store/records.ts';
-import { isContested } from '../store/slot-record.ts';
+import { isHalted, isContested } from '../store/slot-record.ts';
 import { keyToSet, sharingDigest, staleTags, wantedTags } from './mirror.ts';
 import { renewalTime } from './renewal.ts';
 import { nextRoomAt } from './version-budget.ts';
@@ -250,7 +250,7 @@ export function hasEnded({ slot }: SlotView, now: number): boolean {
 export function decideSlot(view: SlotView, moment: Moment): SlotStep[] {
   const obstacle = firstOf(obstacles, view, moment);
   if (obstacle) return [obstacle];
-  const halted = view.record.paused !== undefined || hasEnded(view, moment.now);
+  const halted = isHalted(view.record) || hasEnded(view, moment.now);
   const rollback = rollbackAsked(view, moment);
   const next = rollback?.do === 'publish' || halted ? undefined : nextPublication(view, moment);
   const steps = [rollback, withRepairBackoff(next, view, moment)].flatMap((step) =>

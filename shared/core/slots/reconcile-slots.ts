@@ -13,7 +13,7 @@ import {
 import type { PassReader, PassScope, PassWriter } from '../pass/roles.ts';
 import { NOT_OURS_TO_REVOKE } from '../requests/owed.ts';
 import type { Request, SlotRecord } from '../store/records.ts';
-import { isNewSlot, newSlotRecord, withUntried } from '../store/slot-record.ts';
+import { isHalted, isNewSlot, newSlotRecord, withUntried } from '../store/slot-record.ts';
 import { versionIdOf } from '../store/version.ts';
 import { selectorsOf } from '../wanted/doubts.ts';
 import { type WantedSlot } from '../wanted/slots.ts';
@@ -95,7 +95,7 @@ function saveOutcome(pass: PassWriter, slot: WantedSlot, record: SlotRecord, att
     record.current && isMinter(source) ? renewalTime(declaration, record.current, pass.settings, now) : undefined,
     resigningTime(pass, slot, record),
   ]);
-  const unfinished = record.intent && !record.paused ? record.intent.at + pass.settings.settle : undefined;
+  const unfinished = record.intent && !isHalted(record) ? record.intent.at + pass.settings.settle : undefined;
   const ahead = [unfinished, declaration.endsAt].filter((time) => time !== undefined && time > now);
   const progress = progressAfter(
     pass,

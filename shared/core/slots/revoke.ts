@@ -153,7 +153,7 @@ export async function revokeEarlier(pass: PassWriter, jobs: readonly SlotJob[]):
     if (!pass.hasTime()) return postpone(pass, job.attempt);
     const { record } = job.view;
     // A value that `revoke` or a removal marked waits for its successor, unless none is coming.
-    const isLast = record.paused !== undefined || hasEnded(job.view, pass.now());
+    const isLast = record.paused === 'revoked' || hasEnded(job.view, pass.now());
     for (const marked of record.condemned) {
       if (isLast || marked.deleted || !mayBeInForce(record, marked))
         await tryStep(pass, job.attempt, () => revokeOne(pass, job, marked));

@@ -81,6 +81,12 @@ export function mayBeInForce({ current, intent }: SlotRecord, { generation, numb
   return generation === current?.generation || (intent !== undefined && number > (current?.number ?? 0));
 }
 
+/** A pause holds no value that is already marked for revocation: that one still gets its successor. */
+export function isHalted(record: SlotRecord): boolean {
+  if (record.paused !== 'paused') return record.paused === 'revoked';
+  return !record.condemned.some((marked) => mayBeInForce(record, marked));
+}
+
 /** Every minted generation on record that has been seen neither refused nor expired. */
 export function liveGenerations(record: SlotRecord, now: number): Known[] {
   const { current, replaced, condemned } = record;
