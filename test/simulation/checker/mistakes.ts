@@ -12,6 +12,8 @@ interface Working {
   slot: string;
   what: string;
   holds(): boolean;
+  /** It has the very value that it is meant to have, and someone else had ended that. */
+  hasOutsidersVictim?(): boolean;
 }
 
 /** Promise 12: while a typo stands, no write of the product breaks what worked before it. */
@@ -62,7 +64,9 @@ export class Mistakes {
     const watched = worker.startedAt > this.since + SLACK && facts.tableLostAt < facts.configuredAt;
     const before = watched && facts.tableLostAt < this.since ? this.working.filter((part) => part.holds()) : [];
     return () => {
-      const broken = before.find((part) => !part.holds() && !this.wasEndedOnPurpose(part));
+      const broken = before.find(
+        (part) => !part.holds() && !part.hasOutsidersVictim?.() && !this.wasEndedOnPurpose(part),
+      );
       if (broken) throw new Violation(`12: a typo broke ${broken.what}`, broken.id);
     };
   }
@@ -93,6 +97,10 @@ export class Mistakes {
       const live = facts.objectAt(object);
       return live ? facts.valueOf(live)?.works() === true : facts.spareOf(object) !== undefined;
     };
-    return { id: object.id, slot: object.slot.id, what: 'a delivered Secret', holds };
+    const hasOutsidersVictim = (): boolean => {
+      const [live, meant] = [facts.objectAt(object), facts.inForce(object.slot)];
+      return live !== undefined && meant?.endedBy === 'outsider' && facts.valueOf(live) === meant;
+    };
+    return { id: object.id, slot: object.slot.id, what: 'a delivered Secret', holds, hasOutsidersVictim };
   }
 }
