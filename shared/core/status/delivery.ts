@@ -22,6 +22,8 @@ export interface Filler {
   record: SlotRecord | undefined;
   /** Its cluster may be offline, and is. */
   offline?: boolean | undefined;
+  /** Its name has come back to this cluster, whose records say nothing yet of what happened in between. */
+  outdated?: boolean | undefined;
   /** Since when its cluster has answered, and turned passes away. */
   refusedSince?: number | undefined;
   /** How its cluster stands, if that is at hand. */
@@ -105,7 +107,7 @@ function deliveryStanding(
       : { state: 'pending', reason };
   }
   if (!from || source?.current) {
-    const ready = !untried && sameStamp(record?.holds, stampOf(source));
+    const ready = !untried && !filler.outdated && sameStamp(record?.holds, stampOf(source));
     // A cluster that has been rebuilt or restored refuses what it minted too, and no sweep can try that.
     if (ready && source?.current?.revision === undefined && now > (filler.refusedSince ?? now) + HOUR)
       return { state: 'pending', reason: joined('its value may no longer work', obstacleAt(from, filler, now)) };

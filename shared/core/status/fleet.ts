@@ -2,6 +2,7 @@ import { ACCESS_CREDENTIAL, AWS_CLUSTER, slotId } from '../../model/names.ts';
 import type { DeliveryStatus, Status } from '../../model/status.ts';
 import type { StoreDeps } from '../../ports/services/deps.ts';
 import type { Leftover } from '../cleanup/sweep.ts';
+import { isUnfenced } from '../cleanup/take-over.ts';
 import type { Inventory } from '../members/inventory.ts';
 import { owedValuesOf } from '../requests/owed.ts';
 import type { Request, Schedule, SlotKey, SlotRecord } from '../store/records.ts';
@@ -61,12 +62,14 @@ function fillerOf(
 ): Filler {
   if (!from) return { record: undefined };
   const [state, cluster] = [states.get(from.cluster), inventory.clusters.get(from.cluster)];
+  const member = inventory.seats.get(from.cluster)?.member;
   // With none of its cluster's records at hand, that it may be offline has to do.
   const offline =
     cluster && inventory.config.settings.mayBeOffline(cluster) && (!state || state.record?.failure?.unreachable);
   return {
     record: state ? state.slots.get(from.credential) : sources?.get(slotId(from.cluster, from.credential)),
     offline,
+    outdated: state && member && isUnfenced(member, state),
     refusedSince: state?.record?.failure?.unreachable === false ? state.record.failure.since : undefined,
     cluster: state && standingIn(from.cluster, state),
   };
