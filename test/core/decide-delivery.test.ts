@@ -22,6 +22,11 @@ test.each([
   ['aheadOfRecord: the record has settle to catch up', { holds: LATER, ...waited(settle) }, WAIT],
   ['aheadOfRecord: then it fails', { holds: LATER, ...waited(settle + 1) }, ['fail', 'a delivery never goes back']],
   ["aheadOfRecord: another mirror's numbers do not count", { holds: { ...LATER, arn: 'other' } }, NEW_VALUE],
+  [
+    'aheadOfRecord: but they do if an open publication has made that mirror',
+    { holds: { ...LATER, arn: 'other' }, source: { current: CURRENT, intent: LATER, condemned: [] } },
+    WAIT,
+  ],
   ['aheadOfRecord comes before behind and drifted', { holds: LATER, drift }, WAIT],
 
   [

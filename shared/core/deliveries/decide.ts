@@ -1,7 +1,7 @@
 import type { Stamp } from '../../model/delivery.ts';
 import type { Inspection } from '../../ports/delivery.ts';
 import type { DeliveryRecord, SlotRecord } from '../store/records.ts';
-import { awaitsAcceptedValue, isContested } from '../store/slot-record.ts';
+import { announced, awaitsAcceptedValue, isContested } from '../store/slot-record.ts';
 import type { WantedDelivery } from '../wanted/deliveries.ts';
 import type { Owner } from './owner.ts';
 
@@ -42,8 +42,12 @@ const checks: Record<string, Check> = {
 
   aheadOfRecord({ inspection: { holds }, source, record }, { now, settle }) {
     const current = source?.current;
+    if (!holds || !source || !current) return undefined;
+    // A publication that is still open may have made the mirror anew.
+    const isComparable =
+      holds.arn === current.arn || announced(source).some(({ generation }) => generation === holds.generation);
     // Safeguard: a delivery never goes back.
-    if (!holds || holds.arn !== current?.arn || holds.number <= current.number) return undefined;
+    if (!isComparable || holds.number <= current.number) return undefined;
     const reason = 'it holds a later publication than its slot has on record';
     if (now - (record?.waiting?.since ?? now) <= settle) return { do: 'wait', reason };
     return { do: 'fail', reason: `${reason}, and a delivery never goes back. Delete the object to have it made anew.` };
