@@ -97,11 +97,15 @@ function awaitsPaused({ wishes }: Facts, { paused }: Pick<Calm, 'paused'>, clust
   return [...wishes.objects.values()].some((object) => object.cluster === cluster && paused.has(object.slot.id));
 }
 
-/** Garage is asked with a Secret of the slot's cluster. Once that is rebuilt or unlisted, a former cluster cannot see its token refused. */
+/**
+ * Garage is asked with a Secret of the slot's cluster, and a TokenReview with our login there. Once that cluster is rebuilt
+ * or unlisted, a former cluster cannot see such a token refused.
+ */
 function diedUnseen(facts: Facts, value: Value): boolean {
-  const rebuiltAt = facts.rebuiltAt.get(clusterOf(value)) ?? -1;
-  const isLost = rebuiltAt >= (value.mintedAt ?? 0) || facts.undiscovered.has(clusterOf(value));
-  return value.host === undefined && !value.works() && isLost;
+  const isRebuilt = (facts.rebuiltAt.get(clusterOf(value)) ?? -1) >= (value.mintedAt ?? 0);
+  if (value.works()) return false;
+  if (value.host !== undefined) return isRebuilt && value.needsReview === true;
+  return isRebuilt || facts.undiscovered.has(clusterOf(value));
 }
 
 /** Why a working value that is not in force should be dead by now, if it should. */

@@ -64,6 +64,8 @@ export interface Value {
   works(): boolean;
   /** Nothing but its expiry ends it, and its source keeps no list. */
   irrevocable?: boolean;
+  /** It is for another audience, so only someone who is logged in can ask whether it works. */
+  needsReview?: boolean;
   /** It was used against its source, and accepted. */
   proven?: boolean;
   /** A secret has held it. */

@@ -56,6 +56,7 @@ function asked(facts: Facts, call: Call, reply: unknown): void {
     text,
     slot,
     expiresAt: Date.parse(status.expirationTimestamp),
+    needsReview: Boolean(spec?.audiences.length),
     works: () => hosts.get(host)?.userOf(text, spec?.audiences) !== undefined,
   });
 }
