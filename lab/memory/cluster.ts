@@ -236,6 +236,7 @@ export class MemoryCluster {
     const parts = [
       { alg: 'none', typ: 'JWT', kid: this.keys.signing },
       {
+        aud: audiences.length > 0 ? audiences : ['https://kubernetes.default.svc'],
         exp,
         sub: `system:serviceaccount:${ref.namespace ?? ''}:${ref.name}`,
         jti: this.newId(),

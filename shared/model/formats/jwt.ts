@@ -7,6 +7,7 @@ const claimsSchema = z.object({
   jti: z.string().max(128).optional(),
   iss: z.string().optional().catch(undefined),
   sub: z.string().optional().catch(undefined),
+  aud: z.array(z.string()).optional().catch(undefined),
   'kubernetes.io': z.object({ secret: z.object({ name: z.string() }).optional() }).optional(),
 });
 
@@ -19,6 +20,7 @@ export interface TokenClaims {
   jti?: string | undefined;
   issuer?: string | undefined;
   subject?: string | undefined;
+  audiences?: string[] | undefined;
   /** The Secret that the token is bound to. */
   boundSecret?: string | undefined;
 }
@@ -33,6 +35,7 @@ export function claimsOf(token: string): TokenClaims {
     signedBy: claims && jsonAs(headerSchema, header)?.kid,
     issuer: claims?.iss,
     subject: claims?.sub,
+    audiences: claims?.aud,
     boundSecret: claims?.['kubernetes.io']?.secret?.name,
   };
 }

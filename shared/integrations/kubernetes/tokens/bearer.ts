@@ -44,9 +44,12 @@ export async function verifyToken(
 ): Promise<Verdict> {
   const token = tokenOf(fields);
   if (!token) return NO_TOKEN;
-  const { expiresAt, jti, signedBy } = claimsOf(token);
+  const { expiresAt, jti, signedBy, audiences: claimed = audiences } = claimsOf(token);
   // The API server does not take a token for another audience as a login, but it will vouch for one.
   if (audiences.length > 0) {
+    // A review would say the same, but needs our login, which a former cluster may reject.
+    if (!claimed.some((audience) => audiences.includes(audience)))
+      return { accepted: false, reason: 'it is for another audience' };
     const reply = await context.kube.ask(TOKEN_REVIEW, { spec: { token, audiences } });
     const { authenticated } = parseAs(reviewReplySchema, reply, 'the reply to a TokenReview').status;
     return authenticated
