@@ -52,9 +52,7 @@ function judgeCluster(facts: Facts, { name, state, checkedAt }: ClusterStatus): 
 /** Another tool has pointed its secret elsewhere, which disturbs also what has come to be wanted since. */
 function hasJustMoved(facts: Facts, cluster: string): boolean {
   const isRecent = facts.moves.get(cluster)?.some((at) => at > unnoticedSince(facts));
-  // What a killed add has written counts only once that add has been called off, and then as another tool's edit.
-  const { worker, passesLeft = 0 } = facts.rewrittenBy.get(cluster) ?? {};
-  const isUntold = facts.registeredByOthers.has(cluster) || (worker?.state === 'crashed' && passesLeft > 0);
+  const isUntold = facts.registeredByOthers.has(cluster) || facts.awaitsCallOff(cluster);
   return facts.excuse(cluster, isUntold && isRecent && 'repointed');
 }
 

@@ -60,6 +60,8 @@ export interface Value {
   /** When the worker that minted it started. Undefined for a value that is read. */
   mintedAt: number | undefined;
   minter?: Worker;
+  /** It was minted while its cluster `awaitsCallOff`. */
+  beforeCallOff?: boolean;
   expiresAt: number;
   works(): boolean;
   /** Nothing but its expiry ends it, and its source keeps no list. */
@@ -347,6 +349,12 @@ export class Facts {
       (value.mintedAt ?? 0) <= this.tableLostAt &&
       (new Set(sources).size > 1 || this.isFormer(value) || value.irrevocable === true)
     );
+  }
+
+  /** What a killed add has written counts only once that add has been called off, and then as another tool's edit. */
+  awaitsCallOff(cluster: string): boolean {
+    const { worker, passesLeft = 0 } = this.rewrittenBy.get(cluster) ?? {};
+    return worker?.state === 'crashed' && passesLeft > 0;
   }
 
   /** A stale read may show a deleted login for `settle` longer. */

@@ -20,6 +20,7 @@ function add(facts: Facts, { worker, host }: Call, value: Omit<Value, 'mintedAt'
     host,
     ...value,
     minter: worker,
+    beforeCallOff: facts.awaitsCallOff(value.slot.slice(0, value.slot.indexOf('/'))),
     mintedAt: worker.startedAt,
     endedBy: value.works() ? undefined : 'outsider',
   });

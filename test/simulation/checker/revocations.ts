@@ -191,7 +191,7 @@ function cameThroughFormer({ calledBy, ground, moves }: Facts, value: Value): bo
   const twins = [...((value.minter && calledBy.get(value.minter)) ?? [])].filter((host) => nameOf(host) === cluster);
   const present = ground.clusters.get(cluster)?.name;
   const readBy = (moves.get(cluster)?.at(-1) ?? -Infinity) + ground.climate.settle;
-  const isEarly = (value.minter?.startedAt ?? Infinity) < readBy;
+  const isEarly = (value.minter?.startedAt ?? Infinity) < readBy || value.beforeCallOff === true;
   return isEarly && present !== undefined && twins.length > 0 && !twins.includes(present);
 }
 
