@@ -70,8 +70,9 @@ export class Certificates {
     const all = this.facts.ground.clusters.get(cluster)?.objects.list(CERTIFICATES) ?? [];
     const count = all.length;
     // What `--keep` has let go of is no longer ours to remove, though its cluster is back.
-    const isKept = count > 0 && this.facts.isKept(cluster) && !all.some((each) => this.facts.isOurs(each));
-    if (!value && isKept) return;
+    const isKept = (each: KubeObject): boolean =>
+      !this.facts.isOurs(each) && this.facts.wasAskedToKeep(cluster, Date.parse(each.metadata.creationTimestamp ?? ''));
+    if (!value && count > 0 && all.every(isKept)) return;
     if (this.keyOf(cluster, name) !== value || count !== (value ? 1 : 0))
       yield new Violation('3: the certificates are not as declared', `${count} in ${cluster}`);
   }

@@ -324,6 +324,13 @@ export class Facts {
     return this.departuresOf(cluster).some((departure) => departure[option]);
   }
 
+  /** Whether a removal with `--keep` may have come upon what was made at this time. */
+  wasAskedToKeep(cluster: string, madeAt: number): boolean {
+    return this.departuresOf(cluster).some(
+      ({ keep, by }) => keep && (by?.endedAt ?? Infinity) + MAX_LATENESS >= madeAt,
+    );
+  }
+
   wasAbandoned(cluster: string, since: number): boolean {
     return this.departuresOf(cluster).some(({ abandon, at }) => abandon && at >= since);
   }
