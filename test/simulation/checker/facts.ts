@@ -392,7 +392,7 @@ export class Facts {
   }
 
   importsMirror(name: string, since: number): boolean {
-    return this.wishesSince(since).some(({ slots }) =>
+    return this.wishesSince(since, 'unaware').some(({ slots }) =>
       [...slots.values()].some(({ mirror, declaration }) => mirror === name && declaration.mirror?.import),
     );
   }
