@@ -241,7 +241,10 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
   const swept = facts.orders.some(
     (order) => order.action === 'remove' && order.cluster.startsWith(`${cluster}@`) && order.at > (value.mintedAt ?? 0),
   );
-  if (movedSince && swept) {
+  const removed = facts.departures.some(
+    (each) => each.cluster === cluster && each.formerOnly && !each.keep && each.at > (value.mintedAt ?? 0),
+  );
+  if (movedSince && (swept || removed)) {
     if (!isCutShort(facts, value)) requireMoved(watch, value, worker);
     return 'order';
   }
