@@ -26,6 +26,7 @@ import { clusterNamed, scopeOf } from '../commands/select.ts';
 import { notCoveredIn, purge } from './stolen-login.ts';
 
 const UNDER_WAY = 'it is still under way. See `tokenwheel status`.';
+const NAME_IS_BACK = 'its name was given back to it while this ran. Run this again.';
 
 type Excuse = SlotKey & { reason: string };
 
@@ -141,6 +142,12 @@ function withOtherLogins({ membership }: Inventory, picked: readonly string[]): 
   return (membership.entries ?? [])
     .flatMap(otherOwnLogins)
     .filter((name) => picked.includes(name) || picked.includes(nameBehind(name) ?? ''));
+}
+
+/** Whether a former cluster of one of the `earlier` fleets is now the one that its name leads to. */
+function hasNameBack(former: string, earlier: readonly Inventory[], { seats }: Inventory): boolean {
+  const key = seats.get(nameBehind(former) ?? '')?.member.key;
+  return key !== undefined && earlier.some((fleet) => fleet.seats.get(former)?.member.key === key);
 }
 
 /** An add that is under way may have minted its token before the emergency, so it is called off. */
@@ -271,6 +278,7 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
     return away.has(cluster) ? `it will be done when its cluster returns: ${away.get(cluster) ?? ''}` : cause;
   };
   const excuseOfOther = ({ cluster, credential }: SlotKey): string | undefined => {
+    if (hasNameBack(cluster, [inventory, moved], last)) return NAME_IS_BACK;
     const state = after.get(cluster);
     const record = state?.slots.get(credential);
     // Until its sources have been listed, a record may not know all its values.
@@ -295,7 +303,8 @@ export async function rotateAll(context: CommandContext, options: EmergencyOptio
   for (const cluster of new Set([...ending, ...open])) {
     const slot = { cluster, credential: ACCESS_CREDENTIAL };
     const { record } = after.get(cluster) ?? {};
-    if (open.includes(cluster))
+    if (hasNameBack(cluster, [inventory, moved], last)) notYet.push({ ...slot, reason: NAME_IS_BACK });
+    else if (open.includes(cluster))
       notYet.push({ ...slot, reason: record?.failure?.reason ?? holdUpOf(record?.ending) ?? UNDER_WAY });
     else if (
       !dead.some((other) => other.cluster === cluster && other.credential === ACCESS_CREDENTIAL) &&
