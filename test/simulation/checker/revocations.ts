@@ -210,11 +210,10 @@ function judgeEnding(watch: Watch, value: Value, worker: Worker): Value['endedBy
     ...facts.emergencies,
     ...facts.orders.filter(({ row }) => row.includes('#purge-')).map(({ at }) => at),
   ];
+  const isRecent = asked.some((at) => at > facts.ground.now() - PURGE_TIME);
   // What a worker has itself failed to stage, nobody can publish, however long its cluster has held the purge up.
-  const isPurged =
-    value.minter === worker
-      ? worker.hindered === true && asked.length > 0
-      : asked.some((at) => at > facts.ground.now() - PURGE_TIME);
+  const isGivenUp = worker.hindered ? asked.length > 0 : isRecent && !value.stored;
+  const isPurged = value.minter === worker ? isGivenUp : isRecent;
   if (facts.excuse(value.name, watch.document.rights && isPurged && value.publishedAt === undefined && 'purged'))
     return 'order';
   // An emergency also ends what is waiting for its removal.
