@@ -1,6 +1,6 @@
 import { labelTags, MARK } from '../../shared/model/marks.ts';
 import { labelChanges } from './checker/fleet.ts';
-import { REGISTRATIONS } from './checker/roster.ts';
+import { loginIn, REGISTRATIONS } from './checker/roster.ts';
 import type { RegistrationEdit } from './history.ts';
 import type { Outsiders } from './outsiders.ts';
 import { KUBECONFIGS } from './scenery.ts';
@@ -18,6 +18,9 @@ export function editRegistration(stage: Stage, outsiders: Outsiders, edit: Regis
   if (configured ? edit.do !== 'register' : (member && member.access !== 'asIs') || secret?.tags[MARK.owner]) return;
   if (edit.do === 'register') {
     const host = edit.elsewhere ? `${name}-2` : name;
+    // The checker follows a login only once the product has named it, and a first read may show the earlier twin.
+    const isUnread = !member && stage.logins.get(name) !== id;
+    if (isUnread && isThere && loginIn(watch.facts.ground, id)?.host !== host) watch.moved(name);
     if (!isThere) stage.secrets.secrets.delete(id);
     if (!configured)
       watch.fleet.begin(name, { access: 'asIs', host, ...(!isThere && labelChanges(edit.labels)) }, !isThere);
