@@ -1,5 +1,11 @@
 import type { Clock } from '../../shared/lib/clock.ts';
-import { CURRENT_STAGE, nameInArn, NOTE_STAGE, VERSIONS_A_DAY } from '../../shared/model/aws/secrets.ts';
+import {
+  CURRENT_STAGE,
+  nameInArn,
+  NOTE_STAGE,
+  PREVIOUS_STAGE,
+  VERSIONS_A_DAY,
+} from '../../shared/model/aws/secrets.ts';
 import { DAY } from '../../shared/model/duration.ts';
 import { Refused } from '../../shared/model/errors.ts';
 import type {
@@ -184,7 +190,8 @@ export class MemorySecrets implements SecretStore {
 
 function label(secret: StoredSecret, stage: string, versionId: string): void {
   const holder = secret.stages.get(stage);
-  if (stage === CURRENT_STAGE && holder !== undefined && holder !== versionId) secret.stages.set('AWSPREVIOUS', holder);
+  if (stage === CURRENT_STAGE && holder !== undefined && holder !== versionId)
+    secret.stages.set(PREVIOUS_STAGE, holder);
   secret.stages.set(stage, versionId);
 }
 
@@ -199,7 +206,6 @@ function addVersion(secret: StoredSecret, text: string, versionId: string, stage
 }
 
 function headOf({ arn, name, tags, kmsKeyId, stages, deleted, replicas }: StoredSecret): SecretHead {
-  const versions = [...new Set(stages.values())];
   return {
     arn,
     name,
@@ -207,7 +213,7 @@ function headOf({ arn, name, tags, kmsKeyId, stages, deleted, replicas }: Stored
     kmsKeyId,
     currentVersion: stages.get(CURRENT_STAGE),
     noteVersion: stages.get(NOTE_STAGE),
-    versions,
+    previousVersion: stages.get(PREVIOUS_STAGE),
     deleted,
     replicas: [...replicas],
   };

@@ -255,7 +255,7 @@ describeLab("the stack's own bundles", () => {
           for (; running; await wheel.deps.clock.sleep(1000)) {
             for (const { id } of await loadTrials(wheel.deps)) {
               const head = await wheel.deps.secrets.describe(`${wheel.name}/selftest/${id}`);
-              const event = head?.versions.length > 1 && !told.has(id) && labelUpdated(nameInArn(head.arn));
+              const event = head?.previousVersion && !told.has(id) && labelUpdated(nameInArn(head.arn));
               if (event && stack.all('AWS::Events::Rule').some(({ EventPattern }) => matches(EventPattern, event)))
                 await functions.invoke('changed', event).then(() => told.add(id));
             }

@@ -21,7 +21,7 @@ import {
 } from '@aws-sdk/client-secrets-manager';
 import * as z from 'zod';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
-import { CURRENT_STAGE, NOTE_STAGE } from '../../model/aws/secrets.ts';
+import { CURRENT_STAGE, NOTE_STAGE, PREVIOUS_STAGE } from '../../model/aws/secrets.ts';
 import { parseAs } from '../../model/schema.ts';
 import type { LinkedSecret, SecretHead, SecretStore } from '../../ports/services/secrets.ts';
 
@@ -68,17 +68,16 @@ function linksOf({
 
 function headOf(reply: unknown): SecretHead {
   const secret = parseAs(headSchema, reply, "Secrets Manager's description");
-  const stages = Object.entries(secret.VersionIdsToStages ?? secret.SecretVersionsToStages ?? {}).filter(
-    ([, labels]) => labels.length > 0,
-  );
+  const stages = Object.entries(secret.VersionIdsToStages ?? secret.SecretVersionsToStages ?? {});
+  const holderOf = (stage: string): string | undefined => stages.find(([, labels]) => labels.includes(stage))?.[0];
   return {
     arn: secret.ARN,
     name: secret.Name,
     tags: Object.fromEntries(secret.Tags.map(({ Key, Value }) => [Key, Value])),
     kmsKeyId: secret.KmsKeyId,
-    currentVersion: stages.find(([, labels]) => labels.includes(CURRENT_STAGE))?.[0],
-    noteVersion: stages.find(([, labels]) => labels.includes(NOTE_STAGE))?.[0],
-    versions: stages.map(([id]) => id),
+    currentVersion: holderOf(CURRENT_STAGE),
+    noteVersion: holderOf(NOTE_STAGE),
+    previousVersion: holderOf(PREVIOUS_STAGE),
     deleted: secret.DeletedDate !== undefined,
     inOtherAccounts: linksOf(secret),
     replicas: secret.ReplicationStatus?.map(({ Region, KmsKeyId, Status, StatusMessage = 'no reason given' }) => ({

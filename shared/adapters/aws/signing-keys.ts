@@ -1,7 +1,7 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { LRUCache } from 'lru-cache';
 import { awsError, clientConfig, isAwsError, type AwsOptions } from '../../model/aws/calls.ts';
-import { CURRENT_STAGE } from '../../model/aws/secrets.ts';
+import { CURRENT_STAGE, PREVIOUS_STAGE } from '../../model/aws/secrets.ts';
 import { SECOND } from '../../model/duration.ts';
 import type { SigningKeys } from '../../ports/services/deps.ts';
 
@@ -30,7 +30,7 @@ export function signingKeys(home: string, aws?: AwsOptions): SigningKeys {
     max: 1000,
     ttl: KEPT,
     fetchMethod: async (id) =>
-      (await Promise.all([read(id, CURRENT_STAGE), read(id, 'AWSPREVIOUS')])).filter((key) => key !== undefined),
+      (await Promise.all([read(id, CURRENT_STAGE), read(id, PREVIOUS_STAGE)])).filter((key) => key !== undefined),
   });
   return (id) => keys.forceFetch(id);
 }

@@ -138,8 +138,9 @@ function withAnnounced(view: SlotView, { step, intent }: Publication, moment: Mo
   const { minInterval } = moment.settings;
   const { repairs } = view.record;
   const recent = repairs && intent.at - repairs.at < 2 * minInterval ? repairs.count : 0;
-  // A mirror that still has the version that an intent was to replace has never had that intent's.
-  const isUntouched = view.record.intent?.over === view.head?.currentVersion;
+  // An intent has not landed while the version that it was to replace is current, or the first, if it was to be first.
+  const over = view.record.intent?.over;
+  const isUntouched = over === undefined ? !view.head?.previousVersion : over === view.head?.currentVersion;
   const isRenamed = view.record.retired?.some(({ since }) => since >= (view.record.intent?.at ?? Infinity)) === true;
   const inDoubt =
     isRenamed || (view.record.current ? view.mirror !== 'inForce' : view.mirror === 'overwritten' && !isUntouched);
@@ -168,7 +169,7 @@ async function writeCurrent(
     const kmsKeyId = slot.declaration.mirror?.kmsKeyId;
     const arn = await secrets.create({ name: slot.mirror, text, versionId, tags, kmsKeyId });
     pass.made.mirrors.push(arn);
-    return { arn, name: slot.mirror, tags, kmsKeyId, versions: [], deleted: false };
+    return { arn, name: slot.mirror, tags, kmsKeyId, deleted: false };
   }
   // Safeguard: a mirror is promoted by compare-and-swap.
   if (head.currentVersion) return secrets.promote(head.arn, versionId, head.currentVersion).then(() => head);

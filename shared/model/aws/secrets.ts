@@ -1,4 +1,5 @@
 export const CURRENT_STAGE = 'AWSCURRENT';
+export const PREVIOUS_STAGE = 'AWSPREVIOUS';
 /** Ours alone: AWSPENDING would block Secrets Manager's own rotation. */
 export const STAGED_STAGE = 'TOKENWHEEL_STAGED';
 /** On a login secret: the version that says whose login it is. */

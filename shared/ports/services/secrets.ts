@@ -27,8 +27,8 @@ export interface SecretHead {
   currentVersion?: string | undefined;
   /** The holder of `NOTE_STAGE`. */
   noteVersion?: string | undefined;
-  /** Every version that has a label. */
-  versions: readonly string[];
+  /** The holder of AWSPREVIOUS. Undefined while the first version is current. */
+  previousVersion?: string | undefined;
   /** Scheduled for deletion: unreadable, and its name is taken. */
   deleted: boolean;
   /** From `describe` only. */

@@ -46,7 +46,7 @@ export const secretsContract = contract('the secret store', sides, (it) => {
       kmsKeyId: 'alias/ci',
     });
     for (const id of [name, arn]) {
-      const head = { arn, name, tags, kmsKeyId, currentVersion: versionId, versions: [versionId], deleted: false };
+      const head = { arn, name, tags, kmsKeyId, currentVersion: versionId, previousVersion: undefined, deleted: false };
       expect(await it.secrets.describe(id)).toMatchObject(head);
       expect(await it.secrets.read(id)).toMatchObject({ arn, versionId });
       expect(await textOf(id)).toBe('first é');
@@ -85,13 +85,15 @@ export const secretsContract = contract('the secret store', sides, (it) => {
     expect((await it.secrets.describe(arn)).currentVersion).toBe(winner);
   });
 
-  test('shows only the versions that have a label, and still reads the others', async () => {
+  test('names the current version and the one before, and still reads the others', async () => {
     const { arn, versionId: first } = await created();
     const second = await put(arn, 'second');
+    expect((await it.secrets.describe(arn)).previousVersion).toBeUndefined();
     await it.secrets.promote(arn, second, first);
+    expect((await it.secrets.describe(arn)).previousVersion).toBe(first);
     const third = await put(arn, 'third', CURRENT_STAGE);
-    const { currentVersion, versions } = await it.secrets.describe(arn);
-    expect([currentVersion, versions.toSorted()]).toEqual([third, [second, third].sort()]);
+    const { currentVersion, previousVersion } = await it.secrets.describe(arn);
+    expect([currentVersion, previousVersion]).toEqual([third, second]);
     expect(await textOf(arn, first)).toBe('first é');
   });
 
