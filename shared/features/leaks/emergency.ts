@@ -182,9 +182,9 @@ async function unknownSlots(
     );
 }
 
-/** The table is so new that a listing may not yet show what a lost one had just published. */
+/** The table is so new that it has no fleet, or a listing may not yet show what a lost one had just published. */
 function mayHideMirrors({ applied, membership: { entries, bornAt = 0 }, config }: Inventory, now: number): boolean {
-  return !applied && (!entries || now < bornAt + config.settings.settle);
+  return !entries || (!applied && now < bornAt + config.settings.settle);
 }
 
 /** Sees every revocation through that is owed of these slots, and the end of these clusters' other logins. */
