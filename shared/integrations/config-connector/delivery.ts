@@ -11,6 +11,7 @@ import type { DeliveryKind, Inspection, Memo } from '../../ports/delivery.ts';
 import { valid } from '../kubernetes/objects/checks.ts';
 import { letGo, ownSecrets } from '../kubernetes/objects/own-objects.ts';
 import { entryPermissions } from './map-entries.ts';
+import { markedCertificates } from './marked.ts';
 import { memoOf, strippedOf } from './memo.ts';
 import { CERTIFICATE, certificateOf, MAP_ENTRY } from './resources.ts';
 import { deleteVersions, issuance, moveEntries, prune, withdraw, type Seen } from './rotation.ts';
@@ -100,6 +101,8 @@ export const certificates: DeliveryKind<CertificateDeclaration, Seen> = {
       `the CRD of ${CERTIFICATE.kind} is not installed. Install Config Connector, or leave this cluster out of \`clusters\`.`,
     );
   },
+
+  marked: { everywhere: permission(SECRET, ['list']), list: markedCertificates },
 
   write: async (context, parcel, seen, content) =>
     inspectionOf(context, parcel, { ...seen, ...(await writeVersion(context, parcel, seen, content)) }),

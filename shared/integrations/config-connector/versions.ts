@@ -31,6 +31,7 @@ import {
   wasKept,
 } from '../kubernetes/objects/own-objects.ts';
 import { base64 } from '../kubernetes/secrets/data.ts';
+import { ENTRY_ANNOTATION, entryNote } from './marked.ts';
 import type { Noted } from './memo.ts';
 import { pairFault } from './pair.ts';
 import { CERTIFICATE, certificateOf } from './resources.ts';
@@ -154,6 +155,8 @@ export function versionDrift(
   if (leaf && !(secret && isKeyOf(leaf, textField(secretFields(secret), KEY) ?? '')))
     return 'its key is missing or altered';
   if (stripped.some((object) => object === current || object === secret)) return 'our marks were taken off it';
+  const entry = secret?.metadata.annotations?.[ENTRY_ANNOTATION];
+  if (entry !== undefined && entry !== entryNote(parcel)) return 'its entry changed';
   const wanted = mutableOf(parcel, state.holds?.generation);
   return (description ?? '') === (wanted.description ?? '')
     ? metadataDrift(current, state, wanted)
@@ -216,9 +219,13 @@ export async function writeVersion(
   if (leaving) throw lingering(leaving, parseDuration(parcel.spec.timeouts.create));
 
   const [owner, marks] = [ownerLabels(context.deployment), slotMarks(variables, content)];
-  const keyMetadata = { ...ref, labels: owner, annotations: { ...marks, [KEY_ANNOTATION]: place.name } };
+  const notes = { [KEY_ANNOTATION]: place.name, [ENTRY_ANNOTATION]: entryNote(parcel) };
+  const keyMetadata = { ...ref, labels: owner, annotations: { ...marks, ...notes } };
+  const isIntact =
+    seenKey?.metadata.annotations?.[ENTRY_ANNOTATION] === notes[ENTRY_ANNOTATION] &&
+    !versions.stripped.includes(seenKey);
   let key = seenKey;
-  if (pair && !(seenKey && !versions.stripped.includes(seenKey) && secretFields(seenKey)[KEY] === pair.key)) {
+  if (pair && !(isIntact && secretFields(seenKey)[KEY] === pair.key)) {
     key = await put(context, place, SECRET, seenKey, { metadata: keyMetadata, data: { [KEY]: base64(pair.key) } });
   }
 

@@ -227,7 +227,7 @@ export function* shortcomings(watch: Watch, calm: Calm): Generator<Violation> {
   const { slots, objects } = facts.wishes;
   for (const cluster of calm.members.filter((name) => name !== calm.down && name === twinOf(name))) {
     const slot = facts.wishes.certificates.get(cluster);
-    const excused = slot ? slot.cluster === calm.down || calm.paused.has(slot.id) : facts.tableLostAt > 0;
+    const excused = slot && (slot.cluster === calm.down || calm.paused.has(slot.id));
     if (!excused) yield* certificates.shortcomings(cluster, slot && facts.inForce(slot));
   }
   for (const slot of slots.values()) if (slot.cluster !== calm.down) yield* slotFaults(facts, slot, calm);

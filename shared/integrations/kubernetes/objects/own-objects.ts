@@ -1,9 +1,10 @@
+import pMap from 'p-map';
 import type * as z from 'zod';
 import { digest } from '../../../lib/hash.ts';
 import type { Place } from '../../../model/delivery.ts';
 import { isRefused, Pending } from '../../../model/errors.ts';
 import { refText, SECRET, type KubeObject, type ObjectRef, type Resource } from '../../../model/kube.ts';
-import { KEPT_ANNOTATION, MARK, ownerSelector } from '../../../model/marks.ts';
+import { ANCHOR_TYPE, KEPT_ANNOTATION, MARK, ownerSelector } from '../../../model/marks.ts';
 import type { Labels } from '../../../model/names.ts';
 import { jsonAs } from '../../../model/schema.ts';
 import type { Variables } from '../../../model/template.ts';
@@ -23,6 +24,21 @@ export function ownSecrets(context: ClusterContext, namespace: string): Promise<
     const secrets = await context.kube.list(SECRET, { namespace, labelSelector: ownerSelector(context.deployment) });
     return new Map(secrets.map((secret) => [secret.metadata.name, secret]));
   });
+}
+
+/** The same for these namespaces, or else for all. */
+export async function ownSecretsIn(
+  context: ClusterContext,
+  namespaces: readonly string[] | undefined,
+): Promise<KubeObject[]> {
+  if (namespaces) {
+    const lists = await pMap(namespaces, (namespace) => ownSecrets(context, namespace), { concurrency: 16 });
+    return lists.flatMap((secrets) => [...secrets.values()]);
+  }
+  const labelSelector = ownerSelector(context.deployment);
+  return context.once('all delivered secrets', () =>
+    context.kube.list(SECRET, { labelSelector, fieldSelector: `type!=${ANCHOR_TYPE}`, bulk: true }),
+  );
 }
 
 /** What we noted on an object, as JSON under this annotation. Undefined if it is missing or mangled. */

@@ -1,21 +1,11 @@
-import pMap from 'p-map';
-import { refText, SECRET, type KubeObject } from '../../../model/kube.ts';
-import { ANCHOR_TYPE, MARK, ownerSelector } from '../../../model/marks.ts';
+import { refText, type KubeObject } from '../../../model/kube.ts';
+import { MARK } from '../../../model/marks.ts';
 import { teamMarkOn } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Marked } from '../../../ports/delivery.ts';
-import { ownSecrets } from '../objects/own-objects.ts';
+import { ownSecretsIn } from '../objects/own-objects.ts';
 import { stateOf } from './state.ts';
 import { latestOf, SPARE_PREFIX, spareName } from './write.ts';
-
-async function ownSecretsIn(context: ClusterContext, namespaces: readonly string[] | undefined): Promise<KubeObject[]> {
-  if (namespaces) {
-    const lists = await pMap(namespaces, (namespace) => ownSecrets(context, namespace), { concurrency: 16 });
-    return lists.flatMap((secrets) => [...secrets.values()]);
-  }
-  const labelSelector = ownerSelector(context.deployment);
-  return context.kube.list(SECRET, { labelSelector, fieldSelector: `type!=${ANCHOR_TYPE}`, bulk: true });
-}
 
 /** An interrupted replacement may have left only the spare. Anyone in its namespace can forge one. */
 function savedIn(spare: KubeObject): KubeObject[] {
