@@ -56,7 +56,7 @@ export async function tendFleet(pass: PassActor): Promise<void> {
   ])
     pass.wake(name);
   for (const entry of entries?.filter(({ unwritten }) => unwritten) ?? []) {
-    await writeTags(deps, entry).catch((error: unknown) => {
+    await writeTags(deps, entry, pass.settings.settle).catch((error: unknown) => {
       deps.log.warn("a registration's tags were not written", {
         cluster: entry.name,
         reason: loggedReason(deps.log, error),

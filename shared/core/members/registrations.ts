@@ -154,17 +154,20 @@ export function closeUnread(entry: NameEntry, head: SecretHead | undefined, at: 
 }
 
 /** Gives a registration the tags that the inventory has recorded for it. */
-export async function writeTags(deps: EngineDeps, entry: NameEntry): Promise<void> {
+export async function writeTags(deps: EngineDeps, entry: NameEntry, settle: number): Promise<void> {
   const { name, rev, unwritten } = entry;
   const { login } = currentOf(entry);
   if (!unwritten || !login) return;
   const id = login.secret;
   if (unwritten.untag.length > 0) await deps.secrets.untag(id, [...unwritten.untag, MARK.intact]);
   await deps.secrets.tag(id, { ...unwritten.tag, ...revisionTags(rev) });
+  const landedBy = deps.clock.now();
   const overtaken = await changeEntry(deps, name, (latest) => {
     latest.acceptedAt = deps.clock.now();
     if (latest.rev === rev) Object.assign(latest, { unwritten: undefined, written: rev });
-    if (latest.rev === rev || !isExternal(latest)) return undefined;
+    // Only other tools' edits have followed, by a read that saw this write.
+    const wasRead = !latest.unwritten && (latest.written ?? 0) <= rev && landedBy + settle < latest.rev;
+    if (latest.rev === rev || wasRead || !isExternal(latest)) return undefined;
     // Mended now, and only where it wrote: a later look could not tell this from another tool's edit.
     const touched = [...Object.keys(unwritten.tag), ...unwritten.untag];
     const set = Object.entries(latest.labels).filter(([key, value]) =>
@@ -177,5 +180,5 @@ export async function writeTags(deps: EngineDeps, entry: NameEntry): Promise<voi
     );
     return structuredClone(latest);
   });
-  if (overtaken) await writeTags(deps, overtaken);
+  if (overtaken) await writeTags(deps, overtaken, settle);
 }

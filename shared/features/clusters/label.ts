@@ -20,9 +20,8 @@ export async function labelCluster(
   unset: readonly string[],
 ): Promise<Cluster> {
   const { deps } = context;
-  const before = requireNotConfigured(
-    registeredCluster(await openFleet(deps, { names: [name], listing: false }), name),
-  );
+  const inventory = await openFleet(deps, { names: [name], listing: false });
+  const before = requireNotConfigured(registeredCluster(inventory, name));
   if (before.leaving)
     throw new InputError(`${name} is being removed. To keep it, run \`tokenwheel clusters add ${name}\`.`);
   const relabelled = (labels: Labels): Labels =>
@@ -47,6 +46,6 @@ export async function labelCluster(
     ...unset.map((key) => `${key}-`),
   ].join(' ');
   await note(context, { action: 'labelled', cluster: name, reason });
-  await saveForRecovery(deps, entry);
+  await saveForRecovery(deps, entry, inventory.config.settings.settle);
   return { ...before, labels: entry.labels, chosen: entry.chosen };
 }

@@ -343,7 +343,7 @@ export async function register(
     submitRequests(deps, new Map([[name, resync]])),
     note(context, { action: 'registered', cluster: name, reason }, inventory),
   ]);
-  await saveForRecovery(deps, entry);
+  await saveForRecovery(deps, entry, inventory.config.settings.settle);
   const retired = entry.current === before.current ? undefined : memberAt(entry, before.current);
   const { labels, chosen } = entry;
   return {

@@ -15,7 +15,7 @@ import { withLease } from '../commands/visit.ts';
 const NOTING_TIME = 20 * SECOND;
 
 /** A change is finished once Secrets Manager has it too, so that it outlasts the table. Passes complete what this does not. */
-export async function saveForRecovery(deps: EngineDeps, entry: NameEntry): Promise<void> {
+export async function saveForRecovery(deps: EngineDeps, entry: NameEntry, settle: number): Promise<void> {
   const { name } = entry;
   const { login } = currentOf(entry);
   const save = async (): Promise<void> => {
@@ -25,7 +25,7 @@ export async function saveForRecovery(deps: EngineDeps, entry: NameEntry): Promi
     await state.commit();
   };
   const saveCurrent = async (): Promise<void> => {
-    if (!login?.own || login.note === undefined) await writeTags(deps, entry);
+    if (!login?.own || login.note === undefined) await writeTags(deps, entry, settle);
     else if (Number.parseInt(login.note) < entry.rev)
       await withLease(deps, name, PASS_BUDGET + CLOSING_TIME, save, NOTING_TIME);
   };
