@@ -183,6 +183,31 @@ describeLab('certificates through Config Connector', () => {
     expect(await owners()).toEqual(before);
   });
 
+  test('the sweep finds one that no record names, and it goes as its latest onRemove said', async () => {
+    const wheel = await withConnector();
+    const { deps, context, connector, hub } = wheel;
+    const sweepWithoutRecords = async () => {
+      await wheel.declare(undefined, { removeAfter: '0s' });
+      for (const row of await deps.table.query('state')) await deps.table.delete(row);
+      expect(await wheel.pass()).toMatchObject({ state: 'removing' });
+      let swept = false;
+      const [{ status }] = await Promise.all([
+        sweep(context).finally(() => (swept = true)),
+        eventually(async () => (await connector.step(), swept)),
+      ]);
+      expect(status.deliveries).toEqual([]);
+      return [(await wheel.certificates()).length, (await hub.names()).length];
+    };
+    for (const onRemove of ['delete', 'keep']) {
+      await wheel.declare({ mapEntries: [], onRemove });
+      await wheel.until('ready');
+    }
+    expect(await sweepWithoutRecords()).toEqual([1, 2]);
+    await wheel.declare({ mapEntries: [] });
+    await wheel.until('ready');
+    expect(await sweepWithoutRecords()).toEqual([0, 1]);
+  });
+
   test('a bad pair is refused, and the earlier one stays', async () => {
     const wheel = await withConnector();
     await wheel.declare({});
