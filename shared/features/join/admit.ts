@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { appendHistory, eventAt } from '../../core/history/history.ts';
+import { loadInventory } from '../../core/members/inventory.ts';
 import { accessGenerationOf } from '../../core/members/reach.ts';
 import { openFleet } from '../../core/members/refresh.ts';
 import type { Request } from '../../core/store/records.ts';
@@ -7,6 +8,7 @@ import { submitRequests } from '../../core/store/requests.ts';
 import { digest } from '../../lib/hash.ts';
 import { decodeText } from '../../lib/text.ts';
 import { loggedReason } from '../../model/bugs.ts';
+import { MINUTE } from '../../model/duration.ts';
 import { InputError } from '../../model/errors.ts';
 import { SCHEDULE_ACTOR } from '../../model/history.ts';
 import { inboxSecretName } from '../../model/messages/inbox.ts';
@@ -30,12 +32,23 @@ import {
   proxyFor,
 } from './checks.ts';
 import { badToken, OFFER_LIFETIME, offerSchema, type JoinToken, type Offer } from './protocol.ts';
-import { changeJoinToken, changeWaiting, loadAllWaiting, loadWaiting, type Waiting } from './store.ts';
+import { changeJoinToken, changeWaiting, loadAllWaiting, loadJoinToken, loadWaiting, type Waiting } from './store.ts';
 
 // The inbox is written by the role that faces the internet, so nothing in it is believed until it has been checked here.
 
-async function readOffer(deps: EngineDeps, name: string, waiting: Waiting): Promise<Offer> {
+/** From an offer's row to its secret. */
+const LONGEST_OFFERING = MINUTE;
+
+/** An earlier try's row may land after the offer was admitted. Until `settle` has passed, a read may just be stale. */
+async function wasAdmitted(deps: EngineDeps, { offer, token, at }: Waiting): Promise<boolean> {
+  const [stored, { config }] = await Promise.all([loadJoinToken(deps, token), loadInventory(deps)]);
+  const isSettled = deps.clock.now() > at + LONGEST_OFFERING + config.settings.settle;
+  return isSettled && stored?.admitted.some((entry) => entry.offer === offer) === true;
+}
+
+async function readOffer(deps: EngineDeps, name: string, waiting: Waiting): Promise<Offer | undefined> {
   const value = await deps.secrets.read(inboxSecretName(deps.deployment.name, waiting.offer));
+  if (!value && (await wasAdmitted(deps, waiting))) return undefined;
   if (!value) throw new Error('its offer is not in the inbox');
   const offer = jsonAs(offerSchema, decodeText(value.bytes));
   if (offer?.clusterName === name) return offer;
@@ -64,6 +77,7 @@ function overtakeEarlier(deps: EngineDeps, name: string, { offer }: Waiting, key
 
 async function admit(deps: EngineDeps, name: string, waiting: Waiting): Promise<void> {
   const offer = await readOffer(deps, name, waiting);
+  if (!offer) return;
   const token = await authenticate(deps, offer.joinToken);
   if (Math.max(waiting.at, deps.clock.now() - OFFER_LIFETIME) > token.expiresAt) throw badToken();
   const offered = { ...offeredLogin(offer), via: await proxyFor(deps, token, offer) };
