@@ -14,7 +14,7 @@ import { markForRevocation, withRefused, withRevocations, type Known } from '../
 import { awaitFormersTrial, awaitHolders, ownMarks } from './former-pass.ts';
 import { awaitHeirsOf } from './hand-over.ts';
 import { releaseSupport, removeMirror } from './release.ts';
-import { requireStillUnwanted } from './unwanted.ts';
+import { knowsWhatIsWanted, requireStillUnwanted } from './unwanted.ts';
 
 // Slots that are not wanted. A record goes only once each of its values is refused, has expired, or is given up aloud.
 
@@ -79,14 +79,25 @@ class Clearing {
   }
 }
 
+const NOT_YET_REPLACEABLE =
+  'it is not known yet whether the slot is wanted, so it cannot be replaced first. Run `tokenwheel run` and then this again, or `tokenwheel revoke`.';
+
 /** An order to revoke holds even though nothing will replace what it revokes. `revoke` itself is taken as a pause. */
 export function takeRevocations(pass: PassWriter): void {
-  for (const [credential, record] of pass.state.slots.entries().filter(([key]) => isUnwantedSlot(pass, key))) {
+  const { inventory, name, state, wanted } = pass;
+  for (const [credential, record] of state.slots.entries().filter(([key]) => isUnwantedSlot(pass, key))) {
     const slot = new Clearing(pass, credential, record);
     for (const request of pass.agenda.of(credential).filter((asked) => revokes(asked) && asked.action !== 'revoke')) {
       const { generation, actor, reason, at } = request;
       if (record.origins.length > 0 && !mints(pass.deps.kinds, record)) {
         pass.agenda.refuse(request, credential, NOT_OURS_TO_REVOKE);
+        continue;
+      }
+      // It may yet turn out to be wanted, as in a new table, and then a value in force needs a successor first.
+      const mayBeCurrent =
+        generation !== undefined && !record.replaced.some((value) => value.generation === generation);
+      if (mayBeCurrent && record.unwantedSince === undefined && !knowsWhatIsWanted(inventory, name, state, wanted)) {
+        pass.agenda.refuse(request, credential, NOT_YET_REPLACEABLE);
         continue;
       }
       slot.markForRevocation(
