@@ -71,7 +71,7 @@ export class Administrators {
   }
 
   /** With no fault left, a few tries are enough. Even the careless see an uninstall through, since nothing else ends one. */
-  async finish(careless: boolean, down: string | undefined): Promise<void> {
+  async finish(careless: boolean, down: string | undefined, resume: () => Promise<void>): Promise<void> {
     const { values } = this.stage.watch.facts;
     const owed = (): Attempt[] =>
       this.unfinished.filter(
@@ -81,6 +81,11 @@ export class Administrators {
     // An uninstall cannot end while a login that nothing revokes may work.
     if (owed().some(({ action }) => action.do === 'uninstall') && values.some(({ irrevocable }) => irrevocable)) {
       await this.stage.scheduler.runFor(LOGIN_LIFETIME);
+      await this.keepTrying(owed);
+    }
+    // Promise 12 keeps a former cluster's value until it has a successor, which a paused slot does not get.
+    if (owed().some(({ action }) => action.do === 'remove' && action.formerOnly)) {
+      await resume();
       await this.keepTrying(owed);
     }
     const stuck = owed().find(({ action }) => action.do !== 'add' || action.cluster !== down);

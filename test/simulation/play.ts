@@ -57,6 +57,10 @@ async function watchFor(stage: Stage, duration: number): Promise<void> {
   }
 }
 
+function pausedIn({ slots }: Status): Status['slots'] {
+  return slots.filter(({ state, reason }) => state === 'paused' || reason?.includes('tokenwheel resume'));
+}
+
 /** Waits until all is as it should be and has stayed so for `settle`. Gives the slots that are paused. */
 async function converge(stage: Stage, down: string | undefined): Promise<Status['slots']> {
   const { facts } = stage.watch;
@@ -65,9 +69,7 @@ async function converge(stage: Stage, down: string | undefined): Promise<Status[
   for (;;) {
     await stage.scheduler.runFor(stage.climate.settle + MINUTE + 20 * SECOND);
     const status = await statusOf(stage);
-    const paused = status.slots.filter(
-      ({ state, reason }) => state === 'paused' || reason?.includes('tokenwheel resume'),
-    );
+    const paused = pausedIn(status);
     const calm: Calm = {
       since,
       down,
@@ -164,12 +166,15 @@ async function recover(
   people.outsiders.evictSquatters();
   await people.applyIfInDoubt();
   people.regrant();
-  await people.administrators.finish(careless, staysDown);
+  const resume = (slots: Status['slots']): void => {
+    for (const { cluster, credential } of slots) people.act({ do: 'resume', cluster, credential, local: false });
+  };
+  await people.administrators.finish(careless, staysDown, async () => resume(pausedIn(await statusOf(stage))));
   await people.applyIfInDoubt();
   people.outsiders.evictUnimported();
   people.outsiders.evictKept();
   const paused = await converge(stage, staysDown);
-  for (const { cluster, credential } of paused) people.act({ do: 'resume', cluster, credential, local: false });
+  resume(paused);
   const [stuck] = paused.length > 0 ? await converge(stage, staysDown) : [];
   if (stuck && stuck.cluster !== staysDown)
     throw new Violation('3: resume did not end a pause', `${stuck.cluster}/${stuck.credential}`);
