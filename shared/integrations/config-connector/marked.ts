@@ -1,31 +1,22 @@
-import * as z from 'zod';
 import { groupBy } from '../../lib/group.ts';
 import { refText, type KubeObject } from '../../model/kube.ts';
-import { MARK } from '../../model/marks.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Marked } from '../../ports/delivery.ts';
+import { entrySchema, slotOn } from '../kubernetes/objects/entry.ts';
 import { KEY_ANNOTATION, noteOn, ownSecretsIn } from '../kubernetes/objects/own-objects.ts';
-import type { CertificateParcel } from './schema.ts';
 
 // A certificate with no record is found by its key, which is made before it and deleted after it.
 
 export const ENTRY_ANNOTATION = 'tokenwheel.dev/key-entry';
 
-const entrySchema = z.object({ name: z.string(), cluster: z.string(), id: z.string(), keep: z.boolean() });
-
-/** What a key was written for, which is all that is left to go by if its record is lost. */
-export function entryNote({ name, variables, place }: CertificateParcel): string {
-  return JSON.stringify({ name, cluster: variables.cluster, id: refText(place), keep: place.keep });
-}
-
 /** Only a key that says that it was delivered just where it is. A replicator's copy does not. */
 function markedBy(context: ClusterContext, key: KubeObject): Marked[] {
   const { namespace = '', annotations = {} } = key.metadata;
-  const { [KEY_ANNOTATION]: name = '', [MARK.credential]: credential, [MARK.cluster]: cluster } = annotations;
+  const name = annotations[KEY_ANNOTATION] ?? '';
   const entry = noteOn(key, ENTRY_ANNOTATION, entrySchema);
   if (entry?.cluster !== context.cluster.name || entry.id !== refText({ namespace, name })) return [];
   const place = { key: entry.id, namespace, name, keep: entry.keep };
-  return [{ place, from: credential && cluster ? { credential, cluster } : undefined, entry: entry.name }];
+  return [{ place, from: slotOn(key), entry: entry.name }];
 }
 
 export async function markedCertificates(

@@ -19,6 +19,7 @@ import { render } from '../../model/template.ts';
 import type { ClusterContext } from '../../ports/cluster-context.ts';
 import type { Content } from '../../ports/delivery.ts';
 import { valid } from '../kubernetes/objects/checks.ts';
+import { entryOf } from '../kubernetes/objects/entry.ts';
 import { mapValues, nullsFor } from '../kubernetes/objects/maps.ts';
 import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } from '../kubernetes/objects/metadata.ts';
 import {
@@ -31,7 +32,7 @@ import {
   wasKept,
 } from '../kubernetes/objects/own-objects.ts';
 import { base64 } from '../kubernetes/secrets/data.ts';
-import { ENTRY_ANNOTATION, entryNote } from './marked.ts';
+import { ENTRY_ANNOTATION } from './marked.ts';
 import type { Noted } from './memo.ts';
 import { pairFault } from './pair.ts';
 import { CERTIFICATE, certificateOf } from './resources.ts';
@@ -156,7 +157,7 @@ export function versionDrift(
     return 'its key is missing or altered';
   if (stripped.some((object) => object === current || object === secret)) return 'our marks were taken off it';
   const entry = secret?.metadata.annotations?.[ENTRY_ANNOTATION];
-  if (entry !== undefined && entry !== entryNote(parcel)) return 'its entry changed';
+  if (entry !== undefined && entry !== JSON.stringify(entryOf(parcel))) return 'its entry changed';
   const wanted = mutableOf(parcel, state.holds?.generation);
   return (description ?? '') === (wanted.description ?? '')
     ? metadataDrift(current, state, wanted)
@@ -219,7 +220,7 @@ export async function writeVersion(
   if (leaving) throw lingering(leaving, parseDuration(parcel.spec.timeouts.create));
 
   const [owner, marks] = [ownerLabels(context.deployment), slotMarks(variables, content)];
-  const notes = { [KEY_ANNOTATION]: place.name, [ENTRY_ANNOTATION]: entryNote(parcel) };
+  const notes = { [KEY_ANNOTATION]: place.name, [ENTRY_ANNOTATION]: JSON.stringify(entryOf(parcel)) };
   const keyMetadata = { ...ref, labels: owner, annotations: { ...marks, ...notes } };
   const isIntact =
     seenKey?.metadata.annotations?.[ENTRY_ANNOTATION] === notes[ENTRY_ANNOTATION] &&

@@ -1,8 +1,8 @@
 import { refText, type KubeObject } from '../../../model/kube.ts';
-import { MARK } from '../../../model/marks.ts';
 import { teamMarkOn } from '../../../model/teams.ts';
 import type { ClusterContext } from '../../../ports/cluster-context.ts';
 import type { Marked } from '../../../ports/delivery.ts';
+import { slotOn } from '../objects/entry.ts';
 import { ownSecretsIn } from '../objects/own-objects.ts';
 import { stateOf } from './state.ts';
 import { latestOf, SPARE_PREFIX, spareName } from './write.ts';
@@ -35,9 +35,8 @@ export async function markedSecrets(
       entry.id !== refText(secret.metadata)
     )
       return [];
-    const { namespace = '', name, annotations = {} } = secret.metadata;
-    const { [MARK.credential]: credential, [MARK.cluster]: cluster } = annotations;
+    const { namespace = '', name } = secret.metadata;
     const place = { key: `${namespace}/${name}`, namespace, name, keep: entry.keep, team: teamMarkOn(secret) };
-    return [{ place, holds, from: credential && cluster ? { credential, cluster } : undefined, entry: entry.name }];
+    return [{ place, holds, from: slotOn(secret), entry: entry.name }];
   });
 }

@@ -8,6 +8,7 @@ import type { Deployment } from '../../../model/names.ts';
 import { dataMap, parseAs } from '../../../model/schema.ts';
 import { teamMark } from '../../../model/teams.ts';
 import type { Content, Parcel } from '../../../ports/delivery.ts';
+import { entryOf, entrySchema } from '../objects/entry.ts';
 import { pickKeys } from '../objects/maps.ts';
 import { keysOf, metadataDrift, ownKeysSchema, renderMetadata, type Metadata } from '../objects/metadata.ts';
 import { noteOn, slotMarks } from '../objects/own-objects.ts';
@@ -32,8 +33,7 @@ const stateSchema = ownKeysSchema.extend({
   seal: z.string(),
   dataWo: writeOnlySchema,
   binaryDataWo: writeOnlySchema,
-  /** What it was written for, which is all that is left to go by if its record is lost. */
-  entry: z.object({ name: z.string(), cluster: z.string().optional(), id: z.string(), keep: z.boolean() }).optional(),
+  entry: entrySchema.optional(),
   /** A seal of the declaration. */
   recipe: z.string(),
   /** Changes when workloads must restart. */
@@ -94,10 +94,6 @@ function declaredMetadata(deployment: Deployment, parcel: Parcel<SecretSpec>, ge
     labels: { ...labels, ...formatLabels(parcel.spec), ...ownerLabels(deployment) },
     annotations: { ...annotations, ...teamMark(parcel.place.team) },
   };
-}
-
-function entryOf({ name, variables, place }: Parcel): SecretState['entry'] {
-  return { name, cluster: variables.cluster, id: refText(place), keep: place.keep };
 }
 
 export function hasItsType(spec: SecretSpec, secret: KubeObject): boolean {
