@@ -153,7 +153,8 @@ export async function awaitHolders(
         ) ?? [];
     if (!holder || !inventory.clusters.has(cluster)) continue;
     const what = `${refText(holder.place)} in ${cluster}`;
-    if (holder.unwantedSince === undefined) throw new Pending(`waiting for ${what} to get another value`);
+    const advice = slot?.paused ? `. Run \`tokenwheel resume ${credential} --cluster ${markedName}\` for one.` : '';
+    if (holder.unwantedSince === undefined) throw new Pending(`waiting for ${what} to get another value${advice}`);
     if (!order) throw new Pending(`waiting for ${what} to be removed`);
     throw new Error(
       `${what} holds its value until the sweep removes that. To end it now, run \`tokenwheel rotate --all --revoke-now --cluster ${markedName}\`.`,
