@@ -39,12 +39,12 @@ export async function tearDownAccess(
   kube: Kube,
   deployment: Deployment,
   { name, generations, using }: Ending,
-  inUse: () => Promise<AccessInUse>,
+  inUse: (others: readonly string[]) => Promise<AccessInUse>,
 ): Promise<'removed' | 'external' | 'shared'> {
   const role = await kube.get(CLUSTER_ROLE, { name: accessRoleName(deployment) });
   const anchors = await anchorsOf(kube, deployment);
   // Last: an add is in the inventory before it writes to the cluster.
-  const used = await inUse();
+  const used = await inUse([...new Set(anchors.map(({ cluster }) => cluster))].filter((other) => other !== name));
   const staying = anchors.filter(({ cluster, generation }) =>
     cluster === name ? used.generations.has(generation) : used.names.has(cluster),
   );

@@ -115,8 +115,8 @@ export class AccessEnding {
     await pass.state.commit();
   }
 
-  private async inUse(): Promise<AccessInUse> {
-    const used = await accessInUse(this.pass.deps, this.pass.markedName);
+  private async inUse(others: readonly string[] = []): Promise<AccessInUse> {
+    const used = await accessInUse(this.pass.deps, this.pass.markedName, others);
     if (this.given !== undefined) used.generations.add(this.given);
     return used;
   }
@@ -214,10 +214,12 @@ export class AccessEnding {
     await Promise.all([state.commit(), noteEnding(deps, pass.seat.entry, this.logins)]);
     requireTime(pass);
     const ending = { name: pass.markedName, using, generations: this.values.map(({ generation }) => generation) };
-    const outcome = await tearDownAccess(kube, deps.deployment, ending, () => this.inUse()).catch((error: unknown) => {
-      // The role goes first, and the account that it was bound to a moment later. A 409 is an add's doing.
-      if (!isRefused(error, 401, 409) && !(begun && isRefused(error, 403))) throw error;
-    });
+    const outcome = await tearDownAccess(kube, deps.deployment, ending, (others) => this.inUse(others)).catch(
+      (error: unknown) => {
+        // The role goes first, and the account that it was bound to a moment later. A 409 is an add's doing.
+        if (!isRefused(error, 401, 409) && !(begun && isRefused(error, 403))) throw error;
+      },
+    );
     const remark = outcome && REMARKS[outcome];
     if (remark) this.remarks.add(remark);
   }

@@ -103,6 +103,16 @@ export async function searchSecrets(deps: EngineDeps): Promise<SecretHead[]> {
   return (await Promise.all([listLogins(deps), deps.secrets.list({ prefix })])).flat();
 }
 
+/** Whether Secrets Manager holds access of our own under this name, which may come from a cluster. */
+export async function hasOwnLogin({ secrets, deployment }: EngineDeps, name: string): Promise<boolean> {
+  if (!nameSchema.safeParse(name).success) return false;
+  const [logins, registration] = await Promise.all([
+    secrets.list({ prefix: loginSecretName(deployment.name, `${name}/`) }),
+    secrets.describe(clusterSecretName(deployment.name, name)),
+  ]);
+  return logins.length > 0 || (registration?.deleted === false && registrationIn(registration).login.own === true);
+}
+
 /** Whether a command may have changed these under an earlier table, so lately that the listing does not show it. */
 export async function hadEarlierTable(
   { secrets, deployment }: EngineDeps,

@@ -36,8 +36,11 @@ export function ownLogin(
   let minted: FirstAccess | undefined;
   const undo = async (login: Login, { secret }: LoginRef, generation: string): Promise<boolean> => {
     if (!minted) return true;
-    await tearDownAccess(await dialBriefly(deps, login), deps.deployment, { name, generations: [generation] }, () =>
-      accessInUse(deps, name),
+    await tearDownAccess(
+      await dialBriefly(deps, login),
+      deps.deployment,
+      { name, generations: [generation] },
+      (others) => accessInUse(deps, name, others),
     );
     await deps.secrets.destroy(secret);
     return true;
