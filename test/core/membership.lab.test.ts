@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { dial } from '../../shared/adapters/kube/client.ts';
+import { changeMembership } from '../../shared/core/members/membership.ts';
 import { reconcile } from '../../shared/core/reconcile/reconcile.ts';
 import { markDue } from '../../shared/core/store/schedule.ts';
 import { addCluster } from '../../shared/features/clusters/add.ts';
@@ -104,6 +105,24 @@ describeLab('commands that overlap', () => {
     expect((await uninstall(wheel.context, confirmed)).state).toBe('done');
     await emptied(wheel, 'hub');
     expect(await secretsStored(wheel)).toEqual([]);
+  });
+});
+
+describeLab('a name that a new table has yet to find', () => {
+  test('keeps its access when an add of the same cluster under another name fails', async () => {
+    const wheel = await serving();
+    const { edge } = wheel.clusters;
+    await addCluster(wheel.context, 'edge', edge.login, {});
+    await changeMembership(wheel.deps, (membership) => void (membership.entries = []));
+    const secrets = { ...wheel.deps.secrets, create: () => Promise.reject(new Error('no reply came')) };
+    const failing = { ...wheel.context, deps: { ...wheel.deps, secrets } };
+    await expect(addCluster(failing, 'annex', edge.login, {})).rejects.toThrow('no reply came');
+    expect(await kindsOwned(wheel, 'edge')).toEqual(ACCESS_KINDS);
+    await sweep(wheel.context);
+    expect(await wheel.run()).toMatchObject({
+      clusters: [{ name: 'edge', state: 'ready' }],
+      slots: [{ state: 'ready' }],
+    });
   });
 });
 
