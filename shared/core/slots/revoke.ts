@@ -19,7 +19,7 @@ const MAX_HOLDERS_SHOWN = 5;
 /** How long a team's delivery of someone else's credential may hold up a revocation: the time that a rollout is allowed. */
 export const TEAM_GRACE = WAIT_LIMIT;
 
-/** A delivery is on record before it is written, so any other receipt is a late worker's, for one that has gone or moved on. */
+/** A receipt that is not on record says nothing: it is a late worker's, or its pass has yet to record the delivery. */
 async function isOnRecord(pass: PassReader, slot: SlotKey, { cluster, delivery }: Receipt): Promise<boolean> {
   const state = await stateIn(pass, cluster);
   const { from, formerly = [] } = state.deliveries.get(delivery) ?? {};
@@ -43,15 +43,13 @@ async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }:
     .map(({ name }) => ({ name, cluster: pass.name }));
   const receipts = await loadReceipts(pass.deps, slot);
   const label = ({ name, cluster }: Pick<Receipt, 'name' | 'cluster'>): string => `${name} in ${cluster}`;
-  const received = new Set(receipts.map(label));
-  const earlier = receipts.filter(({ holds }) => holds?.arn !== current?.arn || holds?.number !== current?.number);
-  const behind = await pMap(
-    earlier,
-    async (receipt) => ((await isOnRecord(pass, slot, receipt)) ? receipt : pMapSkip),
-    {
-      concurrency: 16,
-    },
+  const isEarlier = ({ holds }: Receipt): boolean => holds?.arn !== current?.arn || holds?.number !== current?.number;
+  const counted = await pMap(
+    receipts,
+    async (receipt) => (!isEarlier(receipt) || (await isOnRecord(pass, slot, receipt)) ? receipt : pMapSkip),
+    { concurrency: 16 },
   );
+  const received = new Set(counted.map(label));
   const silent = [...configured, ...here].filter((target) => !received.has(label(target)));
   const holderOf = async (target: Pick<Receipt, 'name' | 'cluster'>): Promise<Holder> => {
     if (!isLentTo(pass.settings, target.name, slot.credential)) return { label: label(target) };
@@ -59,7 +57,7 @@ async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }:
     return { label: label(target), ableSince: failure ? undefined : backAt };
   };
   // Safeguard: a delivery that is not heard from has not moved.
-  return pMap([...behind, ...silent], holderOf, { concurrency: 16 });
+  return pMap([...counted.filter(isEarlier), ...silent], holderOf, { concurrency: 16 });
 }
 
 export interface Clearance {
