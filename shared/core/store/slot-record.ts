@@ -103,7 +103,7 @@ export function markForRevocation(
   at: number,
   confirm?: true,
 ): Revocation {
-  const known = [record.current, ...announced(record), ...record.replaced].find(
+  const known = [record.current, ...announced(record), ...record.replaced, ...(record.overtaken ?? [])].find(
     (entry) => entry?.generation === generation,
   );
   const { number, jti, field, expiresAt } = known ?? {};
