@@ -170,8 +170,12 @@ async function clearReached(slot: Clearing): Promise<void> {
 async function clearUnreached(slot: Clearing, reachability: Reachability): Promise<void> {
   const { pass } = slot;
   const { connection, state } = pass;
-  if (reachability === 'lockedOut' && connection && isSameAddress(state.record ?? {}, addressOf(connection.endpoint)))
-    await dropRefused(slot, isLongLockedOut(pass, reachability));
+  if (reachability === 'lockedOut' && connection && isSameAddress(state.record ?? {}, addressOf(connection.endpoint))) {
+    const conclusive = isLongLockedOut(pass, reachability);
+    await dropRefused(slot, conclusive);
+    // The mirror holds the values that are tried, so it stays until a refusal would count.
+    if (!conclusive && slot.values.length > 0 && !whyAbandoned(pass, slot.record)) throw outOfReach();
+  }
   const { removal, origins } = slot.record;
   if (removal && !removal.keep) await removeMirrors(slot);
   if (origins.length === 0) return;
