@@ -214,12 +214,15 @@ async function visit(pass: Pass, failures: number): Promise<Reachability | undef
     const error = await explainSilence(pass, thrown);
     recordFailure(pass, error, failures);
     if (!(error instanceof Pending)) recordLogin(pass);
+    const triesAgain = error instanceof Pending || error instanceof Throttled;
+    // This pass may be a leaving cluster's last, and finding its mirrors needs no way in.
+    if (!triesAgain && pass.inventory.isLeaving(pass.name) && looksForStrays(pass)) await adoptStrayMirrors(pass);
     markUnwanted(pass);
     await dropOtherReaders(
       pass,
       ({ declared }, record) => record.declared !== declared || record.failure !== undefined,
     );
-    if (error instanceof Pending || error instanceof Throttled) return undefined;
+    if (triesAgain) return undefined;
     await removeUnwanted(pass, reachabilityOf(error));
     return reachabilityOf(error);
   }
