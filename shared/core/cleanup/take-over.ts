@@ -47,7 +47,8 @@ function succeeding(
     contested: theirs.intent?.number ?? theirs.contested,
     mirror,
     retired,
-    paused,
+    // What was ordered of a former cluster is not about its name.
+    paused: theirs.pausedAsFormer ? undefined : paused,
     purge: base.purge ?? purge,
     spentUntil,
     tagKeys,
