@@ -1,3 +1,4 @@
+import { DeleteTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { expect, test } from '@jest/globals';
 import { installCrds } from '../../lab/crds.ts';
 import { startGarage } from '../../lab/integrations/garage/server.ts';
@@ -7,7 +8,9 @@ import { removeCluster } from '../../shared/features/clusters/remove.ts';
 import { sweep } from '../../shared/features/sweep/sweep.ts';
 import { uninstall } from '../../shared/features/uninstall/uninstall.ts';
 import { GARAGE_ADMIN_TOKEN, GARAGE_CLUSTER } from '../../shared/integrations/garage/resources.ts';
-import { ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
+import { accessRoleName } from '../../shared/model/access.ts';
+import { parseKubeconfig } from '../../shared/model/formats/kubeconfig.ts';
+import { CLUSTER_ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT } from '../../shared/model/kube.ts';
 import { ACCESS_KINDS, accessOf, kindsOwned, secretsStored } from '../support/inventory.ts';
 import { deployment, describeLab, eventually, lab } from '../support/lab.ts';
 import { secretManifest, secretTexts } from '../support/objects.ts';
@@ -186,6 +189,27 @@ describeLab('leaving', () => {
     expect((await wheel.run()).clusters).toMatchObject([{ name: 'hub' }]);
     expect(await secretsStored(wheel)).toEqual(['credentials/ci/hub', 'logins/hub']);
     await emptied(wheel, 'edge');
+  });
+
+  test('after a lost table, uninstall finds the mirrors of a cluster that has locked tokenwheel out', async () => {
+    const wheel = await deployment();
+    const { edge } = wheel.clusters;
+    const serviceAccountToken = { namespace: wheel.namespace, name: 'ci', create: true };
+    const config = { settings: { settle: '1s' }, credentials: { ci: { clusters: '*', serviceAccountToken } } };
+    await addCluster(wheel.context, 'edge', edge.login, {});
+    await wheel.configure(config);
+    await wheel.run();
+    const { token } = parseKubeconfig(await accessOf(wheel, 'edge'));
+    const role = await edge.kube.get(CLUSTER_ROLE, { name: accessRoleName(wheel.deps.deployment) });
+    await edge.kube.delete(CLUSTER_ROLE, role.metadata);
+    await eventually(async () => expect(await wheel.accepts(token, edge)).toBe(false), { timeout: 120_000 });
+    await new DynamoDBClient(wheel.aws).send(new DeleteTableCommand({ TableName: wheel.name }));
+    await wheel.cli(['init']);
+    await wheel.configure(config);
+    expect((await wheel.run()).clusters).toMatchObject([{ name: 'edge', state: 'failing' }]);
+    expect(await secretsStored(wheel)).toEqual(['credentials/ci/edge', 'logins/edge']);
+    expect((await uninstall(wheel.context, confirmed)).state).toBe('done');
+    expect(await secretsStored(wheel)).toEqual([]);
   });
 
   test('a removal that stopped just after ending our access is finished by the next', async () => {
