@@ -7,6 +7,7 @@ import type { PassActor, PassReader, PassWriter } from '../pass/roles.ts';
 import { loadReceipts } from '../store/receipts.ts';
 import type { Receipt, Revocation, SlotKey } from '../store/records.ts';
 import { mayBeInForce, withoutGeneration, withRevocations } from '../store/slot-record.ts';
+import { parseVersionId } from '../store/version.ts';
 import { targetsOf } from '../wanted/deliveries.ts';
 import { decideRevocations, isMirrorStable, type Revocations } from './decide-revocations.ts';
 import { hasEnded } from './decide.ts';
@@ -109,6 +110,11 @@ function withMarked(view: SlotView, revocations: Revocations, { cleared, holders
   });
 }
 
+/** A slot that is given an earlier mirror again finds an earlier value in force there, until it publishes. */
+function isInNextMirror({ head, record: { current, paused } }: SlotView, { generation }: Revocation): boolean {
+  return !paused && head?.arn !== current?.arn && parseVersionId(head?.currentVersion)?.generation === generation;
+}
+
 async function revokeOne(pass: PassActor, job: SlotJob, marked: Revocation): Promise<void> {
   const { view } = job;
   const record = await revokeGeneration(pass, { ...view, credential: view.slot.credential }, view.record, marked);
@@ -153,7 +159,7 @@ export async function revokeEarlier(pass: PassWriter, jobs: readonly SlotJob[]):
     // A value that `revoke` or a removal marked waits for its successor, unless none is coming.
     const isLast = record.paused === 'revoked' || hasEnded(job.view, pass.now());
     for (const marked of record.condemned) {
-      if (isLast || marked.deleted || !mayBeInForce(record, marked))
+      if (isLast || marked.deleted || !(mayBeInForce(record, marked) || isInNextMirror(job.view, marked)))
         await tryStep(pass, job.attempt, () => revokeOne(pass, job, marked));
     }
     for (const mark of marks) await tryStep(pass, job.attempt, () => deleteExpired(pass, job, mark));
