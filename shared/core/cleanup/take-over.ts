@@ -5,19 +5,22 @@ import { withdrawReceipts } from '../deliveries/reconcile-deliveries.ts';
 import type { Pass } from '../pass/pass.ts';
 import { dueAtOnce } from '../pass/progress.ts';
 import type { PassReader, PassWriter } from '../pass/roles.ts';
-import { mints } from '../requests/owed.ts';
+import { mintedValues, mints } from '../requests/owed.ts';
 import { resumed } from '../slots/pause.ts';
 import { clusterNameOf, isClosed } from '../store/entry.ts';
 import type { Member } from '../store/membership-record.ts';
 import { deleteReceipt } from '../store/receipts.ts';
 import type { SlotRecord } from '../store/records.ts';
+import { revokes } from '../store/requests.ts';
 import { loadEach } from '../store/rows.ts';
 import {
   withRefused,
   liveGenerations,
+  markForRevocation,
   newSlotRecord,
   withAnnouncedReplaced,
   withCurrent,
+  withRevocations,
 } from '../store/slot-record.ts';
 import { type ReadonlyState, readState } from '../store/state.ts';
 import { wantedAgain } from './unwanted.ts';
@@ -84,6 +87,23 @@ async function contestStranded({ deps, inventory, seat: { entry }, state, wanted
   }
 }
 
+/** What its name still owes was passed on to it as a former cluster, where no pass will serve that now. */
+function takeOwedOrders(pass: PassWriter): void {
+  const { slots } = pass.state;
+  for (const { owed = {}, generation, actor, reason, at } of pass.agenda.requests.filter(revokes)) {
+    for (const credential of Object.keys(owed).filter((each) => each !== ACCESS_CREDENTIAL)) {
+      const record = slots.get(credential);
+      if (!record) continue;
+      if (generation === undefined) slots.set(credential, { ...record, purge: { actor, reason, at } });
+      else if (mintedValues(pass.deps.kinds, record, pass.now()).some((value) => value.generation === generation))
+        slots.set(
+          credential,
+          withRevocations(record, [markForRevocation(record, generation, { actor, reason }, at, true)]),
+        );
+    }
+  }
+}
+
 /** Whether its records may still be written under the lease that it had before its name came or went. */
 export function isUnfenced(member: Member, { record }: ReadonlyState): boolean {
   return !isClosed(member) && member.tenure !== record?.tenure && member.tenure !== undefined;
@@ -114,6 +134,7 @@ export async function takeOver(pass: Pass): Promise<void> {
   for (const [key, record] of state.deliveries.entries())
     if (record.unwantedSince !== undefined) state.deliveries.set(key, wantedAgain(record));
   for (const [key, record] of state.slots.entries()) if (record.pausedAsFormer) state.slots.set(key, resumed(record));
+  takeOwedOrders(pass);
   // Safeguard: a successor starts from its predecessor's records.
   if (last && heldSince(last[1]) > heldSince(state)) await succeed(pass, ...last);
   await contestStranded(pass);
