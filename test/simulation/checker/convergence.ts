@@ -78,7 +78,7 @@ function hasLasting({ values, ground }: Facts, slot: string): boolean {
 function hasStranded(facts: Facts, slot: string): boolean {
   return facts.values.some(
     (value) =>
-      value.slot === slot && facts.isFormer(value) && facts.undiscovered.has(value.host ?? '') && value.works(),
+      value.slot === slot && facts.isFormer(value) && facts.excuseOutOfReach(value) === 'noWayIn' && value.works(),
   );
 }
 
