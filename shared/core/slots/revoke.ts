@@ -50,6 +50,7 @@ async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }:
     async (receipt) => (!isEarlier(receipt) || (await isOnRecord(pass, slot, receipt)) ? receipt : pMapSkip),
     { concurrency: 16 },
   );
+  const behind = counted.filter(isEarlier);
   const received = new Set(counted.map(label));
   const silent = [...configured, ...here].filter((target) => !received.has(label(target)));
   const holderOf = async (target: Pick<Receipt, 'name' | 'cluster'>): Promise<Holder> => {
@@ -58,7 +59,7 @@ async function holdersOfEarlier(pass: PassReader, { slot, record: { current } }:
     return { label: label(target), ableSince: failure ? undefined : backAt };
   };
   // Safeguard: a delivery that is not heard from has not moved.
-  return pMap([...counted.filter(isEarlier), ...silent], holderOf, { concurrency: 16 });
+  return pMap([...behind, ...silent], holderOf, { concurrency: 16 });
 }
 
 export interface Clearance {
