@@ -99,12 +99,12 @@ function awaitsPaused({ wishes }: Facts, { paused }: Pick<Calm, 'paused'>, clust
 
 /**
  * Garage is asked with a Secret of the slot's cluster, and a TokenReview with our login there. Once that cluster is rebuilt
- * or unlisted, a former cluster cannot see such a token refused. Nor can it try one that no secret ever held.
+ * or unlisted, a former cluster cannot see such a token refused.
  */
 function diedUnseen(facts: Facts, value: Value): boolean {
   const isRebuilt = (facts.rebuiltAt.get(clusterOf(value)) ?? -1) >= (value.mintedAt ?? 0);
   if (value.works()) return false;
-  if (value.host !== undefined) return isRebuilt && (value.needsReview === true || !value.stored);
+  if (value.host !== undefined) return isRebuilt && value.needsReview === true;
   return isRebuilt || facts.undiscovered.has(clusterOf(value));
 }
 
