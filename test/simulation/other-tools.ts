@@ -35,6 +35,8 @@ export function editRegistration(stage: Stage, outsiders: Outsiders, edit: Regis
   } else {
     watch.fleet.begin(name, { access: undefined }, true);
     watch.facts.cutOffAt.set(name, stage.now());
+    const login = loginIn(watch.facts.ground, id);
+    if (login) watch.facts.deregisteredAt.set(login.host, stage.now());
     secret.deleted = true;
     // A founder that the product has yet to read leaves no change in its inventory.
     if (watch.facts.listedAt === undefined)

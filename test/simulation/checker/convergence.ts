@@ -76,9 +76,10 @@ function hasLasting({ values, ground }: Facts, slot: string): boolean {
 
 /** So does one in a cluster that took its kubeconfig along, though another now has its name. Promise 11 keeps the order open. */
 function hasStranded(facts: Facts, slot: string): boolean {
+  const hasNoLogin = ({ host = '', mintedAt = 0 }: Value): boolean =>
+    facts.undiscovered.has(host) || (facts.deregisteredAt.get(host) ?? -Infinity) >= mintedAt;
   return facts.values.some(
-    (value) =>
-      value.slot === slot && facts.isFormer(value) && facts.excuseOutOfReach(value) === 'noWayIn' && value.works(),
+    (value) => value.slot === slot && facts.isFormer(value) && hasNoLogin(value) && value.works(),
   );
 }
 

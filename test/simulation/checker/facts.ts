@@ -174,6 +174,8 @@ export class Facts {
   readonly rebuiltAt = new Map<string, number>();
   /** By name: when another tool last took its login away, or put another cluster's in its place. */
   readonly cutOffAt = new Map<string, number>();
+  /** By twin: when another tool last deleted the registration that led there. */
+  readonly deregisteredAt = new Map<string, number>();
   /** The twins whose discovered entry, which was the only way into them, has been deleted. */
   readonly undiscovered = new Set<string>();
   /** The twins that each worker has called. */
